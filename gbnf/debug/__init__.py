@@ -1,0 +1,1 @@
+"""Reports on grammars and schemas, as data."""

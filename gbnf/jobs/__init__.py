@@ -1,0 +1,1 @@
+"""Resumable batch jobs over files, on one machine or on Ray."""

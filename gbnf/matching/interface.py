@@ -1,0 +1,61 @@
+"""The interface that every engine offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+    from typing_extensions import Self
+
+
+class Matcher(ABC):
+    """The state of one completion under one grammar. Get one from `Grammar.matcher`."""
+
+    @abstractmethod
+    def mask(self) -> NDArray[np.bool_]:
+        """A read-only array over the vocabulary, true for each token that may come next."""
+
+    @abstractmethod
+    def accept(self, token: int) -> bool:
+        """Move past the token. If it is not allowed, return False and change nothing."""
+
+    @property
+    @abstractmethod
+    def is_complete(self) -> bool:
+        """Whether the text so far is a whole match, so that an end-of-generation token may follow."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Return to the start of the grammar."""
+
+    @abstractmethod
+    def copy(self) -> Self:
+        """An independent matcher in the same state."""
+
+
+class Guide(Matcher):
+    """A matcher that can also look ahead, as the decoding loop needs."""
+
+    @abstractmethod
+    def allows(self, token: int) -> bool:
+        """`mask()[token]`, at a fraction of the cost."""
+
+    @abstractmethod
+    def forced_bytes(self) -> bytes:
+        """The text that every continuation starts with. It may end inside a character."""
+
+    @property
+    @abstractmethod
+    def must_end(self) -> bool:
+        """Whether nothing but an end-of-generation token may follow."""
+
+    @abstractmethod
+    def ending(self) -> list[int]:
+        """Few tokens that complete the match, without the end-of-generation token."""
+
+    @abstractmethod
+    def ending_bound(self) -> int:
+        """A quick upper bound on `len(ending())`."""

@@ -1,0 +1,18 @@
+"""What the matcher needs to know of a vocabulary."""
+
+from collections.abc import Iterable, Sequence
+
+
+class TokenTable:
+    """Each token's bytes, and which tokens are not text.
+
+    A control token is matched only by a token terminal, and an end token only by a complete match.
+    """
+
+    def __init__(self, pieces: Sequence[bytes], *, control: Iterable[int], end: Iterable[int]) -> None:
+        self.pieces = pieces
+        self.control = frozenset(control)
+        self.end = frozenset(end)
+
+    def __len__(self) -> int:
+        return len(self.pieces)

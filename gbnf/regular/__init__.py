@@ -1,0 +1,1 @@
+"""Character sets, regular expressions and finite automata."""

@@ -1,0 +1,1 @@
+"""JSON Schema to syntax tree, and Python types to JSON Schema."""

@@ -1,0 +1,1 @@
+"""GBNF text, the syntax tree and llama.cpp's rule elements."""

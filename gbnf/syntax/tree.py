@@ -1,0 +1,146 @@
+"""The syntax tree that every front end builds.
+
+Nodes are never changed once built. They are not frozen only because frozen dataclasses are
+several times slower to create.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+Ranges: TypeAlias = tuple[tuple[int, int], ...]
+
+
+class Span(NamedTuple):
+    """Offsets into the grammar's text."""
+
+    start: int
+    end: int
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Node:
+    span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Literal(Node):
+    text: str
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Chars(Node):
+    """One code point in (or, if negated, outside) the inclusive ranges, which may be in any order."""
+
+    ranges: Ranges
+    negated: bool = False
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class AnyChar(Node):
+    pass
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Tokens(Node):
+    """One token whose id is in (or, if negated, outside) the inclusive ranges."""
+
+    ranges: Ranges
+    negated: bool = False
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class SpelledToken(Node):
+    """A token such as `<think>`, which becomes `Tokens` once a vocabulary is known."""
+
+    spelling: str
+    negated: bool = False
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Ref(Node):
+    name: str
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Sequence(Node):
+    items: tuple[Node, ...]
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Choice(Node):
+    options: tuple[Node, ...]
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Group(Node):
+    """Parentheses that the author wrote; llama.cpp makes a rule of each pair."""
+
+    item: Node
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Repeat(Node):
+    """Between `low` and `high` items, where None is unbounded. The bounds may be of any size."""
+
+    item: Node
+    low: int
+    high: int | None
+
+
+@dataclass(slots=True, eq=False)
+class Automaton(Node):
+    """A finite automaton that starts in state 0; `edges[state]` holds (label, next state) pairs.
+
+    Labels hold no `Ref` and match no empty text, and every state can reach an accepting one.
+    Automata are equal only to themselves: grammars that share the object share its token masks.
+    """
+
+    name: str
+    edges: tuple[tuple[tuple[Node, int], ...], ...]
+    accepting: frozenset[int]
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Except(Node):
+    """The texts of `item` other than `words`, such as any object key but the listed ones.
+
+    `item` is not recursive, none of its texts is a prefix of another, and each proper prefix of a
+    word can go on in infinitely many ways.
+    """
+
+    item: Node
+    words: frozenset[str]
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Distinct(Node):
+    """Marks a JSON array whose items, or a JSON object whose keys, must all differ.
+
+    It matches just what `item` matches. Decoding reads the mark and forbids the repeats.
+    """
+
+    item: Node
+
+
+@dataclass(slots=True, eq=False)
+class Tree:
+    """Named rules, in the order of their definitions."""
+
+    rules: dict[str, Node]
+    root: str = "root"
+
+
+EMPTY = Sequence(())
+
+
+def sequence(*items: Node) -> Node:
+    return items[0] if len(items) == 1 else Sequence(items)
+
+
+def choice(*options: Node) -> Node:
+    return options[0] if len(options) == 1 else Choice(options)

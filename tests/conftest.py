@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gbnf
+
+TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+THREADS = int(os.environ.get("GBNF_TEST_THREADS", "2"))
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "model_path" in item.fixturenames:
+            item.add_marker(pytest.mark.model)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def model_path():
+    from gbnf.llama.sources import resolve
+
+    return resolve(TEST_MODEL).model
+
+
+@pytest.fixture(scope="session")
+def vocab(model_path):
+    return gbnf.Vocabulary.from_gguf(model_path)
+
+
+@pytest.fixture(scope="session")
+def model(model_path):
+    with gbnf.load(model_path, n_threads=THREADS) as loaded:
+        yield loaded
