@@ -1,0 +1,125 @@
+"""Imports llama.cpp once, and keeps its log off the terminal."""
+
+from __future__ import annotations
+
+import ctypes
+import logging
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from gbnf.errors import ModelError
+
+_ERROR_LEVEL = 4  # GGML_LOG_LEVEL_ERROR; llama-cpp-python's own table of levels is out of date.
+
+
+class _Log:
+    """Receives llama.cpp's log: errors are kept for our messages, and the rest is shown on request."""
+
+    def __init__(self) -> None:
+        self.verbose = False
+        self.errors: deque[bytes] = deque(maxlen=4)
+        self._wrapper_log = logging.getLogger("llama-cpp-python")
+        self._debug = logging.DEBUG
+
+    def receive(self, level: int, text: bytes | None, _: object) -> None:
+        if level == _ERROR_LEVEL and text:
+            self.errors.append(text)
+        # The log is global, and a program's own `Llama(verbose=True)` asks for it through this logger.
+        if (self.verbose or self._wrapper_log.level == self._debug) and text:
+            try:  # noqa: SIM105 - this can run at exit, when the module's globals are gone.
+                sys.stderr.write(text.decode(errors="replace"))
+            except Exception:
+                pass
+
+
+_log = _Log()
+_loading = threading.Lock()
+
+
+def load() -> Any:
+    """The `llama_cpp` module, ready for use."""
+    with _loading:
+        return _load()
+
+
+@cache
+def _load() -> Any:
+    try:
+        import llama_cpp
+    except (ImportError, OSError, RuntimeError) as error:
+        raise ModelError(
+            f"llama-cpp-python cannot be loaded ({error}). Install it with `pip install llama-cpp-python`."
+        ) from error
+    llama_cpp.llama_log_set(_log_callback(llama_cpp), ctypes.c_void_p())
+    llama_cpp.llama_backend_init()
+    return llama_cpp
+
+
+@cache
+def load_mtmd() -> Any:
+    """The bindings of llama.cpp's library for images."""
+    llama_cpp = load()
+    try:
+        from llama_cpp import mtmd_cpp
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        raise ModelError(f"this build of llama-cpp-python has no image support ({error})") from error
+    mtmd_cpp.mtmd_helper_log_set(_log_callback(llama_cpp), ctypes.c_void_p())
+    return mtmd_cpp
+
+
+@cache
+def _log_callback(llama_cpp: Any) -> Any:
+    callback = llama_cpp.llama_log_callback(_log.receive)
+    # llama.cpp logs while objects are freed at exit, so the callback must outlive this module.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))
+    return callback
+
+
+def set_verbose(verbose: bool) -> None:
+    """Show or hide llama.cpp's log, on standard error, for the whole process."""
+    _log.verbose = verbose
+
+
+def recent_errors() -> str:
+    """The errors that llama.cpp logged since the last call, on one line."""
+    lines = [text.decode(errors="replace").strip() for text in _log.errors]
+    _log.errors.clear()
+    return "; ".join(line for line in lines if line) or "it gave no reason"
+
+
+@contextmanager
+def logged_call() -> Iterator[list[int]]:
+    """Wrap a slow call that logs, so that `recent_errors` tells of it alone and Ctrl-C is not lost.
+
+    ctypes swallows a KeyboardInterrupt that is raised inside the log callback. So the signal is held in
+    the list that this yields, and delivered when the block ends.
+    """
+    _log.errors.clear()
+    held: list[int] = []
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield held
+        return
+    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield held
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(signal.SIGINT, None)
+
+
+def describe() -> str:
+    """The version of llama-cpp-python, and whether it can use a GPU."""
+    try:
+        llama_cpp = load()
+    except ModelError as error:
+        return str(error)
+    offload = "available" if llama_cpp.llama_supports_gpu_offload() else "not available"
+    return f"llama-cpp-python {llama_cpp.__version__}, GPU offload {offload}"

@@ -1,0 +1,36 @@
+"""The one call that turns a GGUF file into a `llama_model`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from gbnf.errors import ModelError
+from gbnf.llama import library
+from gbnf.llama.header import Header
+
+
+def load_model(header: Header, **parameters: object) -> Any:
+    """A `llama_model *` that the caller must free. `parameters` are fields of `llama_model_params`."""
+    if header.is_projector:
+        raise ModelError(f"{header.path} is an image projector; give it as mmproj, beside its model")
+    if header.values.get("split.no", 0) != 0:
+        raise ModelError(f"{header.path} is a later part of a split model; give the part numbered 00001")
+    if not header.n_tokens:
+        raise ModelError(f"{header.path} has no vocabulary, so it is not a language model")
+    llama_cpp = library.load()
+    params = llama_cpp.llama_model_default_params()
+    for name, value in parameters.items():
+        setattr(params, name, value)
+    pointer = None
+    try:
+        with library.logged_call() as interrupts:
+            params.progress_callback = llama_cpp.llama_progress_callback(lambda *_: not interrupts)
+            pointer = llama_cpp.llama_model_load_from_file(os.fsencode(header.path), params)
+    except BaseException:
+        if pointer:
+            llama_cpp.llama_model_free(pointer)
+        raise
+    if not pointer:
+        raise ModelError(f"llama.cpp cannot load {header.path}: {library.recent_errors()}")
+    return pointer
