@@ -1,0 +1,26 @@
+"""Readers for the two data sets in ../shared/data, which are not part of the repository."""
+
+import gzip
+import json
+import os
+from pathlib import Path
+
+SHARED_DATA = Path(os.environ.get("GBNF_SHARED_DATA") or Path(__file__).resolve().parents[2] / "shared/data")
+
+
+def real_schemas():
+    """Half of MaskBench. Each row is {"id", "schema", "tests": [{"valid", "data"}]}."""
+    return _rows("schemas.jsonl.gz")
+
+
+def test_suite():
+    """The JSON Schema Test Suite, in rows of the same shape."""
+    return _rows("test-suite.jsonl.gz")
+
+
+def _rows(name):
+    path = SHARED_DATA / name
+    if not path.is_file():
+        raise SystemExit(f"{path} is missing; set GBNF_SHARED_DATA to the folder that holds {name}")
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return [{"tests": [], **json.loads(line)} for line in lines]

@@ -1,0 +1,256 @@
+"""Deterministic automata over characters. One `crawl` is behind every operation."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from gbnf import limits
+from gbnf.regular import charsets
+from gbnf.syntax.tree import Ranges
+
+S = TypeVar("S", bound=Hashable)
+
+DEAD = -1
+
+
+class TooLarge(Exception):
+    """An automaton would pass the limits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dfa:
+    """A minimal automaton that starts in state 0, and has no state at all if it matches nothing.
+
+    `classes` cover all characters, and `rows[state][class]` is the next state or DEAD.
+    """
+
+    classes: tuple[Ranges, ...]
+    rows: tuple[tuple[int, ...], ...]
+    accepting: frozenset[int]
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+    def class_of(self, code: int) -> int:
+        starts, numbers = self._index
+        return numbers[bisect_right(starts, code) - 1]
+
+    def matches(self, text: str) -> bool:
+        state = 0 if self.rows else DEAD
+        for character in text:
+            if state == DEAD:
+                return False
+            state = self.rows[state][self.class_of(ord(character))]
+        return state in self.accepting
+
+    @cached_property
+    def _index(self) -> tuple[list[int], list[int]]:
+        pairs = sorted((low, number) for number, ranges in enumerate(self.classes) for low, _ in ranges)
+        return [low for low, _ in pairs], [number for _, number in pairs]
+
+    @cached_property
+    def edges(self) -> list[list[tuple[Ranges, int]]]:
+        """For each state, the characters that lead to each next state."""
+        unions: dict[tuple[int, ...], Ranges] = {}
+        result = []
+        for row in self.rows:
+            by_target: dict[int, tuple[int, ...]] = {}
+            for number, target in enumerate(row):
+                if target != DEAD:
+                    by_target[target] = (*by_target.get(target, ()), number)
+            for numbers in by_target.values():
+                if numbers not in unions:
+                    unions[numbers] = charsets.merged(r for n in numbers for r in self.classes[n])
+            result.append([(unions[numbers], target) for target, numbers in by_target.items()])
+        return result
+
+    @cached_property
+    def shortest(self) -> list[int]:
+        """For each state, the fewest characters to an accepting state."""
+        distance = dict.fromkeys(self.accepting, 0)
+        order = list(distance)
+        sources = _sources(self.rows)
+        for state in order:
+            for source in sources[state]:
+                if source not in distance:
+                    distance[source] = distance[state] + 1
+                    order.append(source)
+        return [distance[state] for state in range(len(self.rows))]
+
+    @cached_property
+    def longest(self) -> list[int | None]:
+        """For each state, the most characters to an accepting state, or None if there is no bound."""
+        result: list[int | None] = [None] * len(self.rows)
+        waiting = [len(edges) for edges in self.edges]
+        order = [state for state, count in enumerate(waiting) if not count]
+        sources = _sources(self.rows)
+        for state in order:
+            result[state] = max(((result[target] or 0) + 1 for _, target in self.edges[state]), default=0)
+            for source in sources[state]:
+                waiting[source] -= 1
+                if not waiting[source]:
+                    order.append(source)
+        return result
+
+    def words(self, most: int) -> list[str] | None:
+        """Every match, or None if there are more than `most`."""
+        if self.rows and self.longest[0] is None:
+            return None
+        found = []
+        pending = [("", 0)] if self.rows else []
+        while pending:
+            text, state = pending.pop()
+            if state in self.accepting:
+                found.append(text)
+            for ranges, target in self.edges[state]:
+                if len(found) + len(pending) + charsets.size(ranges) > most:
+                    return None
+                pending += [(text + chr(c), target) for low, high in ranges for c in range(low, high + 1)]
+        return sorted(found)
+
+
+def crawl(
+    classes: tuple[Ranges, ...],
+    start: S,
+    follow: Callable[[S], Iterable[S | None]],
+    accepts: Callable[[S], bool],
+) -> Dfa:
+    """The automaton of the states reachable from `start`; `follow` gives one for each class."""
+    most = min(limits.AUTOMATON_STATES, limits.AUTOMATON_STEPS // len(classes))
+    states = [start]
+    numbers: dict[S | None, int] = {None: DEAD, start: 0}
+    rows = []
+    for state in states:
+        row = []
+        for target in follow(state):
+            number = numbers.get(target)
+            if number is None:
+                assert target is not None
+                number = numbers[target] = len(states)
+                states.append(target)
+            row.append(number)
+        rows.append(row)
+        if len(states) > most:
+            raise TooLarge
+    return _minimal(classes, rows, {number for number, state in enumerate(states) if accepts(state)})
+
+
+def combine(automata: Sequence[Dfa], verdict: Callable[..., bool]) -> Dfa:
+    """The texts for which `verdict` holds, given for each automaton whether it matches."""
+    classes, _ = charsets.partition([ranges for dfa in automata for ranges in dfa.classes])
+    columns = [[dfa.class_of(ranges[0][0]) for ranges in classes] for dfa in automata]
+    stuck = [DEAD] * len(classes)
+
+    def follow(states: tuple[int, ...]) -> Iterable[tuple[int, ...]]:
+        rows = (
+            stuck if state == DEAD else map(dfa.rows[state].__getitem__, column)
+            for dfa, column, state in zip(automata, columns, states, strict=True)
+        )
+        return zip(*rows, strict=True)
+
+    def accepts(states: tuple[int, ...]) -> bool:
+        return verdict(*(state in dfa.accepting for dfa, state in zip(automata, states, strict=True)))
+
+    return crawl(classes, tuple(0 if dfa else DEAD for dfa in automata), follow, accepts)
+
+
+def intersection(left: Dfa, right: Dfa) -> Dfa:
+    return combine((left, right), lambda a, b: a and b)
+
+
+def union(left: Dfa, right: Dfa) -> Dfa:
+    return combine((left, right), lambda a, b: a or b)
+
+
+def complement(dfa: Dfa) -> Dfa:
+    return combine((dfa,), lambda a: not a)
+
+
+def of_words(words: Iterable[str]) -> Dfa:
+    whole = set(words)
+    following: dict[str, set[str]] = {}
+    for word in whole:
+        if len(word) > limits.AUTOMATON_STATES:
+            raise TooLarge
+        for end, character in enumerate(word):
+            following.setdefault(word[:end], set()).add(character)
+    used = sorted({character for word in whole for character in word})
+    classes, _ = charsets.partition([charsets.of(character) for character in used])
+    samples = [chr(ranges[0][0]) for ranges in classes]
+
+    def follow(prefix: str) -> list[str | None]:
+        allowed = following.get(prefix, ())
+        return [prefix + sample if sample in allowed else None for sample in samples]
+
+    return crawl(classes, "", follow, whole.__contains__)
+
+
+def _sources(rows: Sequence[Sequence[int]]) -> list[list[int]]:
+    sources: list[list[int]] = [[] for _ in rows]
+    for state, row in enumerate(rows):
+        for target in set(row) - {DEAD}:
+            sources[target].append(state)
+    return sources
+
+
+def _minimal(classes: tuple[Ranges, ...], rows: list[list[int]], accepting: set[int]) -> Dfa:
+    live = set(accepting)
+    pending = list(live)
+    sources = _sources(rows)
+    while pending:
+        for source in sources[pending.pop()]:
+            if source not in live:
+                live.add(source)
+                pending.append(source)
+    if 0 not in live:
+        return Dfa((charsets.ANY,), (), frozenset())
+    block_of = _equivalence(rows, live, accepting)
+    first: dict[int, int] = {}
+    for state in sorted(live):
+        first.setdefault(block_of[state], state)
+    number = {block: index for index, block in enumerate(first)}
+    renamed = [number[block_of[state]] if state in live else DEAD for state in range(len(rows))] + [DEAD]
+    table = [[renamed[target] for target in rows[state]] for state in first.values()]
+    columns: dict[tuple[int, ...], Ranges] = {}
+    for ranges, column in zip(classes, zip(*table, strict=True), strict=True):
+        columns[column] = columns.get(column, ()) + ranges
+    return Dfa(
+        tuple(map(charsets.merged, columns.values())),
+        tuple(zip(*columns, strict=True)),
+        frozenset(renamed[state] for state in accepting),
+    )
+
+
+def _equivalence(rows: list[list[int]], live: set[int], accepting: set[int]) -> dict[int, int]:
+    """Hopcroft's refinement, on all classes at once: a block number for each live state."""
+    incoming: dict[int, list[tuple[int, int]]] = {state: [] for state in live}
+    for state in live:
+        masks: dict[int, int] = {}
+        for number, target in enumerate(rows[state]):
+            if target in live:
+                masks[target] = masks.get(target, 0) | 1 << number
+        for target, mask in masks.items():
+            incoming[target].append((state, mask))
+    blocks = [block for block in (set(accepting), live - accepting) if block]
+    block_of = {state: index for index, block in enumerate(blocks) for state in block}
+    pending = set(range(len(blocks)))
+    while pending:
+        masks = {}
+        for target in blocks[pending.pop()]:
+            for state, mask in incoming[target]:
+                masks[state] = masks.get(state, 0) | mask
+        groups: dict[tuple[int, int], set[int]] = {}
+        for state, mask in masks.items():
+            groups.setdefault((block_of[state], mask), set()).add(state)
+        for (index, _), group in groups.items():
+            if len(group) < len(blocks[index]):
+                blocks[index] -= group
+                block_of.update(dict.fromkeys(group, len(blocks)))
+                smaller_is_new = index in pending or len(group) <= len(blocks[index])
+                pending.add(len(blocks) if smaller_is_new else index)
+                blocks.append(group)
+    return block_of

@@ -1,0 +1,215 @@
+"""Writes regular languages as nodes of the syntax tree."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias
+
+from gbnf import limits
+from gbnf.regular import charsets
+from gbnf.regular.dfa import Dfa, TooLarge
+from gbnf.regular.expression import Concat, Either, Expression, OneOf, Times, children
+from gbnf.syntax.tree import (
+    EMPTY,
+    Automaton,
+    Chars,
+    Literal,
+    Node,
+    Ranges,
+    Repeat,
+    Sequence,
+    choice,
+    sequence,
+)
+
+Spelling: TypeAlias = Callable[[Ranges], Node]
+Run: TypeAlias = tuple[Ranges, int, int | None]
+
+
+def plain(ranges: Ranges) -> Node:
+    """Spells each character as itself."""
+    if charsets.size(ranges) == 1:
+        return Literal(chr(ranges[0][0]))
+    if ranges[-1][1] == 0x10FFFF and (outside := charsets.complement(ranges)):
+        return Chars(outside, negated=True)
+    return Chars(ranges)
+
+
+def joined(*items: Node) -> Node:
+    """A flat sequence, in which neighbouring literals are one."""
+    flat: list[Node] = []
+    for item in items:
+        for part in item.items if type(item) is Sequence else (item,):
+            if type(part) is Literal and flat and type(last := flat[-1]) is Literal:
+                flat[-1] = Literal(last.text + part.text)
+            else:
+                flat.append(part)
+    return sequence(*flat)
+
+
+def repeated(item: Node, low: int, high: int | None) -> Node:
+    if high == 0:
+        return EMPTY
+    return item if low == high == 1 else Repeat(item, low, high)
+
+
+def runs_node(expression: Expression, spell: Spelling, low: int = 0, high: int | None = None) -> Node | None:
+    """The node for a row of repeated classes, cut to a length; None if it is no unambiguous row."""
+    runs = _runs(expression)
+    if runs is None:
+        return None
+    least = sum(run[1] for run in runs)
+    most = None if any(run[2] is None for run in runs) else sum(run[2] or 0 for run in runs)
+    if least < low or (high is not None and (most is None or most > high)):
+        elastic = [index for index, run in enumerate(runs) if run[1] != run[2]]
+        if len(elastic) != 1:
+            return None
+        ranges, own_low, own_high = runs[elastic[0]]
+        fixed = least - own_low
+        own_low = max(own_low, low - fixed)
+        if high is not None:
+            own_high = high - fixed if own_high is None else min(own_high, high - fixed)
+        if own_high is not None and own_low > own_high:
+            return None
+        runs[elastic[0]] = (ranges, own_low, own_high)
+    return joined(*(repeated(spell(ranges), *counts) for ranges, *counts in runs))  # type: ignore[arg-type]
+
+
+def _runs(expression: Expression) -> list[Run] | None:
+    runs: list[Run] = []
+    open_ended: Ranges = ()
+    for item in expression.items if isinstance(expression, Concat) else (expression,):
+        run: Run
+        if isinstance(item, OneOf):
+            run = (item.ranges, 1, 1)
+        elif isinstance(item, Times) and isinstance(item.item, OneOf):
+            run = (item.item.ranges, item.low, item.high)
+        else:
+            return None
+        if charsets.intersection(open_ended, run[0]):
+            return None
+        if run[1]:
+            open_ended = ()
+        if run[1] != run[2]:
+            open_ended = charsets.merged(open_ended + run[0])
+        runs.append(run)
+    return runs
+
+
+def expression_node(expression: Expression, spell: Spelling) -> Node:
+    """A node of the same shape as an expression without look-arounds. It may be ambiguous."""
+    budget = limits.AUTOMATON_STEPS
+
+    def write(part: Expression, *, filled: bool = False) -> Node | None:
+        """With `filled`, the node leaves out the empty text, and is None if nothing else matches."""
+        nonlocal budget
+        budget -= 5
+        if budget < 0:
+            raise TooLarge
+        filled = filled and _nullable(part)
+        if isinstance(part, OneOf):
+            return spell(part.ranges)
+        if isinstance(part, Either):
+            return _choice([write(option, filled=filled) for option in part.options])
+        if isinstance(part, Concat):
+            items = [write(item) or EMPTY for item in part.items]
+            if not filled:
+                return joined(*items)
+            budget -= len(items) ** 2
+            heads = [write(item, filled=True) for item in part.items]
+            return _choice([head and joined(head, *items[i + 1 :]) for i, head in enumerate(heads)])
+        assert isinstance(part, Times)
+        item = write(part.item, filled=True)
+        if item is None:
+            return None if filled else EMPTY
+        return repeated(item, int(filled) if _nullable(part) else part.low, part.high)
+
+    return write(expression) or EMPTY
+
+
+def _choice(options: list[Node | None]) -> Node | None:
+    kept = [option for option in options if option is not None]
+    return choice(*kept) if kept else None
+
+
+def _nullable(expression: Expression) -> bool:
+    if isinstance(expression, Either):
+        return any(map(_nullable, expression.options))
+    if isinstance(expression, Times) and expression.low == 0:
+        return True
+    return not isinstance(expression, OneOf) and all(map(_nullable, children(expression)))
+
+
+def dfa_node(name: str, dfa: Dfa, spell: Spelling, low: int = 0, high: int | None = None) -> Node | None:
+    """The node for the matches of `low` to `high` characters, or None if there is none."""
+    if not dfa:
+        return None
+    spell = cache(spell)
+    longest = dfa.longest[0]
+    if longest is not None and longest < low:
+        return None
+    if high is not None and longest is not None and longest <= high:
+        high = None
+    if high is None and low <= dfa.shortest[0]:
+        edges = tuple(tuple((spell(ranges), target) for ranges, target in row) for row in dfa.edges)
+        return Automaton(name, edges, dfa.accepting) if edges[0] else EMPTY
+    return _counted(name, dfa, spell, low, high)
+
+
+def _counted(name: str, dfa: Dfa, spell: Spelling, low: int, high: int | None) -> Node | None:
+    """Pairs each state with the length so far, up to where one `Repeat` can count the rest."""
+    labelled = [[(spell(ranges), target) for ranges, target in row] for row in dfa.edges]
+    shortest, longest = dfa.shortest, dfa.longest
+    final = (-1, 0)
+    states = [(0, 0)]
+    numbers = {(0, 0): 0}
+    edges: list[list[tuple[Node, int]]] = []
+    accepting = set()
+
+    def number(state: tuple[int, int]) -> int:
+        if state not in numbers:
+            numbers[state] = len(states)
+            states.append(state)
+        return numbers[state]
+
+    for state, length in states:
+        if len(states) > limits.COUNTED_STATES:
+            raise TooLarge
+        if state < 0 or (state in dfa.accepting and (length < 0 or length >= low)):
+            accepting.add(len(edges))
+        row: list[tuple[Node, int]] = []
+        edges.append(row)
+        if state < 0:
+            continue
+        if length < 0:  # The bounds no longer matter.
+            row += [(label, number((target, -1))) for label, target in labelled[state]]
+        elif state in dfa.accepting and [target for _, target in labelled[state]] == [state]:
+            if length != high:
+                most = None if high is None else high - length
+                row.append((repeated(labelled[state][0][0], max(1, low - length), most), number(final)))
+        else:
+            for label, target in labelled[state]:
+                least, most = length + 1 + shortest[target], longest[target]
+                if high is None or least <= high:
+                    free = least >= low and (high is None or (most is not None and length + most < high))
+                    row.append((label, number((target, -1 if free else length + 1))))
+    if high is not None and shortest[0] > high:
+        return None
+    return _trimmed(name, edges, accepting)
+
+
+def _trimmed(name: str, edges: list[list[tuple[Node, int]]], accepting: set[int]) -> Node | None:
+    sources: list[list[int]] = [[] for _ in edges]
+    for state, row in enumerate(edges):
+        for _, target in row:
+            sources[target].append(state)
+    live = set(accepting)
+    pending = list(live)
+    while pending:
+        found = set(sources[pending.pop()]) - live
+        live |= found
+        pending += found
+    if 0 not in live:
+        return None
+    number = {state: index for index, state in enumerate(sorted(live))}
+    rows = tuple(tuple((label, number[to]) for label, to in edges[state] if to in live) for state in number)
+    return Automaton(name, rows, frozenset(number[state] for state in accepting)) if rows[0] else EMPTY

@@ -1,0 +1,93 @@
+"""Regular expressions, from their text to the syntax tree."""
+
+import re
+from functools import cached_property, lru_cache
+
+from gbnf import limits
+from gbnf.errors import GrammarError
+from gbnf.recursion import deep
+from gbnf.regular.determinise import determinise
+from gbnf.regular.dfa import Dfa, TooLarge
+from gbnf.regular.expression import as_full_match, has_look
+from gbnf.regular.nodes import Spelling, dfa_node, expression_node, plain, runs_node
+from gbnf.regular.parser import error_at, parse
+from gbnf.syntax.tree import Node, Tree
+
+
+class Regex:
+    """A parsed pattern, and what has been worked out from it so far."""
+
+    def __init__(self, source: str, *, search: bool, name: str = "pattern", flags: int | None = None) -> None:
+        self.source = source
+        self.name = name
+        parsed = parse(source, python_flags=flags)
+        self.irregular = parsed.irregular
+        self.expression = as_full_match(parsed.expression, search=search)
+        self._translation = parsed.translation if search else rf"\A(?:{parsed.translation})\Z"
+
+    @cached_property
+    def _dfa(self) -> Dfa | None:
+        try:
+            return determinise(self.expression)
+        except TooLarge:
+            return None
+
+    def dfa(self) -> Dfa:
+        """Raises TooLarge."""
+        if self._dfa is None:
+            raise TooLarge
+        return self._dfa
+
+    def matches(self, text: str) -> bool:
+        """The exact verdict, also for an irregular pattern. Linear in time where there is an automaton."""
+        if self._dfa is not None:
+            if not self._dfa.matches(text):
+                return False
+            if not self.irregular:
+                return True
+        import regex
+
+        try:
+            return regex.search(self._translation, text, timeout=limits.REGEX_SECONDS) is not None
+        except (regex.error, TimeoutError, OverflowError, MemoryError) as error:
+            raise GrammarError(f"the pattern {self.source[:80]!r} cannot be checked: {error}") from None
+
+    def node(self, spell: Spelling, low: int = 0, high: int | None = None) -> Node | None:
+        """The matches of `low` to `high` characters, or None if there is none. Raises TooLarge."""
+        if node := runs_node(self.expression, spell, low, high):
+            return node
+        if self._dfa is None and (low, high) == (0, None) and not has_look(self.expression):
+            return expression_node(self.expression, spell)
+        return dfa_node(self.name, self.dfa(), spell, low, high)
+
+
+@lru_cache(maxsize=2048)
+def searching(pattern: str) -> Regex:
+    """An ECMA-262 pattern that may match anywhere in the text, as in JSON Schema."""
+    return Regex(pattern, search=True)
+
+
+def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
+    """The texts that match in full. A string is read as ECMA-262, a compiled pattern as Python reads it."""
+    source, flags = (pattern.pattern, pattern.flags) if isinstance(pattern, re.Pattern) else (pattern, None)
+    if not isinstance(source, str):
+        raise TypeError(f"the pattern must be a str or a compiled str pattern, not {type(source).__name__}")
+    try:
+        return Tree({"root": deep(_full_match_node, source, flags)})
+    except RecursionError:
+        raise GrammarError("the regular expression is nested too deeply") from None
+    except TooLarge:
+        raise GrammarError(
+            f"the regular expression needs an automaton of more than {limits.AUTOMATON_STATES:,} states; "
+            "lower its counts or remove its look-arounds"
+        ) from None
+
+
+def _full_match_node(source: str, flags: int | None) -> Node:
+    regex = Regex(source, search=False, flags=flags)
+    if regex.irregular:
+        raise error_at(source, regex.irregular.position, f"a grammar cannot hold {regex.irregular.name}")
+    node = regex.node(plain)
+    if node is None:
+        raise GrammarError(f"the regular expression {source[:80]!r} matches nothing")
+    return node
