@@ -28,6 +28,7 @@ class Weights:
         self.n_gpu_layers = -1 if n_gpu_layers is None else max(-1, min(n_gpu_layers, 2**31 - 1))
         self._pointer = pointer = load_model(header, n_gpu_layers=self.n_gpu_layers)
         self._free = weakref.finalize(self, llama.llama_model_free, pointer)
+        self._free.atexit = False  # At exit a daemon thread may still be decoding.
         self.n_ctx_train: int = llama.llama_model_n_ctx_train(pointer)
         architecture = self.metadata("general.architecture")
         if (
