@@ -36,8 +36,8 @@ class NoToken(ValueError):
 class Sampler:
     """Chooses tokens from logits.
 
-    The steps, in order: repetition penalty, n-gram ban, mask, temperature, top-k, top-p, min-p. The last three
-    leave at least `min_keep` tokens. A temperature of 1e-5 or less is greedy, and a `top_k` of 0 or -1 is off.
+    The steps, in order: repetition penalty, n-gram ban, mask, temperature, top-k, top-p, min-p. The last
+    three leave at least `min_keep` tokens. A temperature up to 1e-5 is greedy; a `top_k` of 0 or -1 is off.
     """
 
     def __init__(

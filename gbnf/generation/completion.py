@@ -1,0 +1,253 @@
+"""One prompt on its way to a result: what to decode next, and what to make of the logits."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gbnf.errors import Error, GenerationError
+from gbnf.generation.backend import Item, Logits, cells, common_prefix
+from gbnf.generation.drafts import Drafter
+from gbnf.generation.plan import InvalidReply, Plan, Reply
+from gbnf.generation.results import Chunk, Result, StopReason, TraceStep, Usage
+from gbnf.generation.transcript import Transcript
+from gbnf.generation.writer import Writer
+
+if TYPE_CHECKING:
+    from gbnf.generation.forcing import Forcer
+    from gbnf.generation.options import Settings
+    from gbnf.llama.vocabulary import Vocabulary
+    from gbnf.matching.interface import Guide
+
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The items that the cache should hold, drafts included, and the indices after which logits are wanted."""
+
+    items: list[Item]
+    rows: list[int]
+
+    @cached_property
+    def reusable(self) -> list[Item]:
+        """The items that need not be decoded again if the cache has them."""
+        return self.items[: self.rows[0]]
+
+
+class _Unrecorded(NamedTuple):
+    token: int
+    forced: bool
+    guide_before: Guide | None
+
+
+class Completion:
+    """Raises at once if the plan cannot succeed. Later failures end up in `error`."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        settings: Settings,
+        vocabulary: Vocabulary,
+        forcer: Forcer,
+        n_ctx: int,
+        *,
+        traced: bool = False,
+    ) -> None:
+        settings.check_against(plan)
+        if not plan.prompt or not isinstance(plan.prompt[-1], int):
+            raise ValueError("the prompt is empty or ends with an image, so there is no text to continue")
+        self.result: Result[Any] | None = None
+        self.error: Exception | None = None
+        self.is_over = False
+        self.was_closed_early = False
+        self._plan = plan
+        self._settings = settings
+        self._vocabulary = vocabulary
+        self._forcer = forcer
+        self._n_ctx = n_ctx
+        self._traced = traced
+        self._needs_every_row = traced or settings.logprobs
+        self._budget = self._find_budget()
+        self._prompt = self._window(list(plan.prompt), self._budget)
+        self._cached: int | None = None
+        self._decodes = 0
+        self._attempt = self._streamed_attempt = 0
+        self._begin()
+
+    @property
+    def steps(self) -> list[TraceStep]:
+        return self._transcript.steps
+
+    def feed(self, company: int | None) -> Feed:
+        """`company` is the number of completions in the step, or None if drafts could not be taken back."""
+        if self._settings.truncate:
+            self._items = self._window(self._items, self._writer.remaining + len(self._unrecorded))
+        first = len(self._items) - len(self._unrecorded) - 1
+        if self._writer.stop_reason:
+            return Feed(self._items[:-1], list(range(first, len(self._items) - 1)))
+        items, rows = self._items.copy(), [len(self._items) - 1]
+        if company and self._settings.drafts:
+            room = min(self._writer.remaining - 1, self._n_ctx - self._cells(items))
+            for run in self._drafter.guess(self._writer, items, room, company):
+                items += run
+                rows.append(len(items) - 1)
+        return Feed(items, list(range(first, len(items))) if self._needs_every_row else rows)
+
+    def advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
+        """Go on for as long as the logits that came back are those of the tokens chosen."""
+        self._decodes += 1
+        try:
+            while not self.is_over:
+                row = len(self._items) - len(self._unrecorded) - 1
+                if row not in rows or common_prefix(self._items, feed.items) <= row:
+                    return
+                if self._unrecorded:
+                    self._record(rows[row])
+                else:
+                    guide = self._writer.guide
+                    self._append(self._writer.sample(rows[row], self._items), guide, sampled=True)
+                if self._has_ended:
+                    self._finish()
+                    return
+        except Error as error:
+            self.fail(error)
+
+    def note_cached(self, tokens: int) -> None:
+        if self._cached is None:
+            self._cached = min(tokens, cells(self._prompt))
+
+    def fail(self, error: Exception) -> None:
+        self.error = error
+        self.is_over = True
+
+    def abandon(self) -> None:
+        self.is_over = True
+
+    def chunk(self) -> Chunk[Any] | None:
+        """The stream's next chunk, if there is news."""
+        chunk = self._transcript.chunk(self._reply if self.result else None)
+        if chunk is None:
+            return None
+        restarted = self._streamed_attempt != self._attempt
+        self._streamed_attempt = self._attempt
+        return replace(chunk, restarted=restarted, result=self.result)
+
+    def _find_budget(self) -> int:
+        limit, size = self._settings.max_tokens or self._n_ctx, cells(self._plan.prompt)
+        if self._settings.truncate:
+            return limit
+        if size >= self._n_ctx:
+            images = size - sum(isinstance(item, int) for item in self._plan.prompt)
+            raise GenerationError(
+                f"the prompt has {size} tokens{f' ({images} of them for images)' if images else ''} and the "
+                f"context holds {self._n_ctx}, the reply included. Shorten the prompt, load the model with a "
+                "larger n_ctx, or pass truncate=True to drop the oldest tokens."
+            )
+        return min(limit, self._n_ctx - size)
+
+    def _window(self, items: list[Item], to_come: int) -> list[Item]:
+        """The items, or the newest of them and room for more if they fill the context. BOS stays."""
+        excess = self._cells(items) - self._n_ctx
+        if excess < 0 or not self._settings.truncate:
+            return items
+        excess += max(1, min(to_come, self._n_ctx // 4))
+        head = start = int(items[0] == self._vocabulary._bos)
+        while excess > 0 and start < len(items) - 1:
+            excess -= cells([items[start]])
+            start += 1
+        return items[:head] + items[start:]
+
+    def _cells(self, items: list[Item]) -> int:
+        return cells(items) if self._has_images else len(items)
+
+    @cached_property
+    def _has_images(self) -> bool:
+        return cells(self._plan.prompt) != len(self._plan.prompt)
+
+    def _begin(self) -> None:
+        guide = self._plan.guide(self._settings.engine)
+        if guide is not None and self._plan.constrains_answer:
+            self._check_budget(guide)
+        self._items = self._prompt.copy()
+        self._unrecorded: deque[_Unrecorded] = deque()
+        self._transcript = Transcript(self._plan.reader(), self._vocabulary, self._settings)
+        self._drafter = Drafter(self._vocabulary, self._forcer, self._prompt)
+        self._writer = Writer(
+            guide,
+            self._settings.sampler._for_attempt(self._attempt),
+            self._forcer if self._settings.fast_forward else None,
+            end_tokens=self._vocabulary._table.end,
+            budget=self._budget,
+            longest_run=max(1, self._n_ctx // 4) if self._settings.truncate else self._budget,
+            steers=self._plan.constrains_answer,
+        )
+        self._append(self._writer.start(self._items), guide, sampled=False)
+        if self._has_ended:
+            self._finish()
+
+    def _check_budget(self, guide: Guide) -> None:
+        if guide.ending_bound() <= self._budget or (needed := len(guide.ending())) <= self._budget:
+            return
+        if self._budget == self._settings.max_tokens:
+            cause = f"max_tokens is {self._budget}"
+        else:
+            cause = f"the prompt of {cells(self._prompt)} leaves {self._budget} in a context of {self._n_ctx}"
+        raise GenerationError(f"the shortest valid output needs {needed} tokens, but {cause}")
+
+    def _append(self, tokens: list[int], guide: Guide | None, *, sampled: bool) -> None:
+        self._items += tokens
+        for index, token in enumerate(tokens):
+            self._unrecorded.append(_Unrecorded(token, index > 0 or not sampled, guide))
+            if self._traced and guide is not None:
+                guide = guide.copy()
+                guide.accept(token)
+        while self._unrecorded and not self._needs_every_row:
+            self._record(None)
+
+    def _record(self, logits: Logits | None) -> None:
+        token, forced, guide = self._unrecorded.popleft()
+        self._transcript.add(token, forced=forced, logits=logits)
+        if self._traced and logits is not None:
+            self._transcript.trace(logits, guide)
+        if self._transcript.met_stop_string:
+            self._unrecorded.clear()
+
+    @property
+    def _has_ended(self) -> bool:
+        return self._transcript.met_stop_string or bool(self._writer.stop_reason and not self._unrecorded)
+
+    def _finish(self) -> None:
+        reason = StopReason.stop_string if self._transcript.met_stop_string else self._writer.stop_reason
+        assert reason is not None
+        try:
+            self._reply: Reply = self._transcript.finish(closed_early=reason is StopReason.out_of_tokens)
+        except InvalidReply as fault:
+            self._retry(fault)
+            return
+        if reason is StopReason.end_of_turn and self._reply.tool_calls:
+            reason = StopReason.end_of_message
+        tokens = tuple(self._transcript.tokens)
+        usage = Usage(
+            prompt_tokens=cells(self._prompt),
+            completion_tokens=len(tokens),
+            forced_tokens=sum(token.forced for token in tokens),
+            cached_tokens=self._cached or 0,
+            decodes=self._decodes,
+        )
+        reply = self._reply
+        self.result = Result(
+            reply.text, reply.value, tokens, reason, usage, reply.tool_calls, reply.reasoning
+        )
+        self.was_closed_early = reason is StopReason.out_of_tokens and self._plan.constrains_answer
+        self.is_over = True
+
+    def _retry(self, fault: InvalidReply) -> None:
+        self._attempt += 1
+        if self._attempt == _ATTEMPTS:
+            raise GenerationError(
+                f"no valid result in {_ATTEMPTS} attempts: {fault}", text=self._transcript.text
+            ) from fault.__cause__
+        self._begin()

@@ -1,0 +1,159 @@
+"""A backend whose logits come from a function, for what a small model cannot be made to show.
+
+model = scripted_model(vocab, writes(vocab, "<think>Hm.</think>42"))
+model = scripted_model(vocab, random_logits(vocab, seed=1))
+"""
+
+import zlib
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from gbnf.generation.model import Model
+
+
+class ScriptedBackend:
+    """Calls `script(prompt, reply)` for logits, and is as strict as llama.cpp about positions and room."""
+
+    def __init__(self, script, *, n_ctx=2048, n_batch=512, n_sequences=8, can_rewind=True):
+        self.script = script
+        self.n_ctx = n_ctx
+        self.n_batch = n_batch
+        self.n_sequences = n_sequences
+        self.can_rewind = can_rewind
+        self.prompts = []
+        self.decodes = []
+        self.images = []
+        self._cell_ids = count()
+        self.clear()
+
+    @property
+    def decoded_tokens(self):
+        return sum(len(span.tokens) for spans in self.decodes for span in spans)
+
+    @property
+    def logit_rows(self):
+        return sum(len(span.outputs) for spans in self.decodes for span in spans)
+
+    def decode(self, spans):
+        assert 0 < sum(len(span.tokens) for span in spans) <= self.n_batch
+        assert len({span.sequence for span in spans}) == len(spans)
+        self.decodes.append(list(spans))
+        results = []
+        for span in spans:
+            start = len(self._sequences[span.sequence])
+            self._store(span.sequence, span.position, span.tokens)
+            items = [item for _, item in self._sequences[span.sequence]]
+            results.append([self._logits(items[: start + offset + 1]) for offset in span.outputs])
+        return results
+
+    def decode_image(self, image, sequence, position):
+        self.images.append(image)
+        self._store(sequence, position, [image])
+
+    def forget(self, sequence, position):
+        assert self.can_rewind or position == 0
+        self._sequences[sequence] = self._before(sequence, position)
+
+    def share(self, source, target, position):
+        assert self.can_rewind and not self._sequences[target]
+        self._sequences[target] = self._before(source, position)
+
+    def clear(self):
+        self._sequences = [[] for _ in range(self.n_sequences)]
+
+    def close(self):
+        self._sequences = None
+
+    def _store(self, sequence, position, items):
+        held = self._sequences[sequence]
+        assert position == sum(getattr(item, "n_positions", 1) for _, item in held)
+        held += [(next(self._cell_ids), item) for item in items]
+        cells = dict(cell for held in self._sequences for cell in held)
+        assert sum(getattr(item, "n_tokens", 1) for item in cells.values()) <= self.n_ctx
+
+    def _before(self, sequence, position):
+        kept = []
+        for cell in self._sequences[sequence]:
+            position -= getattr(cell[1], "n_positions", 1)
+            if position >= 0:
+                kept.append(cell)
+        return kept
+
+    def _logits(self, items):
+        # Once the window has slid, no prompt is left to recognise and everything counts as reply.
+        prompt = max((each for each in self.prompts if items[: len(each)] == each), key=len, default=[])
+        return np.asarray(self.script(prompt, items[len(prompt) :]), dtype=np.float32)
+
+
+class ScriptedModel(Model):
+    @property
+    def backend(self):
+        return self._loop.backend
+
+    def _start(self, prompt, settings, **options):
+        completion = super()._start(prompt, settings, **options)
+        self.backend.prompts.append(completion._prompt)
+        return completion
+
+
+def scripted_model(vocabulary, script, *, projector=None, **backend_options):
+    """A `Model`. Its `backend` has `prompts`, `decodes`, `decoded_tokens` and `logit_rows`."""
+    return ScriptedModel(ScriptedBackend(script, **backend_options), vocabulary, Path("scripted"), projector)
+
+
+def writes(vocabulary, text, *, end=None):
+    """A script that wants to write the text and then the token `end`, by default EOS.
+
+    The text is a string, in which control tokens may be spelled, or a list of token ids, or a function from the
+    prompt's text to either. Where it may not write the next token it prefers a shorter piece of the text, and
+    once it has been forced off the text it wants to end.
+    """
+    end = vocabulary._eos if end is None else end
+    ids = {vocabulary.piece(token): token for token in range(len(vocabulary))}
+
+    def spell(tokens):
+        return b"".join(vocabulary.piece(token) for token in tokens if isinstance(token, int))
+
+    def script(prompt, reply):
+        wanted = text(spell(prompt).decode(errors="replace")) if callable(text) else text
+        tokens = _tokenize(vocabulary, wanted) if isinstance(wanted, str) else list(wanted)
+        goal, written = spell(tokens), spell(reply)
+        logits = np.zeros(len(vocabulary), dtype=np.float32)
+        logits[end] = 20
+        if goal.startswith(written):
+            rest = goal[len(written) :]
+            for length in range(1, min(len(rest), 30) + 1):
+                if rest[:length] in ids:
+                    logits[ids[rest[:length]]] = 40 + length
+        if reply == tokens[: len(reply)]:
+            logits[[*tokens, end][len(reply)]] = 100
+        return logits
+
+    return script
+
+
+def random_logits(vocabulary, seed=0, *, scale=4.0):
+    """A script whose logits look random, and depend only on the seed and the tokens so far."""
+    noise = np.random.default_rng(seed).normal(0, scale, 2 * len(vocabulary)).astype(np.float32)
+
+    def script(prompt, reply):
+        start = zlib.crc32(repr([*prompt, *reply]).encode()) % len(vocabulary)
+        return noise[start : start + len(vocabulary)]
+
+    return script
+
+
+def _tokenize(vocabulary, text):
+    controls = {
+        vocabulary.piece(token).decode(errors="replace"): token for token in vocabulary._table.control
+    }
+    tokens = []
+    while text:
+        found = [(text.index(name), -len(name), name) for name in controls if name and name in text]
+        start, _, name = min(found, default=(len(text), 0, ""))
+        tokens += vocabulary._tokenize_continuation(text[:start].encode())
+        tokens += [controls[name]] if name else []
+        text = text[start + len(name) :]
+    return tokens
