@@ -4,6 +4,15 @@
 RECURSION_FRAMES = 40_000
 
 # Grammars
+FILE_BYTES = 64 << 20  # Of a grammar or schema file.
+GRAMMAR_CHARACTERS = 8_000_000  # Of GBNF text.
+GRAMMAR_PARTS = 400_000  # Names, literals, classes and operators in GBNF text.
+GRAMMAR_NESTING = 1_000  # Groups and repetitions inside one another.
+GRAMMAR_REPETITIONS = 10**10  # A repetition's bound, multiplied by those around it.
+SHORTEST_TEXT = 2_000_000  # Characters in the shortest text that GBNF matches, and in an example.
+REWRITTEN_OPTIONS = 200_000  # Alternatives written to remove left recursion.
+GRAMMAR_ELEMENTS = 5_000_000  # Rule elements handed to llama.cpp.
+REPORTED_MISTAKES = 100  # Syntax errors after which reading stops.
 
 # Regular expressions and automata
 REGEX_LENGTH = 200_000  # characters
@@ -22,6 +31,9 @@ FRACTION_DIGITS = 21
 INDENT = 128  # spaces or tabs after a line break, with whitespace="flexible"
 
 # Matching
+CACHE_MEGABYTES = 256  # States and masks of all grammars together; GBNF_CACHE_MB overrides it.
+FORCED_BYTES = 4096  # How far ahead forced text is followed at a time.
+DISTINCT_SEARCH_STEPS = 20_000  # Detours tried to end an array or object without a repeat.
 
 # Images
 IMAGE_PIXELS = 80_000_000  # A larger image is refused before it is decoded.

@@ -1,0 +1,212 @@
+"""Questions about a tree: what it holds, which rules use which, and how short their texts can be."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import ParamSpec, TypeVar
+
+from gbnf.errors import GrammarError
+from gbnf.recursion import deep
+from gbnf.syntax.ranges import characters_of
+from gbnf.syntax.tree import (
+    Automaton,
+    Chars,
+    Choice,
+    Distinct,
+    Except,
+    Group,
+    Literal,
+    Node,
+    Ref,
+    Repeat,
+    Sequence,
+    Tree,
+)
+
+K = TypeVar("K", bound=Hashable)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+NEVER = 1 << 62  # The length of what matches nothing.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def within_depth(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run a recursive pass over a tree."""
+    try:
+        return deep(function, *args, **kwargs)
+    except RecursionError:
+        raise GrammarError("the grammar is nested too deeply; move inner parts into rules") from None
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    """The parts of a node. An automaton counts as a terminal."""
+    if isinstance(node, Sequence):
+        return node.items
+    if isinstance(node, Choice):
+        return node.options
+    if isinstance(node, Repeat | Group | Distinct | Except):
+        return (node.item,)
+    return ()
+
+
+def walk(*nodes: Node) -> Iterator[Node]:
+    """Every node at or under these, in reading order."""
+    pending = list(reversed(nodes))
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(children(node)))
+
+
+def references(node: Node) -> list[str]:
+    return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Ref)))
+
+
+def reachable(rules: Mapping[str, Node], root: str) -> set[str]:
+    seen, pending = {root}, [root]
+    while pending:
+        for name in references(rules[pending.pop()]):
+            if name not in seen and name in rules:
+                seen.add(name)
+                pending.append(name)
+    return seen
+
+
+def components(graph: Mapping[K, Iterable[K]]) -> list[list[K]]:
+    """Tarjan's strongly connected components, each after those that it points to."""
+    found: list[list[K]] = []
+    lowest: dict[K, int] = {}
+    open_nodes: list[K] = []
+    for start in graph:
+        if start in lowest:
+            continue
+        lowest[start] = 0
+        open_nodes.append(start)
+        path = [(start, 0, iter(graph[start]))]
+        while path:
+            node, position, successors = path[-1]
+            for successor in successors:
+                if successor not in lowest:
+                    lowest[successor] = len(open_nodes)
+                    path.append((successor, len(open_nodes), iter(graph[successor])))
+                    open_nodes.append(successor)
+                    break
+                lowest[node] = min(lowest[node], lowest[successor])
+            else:
+                path.pop()
+                if lowest[node] == position:
+                    found.append(open_nodes[position:])
+                    lowest.update(dict.fromkeys(found[-1], NEVER))
+                    del open_nodes[position:]
+                else:
+                    lowest[path[-1][0]] = min(lowest[path[-1][0]], lowest[node])
+    return found
+
+
+def cycles(graph: Mapping[K, list[K]]) -> list[list[K]]:
+    """The components whose members can reach themselves."""
+    return [found for found in components(graph) if len(found) > 1 or found[0] in graph[found[0]]]
+
+
+class Lengths:
+    """The length of the shortest text of each rule and node, or NEVER.
+
+    Each use of a rule adds `rule_cost`; if it is positive, following the shortest options always ends.
+    """
+
+    def __init__(self, tree: Tree, *, rule_cost: int = 0) -> None:
+        self.rules = dict.fromkeys(tree.rules, NEVER)
+        self._rule_cost = rule_cost
+        self._endings: dict[Automaton, list[int]] = {}
+        self._known: dict[int, tuple[Node, int]] = {}
+        uses = {name: references(body) for name, body in tree.rules.items()}
+        for component in components(uses):
+            self._settle(component, uses, tree)
+
+    def _settle(self, component: list[str], uses: dict[str, list[str]], tree: Tree) -> None:
+        users: dict[str, list[str]] = {name: [] for name in component}
+        for name in component:
+            for used in uses[name]:
+                if used in users:
+                    users[used].append(name)
+        queue, queued = deque(reversed(component)), set(component)
+        while queue:
+            name = queue.popleft()
+            queued.remove(name)
+            length = self._fresh(tree.rules[name])
+            if length < self.rules[name]:
+                self.rules[name] = length
+                queue.extend(user for user in users[name] if user not in queued)
+                queued.update(users[name])
+
+    def of(self, node: Node) -> int:
+        if id(node) not in self._known:
+            self._known[id(node)] = node, self._measure(node, self.of)
+        return self._known[id(node)][1]
+
+    def nullable(self, node: Node) -> bool:
+        return self.of(node) == 0
+
+    def _fresh(self, node: Node) -> int:
+        return self._measure(node, self._fresh)
+
+    def _measure(self, node: Node, of: Callable[[Node], int]) -> int:
+        if isinstance(node, Literal):
+            return NEVER if _SURROGATE.search(node.text) else len(node.text)
+        if isinstance(node, Ref):
+            return _total([self.rules[node.name], self._rule_cost])
+        if isinstance(node, Sequence):
+            return _total([of(item) for item in node.items])
+        if isinstance(node, Choice):
+            return min([of(option) for option in node.options], default=NEVER)
+        if isinstance(node, Repeat):
+            return _total([of(node.item)], node.low) if node.low else 0
+        if isinstance(node, Group | Distinct | Except):
+            return of(node.item)
+        if isinstance(node, Automaton):
+            return self.endings(node)[0]
+        return NEVER if isinstance(node, Chars) and not characters_of(node) else 1
+
+    def endings(self, automaton: Automaton) -> list[int]:
+        """For each state, the length of the shortest way to an accepting one."""
+        if automaton not in self._endings:
+            sources: list[list[tuple[int, int]]] = [[] for _ in automaton.edges]
+            for state, edges in enumerate(automaton.edges):
+                for label, target in edges:
+                    sources[target].append((state, self.of(label)))
+            lengths = [0 if state in automaton.accepting else NEVER for state in range(len(sources))]
+            queue = deque(automaton.accepting)
+            while queue:
+                target = queue.popleft()
+                for state, length in sources[target]:
+                    if lengths[target] + length < lengths[state]:
+                        lengths[state] = lengths[target] + length
+                        queue.append(state)
+            self._endings[automaton] = lengths
+        return self._endings[automaton]
+
+    def leading(self, node: Node) -> list[Ref]:
+        """The references that can be reached before any text is matched."""
+        found, pending = [], [node]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, Ref):
+                found.append(node)
+            elif isinstance(node, Sequence):
+                for item in node.items:
+                    pending.append(item)
+                    if not self.nullable(item):
+                        break
+            else:
+                pending.extend(children(node))
+        return found
+
+
+def _total(lengths: list[int], times: int = 1) -> int:
+    return NEVER if NEVER in lengths else min(sum(lengths) * times, NEVER - 1)
+
+
+def left_recursions(tree: Tree, lengths: Lengths) -> list[list[str]]:
+    """The sets of rules that can reach each other before any text is matched."""
+    return cycles({name: [ref.name for ref in lengths.leading(body)] for name, body in tree.rules.items()})

@@ -1,0 +1,68 @@
+"""Tools for passes that write new rules."""
+
+from collections.abc import Iterable
+from itertools import count
+
+from gbnf.syntax.tree import EMPTY, Choice, Literal, Node, Ref, Repeat, Sequence, choice, sequence
+
+NOTHING = Choice(())
+
+
+class Rules:
+    """A growing set of rules, whose new names clash with no others."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.bodies: dict[str, Node] = {}
+        self._taken = set(taken)
+        self._numbers: dict[str, count[int]] = {}
+
+    def name(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            name = f"{wanted}-{next(self._numbers.setdefault(wanted, count(2)))}"
+        self._taken.add(name)
+        return name
+
+    def add(self, wanted: str, body: Node) -> Ref:
+        name = self.name(wanted)
+        self.bodies[name] = body
+        return Ref(name)
+
+
+def is_nothing(node: Node) -> bool:
+    return isinstance(node, Choice) and not node.options
+
+
+def is_empty(node: Node) -> bool:
+    return (isinstance(node, Sequence) and not node.items) or (isinstance(node, Literal) and not node.text)
+
+
+def then(*items: Node) -> Node:
+    """A flat sequence."""
+    flat: list[Node] = []
+    for item in items:
+        if is_nothing(item):
+            return NOTHING
+        if isinstance(item, Sequence):
+            flat += item.items
+        elif not is_empty(item):
+            flat.append(item)
+    return sequence(*flat)
+
+
+def either(*options: Node) -> Node:
+    """A flat choice."""
+    return choice(*(part for o in options for part in (o.options if isinstance(o, Choice) else (o,))))
+
+
+def repeated(item: Node, low: int, high: int | None) -> Node:
+    if high == 0 or is_empty(item):
+        return EMPTY
+    if is_nothing(item):
+        return NOTHING if low else EMPTY
+    return item if low == high == 1 else Repeat(item, low, high)
+
+
+def after_one(node: Repeat, item: Node) -> Node:
+    """What is left of a repetition of `item` after its first."""
+    return repeated(item, max(node.low - 1, 0), None if node.high is None else node.high - 1)

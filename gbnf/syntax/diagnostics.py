@@ -1,0 +1,102 @@
+"""Findings about a text, as data, and the one place that renders them."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from gbnf.errors import GrammarError
+from gbnf.syntax.tree import Span
+
+Severity = Literal["error", "warning"]
+
+_CONTEXT = 60  # Characters shown on each side of a finding in a long line.
+_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """`code` names the kind of finding for programs; `hint` says what to do about it."""
+
+    code: str
+    message: str
+    span: Span | None = None
+    hint: str = ""
+    severity: Severity = "error"
+
+
+class Mistake(Exception):
+    """Carries a diagnostic out of the parser's callbacks."""
+
+    def __init__(self, code: str, message: str, span: Span | None, hint: str) -> None:
+        self.diagnostic = Diagnostic(code, message, span, hint)
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    file: str | None = None
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
+
+    def locate(self, offset: int) -> tuple[int, int]:
+        """The line and column of an offset, counted from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def render(self, diagnostic: Diagnostic) -> str:
+        """The message, then the place with its line and carets, then the hint."""
+        lines = [visible(diagnostic.message)]
+        margin = " "
+        if diagnostic.span is not None:
+            line, column = self.locate(diagnostic.span.start)
+            margin = " " * len(str(line))
+            shown, carets = self._excerpt(diagnostic.span)
+            lines.append(f"{margin}--> {visible(self.file or '<grammar>')}:{line}:{column}")
+            lines += [f"{line} | {shown}".rstrip(), f"{margin} | {carets}"]
+        elif self.file:
+            lines.append(f"{margin}--> {visible(self.file)}")
+        if diagnostic.hint:
+            lines.append(f"{margin} = hint: {visible(diagnostic.hint)}")
+        return "\n".join(lines)
+
+    def error(self, diagnostic: Diagnostic) -> GrammarError:
+        line, column = self.locate(diagnostic.span.start) if diagnostic.span else (None, None)
+        return GrammarError(self.render(diagnostic), line=line, column=column)
+
+    def _excerpt(self, span: Span) -> tuple[str, str]:
+        line, column = self.locate(span.start)
+        ends = self._line_starts[line : line + 1] or [len(self.text)]
+        rest = self.text[span.start : ends[0]].rstrip("\r\n")
+        length = min(span.end - span.start, _CONTEXT)
+        before = self.text[span.start - min(column - 1, _CONTEXT) : span.start]
+        marked, after = rest[:length], rest[length : length + _CONTEXT]
+        before = "..." * (column - 1 > _CONTEXT) + before
+        after += "..." * (len(rest) > length + _CONTEXT)
+        before, marked, after = (visible(part.replace("\t", "    ")) for part in (before, marked, after))
+        return before + marked + after, " " * _width(before) + "^" * max(1, _width(marked))
+
+
+def visible(text: str) -> str:
+    """The text with escapes for whatever a terminal would obey or hide."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else escaped(c) for c in text)
+
+
+def escaped(character: str) -> str:
+    """The character as an escape that both GBNF and Python read."""
+    code = ord(character)
+    return _SHORT_ESCAPES.get(character) or escaped_code(code)
+
+
+def escaped_code(code: int) -> str:
+    return f"\\x{code:02X}" if code < 0x100 else f"\\u{code:04X}" if code < 0x10000 else f"\\U{code:08X}"
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
+    )

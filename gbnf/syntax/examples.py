@@ -1,0 +1,231 @@
+"""Random texts that a tree matches."""
+
+import json
+import random
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, Optional
+
+from gbnf import limits
+from gbnf.errors import GrammarError
+from gbnf.syntax.analysis import NEVER, Lengths, within_depth
+from gbnf.syntax.printer import spelled
+from gbnf.syntax.ranges import characters_of, merged, shared
+from gbnf.syntax.rewrite import matches_nothing
+from gbnf.syntax.tree import (
+    AnyChar,
+    Automaton,
+    Chars,
+    Choice,
+    Distinct,
+    Except,
+    Group,
+    Literal,
+    Node,
+    Ranges,
+    Ref,
+    Repeat,
+    Sequence,
+    SpelledToken,
+    Tokens,
+    Tree,
+)
+from gbnf.syntax.written import error_in
+
+# Where characters are drawn from, and how often, if the class has any there.
+_PALETTES: tuple[tuple[Ranges, int], ...] = (
+    (((0x20, 0x20), (0x30, 0x39), (0x41, 0x5A), (0x61, 0x7A)), 70),
+    (((0x09, 0x0A), (0x20, 0x7E)), 24),
+    (merged([(0xC0, 0xFF), (0x3B1, 0x3C9), (0x430, 0x44F), (0x3042, 0x3093), (0x1F600, 0x1F60F)]), 6),
+)
+_LONGEST_DETOUR = 5_000  # An option this much longer than the shortest is never taken.
+_RETRIES = 2_000
+_STEPS = 4 * limits.SHORTEST_TEXT
+
+
+def example(tree: Tree, seed: int | None = 0) -> str:
+    """A token terminal is written as it is spelled, and a negated one as a letter."""
+    return within_depth(lambda: _Writer(tree, _lengths(tree), random.Random(seed)).write())
+
+
+@lru_cache(maxsize=4)
+def _lengths(tree: Tree) -> Lengths:
+    return Lengths(tree, rule_cost=1)
+
+
+@lru_cache(maxsize=1024)
+def _palettes(node: Chars | AnyChar) -> tuple[list[Ranges], list[int]]:
+    characters = characters_of(node)
+    found = [(ranges, weight) for palette, weight in _PALETTES if (ranges := shared(characters, palette))]
+    return [ranges for ranges, _ in found] or [characters], [weight for _, weight in found] or [1]
+
+
+class _Within(NamedTuple):
+    """A repetition after so many items, or an automaton in that state."""
+
+    node: Repeat | Automaton
+    position: int
+
+
+class _Check(NamedTuple):
+    """Stands at the end of a node whose text began at `start`."""
+
+    node: Except | Distinct
+    start: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Todo:
+    """A linked stack, so that going back to an earlier decision is cheap."""
+
+    task: Node | _Within | _Check
+    rest: Optional["_Todo"]
+
+
+class _Writer:
+    """Decides freely until its fuel is spent, and from then on takes the shortest way to the end."""
+
+    def __init__(self, tree: Tree, lengths: Lengths, rng: random.Random) -> None:
+        self._tree, self._lengths, self._rng = tree, lengths, rng
+        self._fuel = rng.randint(8, min(40 + 12 * len(tree.rules), 1500))
+        self._retries = 0
+        self._text: list[str] = []
+        self._decisions: list[tuple[int, _Todo]] = []
+
+    def write(self) -> str:
+        tree = self._tree
+        if self._lengths.rules[tree.root] == NEVER:
+            raise error_in(tree, matches_nothing(tree, tree.root))
+        todo: _Todo | None = _Todo(tree.rules[tree.root], None)
+        for _ in range(_STEPS if self._lengths.rules[tree.root] < _STEPS else 0):
+            if todo is None:
+                return "".join(self._text)
+            todo = self._step(todo)
+        raise GrammarError(
+            f"an example would be longer than the limit of {limits.SHORTEST_TEXT:,} characters"
+        )
+
+    def _step(self, todo: _Todo) -> _Todo | None:
+        task, rest = todo.task, todo.rest
+        if isinstance(task, Literal):
+            self._text += task.text
+        elif isinstance(task, Ref):
+            return _Todo(self._tree.rules[task.name], rest)
+        elif isinstance(task, Sequence):
+            for item in reversed(task.items):
+                rest = _Todo(item, rest)
+        elif isinstance(task, Chars | AnyChar):
+            self._decide(todo, cost=0)
+            self._text.append(self._character(task))
+        elif isinstance(task, Choice):
+            lengths = [self._lengths.of(option) for option in task.options]
+            return _Todo(task.options[self._pick(todo, lengths)], rest)
+        elif isinstance(task, Repeat | Automaton):
+            return _Todo(_Within(task, 0), rest)
+        elif isinstance(task, _Within):
+            node, position = task
+            return (
+                self._repeat(todo, node, position)
+                if isinstance(node, Repeat)
+                else self._walk(todo, node, position)
+            )
+        elif isinstance(task, Group):
+            return _Todo(task.item, rest)
+        elif isinstance(task, Except | Distinct):
+            return _Todo(task.item, _Todo(_Check(task, len(self._text)), rest))
+        elif isinstance(task, _Check):
+            return self._check(task) or rest
+        elif isinstance(task, Tokens | SpelledToken):
+            self._text += self._rng.choice("abcdefgh") if task.negated else spelled(task)
+        return rest
+
+    def _decide(self, todo: _Todo, cost: int = 1) -> bool:
+        """Note a decision to come back to, and say whether it is a free one."""
+        self._decisions.append((len(self._text), todo))
+        self._fuel -= cost
+        return self._fuel >= 0
+
+    def _pick(self, todo: _Todo, lengths: list[int]) -> int:
+        longest = min(lengths) + _LONGEST_DETOUR * self._decide(todo)
+        return self._rng.choice([index for index, length in enumerate(lengths) if length <= longest])
+
+    def _character(self, node: Chars | AnyChar) -> str:
+        palettes, weights = _palettes(node)
+        ranges = self._rng.choices(palettes, weights)[0]
+        low, high = self._rng.choices(ranges, [high - low + 1 for low, high in ranges])[0]
+        return chr(self._rng.randint(low, high))
+
+    def _repeat(self, todo: _Todo, node: Repeat, count: int) -> _Todo | None:
+        if count >= node.low:
+            if count == node.high or self._lengths.of(node.item) > _LONGEST_DETOUR:
+                return todo.rest
+            if not self._decide(todo) or self._rng.random() > (0.5 if node.high == 1 else 0.7):
+                return todo.rest
+        return _Todo(node.item, _Todo(_Within(node, count + 1), todo.rest))
+
+    def _walk(self, todo: _Todo, node: Automaton, state: int) -> _Todo | None:
+        edges, endings = node.edges[state], self._lengths.endings(node)
+        lengths = [self._lengths.of(label) + endings[target] for label, target in edges]
+        index = self._pick(todo, lengths + [0] * (state in node.accepting))
+        if index == len(edges):
+            return todo.rest
+        label, target = edges[index]
+        return _Todo(label, _Todo(_Within(node, target), todo.rest))
+
+    def _check(self, check: _Check) -> _Todo | None:
+        """The decision to go back to, if the text is an excepted word or holds a repeat."""
+        text = "".join(self._text[check.start :])
+        if isinstance(check.node, Except):
+            offset = 0 if text in check.node.words else None
+        else:
+            ends = _ends_before_repeat(text) if self._retries < _RETRIES else []
+            # Now and then give up earlier items too, since they may leave no room for another.
+            offset = (self._rng.choice(ends) if self._retries % 50 == 49 else ends[-1]) if ends else None
+        if offset is None:
+            return None
+        todo = None
+        while self._decisions and self._decisions[-1][0] >= check.start + offset:
+            length, todo = self._decisions.pop()
+        if todo is not None:
+            self._retries += 1
+            self._fuel = max(self._fuel, min(4 + self._retries, 60))
+            del self._text[length:]
+        return todo
+
+
+def _ends_before_repeat(text: str) -> list[int]:
+    """0 and where each item or member ends, up to the first that repeats an earlier one; else nothing."""
+    ends, seen = [0], set()
+    try:
+        for identity, end in _members(text):
+            if identity in seen:
+                return ends
+            seen.add(identity)
+            ends.append(end)
+    except ValueError:
+        pass
+    return []
+
+
+_SEPARATOR = re.compile(r"\s*[\[{,:]\s*")
+
+
+def _members(text: str) -> Iterator[tuple[Hashable, int]]:
+    decode = json.JSONDecoder().raw_decode
+    position = 0
+    while separator := _SEPARATOR.match(text, position):
+        value, position = decode(text, separator.end())
+        if text.lstrip().startswith("{") and (colon := _SEPARATOR.match(text, position)):
+            _, position = decode(text, colon.end())
+        yield _identity(value), position
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal for equal JSON values: 1 is 1.0, but not true."""
+    if isinstance(value, list):
+        return tuple(map(_identity, value))
+    if isinstance(value, dict):
+        return frozenset((key, _identity(item)) for key, item in value.items())
+    return isinstance(value, bool), value
