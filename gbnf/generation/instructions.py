@@ -1,0 +1,68 @@
+"""The words that tell the model about the output and the tools.
+
+They are short because every token costs prompt time, and their wording is tuned on the default
+model with benchmarks/tools.py and benchmarks/quality.py.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from gbnf.generation.sketch import listing, sketch
+from gbnf.schema.python_types import FORMAT_NAME
+
+if TYPE_CHECKING:
+    from gbnf.generation.choices import Choices
+    from gbnf.generation.tools import Tool, Toolbox
+
+
+def describe_output(schema: Any, choices: Choices | None) -> str:
+    if choices:
+        return "\n".join(
+            [*_descriptions(schema), f"Answer with one of: {listing(list(choices.names), ', ')}"]
+        )
+    purpose = schema.get("description") if isinstance(schema, dict) else None
+    return "\n".join([*([purpose] if isinstance(purpose, str) else []), f"Answer in JSON: {sketch(schema)}"])
+
+
+def _descriptions(schema: dict[str, Any]) -> list[str]:
+    options = [*schema.get("anyOf", ()), *schema.get("$defs", {}).values()]
+    described = (part for part in [schema, *options] if isinstance(part, dict) and part.get("description"))
+    return [
+        f"{part['const']}: {part['description']}" if "const" in part else str(part["description"])
+        for part in described
+    ]
+
+
+def describe_tools(toolbox: Toolbox) -> str:
+    """For a model whose template knows no tools."""
+    lines = ["Tools:"]
+    for tool in toolbox.offered:
+        lines.append(f"{tool.name}: {tool.description} {sketch(tool.arguments.compiled.schema)}")
+    lines.append('To use a tool, reply {"name": tool, "arguments": {...}}')
+    return "\n".join(lines)
+
+
+def describe_result(name: str, result: str) -> str:
+    return f"Result of {name or 'the tool'}: {result}"
+
+
+def tool_as_dict(tool: Tool) -> dict[str, Any]:
+    """The tool in OpenAI's form, which chat templates expect."""
+    parameters = {"properties": {}, **_readable(tool.arguments.compiled.schema)}
+    parameters = {"type": "object", **parameters}
+    return {
+        "type": "function",
+        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
+    }
+
+
+def _readable(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_readable(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if isinstance(schema.get(FORMAT_NAME), str):
+        rest = {key: value for key, value in schema.items() if key not in (FORMAT_NAME, "pattern")}
+        return {**rest, "format": schema[FORMAT_NAME]}
+    return {key: _readable(value) for key, value in schema.items()}

@@ -1,0 +1,131 @@
+"""Turns the `output` argument into a grammar, words for the prompt and a way to the value."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from gbnf.errors import GenerationError
+from gbnf.generation.choices import Choices, choices_in
+from gbnf.generation.plan import InvalidReply
+from gbnf.grammar import Grammar, compiled_schema
+from gbnf.recursion import deep
+from gbnf.schema.compiler import CompiledSchema, Mismatch
+from gbnf.schema.python_types import ConversionError, is_type, type_schema
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """JSON that must fit a schema, and perhaps become a Python value."""
+
+    compiled: CompiledSchema
+    convert: Callable[[str], Any] | None = None
+
+    def read(self, text: str, *, subject: str, reply: str) -> Any:
+        """The value of `text`. Errors call it `subject`, and carry `reply`."""
+        try:
+            value = deep(json.loads, text)
+        except (ValueError, RecursionError) as error:
+            raise GenerationError(f"{subject} cannot be read as JSON: {error}", text=reply) from None
+        try:
+            self.compiled.validate(value)
+            return self.convert(text) if self.convert else value
+        except Mismatch as mismatch:
+            raise InvalidReply(f"{subject} does not fit the schema: {mismatch}") from None
+        except ConversionError as error:
+            if error.custom:
+                raise GenerationError(
+                    f"{subject} failed validation: {error}", text=reply
+                ) from error.__cause__
+            raise InvalidReply(f"{subject} failed validation: {error}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """What the answer must be.
+
+    `exact` tells that the caller wrote the grammar, so that not even white space may be added.
+    """
+
+    grammar: Grammar
+    shape: Shape | None = None
+    choices: Choices | None = None
+    exact: bool = False
+
+    @cached_property
+    def description(self) -> str:
+        from gbnf.generation.instructions import describe_output
+
+        return describe_output(self.shape.compiled.schema, self.choices) if self.shape else ""
+
+
+@dataclass(frozen=True)
+class _Schema:
+    """Makes a schema fit to be a cache's key."""
+
+    text: str
+    schema: Any = field(compare=False)
+    convert: Callable[[str], Any] | None = None
+
+
+def shape_of(schema: Any, convert: Callable[[str], Any] | None = None) -> Shape:
+    """The same object for equal schemas, so that whatever is built on it can be cached."""
+    try:
+        text = json.dumps(schema)
+    except (TypeError, ValueError, RecursionError):
+        return Shape(compiled_schema(schema), convert)
+    return _shape(_Schema(text, schema, convert))
+
+
+@lru_cache(maxsize=1024)
+def _shape(key: _Schema) -> Shape:
+    return Shape(compiled_schema(key.schema), key.convert)
+
+
+def read_output(output: Any) -> Output | None:
+    if output is None:
+        return None
+    if isinstance(output, Grammar):
+        return _of_grammar(output)
+    if isinstance(output, re.Pattern):
+        return _of_pattern(output)
+    if isinstance(output, Mapping | bool):
+        return _of_shape(shape_of(output if isinstance(output, bool) else dict(output)))
+    if is_type(output):
+        typed = type_schema(output)
+        return _of_shape(shape_of(typed.schema, typed.convert))
+    raise TypeError(
+        "output must be a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
+        f"not {type(output).__name__}{_hint(output)}"
+    )
+
+
+def _hint(output: Any) -> str:
+    if isinstance(output, str):
+        return ". For text, use Grammar.from_string, Grammar.from_json_schema or re.compile"
+    if isinstance(output, list | tuple | set):
+        return '. For a choice, use typing.Literal["a", "b"]'
+    if callable(output):
+        return ". For a function, use tools=[function] or Grammar.from_function"
+    return ""
+
+
+@lru_cache(maxsize=32)
+def _of_grammar(grammar: Grammar) -> Output:
+    return Output(grammar, Shape(grammar._schema) if grammar._schema else None, exact=True)
+
+
+@lru_cache(maxsize=32)
+def _of_pattern(pattern: re.Pattern[str]) -> Output:
+    return Output(Grammar.from_regex(pattern), exact=True)
+
+
+@lru_cache(maxsize=32)
+def _of_shape(shape: Shape) -> Output:
+    if choices := choices_in(shape.compiled.schema):
+        return Output(Grammar._from_tree(choices.tree()), shape, choices)
+    return Output(Grammar._from_compiled(shape.compiled), shape)

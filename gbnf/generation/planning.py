@@ -1,0 +1,163 @@
+"""From the arguments of `generate` to a plan for the decoding loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from gbnf.generation.call_formats import GENERIC, format_of
+from gbnf.generation.instructions import describe_tools, tool_as_dict
+from gbnf.generation.layout import Layout, Thinking
+from gbnf.generation.messages import Turn, read_conversation, read_images
+from gbnf.generation.outputs import Output, read_output
+from gbnf.generation.plan import Plan, Reader
+from gbnf.generation.prompts import Prompt, chat_prompt, raw_prompt, with_calls_laid_out, with_instructions
+from gbnf.generation.reader import ReplyReader
+from gbnf.generation.reply_grammar import markup_of, reply_grammar
+from gbnf.generation.reply_guide import ReplyGuide
+from gbnf.generation.tools import read_tools
+from gbnf.llama.template import template_of
+
+if TYPE_CHECKING:
+    from gbnf.llama.vision import ImageChunk, Projector
+    from gbnf.llama.vocabulary import Vocabulary
+    from gbnf.matching.interface import Guide
+
+_THINKING_MARKS = (Thinking("<think>", "</think>"), Thinking("[THINK]", "[/THINK]"))
+
+
+def make_plan(
+    prompt: Any,
+    vocabulary: Vocabulary,
+    *,
+    projector: Projector | None = None,
+    output: Any = None,
+    tools: Any = None,
+    tool_choice: Any = "auto",
+    parallel_tool_calls: bool = True,
+    raw: bool = False,
+    images: Any = (),
+    show_schema: bool = True,
+    reasoning_budget: int | None = None,
+) -> Plan:
+    """Check the arguments and lay out the prompt. Nothing here runs the model."""
+    _check_budget(reasoning_budget)
+    layout = Layout(read_output(output), read_tools(tools, tool_choice), parallel=bool(parallel_tool_calls))
+    if layout.must_call:
+        layout = replace(layout, output=None)
+    pictures = read_images(images)
+    if raw:
+        if not isinstance(prompt, str):
+            raise TypeError(f"with raw=True the prompt must be a string, not {type(prompt).__name__}")
+        if layout.toolbox and vocabulary._chat_template:
+            layout = replace(layout, call_format=format_of(template_of(vocabulary, for_tools=True)))
+        laid_out = raw_prompt(prompt, pictures, vocabulary, projector)
+    else:
+        turns = read_conversation(prompt, pictures)
+        layout, laid_out = _chat(turns, layout, vocabulary, projector, show_schema, reasoning_budget != 0)
+    # A raw prompt is continued to the letter, unless the answer is a choice.
+    lenient = not raw or (layout.output is not None and layout.output.choices is not None)
+    layout = replace(
+        layout,
+        thinking=_thinking(laid_out.ending, vocabulary, layout.output, reasoning_budget),
+        spaced=lenient and not laid_out.ending[-1:].isspace(),
+    )
+    return _Plan(laid_out.items, _shared(layout), vocabulary, reasoning_budget)
+
+
+@lru_cache(maxsize=32)
+def _shared(layout: Layout) -> Layout:
+    """The first of equal layouts, which keeps its compiled patterns."""
+    return layout
+
+
+def _check_budget(budget: Any) -> None:
+    if budget is not None and (isinstance(budget, bool) or not isinstance(budget, int)):
+        raise TypeError(f"reasoning_budget must be an int or None, not {type(budget).__name__}")
+    if budget is not None and budget < 0:
+        raise ValueError(f"reasoning_budget must be 0 or more, not {budget}")
+
+
+def _chat(
+    turns: list[Turn],
+    layout: Layout,
+    vocabulary: Vocabulary,
+    projector: Projector | None,
+    show_schema: bool,
+    thinking: bool,
+) -> tuple[Layout, Prompt]:
+    uses_tools = layout.toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
+    template = template_of(vocabulary, for_tools=uses_tools)
+    call_format = format_of(template) if uses_tools else GENERIC
+    instructions = []
+    if layout.toolbox and layout.tools and not call_format.native:
+        instructions.append(describe_tools(layout.toolbox))
+    if layout.output and show_schema and layout.output.description:
+        instructions.append(layout.output.description)
+    turns = with_instructions(with_calls_laid_out(turns, call_format), "\n".join(instructions))
+    listed = [tool_as_dict(tool) for tool in layout.tools] if call_format.native else []
+    prompt = chat_prompt(turns, template, vocabulary, projector, tools=listed, thinking=thinking)
+    return replace(layout, call_format=call_format), prompt
+
+
+def _thinking(
+    ending: str, vocabulary: Vocabulary, output: Output | None, budget: int | None
+) -> Thinking | None:
+    """How the model may think after this prompt, if at all."""
+    ending = ending.rstrip()
+    for marks in _THINKING_MARKS:
+        if ending.endswith(marks.end):
+            return None
+        opened = ending.endswith(marks.start)
+        if opened or marks.end in (vocabulary._chat_template or "") or vocabulary._token_spelled(marks.end):
+            return None if _handles_thoughts(output, marks) else replace(marks, opened=opened)
+    return None if budget is None else _THINKING_MARKS[0]
+
+
+@lru_cache(maxsize=32)
+def _handles_thoughts(output: Output | None, marks: Thinking) -> bool:
+    """Whether the caller's own grammar says where the thought ends."""
+    return output is not None and output.shape is None and marks.end in output.grammar.to_gbnf()
+
+
+@dataclass(frozen=True)
+class _Plan:
+    prompt: tuple[int | ImageChunk, ...]
+    layout: Layout
+    vocabulary: Vocabulary
+    budget: int | None
+
+    @property
+    def constrains_answer(self) -> bool:
+        return self.layout.output is not None or self.layout.must_call
+
+    @property
+    def _guided(self) -> bool:
+        return bool(
+            self.layout.output or self.layout.toolbox or (self.layout.thinking and self.budget is not None)
+        )
+
+    def _control_tokens(self) -> dict[str, int]:
+        tokens = ((word, self.vocabulary._token_spelled(word)) for word in markup_of(self.layout))
+        return {
+            word: token
+            for word, token in tokens
+            if token is not None and token in self.vocabulary._table.control
+        }
+
+    def guide(self, engine: str) -> Guide | None:
+        if not self._guided:
+            return None
+        layout, control = self.layout, self._control_tokens()
+        guide = reply_grammar(layout, tuple(control.items()))._guide(self.vocabulary, engine)
+        if not layout.tools and self.budget is None:
+            return guide
+        end_token = control.get(layout.thinking.end) if layout.thinking else None
+        return ReplyGuide(guide, layout, self.vocabulary._table, budget=self.budget, end_token=end_token)
+
+    def reader(self) -> Reader:
+        table = self.vocabulary._table
+        silent = frozenset() if self._guided else table.control - set(self._control_tokens().values())
+        seed = repr([item for item in self.prompt if isinstance(item, int)]) if self.layout.tools else ""
+        return ReplyReader(self.layout, table, silent=silent, seed=seed.encode())
