@@ -33,6 +33,7 @@ INDENT = 128  # spaces or tabs after a line break, with whitespace="flexible"
 # Matching
 CACHE_MEGABYTES = 256  # States and masks of all grammars together; GBNF_CACHE_MB overrides it.
 FORCED_BYTES = 4096  # How far ahead forced text is followed at a time.
+ENDING_BYTES = 1_000_000  # The longest shortest output that can be planned.
 DISTINCT_SEARCH_STEPS = 20_000  # Detours tried to end an array or object without a repeat.
 
 # Images

@@ -1,0 +1,206 @@
+"""Turns a runnable syntax tree into an expression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gbnf.errors import GrammarError
+from gbnf.matching import caches, utf8
+from gbnf.matching import expressions as ex
+from gbnf.matching.automata import Machine
+from gbnf.matching.caches import SHARED
+from gbnf.matching.expressions import EMPTY, Expr, Rule
+from gbnf.matching.repeats import Progress, Unrepeated
+from gbnf.recursion import deep
+from gbnf.syntax import tree as nodes
+from gbnf.syntax.tree import Node, Ranges, Tree
+
+_LONGEST_LITERAL = 256
+
+_classes: dict[tuple[Ranges, bool], Expr] = SHARED.table(400)
+_machines: dict[nodes.Automaton, Machine] = SHARED.table(1000)
+_latest_rules: dict[str, Rule] = SHARED.table(200)
+
+
+class Program(NamedTuple):
+    start: Expr
+    named_tokens: Ranges
+    has_distinct_marks: bool
+
+
+def compile_tree(tree: Tree, *, forbid_repeats: bool = False) -> Program:
+    """With `forbid_repeats`, the tree's `Distinct` marks take effect."""
+    try:
+        return deep(_compile, tree, forbid_repeats)
+    except RecursionError:
+        raise GrammarError("the grammar's rules are nested too deeply to match") from None
+    finally:
+        caches.tidy()
+
+
+def _compile(tree: Tree, forbid_repeats: bool) -> Program:
+    """Recursive rules are shared between grammars by a guess.
+
+    The latest rule of the same name is taken to be this one. That is right if every such rule's
+    definition then compiles to the object that it already has.
+    """
+    guesses = _latest_rules
+    for last_try in (False, False, True):
+        compiler = _Compiler(tree, {} if last_try else guesses, forbid_repeats)
+        start = compiler.rule(tree.root)
+        if not compiler.wrong_guesses:
+            break
+        for name in compiler.wrong_guesses:
+            guesses.pop(name, None)
+    _latest_rules.update(compiler.recursive)
+    return Program(start, tuple(sorted(compiler.named_tokens)), compiler.has_distinct_marks)
+
+
+def _compile_label(label: Node) -> Expr:
+    return _Compiler(Tree({}), {}, False).expression(label)
+
+
+class _Compiler:
+    def __init__(self, tree: Tree, guesses: dict[str, Rule], forbid_repeats: bool) -> None:
+        self._rules = tree.rules
+        self._guesses = guesses
+        self._forbid_repeats = forbid_repeats
+        self._done: dict[str, Expr] = {}
+        self._started: set[str] = set()
+        self._openings: dict[str, tuple[int, bool]] = {}
+        self.recursive: dict[str, Rule] = {}
+        self.wrong_guesses: list[str] = []
+        self.named_tokens: set[tuple[int, int]] = set()
+        self.has_distinct_marks = False
+
+    def expression(self, node: Node) -> Expr:
+        return _BUILDERS[type(node)](self, node)
+
+    def rule(self, name: str) -> Expr:
+        done = self._done.get(name)
+        if done is not None:
+            return done
+        if name in self._started:
+            rule = self._guesses.get(name) or Rule(*self._opening(nodes.Ref(name)))
+            self._done[name] = self.recursive[name] = rule
+            return rule
+        self._started.add(name)
+        node = self._rules[name]
+        definition = _BUILDERS[type(node)](self, node)
+        if name not in self.recursive:
+            self._done[name] = definition
+            return definition
+        rule = self.recursive[name]
+        if not hasattr(rule, "definition"):
+            rule.definition = definition
+        elif rule.definition is not definition:
+            self.wrong_guesses.append(name)
+        return rule
+
+    def _opening(self, node: Node) -> tuple[int, bool]:
+        """`first` and `nullable` of a node whose rules may not be compiled yet."""
+        if isinstance(node, nodes.Ref):
+            if node.name not in self._openings:
+                self._openings[node.name] = self._opening(self._rules[node.name])
+            return self._openings[node.name]
+        if isinstance(node, nodes.Repeat):
+            return (0, True) if node.high == 0 else (self._opening(node.item)[0], node.low == 0)
+        if isinstance(node, nodes.Group | nodes.Distinct | nodes.Except):
+            return self._opening(node.item)
+        if isinstance(node, nodes.Sequence | nodes.Choice):
+            is_sequence = isinstance(node, nodes.Sequence)
+            first, nullable = 0, is_sequence
+            for part in node.items if isinstance(node, nodes.Sequence) else node.options:
+                part_first, part_nullable = self._opening(part)
+                first |= part_first
+                if is_sequence and not part_nullable:
+                    return first, False
+                nullable |= part_nullable
+            return first, nullable
+        leaf = self.expression(node)
+        return leaf.first, leaf.nullable
+
+    def _literal(self, node: nodes.Literal) -> Expr:
+        text = node.text.encode()
+        if len(text) <= _LONGEST_LITERAL:
+            return ex.literal(text)
+        expr = EMPTY
+        for start in reversed(range(0, len(text), _LONGEST_LITERAL)):
+            expr = ex.concat(ex.literal(text[start : start + _LONGEST_LITERAL]), expr)
+        return expr
+
+    def _chars(self, node: nodes.Chars) -> Expr:
+        key = (node.ranges, node.negated)
+        expr = _classes.get(key)
+        if expr is None:
+            ranges = utf8.scalar_values(node.ranges, negated=node.negated)
+            is_one_character = len(ranges) == 1 and ranges[0][0] == ranges[0][1]
+            expr = ex.literal(chr(ranges[0][0]).encode()) if is_one_character else ex.characters(ranges)
+            _classes[key] = expr
+        return expr
+
+    def _any_char(self, node: nodes.AnyChar) -> Expr:
+        return ex.characters(utf8.SCALAR_VALUES)
+
+    def _tokens(self, node: nodes.Tokens) -> Expr:
+        self.named_tokens.update(node.ranges)
+        return ex.Terminal(node.ranges, node.negated)
+
+    def _spelled_token(self, node: nodes.SpelledToken) -> Expr:
+        raise GrammarError(f"the token {node.spelling} means nothing without a vocabulary")
+
+    def _ref(self, node: nodes.Ref) -> Expr:
+        return self._done.get(node.name) or self.rule(node.name)
+
+    def _sequence(self, node: nodes.Sequence) -> Expr:
+        expr = EMPTY
+        for item in reversed(node.items):
+            expr = ex.concat(_BUILDERS[type(item)](self, item), expr)
+        return expr
+
+    def _choice(self, node: nodes.Choice) -> Expr:
+        return ex.alternatives([_BUILDERS[type(option)](self, option) for option in node.options])
+
+    def _group(self, node: nodes.Group) -> Expr:
+        return self.expression(node.item)
+
+    def _repeat(self, node: nodes.Repeat) -> Expr:
+        if node.high == 0:
+            return EMPTY
+        item = self.expression(node.item)
+        if node.high == 1:
+            return item if node.low else ex.alternatives((item, EMPTY))
+        return ex.repeat(item, node.low, node.high)
+
+    def _automaton(self, node: nodes.Automaton) -> Expr:
+        machine = _machines.get(node)
+        if machine is None:
+            machine = _machines[node] = Machine(node, _compile_label)
+            SHARED.spend(300 * len(node.edges))
+        return machine.state(0)
+
+    def _except(self, node: nodes.Except) -> Expr:
+        return ex.without(self.expression(node.item), frozenset(word.encode() for word in node.words))
+
+    def _distinct(self, node: nodes.Distinct) -> Expr:
+        self.has_distinct_marks = True
+        item = self.expression(node.item)
+        return Unrepeated(item, Progress()) if self._forbid_repeats else item
+
+
+_BUILDERS: dict[type[Node], Callable[[_Compiler, Any], Expr]] = {
+    nodes.Literal: _Compiler._literal,
+    nodes.Chars: _Compiler._chars,
+    nodes.AnyChar: _Compiler._any_char,
+    nodes.Tokens: _Compiler._tokens,
+    nodes.SpelledToken: _Compiler._spelled_token,
+    nodes.Ref: _Compiler._ref,
+    nodes.Sequence: _Compiler._sequence,
+    nodes.Choice: _Compiler._choice,
+    nodes.Group: _Compiler._group,
+    nodes.Repeat: _Compiler._repeat,
+    nodes.Automaton: _Compiler._automaton,
+    nodes.Except: _Compiler._except,
+    nodes.Distinct: _Compiler._distinct,
+}

@@ -1,0 +1,100 @@
+"""An expression for a JSON array without equal items, or a JSON object without equal keys."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from gbnf.matching.expressions import EMPTY, NO_MATCH, Expr, Fed, Moves
+
+_QUOTE, _BACKSLASH, _COMMA, _OPEN_OBJECT = b'"\\,{'
+_SEPARATORS = b" \t\r\n,]}"
+
+
+class Progress(NamedTuple):
+    """How far the reading of one array or object has come."""
+
+    is_object: bool = False
+    depth: int = 0
+    in_string: bool = False
+    escaped: bool = False
+    in_value: bool = False
+    member: bytes = b""
+    seen: frozenset[Hashable] = frozenset()
+    spellings: tuple[bytes, ...] = ()
+
+
+class Unrepeated(Expr):
+    """It refuses the byte that completes a repeat. `first` and `moves` take no account of that."""
+
+    __slots__ = ("item", "progress")
+
+    def __init__(self, item: Expr, progress: Progress) -> None:
+        self.item = item
+        self.progress = progress
+        self.first = item.first
+        self.nullable = item.nullable
+
+    def feed(self, data: bytes, follow: int) -> Fed:
+        remains, rests = self.item.feed(data, follow)
+        if remains is None and not rests:
+            return NO_MATCH
+        progress = _read(self.progress, data)
+        if progress is None:
+            return NO_MATCH
+        if remains is None or remains is EMPTY:
+            return remains, rests
+        return Unrepeated(remains, progress), rests
+
+    def _find_moves(self) -> Moves:
+        return self.item.moves()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unrepeated) and self.item == other.item and self.progress == other.progress
+
+    def __hash__(self) -> int:
+        return hash((self.item, self.progress.member, self.progress.seen))
+
+
+def _read(progress: Progress, data: bytes) -> Progress | None:
+    """The progress after more well-formed JSON, or None at a repeat."""
+    is_object, depth, in_string, escaped, in_value, text, seen, spellings = progress
+    member = bytearray(text)
+    for byte in data:
+        if depth == 0:
+            is_object, depth = byte == _OPEN_OBJECT, 1
+            continue
+        if in_string or byte not in b" \t\r\n" and (depth > 1 or byte not in _SEPARATORS):
+            if not in_value:
+                member.append(byte)
+            if in_string:
+                in_string, escaped = escaped or byte != _QUOTE, byte == _BACKSLASH and not escaped
+                ends_member = depth == 1 and not in_string
+            else:
+                in_string = byte == _QUOTE
+                depth += (byte in b"[{") - (byte in b"]}")
+                ends_member = depth == 1 and byte in b"]}"
+            closes = False
+        else:
+            ends_member = depth == 1
+            closes = ends_member and byte in b"]}"
+            in_value = in_value and byte != _COMMA
+        if ends_member and member:
+            value = _comparable(json.loads(member))
+            if value in seen:
+                return None
+            seen, spellings, in_value = seen | {value}, (*spellings, bytes(member)), is_object
+            member.clear()
+        if closes:
+            break
+    return Progress(is_object, depth, in_string, escaped, in_value, bytes(member), seen, spellings)
+
+
+def _comparable(value: Any) -> Hashable:
+    """Equal exactly when JSON Schema calls the values equal: 1 and 1.0 are, 1 and true are not."""
+    if isinstance(value, list):
+        return ("array", *map(_comparable, value))
+    if isinstance(value, dict):
+        return frozenset((key, _comparable(item)) for key, item in value.items())
+    return ("boolean", value) if isinstance(value, bool) else value

@@ -1,0 +1,225 @@
+"""Finds the tokens that a state allows.
+
+Each expression splits a set of token suffixes into those that fit inside it and what is left of
+those that run past its end; the next expression carries on with the leftovers. The splits are
+remembered, and since equal expressions and equal sets are one object, grammars share most of them.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gbnf.matching import expressions as ex
+from gbnf.matching.automata import State
+from gbnf.matching.caches import Caches
+from gbnf.matching.expressions import ALL_BYTES, Expr
+from gbnf.matching.masks import NO_PARTS, Flags, Mask, Masks, Parts
+from gbnf.matching.repeats import Unrepeated
+from gbnf.matching.suffixes import Corpus, Indexes, Suffixes
+from gbnf.matching.tokens import TokenTable
+from gbnf.matching.walk import Walked, Walker
+
+Split: TypeAlias = tuple[Parts, Suffixes | None]
+
+_NOTHING: Split = (NO_PARTS, None)
+
+_scanners: weakref.WeakKeyDictionary[TokenTable, Scanner] = weakref.WeakKeyDictionary()
+
+
+def scanner_for(table: TokenTable) -> Scanner:
+    scanner = _scanners.get(table)
+    if scanner is None:
+        scanner = _scanners[table] = Scanner(table)
+    return scanner
+
+
+class Scanner:
+    """Everything that is remembered about one vocabulary."""
+
+    def __init__(self, table: TokenTable) -> None:
+        self.caches = caches = Caches()
+        self.corpus = Corpus(table, caches)
+        self.masks = Masks(len(table), caches)
+        self.mask_of: dict[Expr, Mask] = caches.table(60)
+        self.successors: dict[tuple[Expr, int], Expr] = caches.table(150)
+        self.character_ends: dict[Expr, Flags] = caches.table(200 + len(table))
+        self._end = frozenset(table.end)
+        self._lock = threading.Lock()
+        self._walkers: dict[None, Walker] = caches.table(0)
+        self._splits: dict[tuple[Expr, Suffixes, int], Split] = caches.table(480, scratch=True)
+        self._literals: dict[tuple[Expr, Suffixes], Split] = caches.table(480, scratch=True)
+        self._walks: dict[tuple[Expr, Suffixes, int], Split] = caches.table(300)
+        self._counted: dict[tuple[Expr, Suffixes, int], Walked] = caches.table(800)
+        self._insides: dict[tuple[Expr, Suffixes, int | None], Parts] = caches.table(150)
+        self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = caches.table(500)
+
+    def find_mask(self, state: Expr) -> Mask:
+        """The text tokens that the state allows, and the end tokens if it is complete."""
+        tokens = self.corpus.whole_tokens
+        with self._lock:
+            parts = _SPLITTERS[type(state)](self, state, tokens, 0)[0] if state.first & tokens.first else NO_PARTS
+            mask = self.mask_of[state] = self.masks.mask(parts | self._end if state.nullable else parts)
+        return mask
+
+    # Each splitter is given suffixes of which some start with a byte in the expression's `first`.
+    # Its leftovers come from matches that are not empty, and hold at least those that start with
+    # a byte in `follow`.
+
+    def _literal(self, expr: ex.Lit, suffixes: Suffixes, follow: int) -> Split:
+        split = self._literals.get((expr, suffixes))
+        if split is None:
+            text = expr.text
+            by_text = suffixes.bucket(text[0]).tokens
+            tokens: list[int] = []
+            for size in range(1, len(text) + 1):
+                if same := by_text.get(text[:size]):
+                    tokens += same
+            longer = suffixes.under(text)[len(same or ()) :]
+            rest = self.corpus.suffixes(np.array(longer, np.intp) + len(text)) if longer else None
+            split = self._literals[expr, suffixes] = (frozenset(tokens), rest)
+        return split if split[1] is None or split[1].first & follow else (split[0], None)
+
+    def _sequence(self, expr: ex.Seq, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr, suffixes, follow)
+        split = self._splits.get(key)
+        if split is not None:
+            return split
+        head, tail = expr.head, expr.tail
+        parts, middle, rest = NO_PARTS, None, None
+        if not head.nullable or head.first & suffixes.first:
+            after_head = tail.first | follow if tail.nullable else tail.first
+            parts, middle = _SPLITTERS[type(head)](self, head, suffixes, after_head)
+        if middle is not None:
+            if middle.first & tail.first:
+                more, rest = _SPLITTERS[type(tail)](self, tail, middle, follow)
+                parts |= more
+            if tail.nullable and middle.first & follow:
+                rest = middle if rest is None else self.corpus.union((rest, middle))
+        if head.nullable and suffixes.first & tail.first:
+            more, other = _SPLITTERS[type(tail)](self, tail, suffixes, follow)
+            parts = parts | more if parts else more
+            if other is not None:
+                rest = other if rest is None else self.corpus.union((rest, other))
+        split = self._splits[key] = (parts, rest)
+        return split
+
+    def _choice(self, expr: ex.Alt, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr, suffixes, follow)
+        split = self._splits.get(key)
+        if split is not None:
+            return split
+        first = suffixes.first
+        splits = [
+            _SPLITTERS[type(option)](self, option, suffixes, follow)
+            for option in expr.options
+            if option.first & first
+        ]
+        if len(splits) == 1:
+            split = splits[0]
+        else:
+            rests = {rest for _, rest in splits if rest is not None}
+            parts = NO_PARTS.union(*[parts for parts, _ in splits])
+            split = (parts, self.corpus.union(rests) if len(rests) > 1 else rests.pop() if rests else None)
+        self._splits[key] = split
+        return split
+
+    def _rule(self, expr: ex.Rule, suffixes: Suffixes, follow: int) -> Split:
+        return _SPLITTERS[type(expr.definition)](self, expr.definition, suffixes, follow)
+
+    def _unrepeated(self, expr: Unrepeated, suffixes: Suffixes, follow: int) -> Split:
+        return _SPLITTERS[type(expr.item)](self, expr.item, suffixes, follow)
+
+    def _repeat(self, expr: ex.Rep, suffixes: Suffixes, follow: int) -> Split:
+        body = self._within_reach(expr).body
+        return _SPLITTERS[type(body)](self, body, suffixes, follow)
+
+    def _without(self, expr: ex.Without, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr, suffixes, follow)
+        split = self._splits.get(key)
+        if split is None:
+            first = suffixes.first
+            spelled = frozenset([word for word in expr.words if first >> word[0] & 1 and suffixes.under(word)])
+            others = self._other_than(suffixes, spelled) if spelled else suffixes
+            if others is None or not others.first & expr.first:
+                return _NOTHING
+            split = self._splits[key] = _SPLITTERS[type(expr.item)](self, expr.item, others, follow)
+        return split
+
+    def _regular(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr, suffixes, follow)
+        split = self._walks.get(key)
+        if split is None:
+            walked = self._walk(expr, suffixes, follow, count=False)
+            split = self._walks[key] = (self._parts(walked.inside), self.corpus.suffixes(walked.exits))
+        return split
+
+    def _loop(self, loop: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
+        """One walk serves all bounds, since it counts each token's units."""
+        expr = loop if loop.high is None and not loop.low else self._within_reach(loop)
+        key = (expr, suffixes, follow)
+        split = self._walks.get(key)
+        if split is not None:
+            return split
+        endless = ex.repeat(expr.item, 0, None)
+        walked = self._counted.get((endless, suffixes, follow))
+        if walked is None:
+            inside, inside_counts, exits, exit_counts = self._walk(endless, suffixes, follow, count=True)
+            walked = Walked(inside, inside_counts, exits, exit_counts)
+            self._counted[endless, suffixes, follow] = walked
+            self.caches.spend(sum(array.nbytes for array in walked))
+        high = self.corpus.longest if expr.high is None else expr.high
+        parts = self._insides.get((endless, suffixes, high))
+        if parts is None:
+            parts = self._parts(walked.inside[walked.inside_counts <= high])
+            self._insides[endless, suffixes, high] = parts
+        exits = walked.exits[(walked.exit_counts >= expr.low) & (walked.exit_counts <= high)]
+        split = self._walks[key] = (parts, self.corpus.suffixes(exits))
+        return split
+
+    def _within_reach(self, expr: ex.Rep) -> ex.Rep:
+        """The repeat without the bounds that no single token can reach."""
+        longest = self.corpus.longest
+        high = None if expr.high is None or expr.high > longest else expr.high
+        if high == expr.high and expr.low <= longest:
+            return expr
+        simpler = ex.repeat(expr.item, min(expr.low, longest), high)
+        assert isinstance(simpler, ex.Rep)
+        return simpler
+
+    def _walk(self, expr: Expr, suffixes: Suffixes, follow: int, *, count: bool) -> Walked:
+        walker = self._walkers.get(None)
+        if walker is None:
+            walker = self._walkers[None] = Walker(self.corpus, self.caches)
+        return walker.walk(expr, suffixes.starting_with(expr.first & ALL_BYTES), follow & ALL_BYTES, count=count)
+
+    def _parts(self, positions: Indexes) -> Parts:
+        return self.masks.parts(self.corpus.token_at.take(positions))
+
+    def _other_than(self, suffixes: Suffixes, prefixes: frozenset[bytes]) -> Suffixes | None:
+        key = (suffixes, prefixes)
+        if key not in self._reduced:
+            dropped = [position for prefix in prefixes for position in suffixes.under(prefix)]
+            others = self.corpus.suffixes(suffixes.positions[~np.isin(suffixes.positions, dropped)])
+            self._reduced[key] = others
+            return others
+        return self._reduced.get(key)
+
+
+_SPLITTERS: dict[type[Expr], Callable[[Scanner, Any, Suffixes, int], Split]] = {
+    ex.Lit: Scanner._literal,
+    ex.Class: Scanner._regular,
+    ex.Seq: Scanner._sequence,
+    ex.Stack: Scanner._sequence,
+    ex.Alt: Scanner._choice,
+    ex.Rule: Scanner._rule,
+    ex.Rep: Scanner._repeat,
+    ex.Loop: Scanner._loop,
+    ex.Without: Scanner._without,
+    State: Scanner._regular,
+    Unrepeated: Scanner._unrepeated,
+}

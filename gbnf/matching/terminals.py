@@ -1,0 +1,154 @@
+"""The numpy engine for grammars that name tokens.
+
+As in llama.cpp, a token that any terminal names is never matched as text.
+"""
+
+from __future__ import annotations
+
+import copy
+import operator
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from gbnf.errors import GenerationError, GrammarError
+from gbnf.matching import expressions as ex
+from gbnf.matching import text
+from gbnf.matching.caches import SHARED
+from gbnf.matching.expressions import EMPTY, TERMINAL_BIT, Expr, Terminal
+from gbnf.matching.masks import Flags
+from gbnf.matching.matcher import TextMatcher
+from gbnf.matching.tokens import TokenTable
+from gbnf.matching.wellformed import Utf8Matcher
+from gbnf.syntax.tree import Ranges
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+Openings: TypeAlias = dict[Terminal, Expr]
+
+_openings: dict[Expr, Openings] = SHARED.table(350)
+
+
+def openings(expr: Expr) -> Openings:
+    """The terminals that can come first, each with what remains after it."""
+    found = _openings.get(expr) if expr.first & TERMINAL_BIT else {}
+    if found is None:
+        pairs: list[tuple[Terminal, Expr]]
+        if isinstance(expr, Terminal):
+            pairs = [(expr, EMPTY)]
+        elif isinstance(expr, ex.Seq):
+            pairs = [(terminal, ex.push(rest, expr.tail)) for terminal, rest in openings(expr.head).items()]
+            pairs += openings(expr.tail).items() if expr.head.nullable else ()
+        elif isinstance(expr, ex.Alt):
+            pairs = [pair for option in expr.options for pair in openings(option).items()]
+        else:
+            assert isinstance(expr, ex.Named)
+            pairs = list(openings(expr.body).items())
+        found = {}
+        for terminal, rest in pairs:
+            found[terminal] = ex.union((found[terminal], rest)) if terminal in found else rest
+        _openings[expr] = found
+    return found
+
+
+class TerminalMatcher(TextMatcher):
+    """A terminal takes a token that stops inside a character only where another terminal can finish it."""
+
+    def __init__(self, start: Expr, table: TokenTable, named: Ranges) -> None:
+        super().__init__(start, table)
+        beyond = max(high for _, high in named)
+        if beyond >= len(table):
+            raise GrammarError(
+                f"the grammar names token {beyond}, but this vocabulary's ids end at {len(table) - 1};"
+                " token ids differ between models"
+            )
+        self._named = named
+        self._utf8 = Utf8Matcher(table)
+
+    def mask(self) -> Flags:
+        table, utf8 = self._table, self._utf8
+        flags = super().mask() & ~self._flags(self._named)
+        for terminal, rest in text.bounded(openings, self._state).items():
+            fitting = (utf8.mask() if rest.first & TERMINAL_BIT else utf8.mask_of_character_ends()).copy()
+            if utf8.is_complete:
+                fitting[[token for token in table.control if table.pieces[token]]] = True
+            flags |= fitting & (self._flags(terminal.ranges) ^ terminal.negated)
+        flags &= utf8.mask() | utf8.is_complete
+        flags[list(table.end)] = self.is_complete
+        flags.setflags(write=False)
+        return flags
+
+    def accept(self, token: int) -> bool:
+        state = self._successor(token)
+        if state is None:
+            return False
+        self._utf8.accept(token)
+        self._state = state
+        return True
+
+    @property
+    def is_complete(self) -> bool:
+        return self._state.nullable and self._utf8.is_complete
+
+    def reset(self) -> None:
+        super().reset()
+        self._utf8.reset()
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._utf8 = self._utf8.copy()
+        return twin
+
+    def ending(self) -> list[int]:
+        if self._utf8.is_complete or not self._state.first & TERMINAL_BIT:
+            return super().ending()
+        twin = self.copy()
+        tokens = self._utf8.ending()
+        if not all(twin.accept(token) for token in tokens):
+            raise GenerationError("the grammar's token terminals allow no way to finish a character")
+        return tokens + twin.ending()
+
+    def ending_bound(self) -> int:
+        return super().ending_bound() if self._utf8.is_complete else len(self.ending())
+
+    def _successor(self, token: int) -> Expr | None:
+        token, table, utf8 = operator.index(token), self._table, self._utf8
+        if token in table.end:
+            return EMPTY if self.is_complete else None
+        is_control = token in table.control
+        if not (utf8.is_complete and table.pieces[token] if is_control else utf8.allows(token)):
+            return None
+        states = [
+            rest
+            for terminal, rest in text.bounded(openings, self._state).items()
+            if _within(terminal.ranges, token) != terminal.negated
+            and (is_control or rest.first & TERMINAL_BIT or utf8.ends_character(token))
+        ]
+        if not _within(self._named, token) and (as_text := super()._successor(token)) is not None:
+            states.append(as_text)
+        if len(states) > 1:
+            return text.bounded(ex.union, states)
+        return states[0] if states else None
+
+    def _token_for(self, terminal: Terminal) -> int:
+        table, utf8 = self._table, Utf8Matcher(self._table)
+        candidates = np.flatnonzero(self._flags(terminal.ranges) ^ terminal.negated).tolist()
+        for token in sorted(candidates, key=table.control.__contains__):
+            is_whole = table.pieces[token] if token in table.control else utf8.ends_character(token)
+            if is_whole and token not in table.end:
+                return int(token)
+        raise GenerationError("the grammar needs a token that can never be written, such as an end token")
+
+    def _text_tokens(self, piece: bytes) -> tuple[int, ...]:
+        return tuple(token for token in super()._text_tokens(piece) if not _within(self._named, token))
+
+    def _flags(self, ranges: Ranges) -> Flags:
+        flags = np.zeros(len(self._table), np.bool_)
+        for low, high in ranges:
+            flags[low : high + 1] = True
+        return flags
+
+
+def _within(ranges: Ranges, token: int) -> bool:
+    return any(low <= token <= high for low, high in ranges)

@@ -1,0 +1,151 @@
+"""Runs many token suffixes at once through the automaton of a regular expression."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gbnf.matching import utf8
+from gbnf.matching.caches import Caches
+from gbnf.matching.expressions import Expr
+from gbnf.matching.suffixes import END_OF_TOKEN, Corpus, Indexes
+
+_WIDTH = END_OF_TOKEN + 1
+_FEW_SUFFIXES = 48
+
+# A table entry is one of these, or the offset of the next state's row.
+_UNKNOWN, _DEAD, _INSIDE = -1, 0, 1
+
+
+class Walked(NamedTuple):
+    """Where the suffixes ended up. The counts, if asked for, say how often each left the start state."""
+
+    inside: Indexes
+    inside_counts: Indexes
+    exits: Indexes
+    exit_counts: Indexes
+
+
+class Walker:
+    """A transition table over all expressions walked so far, with each row filled on first use."""
+
+    def __init__(self, corpus: Corpus, caches: Caches) -> None:
+        self._corpus = corpus
+        self._caches = caches
+        self._states: list[Expr | None] = [None]
+        self._offsets: dict[Expr, int] = {}
+        self._table = np.full(64 * _WIDTH, _UNKNOWN, np.int32)
+        self._nullable = np.zeros(64, np.bool_)
+
+    def walk(self, start: Expr, positions: Indexes, follow: int, *, count: bool = False) -> Walked:
+        """Find the suffixes that fit inside `start`, and those left over after a whole match of it.
+
+        `inside` holds the positions of the former's ends, and `exits` those of the leftovers that
+        start with a byte in `follow`.
+        """
+        symbols = self._corpus.symbols
+        origin = self._offset(start)
+        may_follow = _flags(follow)
+        found: tuple[list[Indexes], ...] = ([], [], [], [])
+        inside, inside_counts, exits, exit_counts = found
+        rows = np.full(len(positions), origin, np.int32)
+        counts = np.zeros(len(positions), np.intp) if count else positions[:0]
+        moved = False
+        while len(positions) > _FEW_SUFFIXES:
+            here = symbols.take(positions)
+            if follow and moved:
+                leaving = may_follow.take(here).nonzero()[0]
+                if len(leaving):
+                    leaving = leaving[self._nullable[rows[leaving] // _WIDTH]]
+                    exits.append(positions[leaving])
+                    if count:
+                        exit_counts.append(counts[leaving])
+            targets = self._targets(rows, here)
+            ended = (targets == _INSIDE).nonzero()[0]
+            going = (targets > _INSIDE).nonzero()[0]
+            inside.append(positions.take(ended))
+            if count:
+                inside_counts.append(counts.take(ended))
+                counts = (counts + (rows == origin)).take(going)
+            positions = positions.take(going) + 1
+            rows = targets.take(going)
+            moved = True
+        counted = counts.tolist() if count else [0] * len(positions)
+        few = zip(positions.tolist(), rows.tolist(), counted, strict=True)
+        for arrays, numbers in zip(found, self._walk_each(list(few), origin, follow, moved), strict=True):
+            arrays.append(np.array(numbers, np.intp))
+        return Walked(*(arrays[0] if len(arrays) == 1 else np.concatenate(arrays) for arrays in found))
+
+    def _walk_each(
+        self, suffixes: list[tuple[int, int, int]], origin: int, follow: int, moved: bool
+    ) -> tuple[list[int], ...]:
+        """The same walk in plain Python, which is faster for a few suffixes."""
+        found: tuple[list[int], ...] = ([], [], [], [])
+        inside, inside_counts, exits, exit_counts = found
+        symbols, table = self._corpus.symbols.data, self._table.data
+        for position, row, count in suffixes:
+            may_exit = moved
+            while (symbol := symbols[position]) != END_OF_TOKEN:
+                if may_exit and follow >> symbol & 1 and self._nullable[row // _WIDTH]:
+                    exits.append(position)
+                    exit_counts.append(count)
+                if table[row] == _UNKNOWN:
+                    self._fill(row)
+                    table = self._table.data
+                count += row == origin
+                row = table[row + symbol]
+                if row == _DEAD:
+                    break
+                position += 1
+                may_exit = True
+            else:
+                inside.append(position)
+                inside_counts.append(count)
+        return found
+
+    def _targets(self, rows: NDArray[np.int32], symbols: NDArray[np.int16]) -> NDArray[np.int32]:
+        cells = rows + symbols
+        targets = self._table.take(cells)
+        if targets.min() == _UNKNOWN:
+            unknown = rows[targets == _UNKNOWN]
+            for row in set(unknown.tolist()) if len(unknown) < 500 else np.unique(unknown).tolist():
+                self._fill(row)
+            targets = self._table.take(cells)
+        return targets
+
+    def _fill(self, offset: int) -> None:
+        state = self._states[offset // _WIDTH]
+        assert state is not None
+        row = np.zeros(_WIDTH, np.int32)
+        row[END_OF_TOKEN] = _INSIDE
+        for bits, target in state.moves():
+            row[_members(bits)] = self._offset(target)
+        self._table[offset : offset + _WIDTH] = row
+
+    def _offset(self, state: Expr) -> int:
+        offset = self._offsets.get(state)
+        if offset is None:
+            index = len(self._states)
+            if index * _WIDTH == len(self._table):
+                self._nullable = np.concatenate((self._nullable[:index], np.zeros(index, np.bool_)))
+                self._table = np.concatenate((self._table, np.full(index * _WIDTH, _UNKNOWN, np.int32)))
+                self._caches.spend(index * (4 * _WIDTH + 100))
+            self._nullable[index] = state.nullable
+            self._states.append(state)
+            offset = self._offsets[state] = index * _WIDTH
+        return offset
+
+
+@lru_cache(maxsize=2048)
+def _members(bits: int) -> Indexes:
+    return np.frombuffer(utf8.members(bits), np.uint8).astype(np.intp)
+
+
+@lru_cache(maxsize=2048)
+def _flags(bits: int) -> NDArray[np.bool_]:
+    flags = np.zeros(_WIDTH, np.bool_)
+    flags[_members(bits)] = True
+    return flags

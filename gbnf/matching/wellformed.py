@@ -1,0 +1,45 @@
+"""Tracks UTF-8 across tokens, for engines and terminals that do not look at a token's bytes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gbnf.matching import endings, utf8
+from gbnf.matching import expressions as ex
+from gbnf.matching.expressions import Expr
+from gbnf.matching.masks import Flags
+from gbnf.matching.matcher import TextMatcher
+from gbnf.matching.tokens import TokenTable
+
+
+class Utf8Matcher(TextMatcher):
+    """Allows any text token that keeps the text well-formed. It is complete between characters."""
+
+    def __init__(self, table: TokenTable) -> None:
+        super().__init__(ex.repeat(ex.characters(utf8.SCALAR_VALUES), 0, None), table)
+
+    def ends_character(self, token: int) -> bool:
+        state = self._successor(token)
+        return state is not None and state.nullable
+
+    def mask_of_character_ends(self) -> Flags:
+        """`ends_character` for every text token."""
+        state: Expr = self._state
+        cache = self._scanner.character_ends
+        flags = cache.get(state)
+        if flags is None:
+            flags = self.mask().copy()
+            pieces = self._table.pieces
+            missing = endings.distance(state)
+            for token in np.flatnonzero(flags).tolist():
+                flags[token] = len(pieces[token]) >= missing and _decodes(pieces[token][missing:])
+            cache[state] = flags
+        return flags
+
+
+def _decodes(piece: bytes) -> bool:
+    try:
+        piece.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
