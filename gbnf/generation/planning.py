@@ -15,7 +15,7 @@ from gbnf.generation.plan import Plan, Reader
 from gbnf.generation.prompts import Prompt, chat_prompt, raw_prompt, with_calls_laid_out, with_instructions
 from gbnf.generation.reader import ReplyReader
 from gbnf.generation.reply_grammar import markup_of, reply_grammar
-from gbnf.generation.reply_guide import ReplyGuide
+from gbnf.generation.thought_budget import ThoughtBudget
 from gbnf.generation.tools import read_tools
 from gbnf.llama.template import template_of
 
@@ -151,10 +151,10 @@ class _Plan:
             return None
         layout, control = self.layout, self._control_tokens()
         guide = reply_grammar(layout, tuple(control.items()))._guide(self.vocabulary, engine)
-        if not layout.tools and self.budget is None:
+        if layout.thinking is None or self.budget is None:
             return guide
-        end_token = control.get(layout.thinking.end) if layout.thinking else None
-        return ReplyGuide(guide, layout, self.vocabulary._table, budget=self.budget, end_token=end_token)
+        table, end_token = self.vocabulary._table, control.get(layout.thinking.end)
+        return ThoughtBudget(guide, layout.thinking, table, budget=self.budget, end_token=end_token)
 
     def reader(self) -> Reader:
         table = self.vocabulary._table

@@ -1,4 +1,4 @@
-"""Adds to a reply's grammar the two rules that depend on token counts."""
+"""Limits the length of a thought in tokens, which a grammar cannot count."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gbnf.generation.layout import Layout
+from gbnf.generation.layout import Thinking
 from gbnf.matching.interface import Guide
 from gbnf.matching.tokens import TokenTable
 
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
-class ReplyGuide(Guide):
-    """Ends a thought that has used up its budget, and offers no early ending to a tool call."""
+class ThoughtBudget(Guide):
+    """Allows only the end mark once a thought has `budget` tokens. `end_token` is that mark as a control token."""
 
     def __init__(
-        self, inner: Guide, layout: Layout, table: TokenTable, *, budget: int | None, end_token: int | None
+        self, inner: Guide, thinking: Thinking, table: TokenTable, *, budget: int, end_token: int | None
     ) -> None:
         self._inner = inner
-        self._layout = layout
+        self._thinking = thinking
         self._table = table
-        self._budget = budget if layout.thinking else None
+        self._budget = budget
         self._end_token = end_token
         self._written = b""
         self._thought_tokens = 0
@@ -58,7 +58,7 @@ class ReplyGuide(Guide):
     def accept(self, token: int) -> bool:
         if (self._over_budget and not self.allows(token)) or not self._inner.accept(token):
             return False
-        self._thought_tokens += self._budget is not None and self._in_thought
+        self._thought_tokens += self._in_thought
         if token not in self._table.end:
             self._written += self._table.pieces[token]
         return True
@@ -77,32 +77,26 @@ class ReplyGuide(Guide):
         return self._inner.forced_bytes()
 
     def ending(self) -> list[int]:
-        return [] if self._in_call else self._inner.ending()
+        return self._inner.ending()
 
     def ending_bound(self) -> int:
-        return 0 if self._in_call else self._inner.ending_bound()
-
-    @property
-    def _in_call(self) -> bool:
-        return bool(self._layout.tools) and self._layout.split(self._written.decode(errors="ignore")).calling
+        return self._inner.ending_bound()
 
     @property
     def _in_thought(self) -> bool:
-        thinking = self._layout.thinking
-        assert thinking
+        thinking = self._thinking
         begun = thinking.opened or self._written.startswith(thinking.start.encode())
         return begun and thinking.end.encode() not in self._written
 
     @property
     def _over_budget(self) -> bool:
-        return self._budget is not None and self._thought_tokens >= self._budget and self._in_thought
+        return self._thought_tokens >= self._budget and self._in_thought
 
     def _missing(self) -> bytes | None:
         """What is left to write of the thought's end mark, or None inside a character."""
-        assert self._layout.thinking
         if _ends_inside_character(self._written):
             return None
-        mark = self._layout.thinking.end.encode()
+        mark = self._thinking.end.encode()
         return next(mark[done:] for done in reversed(range(len(mark))) if self._written.endswith(mark[:done]))
 
     def _supplies(self, token: int, missing: bytes | None) -> bool:

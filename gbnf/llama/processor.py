@@ -1,0 +1,62 @@
+"""Our token masks as a logits processor for llama-cpp-python's `Llama`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gbnf.llama.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gbnf.matching.interface import Matcher
+
+
+class LogitsProcessor:
+    """Goes into a `LogitsProcessorList`, or stands in for one. It serves one completion at a time."""
+
+    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, llama: Any) -> None:
+        self._matcher = matcher
+        self._end_tokens = vocabulary._table.end
+        self._llama = llama
+        self._run: object = None
+        self._seen: NDArray[Any] | None = None
+
+    def __call__(self, input_ids: NDArray[np.intc], scores: NDArray[np.single]) -> NDArray[np.single]:
+        ids = np.array(input_ids)
+        # `Llama` never says that a completion begins, but it makes this object anew for each.
+        run = getattr(self._llama, "_mirostat_mu", None)
+        if run is not self._run or not self._follow(ids):
+            self._matcher.reset()
+        self._run, self._seen = run, ids
+        return np.where(self._matcher.mask(), scores, np.single(-np.inf))
+
+    def _follow(self, ids: NDArray[Any]) -> bool:
+        """Move past the newest token, unless the ids cannot belong to the same completion."""
+        if self._seen is None:
+            return False
+        if np.array_equal(ids, self._seen):
+            return True
+        if len(ids) == 0 or not np.array_equal(ids[:-1], self._seen):
+            return False
+        token = int(ids[-1])
+        return token not in self._end_tokens and self._matcher.accept(token)
+
+    def __iter__(self) -> Iterator[LogitsProcessor]:
+        yield self
+
+    def extend(self, others: Iterable[Any]) -> list[Any]:
+        """Given `logit_bias`, `Llama` goes on with what this returns. A real list would lose the grammar."""
+        return [*others, self]
+
+
+def logits_processor(make_matcher: Callable[[Vocabulary], Matcher], llama: Any) -> LogitsProcessor:
+    vocabulary = Vocabulary._of_llama(llama)
+    if llama.draft_model is not None:
+        raise ValueError(
+            "a Llama with a draft_model shows processors its guesses, so no grammar can follow it"
+        )
+    return LogitsProcessor(make_matcher(vocabulary), vocabulary, llama)
