@@ -32,7 +32,10 @@ INDENT = 128  # spaces or tabs after a line break, with whitespace="flexible"
 
 # Matching
 CACHE_MEGABYTES = 256  # States and masks of all grammars together; GBNF_CACHE_MB overrides it.
+CACHED_SCHEMAS = 512  # Compiled schemas that are kept for reuse,
+CACHED_SCHEMA_TEXT = 4_000_000  # and the characters of their JSON together.
 FORCED_BYTES = 4096  # How far ahead forced text is followed at a time.
+NATIVE_STACKS = 20_000  # Readings of one text that the llama.cpp engine may keep open.
 ENDING_BYTES = 1_000_000  # The longest shortest output that can be planned.
 DISTINCT_SEARCH_STEPS = 20_000  # Detours tried to end an array or object without a repeat.
 

@@ -47,4 +47,6 @@ class State(Named):
     @property
     def body(self) -> Expr:
         machine = self.machine
-        return alternatives(concat(label, machine.state(target)) for label, target in machine.edges(self.index))
+        return alternatives(
+            concat(label, machine.state(target)) for label, target in machine.edges(self.index)
+        )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gbnf.errors import GrammarError
-from gbnf.matching import caches, utf8
+from gbnf.matching import caches
 from gbnf.matching import expressions as ex
 from gbnf.matching.automata import Machine
 from gbnf.matching.caches import SHARED
@@ -14,6 +14,7 @@ from gbnf.matching.expressions import EMPTY, Expr, Rule
 from gbnf.matching.repeats import Progress, Unrepeated
 from gbnf.recursion import deep
 from gbnf.syntax import tree as nodes
+from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of, merged
 from gbnf.syntax.tree import Node, Ranges, Tree
 
 _LONGEST_LITERAL = 256
@@ -26,6 +27,7 @@ _latest_rules: dict[str, Rule] = SHARED.table(200)
 class Program(NamedTuple):
     start: Expr
     named_tokens: Ranges
+    spells_tokens: bool
     has_distinct_marks: bool
 
 
@@ -54,7 +56,7 @@ def _compile(tree: Tree, forbid_repeats: bool) -> Program:
         for name in compiler.wrong_guesses:
             guesses.pop(name, None)
     _latest_rules.update(compiler.recursive)
-    return Program(start, tuple(sorted(compiler.named_tokens)), compiler.has_distinct_marks)
+    return Program(start, merged(compiler.named_tokens), compiler.spells_tokens, compiler.has_distinct_marks)
 
 
 def _compile_label(label: Node) -> Expr:
@@ -72,6 +74,7 @@ class _Compiler:
         self.recursive: dict[str, Rule] = {}
         self.wrong_guesses: list[str] = []
         self.named_tokens: set[tuple[int, int]] = set()
+        self.spells_tokens = False
         self.has_distinct_marks = False
 
     def expression(self, node: Node) -> Expr:
@@ -134,21 +137,22 @@ class _Compiler:
         key = (node.ranges, node.negated)
         expr = _classes.get(key)
         if expr is None:
-            ranges = utf8.scalar_values(node.ranges, negated=node.negated)
+            ranges = characters_of(node)
             is_one_character = len(ranges) == 1 and ranges[0][0] == ranges[0][1]
             expr = ex.literal(chr(ranges[0][0]).encode()) if is_one_character else ex.characters(ranges)
             _classes[key] = expr
         return expr
 
     def _any_char(self, node: nodes.AnyChar) -> Expr:
-        return ex.characters(utf8.SCALAR_VALUES)
+        return ex.characters(EVERY_CHARACTER)
 
     def _tokens(self, node: nodes.Tokens) -> Expr:
         self.named_tokens.update(node.ranges)
         return ex.Terminal(node.ranges, node.negated)
 
     def _spelled_token(self, node: nodes.SpelledToken) -> Expr:
-        raise GrammarError(f"the token {node.spelling} means nothing without a vocabulary")
+        self.spells_tokens = True
+        return ex.Terminal((), node.negated)
 
     def _ref(self, node: nodes.Ref) -> Expr:
         return self._done.get(node.name) or self.rule(node.name)

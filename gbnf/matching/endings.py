@@ -19,7 +19,9 @@ Ending: TypeAlias = list[bytes | ex.Terminal]
 
 _UNREACHED = sys.maxsize
 _PLAINEST_FIRST = bytes(
-    dict.fromkeys((string.ascii_letters + string.digits + string.punctuation + " ").encode() + bytes(range(256)))
+    dict.fromkeys(
+        (string.ascii_letters + string.digits + string.punctuation + " ").encode() + bytes(range(256))
+    )
 )
 
 _distances: dict[Expr, int] = SHARED.table(100)

@@ -109,7 +109,9 @@ class TextMatcher(Guide):
                     if start not in best_from or count < best_from[start][0]:
                         best_from[start] = (count, tokens[-1], end)
         if 0 not in best_from:
-            raise GenerationError(f"the model has no tokens that spell {data[:80]!r}, which the grammar needs")
+            raise GenerationError(
+                f"the model has no tokens that spell {data[:80]!r}, which the grammar needs"
+            )
         spelled, offset = [], 0
         while offset < len(data):
             _, token, offset = best_from[offset]

@@ -65,7 +65,7 @@ def _read(progress: Progress, data: bytes) -> Progress | None:
         if depth == 0:
             is_object, depth = byte == _OPEN_OBJECT, 1
             continue
-        if in_string or byte not in b" \t\r\n" and (depth > 1 or byte not in _SEPARATORS):
+        if in_string or (byte not in b" \t\r\n" and (depth > 1 or byte not in _SEPARATORS)):
             if not in_value:
                 member.append(byte)
             if in_string:

@@ -62,7 +62,9 @@ class Scanner:
         """The text tokens that the state allows, and the end tokens if it is complete."""
         tokens = self.corpus.whole_tokens
         with self._lock:
-            parts = _SPLITTERS[type(state)](self, state, tokens, 0)[0] if state.first & tokens.first else NO_PARTS
+            parts = (
+                _SPLITTERS[type(state)](self, state, tokens, 0)[0] if state.first & tokens.first else NO_PARTS
+            )
             mask = self.mask_of[state] = self.masks.mask(parts | self._end if state.nullable else parts)
         return mask
 
@@ -143,7 +145,9 @@ class Scanner:
         split = self._splits.get(key)
         if split is None:
             first = suffixes.first
-            spelled = frozenset([word for word in expr.words if first >> word[0] & 1 and suffixes.under(word)])
+            spelled = frozenset(
+                [word for word in expr.words if first >> word[0] & 1 and suffixes.under(word)]
+            )
             others = self._other_than(suffixes, spelled) if spelled else suffixes
             if others is None or not others.first & expr.first:
                 return _NOTHING
@@ -195,7 +199,9 @@ class Scanner:
         walker = self._walkers.get(None)
         if walker is None:
             walker = self._walkers[None] = Walker(self.corpus, self.caches)
-        return walker.walk(expr, suffixes.starting_with(expr.first & ALL_BYTES), follow & ALL_BYTES, count=count)
+        return walker.walk(
+            expr, suffixes.starting_with(expr.first & ALL_BYTES), follow & ALL_BYTES, count=count
+        )
 
     def _parts(self, positions: Indexes) -> Parts:
         return self.masks.parts(self.corpus.token_at.take(positions))

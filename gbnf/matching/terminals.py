@@ -20,6 +20,7 @@ from gbnf.matching.masks import Flags
 from gbnf.matching.matcher import TextMatcher
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.wellformed import Utf8Matcher
+from gbnf.syntax.ranges import holds
 from gbnf.syntax.tree import Ranges
 
 if TYPE_CHECKING:
@@ -122,10 +123,10 @@ class TerminalMatcher(TextMatcher):
         states = [
             rest
             for terminal, rest in text.bounded(openings, self._state).items()
-            if _within(terminal.ranges, token) != terminal.negated
+            if holds(terminal.ranges, token) != terminal.negated
             and (is_control or rest.first & TERMINAL_BIT or utf8.ends_character(token))
         ]
-        if not _within(self._named, token) and (as_text := super()._successor(token)) is not None:
+        if not holds(self._named, token) and (as_text := super()._successor(token)) is not None:
             states.append(as_text)
         if len(states) > 1:
             return text.bounded(ex.union, states)
@@ -141,14 +142,10 @@ class TerminalMatcher(TextMatcher):
         raise GenerationError("the grammar needs a token that can never be written, such as an end token")
 
     def _text_tokens(self, piece: bytes) -> tuple[int, ...]:
-        return tuple(token for token in super()._text_tokens(piece) if not _within(self._named, token))
+        return tuple(token for token in super()._text_tokens(piece) if not holds(self._named, token))
 
     def _flags(self, ranges: Ranges) -> Flags:
         flags = np.zeros(len(self._table), np.bool_)
         for low, high in ranges:
             flags[low : high + 1] = True
         return flags
-
-
-def _within(ranges: Ranges, token: int) -> bool:
-    return any(low <= token <= high for low, high in ranges)

@@ -5,25 +5,8 @@ from functools import lru_cache
 
 from gbnf.syntax.tree import Ranges
 
-SCALAR_VALUES: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
-
 # For each length of encoding: its first lead byte, the bytes that follow, and the code points.
 _ENCODINGS = ((0xC0, 1, 0x80, 0x7FF), (0xE0, 2, 0x800, 0xFFFF), (0xF0, 3, 0x10000, 0x10FFFF))
-
-
-def scalar_values(ranges: Ranges, *, negated: bool) -> Ranges:
-    """The ranges or their complement: sorted, joined and without what UTF-8 cannot encode."""
-    joined: list[tuple[int, int]] = []
-    for low, high in sorted(pair for pair in ranges if pair[0] <= pair[1]):
-        if joined and low <= joined[-1][1] + 1:
-            joined[-1] = (joined[-1][0], max(high, joined[-1][1]))
-        else:
-            joined.append((low, high))
-    if negated:
-        starts = [0, *(high + 1 for _, high in joined)]
-        ends = [*(low - 1 for low, _ in joined), 0x10FFFF]
-        joined = list(zip(starts, ends, strict=True))
-    return tuple(pair for low, high in SCALAR_VALUES for pair in _within(tuple(joined), low, high))
 
 
 def next_bytes(ranges: Ranges, pending: int) -> dict[tuple[Ranges, int], int]:

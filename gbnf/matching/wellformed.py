@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from gbnf.matching import endings, utf8
+from gbnf.matching import endings
 from gbnf.matching import expressions as ex
-from gbnf.matching.expressions import Expr
 from gbnf.matching.masks import Flags
 from gbnf.matching.matcher import TextMatcher
 from gbnf.matching.tokens import TokenTable
+from gbnf.syntax.ranges import EVERY_CHARACTER
 
 
 class Utf8Matcher(TextMatcher):
     """Allows any text token that keeps the text well-formed. It is complete between characters."""
 
     def __init__(self, table: TokenTable) -> None:
-        super().__init__(ex.repeat(ex.characters(utf8.SCALAR_VALUES), 0, None), table)
+        super().__init__(ex.repeat(ex.characters(EVERY_CHARACTER), 0, None), table)
 
     def ends_character(self, token: int) -> bool:
         state = self._successor(token)
@@ -24,7 +24,7 @@ class Utf8Matcher(TextMatcher):
 
     def mask_of_character_ends(self) -> Flags:
         """`ends_character` for every text token."""
-        state: Expr = self._state
+        state = self._state
         cache = self._scanner.character_ends
         flags = cache.get(state)
         if flags is None:

@@ -1,0 +1,122 @@
+"""llama.cpp's own grammar state, by either of the two ways to reach it."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import weakref
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gbnf import limits
+from gbnf.errors import GrammarError
+from gbnf.llama import library
+from gbnf.llama.vocabulary import Vocabulary
+from gbnf.syntax.elements import c_rules, lower
+from gbnf.syntax.printer import to_gbnf
+from gbnf.syntax.tree import Tree
+
+_TOKEN_DATA = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
+_VECTOR_BYTES = 3 * ctypes.sizeof(ctypes.c_void_p)
+
+
+class Route(NamedTuple):
+    """The calls on a grammar. `create` takes a tree that stock llama.cpp loads."""
+
+    create: Callable[[Tree, Vocabulary], Any]
+    apply: Callable[[Any, Any], None]
+    accept: Callable[[Any, int], None]
+    clone: Callable[[Any], Any]
+    free: Callable[[Any], None]
+    count_stacks: Callable[[Any], int] | None
+
+
+@cache
+def element_route() -> Route | None:
+    """Feeds our elements to `llama_grammar_init_impl`, if the library exports it by its C++ name."""
+    shared_library = library.load().llama_cpp._lib
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+
+    def function(name: str, parameters: str, result: Any, *arguments: Any) -> Any:
+        return ctypes.CFUNCTYPE(result, *arguments)((f"_Z{len(name)}{name}{parameters}", shared_library))
+
+    try:
+        parameters = "PK11llama_vocabPPK21llama_grammar_elementmm"
+        init = function("llama_grammar_init_impl", parameters, pointer, pointer, pointer, size, size)
+        parameters = "RK13llama_grammarP22llama_token_data_array"
+        apply = function("llama_grammar_apply_impl", parameters, None, pointer, pointer)
+        accept = function("llama_grammar_accept_impl", "R13llama_grammari", None, pointer, ctypes.c_int32)
+        clone = function("llama_grammar_clone_impl", "RK13llama_grammar", pointer, pointer)
+        free = function("llama_grammar_free_impl", "P13llama_grammar", None, pointer)
+        stacks = function("llama_grammar_get_stacks", "P13llama_grammar", ctypes.POINTER(size), pointer)
+    except AttributeError:
+        return None
+
+    def create(tree: Tree, vocabulary: Vocabulary) -> Any:
+        lowered = lower(tree)
+        return init(vocabulary._pointer, c_rules(lowered.rules), len(lowered.rules), lowered.root)
+
+    def count_stacks(grammar: Any) -> int:
+        begin, end = stacks(grammar)[:2]
+        return int(end - begin) // _VECTOR_BYTES
+
+    return Route(create, apply, accept, clone, free, count_stacks)
+
+
+@cache
+def text_route() -> Route:
+    """Prints the grammar for the public `llama_sampler_init_grammar`."""
+    llama = library.load()
+
+    def create(tree: Tree, vocabulary: Vocabulary) -> Any:
+        return llama.llama_sampler_init_grammar(vocabulary._pointer, to_gbnf(tree).encode(), b"root")
+
+    calls = (llama.llama_sampler_apply, llama.llama_sampler_accept, llama.llama_sampler_clone)
+    return Route(create, *calls, llama.llama_sampler_free, None)
+
+
+class NativeGrammar:
+    """It owns one llama.cpp grammar. Accepting a token that it does not allow would end the process."""
+
+    def __init__(self, tree: Tree, vocabulary: Vocabulary) -> None:
+        self._route = element_route() or text_route()
+        self._vocabulary = vocabulary
+        with library.logged_call():
+            self._own(self._route.create(tree, vocabulary))
+
+    def clone(self) -> NativeGrammar:
+        twin = copy.copy(self)
+        twin._own(self._route.clone(self._pointer))
+        return twin
+
+    def allowed(self, tokens: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """For each of the tokens, whether llama.cpp lets it come next."""
+        count_stacks = self._route.count_stacks
+        if count_stacks and count_stacks(self._pointer) > limits.NATIVE_STACKS:
+            raise GrammarError(
+                f"llama.cpp follows each reading of the text on its own, and this grammar has more than "
+                f'{limits.NATIVE_STACKS:,} here; use engine="numpy", which shares them'
+            )
+        llama = library.load()
+        candidates = np.zeros(len(tokens), _TOKEN_DATA)
+        candidates["id"] = tokens
+        data = candidates.ctypes.data_as(llama.llama_token_data_p)
+        array = llama.llama_token_data_array(data=data, size=len(tokens), selected=-1, sorted=False)
+        self._route.apply(self._pointer, ctypes.byref(array))
+        allowed: NDArray[np.bool_] = np.isfinite(candidates["logit"])
+        return allowed
+
+    def accept(self, token: int) -> None:
+        self._route.accept(self._pointer, token)
+
+    def _own(self, pointer: Any) -> None:
+        if not pointer:
+            raise GrammarError(
+                f'llama.cpp refused the grammar ({library.recent_errors()}); use engine="numpy"'
+            )
+        self._pointer = pointer
+        weakref.finalize(self, self._route.free, pointer).atexit = False
