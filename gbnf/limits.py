@@ -12,6 +12,7 @@ GRAMMAR_REPETITIONS = 10**10  # A repetition's bound, multiplied by those around
 SHORTEST_TEXT = 2_000_000  # Characters in the shortest text that GBNF matches, and in an example.
 REWRITTEN_OPTIONS = 200_000  # Alternatives written to remove left recursion.
 GRAMMAR_ELEMENTS = 5_000_000  # Rule elements handed to llama.cpp.
+EXPLAINING_STEPS = 20_000_000  # Parser steps to explain one text.
 REPORTED_MISTAKES = 100  # Syntax errors after which reading stops.
 
 # Regular expressions and automata

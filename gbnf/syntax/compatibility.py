@@ -7,11 +7,11 @@ from gbnf import limits
 from gbnf.syntax import stock
 from gbnf.syntax.analysis import NEVER, Lengths, components, left_recursions, reachable, walk, within_depth
 from gbnf.syntax.builder import NOTHING
-from gbnf.syntax.diagnostics import Diagnostic
+from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.lowering import ElementType, Lowered, Lowering, TooLarge
 from gbnf.syntax.portable import portable
 from gbnf.syntax.rewrite import runnable
-from gbnf.syntax.tree import Repeat, Span, SpelledToken, Tokens, Tree
+from gbnf.syntax.tree import Repeat, SpelledToken, Tokens, Tree
 from gbnf.syntax.written import WrittenTree
 
 
@@ -43,9 +43,6 @@ def _runs_as_written(tree: WrittenTree) -> bool:
 def objections(tree: WrittenTree, lengths: Lengths) -> Iterator[Diagnostic]:
     """All that llama.cpp would refuse, change or crash on, but for where the lines break."""
 
-    def warning(code: str, message: str, span: Span | None, hint: str = stock.CONVERT_HINT) -> Diagnostic:
-        return Diagnostic(code, message, span, hint, "warning")
-
     for name, _, span in tree.definitions:
         if not stock.NAME.fullmatch(name):
             hint = f"write {name.replace('_', '-')}, or let `gbnf convert` do it"
@@ -57,26 +54,26 @@ def objections(tree: WrittenTree, lengths: Lengths) -> Iterator[Diagnostic]:
         if isinstance(node, Repeat) and node.high is None and lengths.nullable(node.item):
             loops = True
             message = "llama.cpp refuses, or never returns from, a loop over what may be empty"
-            yield warning("stock-empty-loop", message, node.span)
+            yield warning("stock-empty-loop", message, node.span, stock.CONVERT_HINT)
         elif isinstance(node, Tokens) and node in clashing:
             message = "llama.cpp can abort on alternatives whose token sets start with the same id"
-            yield warning("stock-token-set", message, node.span)
+            yield warning("stock-token-set", message, node.span, stock.CONVERT_HINT)
     recursions = left_recursions(tree, lengths)
-    spans = {name: span for name, _, span in tree.definitions}
+    spans = tree.spans
     for members in recursions:
         first, *others = sorted(members, key=lambda name: spans[name] or (0, 0))
         through = f" through {', '.join(map(repr, others[:5]))}" if others else ""
         message = f"rule '{first}' is left-recursive{through}, which llama.cpp refuses or crashes on"
-        yield warning("stock-left-recursion", message, spans[first])
+        yield warning("stock-left-recursion", message, spans[first], stock.CONVERT_HINT)
     try:
         lowering = Lowering(tree)
     except TooLarge:
         message = f"llama.cpp would write the repetitions out in over {limits.GRAMMAR_ELEMENTS:,} elements"
-        yield warning("stock-size", message, None)
+        yield warning("stock-size", message, None, stock.CONVERT_HINT)
         return
     yield from lowering.objections
     if not recursions and not loops and (trouble := _search_trouble(lowering.result)):
-        yield warning("stock-chain", trouble, spans.get(tree.root))
+        yield warning("stock-chain", trouble, spans.get(tree.root), stock.CONVERT_HINT)
 
 
 def _search_trouble(lowered: Lowered) -> str | None:

@@ -27,6 +27,10 @@ class Diagnostic:
     severity: Severity = "error"
 
 
+def warning(code: str, message: str, span: Span | None, hint: str) -> Diagnostic:
+    return Diagnostic(code, message, span, hint, "warning")
+
+
 class Mistake(Exception):
     """Carries a diagnostic out of the parser's callbacks."""
 

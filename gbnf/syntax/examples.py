@@ -45,9 +45,14 @@ _RETRIES = 2_000
 _STEPS = 4 * limits.SHORTEST_TEXT
 
 
-def example(tree: Tree, seed: int | None = 0) -> str:
-    """A token terminal is written as it is spelled, and a negated one as a letter."""
-    return within_depth(lambda: _Writer(tree, _lengths(tree), random.Random(seed)).write())
+def example(tree: Tree, seed: int | None = 0, *, start: Node | None = None, fuel: int | None = None) -> str:
+    """A text of `start`, by default the root, after at most `fuel` free decisions.
+
+    A token terminal is written as it is spelled, and a negated one as a letter.
+    """
+    return within_depth(
+        lambda: _Writer(tree, random.Random(seed), fuel).write(start or tree.rules[tree.root])
+    )
 
 
 @lru_cache(maxsize=4)
@@ -87,19 +92,19 @@ class _Todo:
 class _Writer:
     """Decides freely until its fuel is spent, and from then on takes the shortest way to the end."""
 
-    def __init__(self, tree: Tree, lengths: Lengths, rng: random.Random) -> None:
-        self._tree, self._lengths, self._rng = tree, lengths, rng
-        self._fuel = rng.randint(8, min(40 + 12 * len(tree.rules), 1500))
+    def __init__(self, tree: Tree, rng: random.Random, fuel: int | None) -> None:
+        self._tree, self._lengths, self._rng = tree, _lengths(tree), rng
+        self._fuel = fuel or rng.randint(8, min(40 + 12 * len(tree.rules), 1500))
         self._retries = 0
         self._text: list[str] = []
         self._decisions: list[tuple[int, _Todo]] = []
 
-    def write(self) -> str:
+    def write(self, start: Node) -> str:
         tree = self._tree
-        if self._lengths.rules[tree.root] == NEVER:
+        if self._lengths.of(start) == NEVER:
             raise error_in(tree, matches_nothing(tree, tree.root))
-        todo: _Todo | None = _Todo(tree.rules[tree.root], None)
-        for _ in range(_STEPS if self._lengths.rules[tree.root] < _STEPS else 0):
+        todo: _Todo | None = _Todo(start, None)
+        for _ in range(_STEPS if self._lengths.of(start) < _STEPS else 0):
             if todo is None:
                 return "".join(self._text)
             todo = self._step(todo)

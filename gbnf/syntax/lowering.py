@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gbnf import limits
 from gbnf.syntax import stock
-from gbnf.syntax.diagnostics import Diagnostic
+from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.tree import (
     AnyChar,
     Chars,
@@ -103,7 +103,7 @@ class Lowering:
             raise TooLarge
 
     def _object(self, node: Node, code: str, message: str) -> list[Element]:
-        self.objections.append(Diagnostic(code, message, node.span, stock.CONVERT_HINT, "warning"))
+        self.objections.append(warning(code, message, node.span, stock.CONVERT_HINT))
         return [Element(ElementType.CHAR_ANY, 0)]
 
     def _define(self, rule: int, body: Node, depth: int) -> None:

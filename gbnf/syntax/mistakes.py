@@ -64,7 +64,7 @@ def not_gbnf(text: str) -> Diagnostic | None:
     content = text.strip()
     start = len(text) - len(text.lstrip())
     if _JSON.match(content):
-        hint = "load a JSON Schema with Grammar.from_json_schema or --schema, or run `gbnf convert` on it"
+        hint = "for a JSON Schema use Grammar.from_json_schema or --schema, or `gbnf convert FILE.json`"
         return Diagnostic("not-gbnf", "this looks like JSON, not GBNF", Span(start, start + 1), hint)
     if len(content) < 4096 and not content.startswith(("#", "//", "/*")) and _PATH.fullmatch(content):
         hint = "load a file with Grammar.from_file, or with --grammar FILE"

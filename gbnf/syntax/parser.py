@@ -37,7 +37,8 @@ def parse_leniently(
     source = Source(text.lstrip("\ufeff"), file)
     reading = read(source.text)
     rules = {definition.name: definition.body for definition in reading.definitions}
-    tree = WrittenTree(rules, root, source=source, definitions=tuple(reading.definitions))
+    spans = {definition.name: definition.span for definition in reading.definitions}
+    tree = WrittenTree(rules, root, source=source, definitions=tuple(reading.definitions), spans=spans)
     errors = list(reading.errors)
     if not reading.stopped:
         errors += islice(_undefined(tree, reading.unreadable), limits.REPORTED_MISTAKES)

@@ -27,6 +27,7 @@ class WrittenTree(Tree):
 
     source: Source = field(default=Source(""), kw_only=True)
     definitions: tuple[Definition, ...] = field(default=(), kw_only=True)
+    spans: dict[str, Span | None] = field(default_factory=dict, kw_only=True)  # Of the rules' names.
 
 
 def definitions_of(tree: Tree) -> tuple[Definition, ...]:
@@ -36,7 +37,7 @@ def definitions_of(tree: Tree) -> tuple[Definition, ...]:
 
 
 def span_of_rule(tree: Tree, name: str) -> Span | None:
-    return next((d.span for d in reversed(definitions_of(tree)) if d.name == name), None)
+    return tree.spans.get(name) if isinstance(tree, WrittenTree) else None
 
 
 def error_in(tree: Tree, diagnostic: Diagnostic) -> GrammarError:

@@ -10,7 +10,7 @@ REPEATS = ("*", "+", "?", "{2}", "{0,2}", "{1,3}", "{2,}")
 
 @st.composite
 def grammar_texts(draw, *, terminals=LITERALS + CLASSES, repeats=REPEATS, max_rules=4):
-    """Grammars that parse and match something. They may be ambiguous or left-recursive, or loop on nothing."""
+    """Grammars that parse and match something. They may be ambiguous, left-recursive or loop on nothing."""
     names = NAMES[: draw(st.integers(1, max_rules))]
 
     def item(depth, refs):
