@@ -26,10 +26,11 @@ _ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Feed:
-    """The items that the cache should hold, drafts included, and the indices after which logits are wanted."""
+    """The items that the cache should hold, drafts included, and the indices whose logits are wanted."""
 
     items: list[Item]
     rows: list[int]
+    is_first: bool
 
     @cached_property
     def reusable(self) -> list[Item]:
@@ -74,6 +75,7 @@ class Completion:
         self._prompt = self._window(list(plan.prompt), self._budget)
         self._cached: int | None = None
         self._decodes = 0
+        self._is_first = True
         self._attempt = self._streamed_attempt = 0
         self._begin()
 
@@ -87,18 +89,19 @@ class Completion:
             self._items = self._window(self._items, self._writer.remaining + len(self._unrecorded))
         first = len(self._items) - len(self._unrecorded) - 1
         if self._writer.stop_reason:
-            return Feed(self._items[:-1], list(range(first, len(self._items) - 1)))
+            return Feed(self._items[:-1], list(range(first, len(self._items) - 1)), self._is_first)
         items, rows = self._items.copy(), [len(self._items) - 1]
         if company and self._settings.drafts:
             room = min(self._writer.remaining - 1, self._n_ctx - self._cells(items))
             for run in self._drafter.guess(self._writer, items, room, company):
                 items += run
                 rows.append(len(items) - 1)
-        return Feed(items, list(range(first, len(items))) if self._needs_every_row else rows)
+        return Feed(items, list(range(first, len(items))) if self._needs_every_row else rows, self._is_first)
 
     def advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
         """Go on for as long as the logits that came back are those of the tokens chosen."""
         self._decodes += 1
+        self._is_first = self._is_first and not rows
         try:
             while not self.is_over:
                 row = len(self._items) - len(self._unrecorded) - 1

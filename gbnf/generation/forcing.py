@@ -23,7 +23,7 @@ _FEW = 48
 
 
 class Run(NamedTuple):
-    """Tokens to append, and the guide after them. `held_back` is the rest of the forced text: a good guess."""
+    """Tokens to append, and the guide after them. `held_back` is the rest of the forced text."""
 
     tokens: list[int]
     guide: Guide
@@ -71,7 +71,7 @@ class Forcer:
         return tokens if self._spell(tokens) == text else []
 
     def _run(self, guide: Guide, tokens: list[int], certain: int, limit: int) -> Run | None:
-        """As many of the tokens as no longer one could overlap; None unless that includes the first `certain`."""
+        """The tokens up to the first that a longer one could replace. None if the first `certain` fail."""
         guide = guide.copy()
         for index, token in enumerate(tokens):
             in_doubt = index >= max(certain, len(tokens) - _LOOK_BACK)

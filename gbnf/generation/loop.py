@@ -169,8 +169,13 @@ class _Step:
                 return
             self._cache.extend(slot, [image])
         start = len(slot.items)
+        end = start + self._room
+        if feed.is_first and len(self._feeds) == 1 and start < feed.rows[0]:
+            # llama.cpp's rounding depends on the size of a decode. Stopping where a repeat of this call would
+            # start gives both the same logits, bit for bit, so that a seed reproduces the run.
+            end = min(end, feed.rows[0])
         tokens: list[int] = []
-        for item in feed.items[start : start + self._room]:
+        for item in feed.items[start:end]:
             if not isinstance(item, int):
                 break
             tokens.append(item)

@@ -49,11 +49,11 @@ def load(
     n_gpu_layers: int = -1,
     verbose: bool = False,
 ) -> Model:
-    """Open a GGUF file, `owner/repo/file.gguf` on the Hugging Face Hub, or a safetensors repository or folder.
+    """Open a GGUF file, `owner/repo/file.gguf` on the Hub, or a safetensors repository or folder.
 
-    Without a source it is `GBNF_MODEL`, or else SmolLM2-360M-Instruct. `mmproj` is a vision model's projector.
-    `n_ctx` defaults to the length that the model was trained on, up to 8192. `n_gpu_layers=-1` puts every layer
-    on the GPU, if there is one. `verbose` shows llama.cpp's log.
+    Without a source it is `GBNF_MODEL`, or else SmolLM2-360M-Instruct. `mmproj` is a vision model's
+    projector. `n_ctx` defaults to the length that the model was trained on, up to 8192. `n_gpu_layers=-1`
+    puts every layer on the GPU, if there is one. `verbose` shows llama.cpp's log.
     """
     n_ctx = None if n_ctx is None else checks.integer("n_ctx", n_ctx, *_CONTEXT_RANGE)
     threads = checks.integer(
@@ -106,7 +106,7 @@ class Model:
         return self._vocabulary
 
     def close(self) -> None:
-        """Free the model's memory. A call that is running in another thread finishes or raises `ModelError`."""
+        """Free the model's memory. A call in another thread finishes or raises `ModelError`."""
         self._loop.close()
 
     def __enter__(self) -> Self:
@@ -186,7 +186,7 @@ class Model:
         parallel: int = _PARALLEL,
         **options: Unpack[Options],
     ) -> list[Result[Any] | Exception]:
-        """Answer many prompts, up to `parallel` at a time. A prompt that fails has its exception in its place.
+        """Answer many prompts, up to `parallel` at a time. One that fails has its exception in its place.
 
         The options hold for every prompt, except that `images`, and `output` if it is a list, have an entry
         for each. `per_prompt` is a dict of options for each prompt, which override the others.

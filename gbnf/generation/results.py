@@ -88,6 +88,8 @@ class Result(Generic[T_co]):
     def message(self) -> dict[str, Any]:
         """This reply as an OpenAI-style message, to append to the conversation."""
         message: dict[str, Any] = {"role": "assistant", "content": self.text}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
         if self.tool_calls:
             message["tool_calls"] = [call._as_message_part() for call in self.tool_calls]
         return message

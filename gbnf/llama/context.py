@@ -39,8 +39,6 @@ class Context:
     def __init__(self, weights: Weights, projector: Projector | None, *, n_ctx: int, n_threads: int) -> None:
         self._llama = llama = library.load()
         model = weights.pointer
-        if llama.llama_model_has_encoder(model) or llama.llama_model_is_diffusion(model):
-            raise ModelError("this is an encoder or diffusion model; bring a decoder-only language model")
         self.can_rewind = not (llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model))
         self.n_ctx = n_ctx
         self.n_sequences = min(_SEQUENCES if self.can_rewind else _RECURRENT_SEQUENCES, n_ctx)
@@ -55,8 +53,8 @@ class Context:
         self._pointer = llama.llama_init_from_model(model, params)
         if not self._pointer:
             raise ModelError(
-                f"llama.cpp could not make a context of {n_ctx} tokens; try a smaller n_ctx\n"
-                + library.recent_errors()
+                f"llama.cpp could not make a context of {n_ctx} tokens ({library.recent_errors()}); "
+                "try a smaller n_ctx"
             )
         self.n_batch = int(llama.llama_n_batch(self._pointer))
         self._batch = llama.llama_batch_init(self.n_batch, 0, 1)
@@ -91,7 +89,7 @@ class Context:
                 batch.logits[output] = True
         batch.n_tokens = index
         if status := self._llama.llama_decode(self._pointer, batch):
-            raise ModelError(f"llama.cpp failed to decode (status {status})\n{library.recent_errors()}")
+            raise ModelError(f"llama.cpp failed to decode (status {status}): {library.recent_errors()}")
         return [[self._logits(output) for output in wanted] for wanted in outputs]
 
     def decode_image(self, image: ImageChunk, sequence: int, position: int) -> None:
@@ -118,7 +116,7 @@ class Context:
     def _logits(self, index: int) -> NDArray[np.float32]:
         pointer = self._llama.llama_get_logits_ith(self._pointer, index)
         if not pointer:
-            raise ModelError(f"llama.cpp gave no logits\n{library.recent_errors()}")
+            raise ModelError(f"llama.cpp gave no logits: {library.recent_errors()}")
         return np.ctypeslib.as_array(pointer, shape=(self._n_vocab,))
 
 

@@ -106,9 +106,9 @@ def scripted_model(vocabulary, script, *, projector=None, **backend_options):
 def writes(vocabulary, text, *, end=None):
     """A script that wants to write the text and then the token `end`, by default EOS.
 
-    The text is a string, in which control tokens may be spelled, or a list of token ids, or a function from the
-    prompt's text to either. Where it may not write the next token it prefers a shorter piece of the text, and
-    once it has been forced off the text it wants to end.
+    The text is a string, in which control tokens may be spelled, or a list of token ids, or a function from
+    the prompt's text to either. Where it may not write the next token it prefers a shorter piece of the text,
+    and once it has been forced off the text it wants to end.
     """
     end = vocabulary._eos if end is None else end
     ids = {vocabulary.piece(token): token for token in range(len(vocabulary))}

@@ -1,0 +1,169 @@
+"""`gbnf generate`."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gbnf import files
+from gbnf.cli import model_options as shared
+from gbnf.cli.inputs import load_grammar
+from gbnf.errors import GenerationError
+
+if TYPE_CHECKING:
+    from gbnf.generation.results import Chunk, Result
+
+_TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def generate(
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
+    grammar: Annotated[
+        str | None, typer.Option("--grammar", metavar="FILE|NAME", help="A GBNF grammar for the reply.")
+    ] = None,
+    schema: Annotated[
+        str | None, typer.Option("--schema", metavar="FILE|NAME", help="A JSON Schema for the reply.")
+    ] = None,
+    tools: Annotated[
+        Path | None,
+        typer.Option("--tools", metavar="FILE", help="OpenAI or MCP tools, as JSON. The calls are printed."),
+    ] = None,
+    tool_choice: Annotated[
+        str | None,
+        typer.Option(
+            "--tool-choice",
+            metavar="CHOICE",
+            help="auto, required, none or a tool's name. Without it: required, or auto beside a constraint.",
+        ),
+    ] = None,
+    image: shared.ImageOption = None,
+    system: shared.SystemOption = None,
+    raw: shared.RawOption = False,
+    show_schema: shared.ShowSchemaOption = True,
+    truncate: shared.TruncateOption = False,
+    stop: Annotated[
+        list[str] | None, typer.Option("--stop", metavar="TEXT", help="End free text here. Repeatable.")
+    ] = None,
+    max_tokens: shared.MaxTokensOption = shared.DEFAULT_MAX_TOKENS,
+    temperature: shared.TemperatureOption = 0.0,
+    top_k: shared.TopKOption = 0,
+    top_p: shared.TopPOption = 1.0,
+    min_p: shared.MinPOption = 0.0,
+    repetition_penalty: shared.RepetitionPenaltyOption = 1.0,
+    seed: shared.SeedOption = None,
+    model: shared.ModelOption = None,
+    mmproj: shared.MmprojOption = None,
+    n_ctx: shared.ContextOption = None,
+    threads: shared.ThreadsOption = None,
+    gpu_layers: shared.GpuLayersOption = -1,
+    engine: shared.EngineOption = shared.Engine.numpy,
+    verbose: shared.VerboseOption = False,
+) -> None:
+    """Answer a prompt, in the shape of a grammar or schema if one is given."""
+    is_constrained = grammar is not None or schema is not None
+    tool_choice_or_default = tool_choice or ("auto" if is_constrained else "required")
+    conflicts = {
+        "give --grammar or --schema, not both": grammar is not None and schema is not None,
+        "only one input can come from standard input": prompt == "-" and "-" in (grammar, schema),
+        "--stop would cut a constrained result short": stop and is_constrained,
+        "--system needs the chat template, which --raw skips": system is not None and raw,
+        "--tool-choice needs --tools": tool_choice is not None and tools is None,
+    }
+    for message, applies in conflicts.items():
+        if applies:
+            raise typer.BadParameter(message)
+
+    options: dict[str, Any] = {
+        "images": image or (),
+        "raw": raw,
+        "show_schema": show_schema,
+        "truncate": truncate,
+        "stop": stop,
+        "max_tokens": max_tokens,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "min_p": min_p,
+        "repetition_penalty": repetition_penalty,
+        "seed": seed,
+        "engine": engine.value,
+    }
+    if grammar is not None:
+        options["output"] = load_grammar(grammar, kind="grammar")
+    if schema is not None:
+        options["output"] = load_grammar(schema, kind="schema")
+    if tools is not None:
+        options.update(tools=_read_tools(tools), tool_choice=tool_choice_or_default)
+    text = _read_prompt(prompt)
+    messages: list[dict[str, Any]] = [
+        {"role": "system", "content": system},
+        {"role": "user", "content": text},
+    ]
+
+    with (
+        shared.plain_warnings(),
+        shared.open_model(
+            model, mmproj=mmproj, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
+        ) as loaded,
+    ):
+        request = text if system is None else messages
+        if sys.stdout.isatty() and tools is None:
+            result = _show(loaded.stream(request, **options))
+        else:
+            result = loaded.generate(request, **options)
+            _print(result)
+    if result.stop_reason == "out_of_tokens" and not is_constrained:
+        print("warning: the reply was cut off at --max-tokens or the end of the context", file=sys.stderr)
+
+
+def _read_prompt(argument: str) -> str:
+    if argument != "-":
+        return argument
+    text = files.decode_text(sys.stdin.buffer.read(), file="standard input", error=GenerationError)
+    if not text.strip():
+        raise GenerationError("standard input is empty, so there is no prompt")
+    return text
+
+
+def _read_tools(path: Path) -> list[Any]:
+    """A list of tools, one tool, or a request or MCP listing that holds `tools`."""
+    found = files.parse_json(files.read_text(path), file=str(path))
+    if isinstance(found, dict) and isinstance(found.get("tools"), list):
+        found = found["tools"]
+    return found if isinstance(found, list) else [found]
+
+
+def _show(chunks: Iterable[Chunk[Any]]) -> Result[Any]:
+    written = ""
+    try:
+        for chunk in chunks:
+            if chunk.restarted:
+                print("\nwarning: that reply is not valid; trying again", file=sys.stderr)
+            written = chunk.text or written
+            print(_harmless(chunk.text), end="", flush=True)
+    finally:
+        if written and not written.endswith("\n"):
+            print()
+    assert chunk.result is not None
+    return chunk.result
+
+
+def _print(result: Result[Any]) -> None:
+    text = result.text
+    if result.tool_calls:
+        if text.strip():
+            print(_harmless(text), file=sys.stderr)
+        calls = [{"call_id": c.call_id, "name": c.name, "arguments": c.arguments} for c in result.tool_calls]
+        text = json.dumps(calls, ensure_ascii=False)
+    print(_harmless(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n")
+
+
+def _harmless(text: str) -> str:
+    """The text with no character that a terminal would take as a command."""
+    return _TERMINAL_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
