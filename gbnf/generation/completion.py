@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gbnf.matching.interface import Guide
 
 _ATTEMPTS = 3
+# Llama 3 ends with this token when it expects a tool's reply.
+_END_OF_MESSAGE = b"<|eom_id|>"
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Completion:
         self._forcer = forcer
         self._n_ctx = n_ctx
         self._traced = traced
+        self._drafts = plan.constrains_answer if settings.drafts is None else settings.drafts
         self._needs_every_row = traced or settings.logprobs
         self._budget = self._find_budget()
         self._prompt = self._window(list(plan.prompt), self._budget)
@@ -91,7 +94,7 @@ class Completion:
         if self._writer.stop_reason:
             return Feed(self._items[:-1], list(range(first, len(self._items) - 1)), self._is_first)
         items, rows = self._items.copy(), [len(self._items) - 1]
-        if company and self._settings.drafts:
+        if company and self._drafts:
             room = min(self._writer.remaining - 1, self._n_ctx - self._cells(items))
             for run in self._drafter.guess(self._writer, items, room, company):
                 items += run
@@ -230,7 +233,9 @@ class Completion:
         except InvalidReply as fault:
             self._retry(fault)
             return
-        if reason is StopReason.end_of_turn and self._reply.tool_calls:
+        end = self._writer.end_token
+        waits = self._reply.tool_calls or (end is not None and self._vocabulary.piece(end) == _END_OF_MESSAGE)
+        if reason is StopReason.end_of_turn and waits:
             reason = StopReason.end_of_message
         tokens = tuple(self._transcript.tokens)
         usage = Usage(

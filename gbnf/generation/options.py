@@ -46,7 +46,7 @@ class Options(_PlanOptions, _SamplerOptions, total=False):
     top_logprobs: int
     engine: Literal["numpy", "llama.cpp"]
     fast_forward: bool
-    drafts: bool
+    drafts: bool | None
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Settings:
     top_logprobs: int
     engine: str
     fast_forward: bool
-    drafts: bool
+    drafts: bool | None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Settings:
@@ -85,7 +85,7 @@ class Settings:
             top_logprobs=top_logprobs,
             engine=_ENGINES[_ENGINES.index(engine)],
             fast_forward=checks.flag("fast_forward", options.get("fast_forward", True)),
-            drafts=checks.flag("drafts", options.get("drafts", True)),
+            drafts=None if options.get("drafts") is None else checks.flag("drafts", options["drafts"]),
         )
 
     def check_against(self, plan: Plan) -> None:

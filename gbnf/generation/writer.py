@@ -34,6 +34,7 @@ class Writer:
         self.tokens: list[int] = []
         self.held_back: Sequence[int] = ()
         self.stop_reason: StopReason | None = None
+        self.end_token: int | None = None
         self._sampler = sampler
         self._forcer = forcer
         self._end_tokens = end_tokens
@@ -62,6 +63,7 @@ class Writer:
         except NoToken as error:
             raise GenerationError(f"the model's output is unusable: {error}") from None
         if token in self._end_tokens:
+            self.end_token = token
             return self._end()
         if self.guide is None:
             return self._write([token])

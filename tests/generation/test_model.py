@@ -1,0 +1,119 @@
+"""`load` and `Model` on a real model."""
+
+import gc
+import pickle
+import re
+import tracemalloc
+
+import pytest
+
+import gbnf
+from tests.conftest import THREADS
+from tests.support.scripted import random_logits, scripted_model
+
+PERSON = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "age": {"type": "integer"}},
+    "required": ["name", "age"],
+}
+PEOPLE = {"Alice": 31, "Bob": 45, "Carol": 27}
+PROMPTS = [f"Extract the person: {name} is {age} years old." for name, age in PEOPLE.items()]
+
+
+@pytest.mark.parametrize("options", [{}, {"engine": "llama.cpp"}, {"fast_forward": False, "drafts": False}])
+def test_extraction(model, options):
+    result = model.generate(PROMPTS[0], output=PERSON, **options)
+    assert (result.value, result.stop_reason) == ({"name": "Alice", "age": 31}, "end_of_turn")
+
+
+def test_a_batch_keeps_the_order(model):
+    results = model.batch(PROMPTS, output=PERSON, parallel=2)
+    assert [result.value for result in results] == [
+        {"name": name, "age": age} for name, age in PEOPLE.items()
+    ]
+    assert all(result.usage.cached_tokens > 10 for result in results[1:])
+
+
+def test_a_seed_reproduces_a_run_bit_for_bit_whether_or_not_the_prompt_is_cached(model):
+    prompt = "Tell me a story about " + "a very " * 40 + "small dog."
+    options = {"temperature": 1.0, "max_tokens": 12, "logprobs": True}
+    first, other, again = (model.generate(prompt, seed=seed, **options) for seed in (1, 2, 1))
+    assert again.usage.cached_tokens > first.usage.cached_tokens + 64
+    assert first == again == list(model.stream(prompt, seed=1, **options))[-1].result
+    assert first.text != other.text
+
+
+def test_log_probabilities_do_not_depend_on_fast_forward(model):
+    fast, slow = (
+        model.generate(PROMPTS[1], output=PERSON, logprobs=True, fast_forward=flag, drafts=flag)
+        for flag in (True, False)
+    )
+    assert fast.usage.forced_tokens > 0
+    assert [token.id for token in fast.tokens] == [token.id for token in slow.tokens]
+    assert [token.logprob for token in fast.tokens] == pytest.approx(
+        [token.logprob for token in slow.tokens], abs=0.3
+    )
+
+
+def test_a_small_context(model_path):
+    with gbnf.load(model_path, n_ctx=48, n_threads=THREADS) as model:
+        assert (model.n_ctx, model.path) == (48, model_path)
+        counting = " ".join(str(number % 10) for number in range(40))
+        with pytest.raises(gbnf.GenerationError, match="context holds 48"):
+            model.generate(counting, raw=True)
+        result = model.generate(counting, raw=True, truncate=True, max_tokens=40)
+        assert result.text == (" " + counting)[:40]
+        results = model.batch([f"{word} 1 2 3 4 5 6" for word in "ABCDE"], raw=True, max_tokens=6)
+        assert [result.text for result in results] == [" 7 8 9"] * 5
+
+
+def test_use_after_close(model_path):
+    model = gbnf.load(model_path, n_ctx=64, n_threads=THREADS)
+    stream = model.stream("Once upon a time", raw=True)
+    next(stream)
+    model.close()
+    model.close()
+    calls = (lambda: next(stream), lambda: model.generate("Hi"), lambda: model.batch(["Hi"]))
+    for call in calls:
+        with pytest.raises(gbnf.ModelError, match="closed"):
+            call()
+    assert model.vocabulary.tokenize("Hi")
+
+
+def test_a_model_does_not_pickle(model):
+    with pytest.raises(TypeError, match=r"model\.path"):
+        pickle.dumps(model)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("n_ctx", 0, ValueError),
+        ("n_ctx", "8k", TypeError),
+        ("n_threads", 0, ValueError),
+        ("verbose", 2, TypeError),
+    ],
+)
+def test_bad_load_options(name, value, error):
+    with pytest.raises(error, match=name):
+        gbnf.load("never opened", **{name: value})
+
+
+def test_finished_completions_leave_nothing_behind(vocab):
+    model = scripted_model(vocab, random_logits(vocab))
+    output = re.compile("[a-z]{3}, [0-9]")
+
+    def memory_after(numbers):
+        for number in numbers:
+            model.generate(f"Prompt {number}", output=output)
+            model.backend.prompts.clear()
+            model.backend.decodes.clear()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    memory_after(range(20))
+    tracemalloc.start()
+    try:
+        assert -memory_after(range(20)) + memory_after(range(200)) < 100_000
+    finally:
+        tracemalloc.stop()
