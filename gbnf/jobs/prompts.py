@@ -1,0 +1,184 @@
+"""Makes each row's prompt from a template over its columns."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gbnf.jobs.errors import JobError, RowError
+from gbnf.jobs.rows import LINE_COLUMN, Row
+from gbnf.jobs.tables import column_key
+
+# Braces around anything with a quote, such as an example of JSON, are plain text.
+_PLACEHOLDER = re.compile(r"""\{\{([^{}"\n]+)\}\}|\{([^{}"\n]*[^{}"\s][^{}"\n]*)\}""")
+_PROMPT_COLUMNS = ("prompt", "messages", LINE_COLUMN)
+_ID_COLUMN = "id"
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the model is asked for one row. A row that gives no prompt has a `problem` instead."""
+
+    line: int
+    id: Any
+    prompt: str | list[Any] = ""
+    images: tuple[str | bytes, ...] = ()
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Prompter:
+    """In `template`, `{name}` is a column, `{a.b}` a nested JSON value, and `{{name}}` the text `{name}`."""
+
+    template: str | None = None
+    system: str | None = None
+    id_column: str | None = None
+    image_columns: Sequence[str] = ()
+    folder: Path = Path()
+
+    def __post_init__(self) -> None:
+        if self.template is not None and not self._placeholders() and not self.image_columns:
+            raise JobError(
+                "the template names no column, so every row would get the same prompt. "
+                f"Write a column's name in single braces, such as {{{LINE_COLUMN}}}."
+            )
+
+    def expected_headers(self) -> list[list[str]]:
+        """Sets of columns, any one of which is enough."""
+        named = [*self._placeholders(), *self.image_columns, *filter(None, [self.id_column])]
+        return [named] if self.template is not None else [[*named, column] for column in _PROMPT_COLUMNS]
+
+    def check_header(self, header: list[str], name: str) -> None:
+        """Stop at once for what would make every row fail."""
+        columns = dict.fromkeys(filter(None, header), "")
+        try:
+            used = self.expected_headers()[0] if self.template is not None else self._other_columns()
+            if self.template is None:
+                used = [*used, self._prompt_column(columns)]
+            for column in used:
+                _value(columns, column)
+                if header.count(column) != 1 and [*map(column_key, header)].count(column_key(column)) > 1:
+                    raise RowError(f"the header has more than one column {column!r}")
+        except RowError as error:
+            raise JobError(f"{name}: {error}") from None
+
+    def task(self, row: Row) -> Task:
+        identifier = _find(row.columns, self.id_column or _ID_COLUMN)
+        if not _is_identifier(identifier):
+            identifier = row.line
+        try:
+            if row.problem:
+                raise RowError(row.problem)
+            if self.id_column:
+                _value(row.columns, self.id_column)
+            images = self._images(row.columns)
+            return Task(row.line, identifier, self._prompt(row.columns, bool(images)), images)
+        except RowError as error:
+            return Task(row.line, identifier, problem=str(error))
+
+    def _placeholders(self) -> list[str]:
+        return [found[2].strip() for found in _PLACEHOLDER.finditer(self.template or "") if found[2]]
+
+    def _other_columns(self) -> list[str]:
+        return [*self.image_columns, *filter(None, [self.id_column])]
+
+    def _prompt_column(self, columns: dict[str, Any]) -> str:
+        for column in _PROMPT_COLUMNS:
+            if _find(columns, column) is not _ABSENT:
+                return column
+        taken = set(map(column_key, [*self._other_columns(), _ID_COLUMN]))
+        free = [column for column in columns if column_key(column) not in taken]
+        if len(free) == 1:
+            return free[0]
+        raise RowError(
+            f"there is no column 'prompt' or 'text' ({_listing(columns)}). Say what to ask with --template"
+            + (f", for example --template 'Summarize: {{{free[-1]}}}'" if free else "")
+        )
+
+    def _prompt(self, columns: dict[str, Any], has_images: bool) -> str | list[Any]:
+        system = [] if self.system is None else [{"role": "system", "content": self.system}]
+        if self.template is None:
+            value = _value(columns, self._prompt_column(columns))
+            if isinstance(value, list) and value and all(isinstance(m, dict) and "role" in m for m in value):
+                return system + value
+            text = _as_text(value)
+            filled = [text]
+        else:
+            values = {name: _as_text(_value(columns, name)) for name in self._placeholders()}
+            text = _PLACEHOLDER.sub(lambda m: values[m[2].strip()] if m[2] else f"{{{m[1]}}}", self.template)
+            filled = list(values.values())
+        if not has_images and not any(part.strip() for part in filled):
+            raise RowError("the columns for the prompt are empty")
+        return [*system, {"role": "user", "content": text}] if system else text
+
+    def _images(self, columns: dict[str, Any]) -> tuple[str, ...]:
+        images = []
+        for column in self.image_columns:
+            value = _value(columns, column)
+            for image in value if isinstance(value, list) else [value]:
+                if not isinstance(image, str | None):
+                    raise RowError(
+                        f"the column {column!r} must hold a path or a data: URL, or a list of them"
+                    )
+                if image:
+                    images.append(self._located(image))
+        return tuple(images)
+
+    def _located(self, image: str) -> str:
+        """A relative path starts from the input's folder, or else from the current one."""
+        if re.match(r"data:|\w+://", image, re.IGNORECASE):
+            return image
+        places = [os.path.join(self.folder, os.path.expanduser(image)), image]
+        return os.path.abspath(next(filter(os.path.exists, places), places[0]))
+
+
+def _find(columns: dict[str, Any], name: str) -> Any:
+    if name in columns:
+        return columns[name]
+    for column, value in columns.items():
+        if column_key(column) == column_key(name):
+            return value
+    outer, dot, inner = name.partition(".")
+    if dot and isinstance(nested := _find(columns, outer), dict):
+        return _find(nested, inner)
+    return _ABSENT
+
+
+def _value(columns: dict[str, Any], name: str) -> Any:
+    value = _find(columns, name)
+    if value is _ABSENT:
+        close = difflib.get_close_matches(name, columns, n=1)
+        hint = f"; did you mean {close[0]!r}?" if close else ""
+        raise RowError(f"there is no column {name!r} ({_listing(columns)}){hint}")
+    return value
+
+
+def _listing(columns: dict[str, Any]) -> str:
+    names = [repr(name[:40]) for name in list(columns)[:20]]
+    return f"the columns are {', '.join(names)}" if names else "there are no columns"
+
+
+def _as_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _is_identifier(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        try:
+            json.dumps(value, allow_nan=False)
+        except (ValueError, RecursionError):
+            return False
+        return True
+    return (isinstance(value, str | int) and value != "") or (
+        isinstance(value, float) and math.isfinite(value)
+    )

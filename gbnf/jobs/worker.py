@@ -1,0 +1,83 @@
+"""Runs tasks on one model, in this process or in a Ray worker."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from gbnf.jobs.output import Outcome
+from gbnf.jobs.prompts import Task
+
+if TYPE_CHECKING:
+    from gbnf.generation.model import Model
+    from gbnf.generation.results import Result
+    from gbnf.grammar import Grammar
+    from gbnf.llama.sources import ModelFiles
+
+Numbered = tuple[int, Task]
+
+
+@dataclass(frozen=True)
+class Work:
+    """What is the same for every row.
+
+    `options` go to `Model.generate` and `load_options` to `load`; `schema_options` made `grammar`.
+    """
+
+    model: str | None = None
+    mmproj: str | None = None
+    grammar: Grammar | None = None
+    schema_options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    load_options: dict[str, Any] = field(default_factory=dict)
+    parallel: int | None = None
+
+    def load(self, files: ModelFiles) -> Model:
+        from gbnf.generation.model import load
+
+        return load(files.model, mmproj=files.mmproj, **self.load_options)
+
+
+def run_here(
+    work: Work, files: ModelFiles, tasks: Iterable[Numbered]
+) -> Generator[tuple[int, Outcome], None, None]:
+    with work.load(files) as model:
+        yield from run_tasks(model, work, tasks)
+
+
+def run_tasks(model: Model, work: Work, tasks: Iterable[Numbered]) -> Iterator[tuple[int, Outcome]]:
+    """Each task's number and outcome, as they finish."""
+
+    def request(number: int, task: Task) -> tuple[Numbered, Any, dict[str, Any]]:
+        options = {**work.options, "output": work.grammar, "images": list(task.images)}
+        if options.get("seed") is not None:
+            options["seed"] += number  # Equal prompts differ, and a row is the same wherever it runs.
+        return (number, task), task.prompt, options
+
+    model._check_shared_options({**work.options, "output": work.grammar})
+    requests = (request(number, task) for number, task in tasks)
+    parallel = {} if work.parallel is None else {"parallel": work.parallel}
+    for (number, task), result in model._run_many(requests, **parallel):
+        yield number, _outcome(task, result)
+
+
+def _outcome(task: Task, result: Result[Any] | Exception) -> Outcome:
+    if isinstance(result, Exception):
+        return Outcome(task.line, task.id, error=str(result) or type(result).__name__)
+    return Outcome(
+        task.line,
+        task.id,
+        value=_value(result),
+        stop_reason=str(result.stop_reason),
+        prompt_tokens=result.usage.prompt_tokens,
+        completion_tokens=result.usage.completion_tokens,
+    )
+
+
+def _value(result: Result[Any]) -> str:
+    try:
+        return json.dumps(result.value, ensure_ascii=False, allow_nan=False)
+    except (ValueError, TypeError):  # A number such as 1e999 is JSON, but no float.
+        return result.text.replace("\n", " ").replace("\r", " ")

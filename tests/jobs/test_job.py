@@ -1,0 +1,148 @@
+"""Resuming and ordering, with a runner that needs no model. tests/cli/test_batch.py has the real runs."""
+
+import json
+import tracemalloc
+from contextlib import closing
+from itertools import islice
+from types import SimpleNamespace
+
+import pytest
+
+from gbnf import Grammar
+from gbnf.jobs.errors import JobError
+from gbnf.jobs.identity import Identity
+from gbnf.jobs.job import run_job
+from gbnf.jobs.output import Outcome, Output
+from gbnf.jobs.prompts import Prompter
+from gbnf.jobs.rows import Rows
+from gbnf.jobs.worker import Work
+
+QUIET = SimpleNamespace(started=lambda tally: None, wrote=lambda outcome: None)
+
+
+def echo_backwards(work, files, tasks):
+    while chunk := list(islice(tasks, 3)):
+        for number, task in reversed(chunk):
+            yield number, Outcome(task.line, task.id, json.dumps(task.prompt, ensure_ascii=False))
+
+
+@pytest.fixture
+def job(tmp_path):
+    source, out, model = tmp_path / "in.jsonl", tmp_path / "out.jsonl", tmp_path / "model.gguf"
+    source.write_text('"é"\n{bad\n\n"b\\u2028"\n{"id": "\\ud800", "text": "c"}\n"d"\n', encoding="utf-8")
+    model.write_bytes(b"weights")
+
+    def run(template=None, runner=echo_backwards, **work):
+        return run_job(Rows(source), Prompter(template), Work(str(model), **work), out, QUIET, runner)
+
+    return SimpleNamespace(run=run, source=source, out=out, model=model)
+
+
+def test_rows_are_written_in_the_inputs_order(job):
+    tally = job.run()
+    rows = [json.loads(line) for line in job.out.read_text(encoding="utf-8").splitlines()]
+    assert [(row["id"], row["line"], row["value"]) for row in rows] == [
+        (1, 1, "é"),
+        (2, 2, None),
+        (4, 4, "b\u2028"),
+        ("\ud800", 5, "c"),
+        (6, 6, "d"),
+    ]
+    assert list(rows[0]) == ["version", "job", "id", "line", "value", "error", "stop_reason", "usage"]
+    assert (tally.total, tally.done, tally.failed) == (5, 5, 1)
+
+
+def test_a_file_cut_at_any_byte_resumes_to_the_same_file(job):
+    job.run()
+    whole = job.out.read_bytes()
+    for size in [*range(400), *range(400, len(whole), 7), len(whole) - 1]:
+        job.out.write_bytes(whole[:size] + b"\0" * (size % 3))
+        tally = job.run()
+        assert job.out.read_bytes() == whole
+        assert (tally.resumed, tally.failed) == (whole[:size].count(b"\n"), 1)
+
+
+def test_a_finished_job_runs_nothing(job):
+    job.run()
+    assert job.run(runner=None).resumed == 5
+
+
+def test_the_same_content_saved_another_way_resumes(job):
+    job.run()
+    job.source.write_bytes(job.source.read_text(encoding="utf-8").replace("\n", "\r\n").encode("utf-16"))
+    assert job.run().resumed == 5
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (lambda job: job.source.write_text('"other"'), {}, "another input,"),
+        (lambda job: job.model.write_bytes(b"Weights"), {}, "another model,"),
+        (None, {"grammar": Grammar.from_string('root ::= "a"')}, "another schema or grammar,"),
+        (None, {"template": "Say {text}"}, "another template or options,"),
+        (None, {"options": {"max_tokens": 3}}, "another template or options,"),
+        (lambda job: job.out.write_bytes(job.out.read_bytes().split(b"\n", 1)[1]), {}, "rows were removed"),
+        (lambda job: job.out.write_bytes(job.out.read_bytes() * 2), {}, "or added"),
+        (lambda job: job.out.write_bytes(job.out.read_bytes() + b"my note"), {}, "line 6 .* not written by"),
+        (
+            lambda job: job.out.write_bytes(job.out.read_bytes().replace(b'n": 1', b'n": 2')),
+            {},
+            "another version",
+        ),
+    ],
+)
+def test_another_jobs_output_is_left_alone(job, change, options, words):
+    job.run()
+    if change:
+        change(job)
+    before = job.out.read_bytes()
+    with pytest.raises(JobError, match=words):
+        job.run(**options)
+    assert job.out.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "content", [b"notes", b"notes\n", b'{"a": 1}\n', b"\n", b"\0\0\1", b'{"version": 1}']
+)
+def test_a_strangers_file_is_left_alone(job, content):
+    job.out.write_bytes(content)
+    with pytest.raises(JobError, match="not the output of"):
+        job.run()
+    assert job.out.read_bytes() == content
+
+
+def test_two_runs_cannot_share_an_output(job):
+    with closing(Output(job.out, Identity(*"abcd"))), pytest.raises(JobError, match="another run"):
+        job.run()
+
+
+def test_an_input_that_changes_under_the_job_is_noticed(job):
+    job.source.write_text('"a row"\n' * 5000)
+
+    def meddle(work, files, tasks):
+        job.source.write_text('"b row"\n' * 5000)
+        yield from echo_backwards(work, files, tasks)
+
+    with pytest.raises(JobError, match="changed while the job ran"):
+        job.run(runner=meddle)
+
+
+def test_an_input_without_a_usable_row_makes_no_output(job):
+    with pytest.raises(JobError, match=r"no row .* line 1: there is no column 'txt'"):
+        job.run(template="{txt}")
+    assert not job.out.exists()
+
+
+def test_memory_is_flat_from_1000_to_10000_rows(job):
+    def peak(count):
+        job.out.unlink(missing_ok=True)
+        job.source.write_text("".join(f'"row {number}"\n' for number in range(count)))
+        tracemalloc.start()
+        try:
+            assert job.run().done == count
+            assert job.run().resumed == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(10_000) < peak(1_000) + 50_000

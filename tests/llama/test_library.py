@@ -1,0 +1,41 @@
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from gbnf import Vocabulary
+from gbnf.llama import library
+from tests.support.vocabularies import sentencepiece_gguf
+
+
+def test_the_log_is_shown_only_on_request(tmp_path, capfd):
+    path = sentencepiece_gguf(tmp_path / "v.gguf")
+    from llama_cpp._logger import set_verbose
+
+    set_verbose(False)
+    Vocabulary.from_gguf(path)
+    assert capfd.readouterr().err == ""
+    library.set_verbose(True)
+    try:
+        Vocabulary.from_gguf(path)
+    finally:
+        library.set_verbose(False)
+    assert "llama_model_loader" in capfd.readouterr().err
+
+
+def test_ctrl_c_inside_a_logged_call_arrives_after_it():
+    with pytest.raises(KeyboardInterrupt), library.logged_call() as held:
+        signal.raise_signal(signal.SIGINT)
+    assert held == [signal.SIGINT]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_describe():
+    assert re.fullmatch(r"llama-cpp-python [\d.]+, GPU offload (not )?available", library.describe())
+
+
+def test_a_missing_library_names_its_install_command():
+    code = "import sys; sys.modules['llama_cpp'] = None; import gbnf.llama.library as l; print(l.describe())"
+    assert "pip install llama-cpp-python" in subprocess.check_output([sys.executable, "-c", code], text=True)
