@@ -11,6 +11,8 @@ from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.recursion import deep
 
+SCHEMA_SUFFIXES = (".json", ".jsonc", ".yaml", ".yml")  # The last three get an error that names the cause.
+
 _SHIPPED = {"grammar": ("grammars", ".gbnf"), "schema": ("schemas", ".json")}
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
@@ -29,17 +31,22 @@ def read_text(path: str | PathLike[str], *, error: type[Error] | None = None) ->
 
     A failure raises `error`: by default SchemaError for a .json file, and else GrammarError.
     """
-    error = error or (SchemaError if Path(path).suffix.lower() == ".json" else GrammarError)
+    error = error or (SchemaError if Path(path).suffix.lower() in SCHEMA_SUFFIXES else GrammarError)
+    return decode_text(read_bytes(path, error=error), file=str(path), error=error)
+
+
+def read_bytes(path: str | PathLike[str], *, error: type[Error] = GrammarError) -> bytes:
     try:
         with open(path, "rb") as file:
-            data = file.read(limits.FILE_BYTES + 1)
+            return file.read(limits.FILE_BYTES + 1)
     except (OSError, ValueError) as problem:
         reason = getattr(problem, "strerror", None) or problem
         raise _failure(error, f"cannot read {_abridged(str(path))}: {reason}") from None
-    return decode_text(data, file=str(path), error=error)
 
 
-def decode_text(data: bytes, *, file: str, error: type[Error] = GrammarError) -> str:
+def decode_text(
+    data: bytes, *, file: str, error: type[Error] = GrammarError, plain_line_ends: bool = True
+) -> str:
     """What `read_text` gives for a file that holds `data`."""
     if len(data) > limits.FILE_BYTES:
         raise _failure(error, f"{file} is larger than the limit of {limits.FILE_BYTES >> 20} MB")
@@ -53,7 +60,8 @@ def decode_text(data: bytes, *, file: str, error: type[Error] = GrammarError) ->
             f"{file}:{line}: byte 0x{data[problem.start]:02X} is not valid {encoding.upper()}; "
             "if this is a text file, save it as UTF-8",
         ) from None
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if plain_line_ends else text
 
 
 def _encoding_of(data: bytes) -> str:

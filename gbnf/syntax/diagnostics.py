@@ -25,6 +25,7 @@ class Diagnostic:
     span: Span | None = None
     hint: str = ""
     severity: Severity = "error"
+    pointer: str | None = None  # Into a JSON Schema.
 
 
 def warning(code: str, message: str, span: Span | None, hint: str) -> Diagnostic:
@@ -52,8 +53,8 @@ class Source:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
-    def render(self, diagnostic: Diagnostic) -> str:
-        """The message, then the place with its line and carets, then the hint."""
+    def render(self, diagnostic: Diagnostic, notes: dict[str, str] | None = None) -> str:
+        """The message, then the place with its line and carets, then the notes and the hint."""
         lines = [visible(diagnostic.message)]
         margin = " "
         if diagnostic.span is not None:
@@ -64,8 +65,8 @@ class Source:
             lines += [f"{line} | {shown}".rstrip(), f"{margin} | {carets}"]
         elif self.file:
             lines.append(f"{margin}--> {visible(self.file)}")
-        if diagnostic.hint:
-            lines.append(f"{margin} = hint: {visible(diagnostic.hint)}")
+        notes = {**(notes or {}), "hint": diagnostic.hint}
+        lines += [f"{margin} = {label}: {visible(note)}" for label, note in notes.items() if note]
         return "\n".join(lines)
 
     def error(self, diagnostic: Diagnostic) -> GrammarError:

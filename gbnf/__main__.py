@@ -1,0 +1,5 @@
+"""`python -m gbnf`."""
+
+from gbnf.cli.main import main
+
+main()

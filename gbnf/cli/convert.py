@@ -1,0 +1,161 @@
+"""The commands that show a grammar in another form: `convert`, `dump`, `examples` and `diagram`."""
+
+from __future__ import annotations
+
+import json
+import random
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gbnf.cli import inputs, python_objects, terminal
+
+if TYPE_CHECKING:
+    from gbnf.grammar import Grammar
+
+_TRIES = 20  # For an example that is new and, for a schema, valid.
+
+
+def convert(
+    file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[FILE]", help=f"{inputs.FILE_HELP} Or a Python type or function: module:Name."
+        ),
+    ] = None,
+    regex: Annotated[
+        str | None, typer.Option("--regex", metavar="PATTERN", help="Convert a regular expression instead.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write to a file.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict/--no-strict", help="Refuse a keyword that no grammar can hold.")
+    ] = True,
+    root: inputs.RootOption = "root",
+    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
+    extra_keys: inputs.ExtraKeysOption = False,
+    as_json: terminal.JsonOption = False,
+) -> None:
+    """Print GBNF that stock llama.cpp loads."""
+    from gbnf.grammar import Grammar, compiled_schema
+
+    if regex is not None and file is None:
+        grammar = Grammar.from_regex(regex)
+    elif file is None or regex is not None:
+        raise typer.BadParameter("give either FILE or --regex")
+    elif python_objects.is_reference(file):
+        schema = python_objects.schema_of(file)
+        grammar = Grammar._from_compiled(
+            compiled_schema(schema, whitespace=whitespace.value, extra_keys=extra_keys)
+        )
+    else:
+        grammar = inputs.read_input(file).grammar(
+            root=root, whitespace=whitespace.value, extra_keys=extra_keys
+        )
+    if strict:
+        inputs.refuse_unenforced(grammar)
+    for gap in grammar.unenforced:
+        terminal.print_warning(f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}")
+    text = grammar.to_gbnf()
+    if output is not None:
+        terminal.write_output(output, text, source=file)
+    if as_json:
+        gaps = [{"pointer": g.pointer, "keyword": g.keyword, "reason": g.reason} for g in grammar.unenforced]
+        terminal.print_json({"gbnf": text, "unenforced": gaps})
+    elif output is None:
+        print(text, end="")
+
+
+def dump(
+    file: inputs.FileArgument,
+    raw: Annotated[bool, typer.Option("--raw", help="Print each element's type and value.")] = False,
+    root: inputs.RootOption = "root",
+    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
+    extra_keys: inputs.ExtraKeysOption = False,
+    as_json: terminal.JsonOption = False,
+) -> None:
+    """Print the rule elements, as llama.cpp lists them."""
+    from gbnf.syntax.diagnostics import visible
+    from gbnf.syntax.elements import ElementType, listing, lower
+    from gbnf.syntax.rewrite import resolve_tokens
+
+    grammar = inputs.read_input(file).grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    # A token such as <think> has no id without a vocabulary, so it keeps its spelling.
+    stand_ins: dict[str, int] = {}
+    lowered = lower(
+        resolve_tokens(grammar._tree, lambda word: stand_ins.setdefault(word, -1 - len(stand_ins)))
+    )
+    spellings = {token: visible(word) for word, token in stand_ins.items()}
+    rules = [[(kind, spellings.get(value, value)) for kind, value in rule] for rule in lowered.rules]
+    if as_json:
+        terminal.print_json(
+            {"root": lowered.root, "symbol_ids": lowered.symbol_ids, "rules": rules}, indent=None
+        )
+    elif raw:
+        for name, index in lowered.symbol_ids.items():
+            print(f"{index} {name}:", *(f"{ElementType(kind).name}({value})" for kind, value in rules[index]))
+    else:
+        print(listing(lowered, spellings), end="")
+
+
+def examples(
+    file: inputs.FileArgument,
+    count: Annotated[int, typer.Option("--count", "-n", min=0, metavar="N", help="How many.")] = 5,
+    seed: Annotated[int | None, typer.Option("--seed", metavar="S", help="Makes them repeatable.")] = None,
+    root: inputs.RootOption = "root",
+    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
+    extra_keys: inputs.ExtraKeysOption = False,
+    as_json: terminal.JsonOption = False,
+) -> None:
+    """Print random texts that match, one a line. One with line breaks is written as a JSON string."""
+    grammar = inputs.read_input(file).grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    rng = random.Random(seed)
+    seen: set[int] = set()
+    texts = (_fresh_example(grammar, rng, seen) for _ in range(count))
+    if as_json:
+        terminal.print_json(list(texts))
+        return
+    for text in texts:
+        print(text if text.replace("\t", "").isprintable() else json.dumps(text))
+
+
+def _fresh_example(grammar: Grammar, rng: random.Random, seen: set[int]) -> str:
+    valid = None
+    for _ in range(_TRIES):
+        text = grammar.example(seed=rng.getrandbits(64))
+        if not grammar.unenforced or _is_valid(grammar, text):
+            valid = text
+            if hash(text) not in seen:
+                break
+    if valid is None:
+        keywords = ", ".join(dict.fromkeys(gap.keyword for gap in grammar.unenforced))
+        terminal.print_warning(f"this example fits the grammar but not the schema's {keywords}")
+        return text
+    seen.add(hash(valid))
+    return valid
+
+
+def _is_valid(grammar: Grammar, text: str) -> bool:
+    from gbnf.debug.explain_json import mismatch
+
+    return mismatch(grammar, json.loads(text)) is None
+
+
+def diagram(
+    file: inputs.FileArgument,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="OUT.html", help="The page to write.", show_default=False),
+    ],
+    root: inputs.RootOption = "root",
+    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
+    extra_keys: inputs.ExtraKeysOption = False,
+) -> None:
+    """Draw linked railroad diagrams, on one self-contained page."""
+    from gbnf.debug.diagram import diagram_page
+
+    given = inputs.read_input(file)
+    grammar = given.grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    terminal.write_output(output, diagram_page(grammar._tree, Path(given.name).name), source=file)

@@ -1,0 +1,94 @@
+"""The `gbnf` command."""
+
+import io
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import gbnf
+from gbnf.cli import batch, check, convert, generate, match, terminal, trace
+from gbnf.cli.model_options import plain_warnings
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Ends a failure with its message and exit status 1, in place of a traceback."""
+        try:
+            with plain_warnings():
+                result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except BrokenPipeError:
+            raise
+        except (gbnf.Error, OSError, TypeError, ValueError) as error:
+            terminal.print_error(str(error))
+        except MemoryError:
+            terminal.print_error("out of memory")
+        raise typer.Exit(1)
+
+
+app = typer.Typer(
+    name="gbnf",
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (generate.generate, batch.batch):
+    app.command(rich_help_panel="Generating")(command)
+for name, debugging_command in {
+    "check": check.check,
+    "match": match.match,
+    "examples": convert.examples,
+    "convert": convert.convert,
+    "dump": convert.dump,
+    "next": match.next_,
+    "trace": trace.trace,
+    "diagram": convert.diagram,
+}.items():
+    app.command(name, rich_help_panel="Debugging")(debugging_command)  # type: ignore[type-var]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from gbnf.llama import library
+
+        print(f"gbnf {gbnf.__version__}\n{library.describe()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the versions and GPU support."
+        ),
+    ] = False,
+) -> None:
+    """Constrained generation on llama.cpp, and tools for its grammars.
+
+    Exit status: 0 if all is well, 1 for a finding, a bad file or a failed run, 2 for bad usage.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    try:
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if not isinstance(error, BrokenPipeError):
+            terminal.print_error(f"cannot write the output: {error.strerror}")
+        sys.exit(1)

@@ -1,0 +1,123 @@
+"""`gbnf trace`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gbnf import files
+from gbnf.cli import inputs, terminal
+from gbnf.cli import model_options as shared
+from gbnf.cli.terminal import paint
+
+if TYPE_CHECKING:
+    from gbnf.debug.trace import Trace
+
+
+def trace(
+    file: inputs.FileArgument,
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
+    html: Annotated[
+        Path | None, typer.Option("--html", metavar="OUT.html", help="Also write a heat-map page.")
+    ] = None,
+    root: inputs.RootOption = "root",
+    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
+    extra_keys: inputs.ExtraKeysOption = False,
+    as_json: terminal.JsonOption = False,
+    system: shared.SystemOption = None,
+    raw: shared.RawOption = False,
+    show_schema: shared.ShowSchemaOption = True,
+    max_tokens: shared.MaxTokensOption = 256,
+    temperature: shared.TemperatureOption = 0.0,
+    top_k: shared.TopKOption = 0,
+    top_p: shared.TopPOption = 1.0,
+    min_p: shared.MinPOption = 0.0,
+    repetition_penalty: shared.RepetitionPenaltyOption = 1.0,
+    seed: shared.SeedOption = None,
+    model: shared.ModelOption = None,
+    n_ctx: shared.ContextOption = None,
+    threads: shared.ThreadsOption = None,
+    gpu_layers: shared.GpuLayersOption = -1,
+    engine: shared.EngineOption = shared.Engine.numpy,
+    verbose: shared.VerboseOption = False,
+) -> None:
+    """Generate, and show for each token how hard the grammar pushed the model."""
+    from gbnf.debug.trace import Trace
+    from gbnf.debug.trace_page import trace_page
+
+    if file == prompt == "-":
+        raise typer.BadParameter("only one input can come from standard input")
+    if system is not None and raw:
+        raise typer.BadParameter("--system needs the chat template, which --raw skips")
+    given = inputs.read_input(file)
+    grammar = given.grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    if prompt == "-":
+        prompt = files.decode_text(inputs.read_bytes("-"), file=inputs.STDIN)
+    messages: list[dict[str, Any]] = [
+        {"role": "system", "content": system},
+        {"role": "user", "content": prompt},
+    ]
+    with shared.open_model(
+        model, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
+    ) as loaded:
+        result, steps = loaded._trace(
+            prompt if system is None else messages,
+            output=grammar,
+            raw=raw,
+            show_schema=show_schema,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            min_p=min_p,
+            repetition_penalty=repetition_penalty,
+            seed=seed,
+            engine=engine.value,
+        )
+        found = Trace(
+            Path(given.name).name, Path(loaded.path).stem, prompt, result.text, str(result.stop_reason), steps
+        )
+    if as_json:
+        terminal.print_json(_as_json(found))
+    else:
+        _print(found)
+    if html is not None:
+        terminal.write_output(html, trace_page(found), source=file)
+
+
+def _as_json(found: Trace) -> dict[str, Any]:
+    return {**asdict(found), "hardest": [fight.index for fight in found.hardest()]}
+
+
+def _print(found: Trace) -> None:
+    from gbnf.debug.trace import label, percent
+
+    width = min(max([len(paint(label(step.text))) for step in found.steps], default=0), 24)
+    print(paint(f"   #  {'token':<{width}}  how     removed  the model wanted", bold=True))
+    for index, step in enumerate(found.steps):
+        colour = "red" if step.removed_mass >= 0.9 else "yellow" if step.removed_mass >= 0.5 else None
+        wanted = ", ".join(
+            paint(f"{label(choice.text)} {percent(choice.probability)}") + "*" * (not choice.allowed)
+            for choice in step.top[:3]
+        )
+        how = paint("forced", dim=True) if step.forced else "chosen"
+        removed = paint(f"{percent(step.removed_mass):>7}", colour)
+        print(f"{index:>4}  {paint(label(step.text)):<{width}}  {how}  {removed}  {wanted}")
+    print(paint("      * not allowed by the grammar", dim=True))
+    print(f"\n{paint('Result', bold=True)} ({found.stop_reason}):")
+    print(*map(paint, found.text.split("\n")), sep="\n")
+    fights = found.hardest()
+    print(
+        "\n"
+        + paint(
+            "Where the grammar fought the model hardest:"
+            if fights
+            else "The grammar hardly fought the model.",
+            bold=True,
+        )
+    )
+    for fight in fights:
+        print(f"{fight.index:>4}  {paint(fight.describe())}")

@@ -1,0 +1,111 @@
+"""Finds grammars that read one text in many ways. llama.cpp tries every token on every reading."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+from gbnf.debug.earley import Parser
+from gbnf.errors import GrammarError
+from gbnf.syntax.analysis import Lengths, cycles, references, walk
+from gbnf.syntax.diagnostics import Diagnostic, warning
+from gbnf.syntax.examples import example
+from gbnf.syntax.printer import operator, quoted, spelled
+from gbnf.syntax.tree import Choice, Group, Node, Ref, Repeat, Sequence, Span, Tree
+
+_LOOPS = 100  # Loops that are tried with sample texts.
+_SAMPLES = 12
+_SAMPLE_LENGTH = 40
+_SLOW = "which is slow in llama.cpp"
+
+
+def ambiguities(tree: Tree, lengths: Lengths, uses: dict[str, list[str]]) -> Iterator[Diagnostic]:
+    cycle_of = {name: members for members in map(frozenset, cycles(uses)) for name in members}
+    for name, body in tree.rules.items():
+        for node in walk(body):
+            if isinstance(node, Sequence):
+                yield from _chains(node, tree)
+                yield from _open_at_both_ends(node, name)
+            elif isinstance(node, Choice):
+                yield from _shared_starts(node, name, cycle_of.get(name, frozenset()))
+    yield from _splittable_loops(tree, lengths)
+
+
+def _bare(node: Node) -> Node:
+    while isinstance(node, Group):
+        node = node.item
+    return node
+
+
+def _span(first: Node, last: Node) -> Span | None:
+    return Span(first.span.start, last.span.end) if first.span and last.span else None
+
+
+def _chains(node: Sequence, tree: Tree) -> Iterator[Diagnostic]:
+    """`x? x? x?` and `x* x*`, also where a rule is the `x?`."""
+
+    def repetition(item: Node) -> Repeat | None:
+        item = _bare(tree.rules[item.name] if isinstance(item, Ref) else item)
+        return item if isinstance(item, Repeat) and item.low != item.high else None
+
+    for repeated, group in groupby(node.items, lambda item: (r := repetition(item)) and r.item):
+        items = list(group)
+        repeats = [r for item in items if (r := repetition(item))]
+        if repeated and len(items) >= (2 if all(r.high != 1 for r in repeats) else 3):
+            highs = [r.high for r in repeats if r.high is not None]
+            bounds = operator(sum(r.low for r in repeats), sum(highs) if len(highs) == len(items) else None)
+            message = f"these {len(items)} repetitions can share one text in many ways, {_SLOW}"
+            hint = f"write {spelled(repeated)}{bounds}"
+            yield warning("optional-chain", message, _span(items[0], items[-1]), hint)
+
+
+def _open_at_both_ends(node: Sequence, name: str) -> Iterator[Diagnostic]:
+    if len(node.items) > 1 and node.items[0] == node.items[-1] == Ref(name):
+        message = f"with '{name}' at both ends, a long text has exponentially many readings, {_SLOW}"
+        yield warning("ambiguous", message, node.span, "write it as operand (operator operand)*")
+
+
+def _shared_starts(node: Choice, name: str, cycle: frozenset[str]) -> Iterator[Diagnostic]:
+    """Alternatives that are the same, or the same up to a recursion."""
+    options: set[Node] = set()
+    starts: set[tuple[Node, ...]] = set()
+    for option in node.options:
+        items = option.items if isinstance(option, Sequence) else (option,)
+        recursion = next((i for i, item in enumerate(items) if cycle.intersection(references(item))), None)
+        start = items[: recursion + 1] if recursion is not None else ()
+        if option in options and option.span:
+            yield warning(
+                "duplicate-alternative", "this alternative is there already", option.span, "remove it"
+            )
+        elif start in starts and start != (Ref(name),):  # Left recursion becomes a loop.
+            message = (
+                f"alternatives share this start, so each level of nesting multiplies the readings, {_SLOW}"
+            )
+            hint = f"write it once: {spelled(Sequence(start))} ( ... | ... )"
+            yield warning("ambiguous", message, _span(start[0], start[-1]), hint)
+        options.add(option)
+        if start:
+            starts.add(start)
+
+
+def _splittable_loops(tree: Tree, lengths: Lengths) -> Iterator[Diagnostic]:
+    """Loops such as `("a" | "aa")*`, shown up by a text that is both one round and several."""
+    parser = Parser(tree)
+    loops = (
+        node
+        for node in walk(*tree.rules.values())
+        if isinstance(node, Repeat)
+        and (node.high is None or node.high > max(node.low, 3))
+        and isinstance(node.item, Group | Ref | Repeat)
+        and 0 < lengths.of(node.item) <= _SAMPLE_LENGTH
+    )
+    for loop in islice(loops, _LOOPS):
+        several = Repeat(loop.item, 2, None)
+        try:
+            samples = sorted({example(tree, seed, start=loop.item, fuel=6) for seed in range(_SAMPLES)})
+            short = (text for text in sorted(samples, key=len) if len(text) <= _SAMPLE_LENGTH)
+            witness = next((text for text in short if parser.read(text, several).accepted), None)
+        except GrammarError:  # Too large to try.
+            continue
+        if witness is not None:
+            message = f"{quoted(witness)} is both one round of this loop and several, {_SLOW}"
+            hint = "repeat only at one level, or end each round with a separator"
+            yield warning("ambiguous", message, loop.span, hint)

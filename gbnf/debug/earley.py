@@ -1,0 +1,214 @@
+"""An Earley parser on the tree as it was written, so that it can explain a text in the author's own terms.
+
+It is slower than the matcher, which knows only whether a text fits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from gbnf import limits
+from gbnf.debug.positions import END, Enter, Position, Positions, Terminal
+from gbnf.errors import GrammarError
+from gbnf.syntax.tree import Node, Ref, Tree
+
+_LONGEST_FORCED = 10_000
+
+
+@dataclass(frozen=True)
+class Parse:
+    """One use of a rule, and the offsets of the text that it matched."""
+
+    rule: str
+    start: int
+    end: int
+    children: list[Parse] = field(default_factory=list, compare=False, repr=False)
+
+
+class Frame(NamedTuple):
+    rule: str
+    start: int
+
+
+class _Call:
+    """One part of the grammar, entered at one offset, with the items that wait for it to end."""
+
+    __slots__ = ("enter", "last_end", "outermost", "start", "waiting")
+
+    def __init__(self, enter: Enter, start: int) -> None:
+        self.enter = enter
+        self.start = start
+        self.waiting: list[_Item] = []
+        self.last_end: _Ended | None = None
+        self.outermost: _Call | None = None
+
+
+class _Ended(NamedTuple):
+    """`call` ended at `end`, and with it each call around it up to `outermost`."""
+
+    call: _Call
+    outermost: _Call
+    end: int
+    trail: _Trail
+
+
+_Trail: TypeAlias = "tuple[_Ended, _Trail] | None"  # The calls that an item has passed, last first.
+_Item: TypeAlias = "tuple[Position, _Call, _Trail]"
+
+
+class Parser:
+    def __init__(self, tree: Tree) -> None:
+        self.positions = Positions(tree)
+        self._root = Ref(tree.root)
+
+    def read(self, text: str, start: Node | None = None) -> Chart:
+        """Read as much of the text as can begin a match of `start`, by default the root."""
+        return Chart(self.positions, self.positions.first(start or self._root), text)
+
+
+class Chart:
+    """The state after the longest prefix of a text that can still become a match."""
+
+    def __init__(self, positions: Positions, first: Position, text: str) -> None:
+        self._positions = positions
+        self._text = text
+        self._steps = limits.EXPLAINING_STEPS
+        self._whole = _Call(Enter(first), 0)
+        self.offset = 0
+        self._scanning = self._close([(first, self._whole, None)])
+        for character in text:
+            if not self._advance(ord(character)):
+                break
+
+    def _advance(self, code: int) -> bool:
+        moved = [item for terminal, item in self._scanning if terminal.takes(code)]
+        if moved:
+            self.offset += 1
+            self._scanning = self._close(moved)
+        return bool(moved)
+
+    def read_forced(self) -> str:
+        """Read on for as long as only one character can follow, and return those."""
+        start, self._text = self.offset, self._text[: self.offset]
+        while not self.may_end and self.offset - start < _LONGEST_FORCED:
+            choices = {pair for terminal, _ in self._scanning for pair in terminal.ranges}
+            if len(choices) != 1 or (pair := choices.pop())[0] != pair[1]:
+                break
+            self._text += chr(pair[0])
+            self._advance(pair[0])
+        return self._text[start:]
+
+    @property
+    def may_end(self) -> bool:
+        """Whether the text up to `offset` is a whole match."""
+        return self._whole.last_end is not None and self._whole.last_end.end == self.offset
+
+    @property
+    def accepted(self) -> bool:
+        return self.may_end and self.offset == len(self._text)
+
+    def takes(self, character: str) -> bool:
+        return any(terminal.takes(ord(character)) for terminal, _ in self._scanning)
+
+    def expected(self) -> list[Terminal]:
+        return list(dict.fromkeys(terminal for terminal, _ in self._scanning))
+
+    def stack(self) -> list[Frame]:
+        """The rules that are open at `offset`, outermost first, in the reading that is furthest inside."""
+        stacks = [_frames(call) for call in list(dict.fromkeys(item[1] for _, item in self._scanning))[:200]]
+        if not stacks:
+            return []
+
+        def begun(stack: list[Frame]) -> list[Frame]:
+            return [frame for frame in stack if frame.start < self.offset]
+
+        deepest = max(map(begun, stacks), key=lambda stack: (stack[-1].start if stack else 0, len(stack)))
+        common = []
+        for frames in zip(*(stack for stack in stacks if begun(stack) == deepest), strict=False):
+            if len(set(frames)) > 1:
+                break
+            common.append(frames[0])
+        return common
+
+    def parse(self) -> Parse:
+        """One parse of the accepted text."""
+        assert self._whole.last_end is not None
+        top: list[Parse] = []
+        pending = [(part, top) for part in _passed(self._whole.last_end.trail)]
+        while pending:
+            ended, siblings = pending.pop()
+            call, outermost, end, trail = ended
+            while call is not outermost:
+                passed = _Ended(call, call, end, trail)
+                _, call, before = call.waiting[0]
+                trail = (passed, before)
+            if call.enter.rule is not None:
+                siblings.append(Parse(call.enter.rule, call.start, end))
+                siblings = siblings[-1].children
+            pending += [(part, siblings) for part in _passed(trail)]
+        return top[0]
+
+    def _close(self, items: list[_Item]) -> list[tuple[Terminal, _Item]]:
+        """Enter and end all that can be at this offset. Returns each terminal with the item after it."""
+        offset = self.offset
+        scanning: list[tuple[Terminal, _Item]] = []
+        calls: dict[Enter, _Call] = {}
+        seen: set[tuple[Position, _Call]] = set()
+        for position, call, trail in items:  # The list grows meanwhile.
+            if (position, call) in seen:
+                continue
+            seen.add((position, call))
+            moves = self._positions.moves(position)
+            scanning += [(terminal, (after, call, trail)) for terminal, after in moves.terminals]
+            for enter, after in moves.enters:
+                if enter not in calls:
+                    calls[enter] = _Call(enter, offset)
+                    items.append((enter.first, calls[enter], None))
+                inner = calls[enter]
+                inner.waiting.append((after, call, trail))
+                if inner.last_end is not None:
+                    items.append((after, call, (inner.last_end, trail)))
+            if moves.may_end and call.enter.allows(self._text, call.start, offset):
+                outermost = _outermost(call) if call.start < offset else call
+                if outermost.last_end is None or outermost.last_end.end < offset:
+                    outermost.last_end = ended = _Ended(call, outermost, offset, trail)
+                    items += [(after, outer, (ended, before)) for after, outer, before in outermost.waiting]
+        self._steps -= len(items)
+        if self._steps < 0:
+            raise GrammarError(
+                f"explaining this text takes more than the limit of {limits.EXPLAINING_STEPS:,} steps; "
+                "try a shorter text, or make the grammar less ambiguous"
+            )
+        return scanning
+
+
+def _outermost(call: _Call) -> _Call:
+    """The last of the calls that end when this one does. Jumping there keeps right recursion linear."""
+    passed = []
+    while call.outermost is None and len(call.waiting) == 1:
+        after, outer, _ = call.waiting[0]
+        if after is not END or outer.enter.rule is None:
+            break
+        passed.append(call)
+        call = outer
+    outermost = call.outermost or call
+    for inner in passed:
+        inner.outermost = outermost
+    return outermost
+
+
+def _passed(trail: _Trail) -> Iterator[_Ended]:
+    while trail is not None:
+        ended, trail = trail
+        yield ended
+
+
+def _frames(call: _Call) -> list[Frame]:
+    frames = []
+    while call.waiting:
+        if call.enter.rule is not None:
+            frames.append(Frame(call.enter.rule, call.start))
+        call = call.waiting[0][1]
+    return frames[::-1]

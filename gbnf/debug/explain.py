@@ -1,0 +1,79 @@
+"""Why a text does or does not match a grammar."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from gbnf.debug.earley import Chart, Parse, Parser
+from gbnf.syntax.analysis import walk
+from gbnf.syntax.diagnostics import Diagnostic
+from gbnf.syntax.printer import quoted
+from gbnf.syntax.tree import Span, SpelledToken, Tokens
+from gbnf.syntax.written import WrittenTree
+
+if TYPE_CHECKING:
+    from gbnf.grammar import Grammar
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The text is accepted unless there is a `refusal`. The offsets of `parse` are those of `parsed`."""
+
+    refusal: Diagnostic | None = None
+    expected: list[str] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)
+    path: str | None = None
+    parse: Parse | None = None
+    parsed: str = ""
+
+
+def explain(grammar: Grammar, text: str, *, with_parse: bool = False) -> Verdict:
+    if not with_parse and _surely_accepts(grammar, text):
+        return Verdict()
+    chart = read(grammar, text)
+    if chart.accepted:
+        return Verdict(parse=chart.parse() if with_parse else None, parsed=text)
+    verdict = verdict_of(grammar, chart, text)
+    assert verdict.refusal is not None
+    line = text.removesuffix("\n").removesuffix("\r")
+    if line != text and chart.offset >= len(line) and read(grammar, line).accepted:
+        message = "the only fault is the final newline: the text matches without it"
+        hint = 'editors and `echo` add one; use --text or `printf`, or end the root rule with "\\n"?'
+        refusal = Diagnostic("final-newline", message, Span(len(line), len(text)), hint)
+        return Verdict(refusal)
+    if chart.offset == len(text) and chart.takes("\n") and read(grammar, text + "\n").accepted:
+        hint = "the only fault is a missing final newline: the text matches with one"
+        return replace(verdict, refusal=replace(verdict.refusal, hint=hint))
+    return verdict
+
+
+def read(grammar: Grammar, text: str) -> Chart:
+    grammar._runnable  # noqa: B018 (It raises if the grammar matches nothing.)
+    return Parser(grammar._tree).read(text)
+
+
+def names_tokens(grammar: Grammar) -> bool:
+    return any(isinstance(node, Tokens | SpelledToken) for node in walk(*grammar._tree.rules.values()))
+
+
+def _surely_accepts(grammar: Grammar, text: str) -> bool:
+    """The quick answer. With token terminals only the chart knows, which reads them as they are spelled."""
+    return not names_tokens(grammar) and grammar.accepts(text)
+
+
+def verdict_of(grammar: Grammar, chart: Chart, text: str) -> Verdict:
+    """Where the chart stopped, and what could have come there."""
+    offset = chart.offset
+    expected = list(dict.fromkeys(map(str, chart.expected()))) + ["the end of the text"] * chart.may_end
+    if chart.accepted:
+        refusal = None
+    elif offset == len(text):
+        message = "incomplete: the text fits so far, but it ends too early"
+        refusal = Diagnostic("incomplete", message, Span(offset, offset))
+    else:
+        message = f"wrong: {quoted(text[offset])} cannot come here"
+        refusal = Diagnostic("wrong", message, Span(offset, offset + 1))
+    # The rules of a schema's grammar are no names that its author knows.
+    rules = [frame.rule for frame in chart.stack()] if isinstance(grammar._tree, WrittenTree) else []
+    return Verdict(refusal, expected, rules)

@@ -1,0 +1,94 @@
+"""Why a JSON text does or does not match a schema's grammar, whatever its layout."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gbnf import files
+from gbnf.debug.explain import Verdict, explain
+from gbnf.debug.json_text import compacted, path_at, span_of_path, spelled_path
+from gbnf.debug.key_order import compact_json, in_accepted_order
+from gbnf.errors import SchemaError
+from gbnf.schema.compiler import Mismatch
+from gbnf.syntax.diagnostics import Diagnostic
+from gbnf.syntax.tree import Span
+
+if TYPE_CHECKING:
+    from gbnf.grammar import Grammar
+
+_SHOWN_KEYS = 12
+
+
+def explain_json(
+    grammar: Grammar, with_extra_keys: Callable[[], Grammar], text: str, *, with_parse: bool = False
+) -> Verdict:
+    """Both grammars have the compact layout, and the second allows unlisted keys."""
+    compact, offsets = compacted(text)
+    verdict = explain(grammar, compact, with_parse=with_parse)
+    stop = verdict.refusal
+    path = None
+    if stop is not None and stop.span is not None:
+        start = offsets[stop.span.start]
+        stop = replace(stop, span=Span(start, start + (stop.code == "wrong")))
+        path = path_at(text, start)
+        verdict = replace(verdict, refusal=stop, path=spelled_path(path))
+    try:
+        value = files.parse_json(text)
+    except SchemaError as error:
+        if stop is None:
+            raise
+        return replace(verdict, refusal=replace(stop, hint=str(error)) if stop.code == "wrong" else stop)
+    if problem := mismatch(grammar, value):
+        place = tuple(problem.path)
+        invalid = Diagnostic("wrong", f"wrong at {spelled_path(place)}: {problem}", span_of_path(text, place))
+        # Where the grammar stopped says more, unless it stopped for another reason, such as key order.
+        if stop is not None and path == place:
+            return replace(verdict, refusal=replace(invalid, span=stop.span))
+        return Verdict(invalid, path=spelled_path(place))
+    if stop is None:
+        return verdict
+    code, message, hint = _why_unwritten(grammar, with_extra_keys, value, path or ())
+    return replace(verdict, refusal=Diagnostic(code, f"the JSON is valid, {message}", stop.span, hint))
+
+
+def mismatch(grammar: Grammar, value: Any) -> Mismatch | None:
+    assert grammar._schema is not None
+    try:
+        grammar._schema.validate(value)
+    except Mismatch as problem:
+        return problem
+    return None
+
+
+def _why_unwritten(
+    grammar: Grammar, with_extra_keys: Callable[[], Grammar], value: Any, path: tuple[str | int, ...]
+) -> tuple[str, str, str]:
+    if grammar.accepts(compact_json(value)):
+        hint = "the grammar writes one spelling, such as é for \\u00e9 and 100.0 for 1e2"
+        return "spelling", "and only the spelling of a string or number differs", hint
+    if reordered := in_accepted_order(grammar, value):
+        keys = _first_reordered(value, reordered[0])
+        order = ", ".join(keys[:_SHOWN_KEYS]) + ", ..." * (len(keys) > _SHOWN_KEYS)
+        hint = f"the grammar writes keys in the order of the schema's properties, here: {order}"
+        return "key-order", "and only its key order differs", hint
+    if in_accepted_order(with_extra_keys(), value):
+        hint = 'list the key in "properties", or pass --extra-keys'
+        return "extra-key", "but it has a key that the schema does not list", hint
+    hint = "some valid texts are never written, such as 1.0 for an integer or a string unlike its format"
+    return "unwritten", f"but the grammar never writes {spelled_path(path)} like this", hint
+
+
+def _first_reordered(value: Any, reordered: Any) -> list[str]:
+    pending = [(value, reordered)]
+    while pending:
+        first, second = pending.pop()
+        if isinstance(first, dict):
+            if list(first) != list(second):
+                return [json.dumps(key, ensure_ascii=False) for key in second]
+            pending += [(first[key], second[key]) for key in reversed(first)]
+        elif isinstance(first, list):
+            pending += reversed(list(zip(first, second, strict=True)))
+    return []

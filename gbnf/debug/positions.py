@@ -1,0 +1,174 @@
+"""The places inside a rule at which a parser can stand, and the moves from each."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from gbnf.syntax.analysis import NEVER, Lengths
+from gbnf.syntax.printer import quoted, spelled
+from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of
+from gbnf.syntax.tree import (
+    AnyChar,
+    Automaton,
+    Chars,
+    Choice,
+    Distinct,
+    Except,
+    Group,
+    Literal,
+    Node,
+    Ranges,
+    Ref,
+    Repeat,
+    Sequence,
+    SpelledToken,
+    Tokens,
+    Tree,
+)
+
+_SHOWN = 40  # Characters of a long literal or class.
+
+
+@dataclass(frozen=True, eq=False)
+class Terminal:
+    """One character of a terminal node: that at `index`, if the node has several."""
+
+    ranges: Ranges
+    node: Node
+    index: int = 0
+
+    def takes(self, code: int) -> bool:
+        following = bisect_right(self.ranges, (code, NEVER))
+        return following > 0 and code <= self.ranges[following - 1][1]
+
+    def __str__(self) -> str:
+        if isinstance(self.node, Literal):
+            rest = self.node.text[self.index :]
+            return quoted(rest[:_SHOWN]) + "..." * (len(rest) > _SHOWN)
+        if isinstance(self.node, AnyChar):
+            return "any character"
+        text = spelled(self.node)
+        return text if len(text) <= 2 * _SHOWN else f"{text[:_SHOWN]}...]"
+
+
+@dataclass(eq=False, slots=True)
+class Position:
+    """`node` from `index` on (an item, a character, a count or a state), and then `after`."""
+
+    node: Node | None
+    index: int
+    after: Position | None
+    moves: Moves | None = None
+
+
+END = Position(None, 0, None)
+
+
+@dataclass(eq=False, slots=True)
+class Enter:
+    """A rule, or a nameless part whose text must not be one of `refused`."""
+
+    first: Position
+    rule: str | None = None
+    refused: frozenset[str] = frozenset()
+
+    def allows(self, text: str, start: int, end: int) -> bool:
+        return not self.refused or text[start:end] not in self.refused
+
+
+@dataclass(slots=True)
+class Moves:
+    terminals: list[tuple[Terminal, Position]] = field(default_factory=list)
+    enters: list[tuple[Enter, Position]] = field(default_factory=list)
+    may_end: bool = False
+
+
+class Positions:
+    """Made on demand, and once each. Without a vocabulary, a token terminal stands for its spelling."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._rules = tree.rules
+        self._lengths = Lengths(tree)
+        self._positions: dict[tuple[int, int, Position], Position] = {}
+        self._enters: dict[str | int, Enter] = {}
+        self._classes: dict[Node, Terminal] = {}
+
+    def first(self, node: Node) -> Position:
+        return self._at(node, 0, END)
+
+    def _at(self, node: Node, index: int, after: Position) -> Position:
+        key = id(node), index, after
+        if key not in self._positions:
+            self._positions[key] = Position(node, index, after)
+        return self._positions[key]
+
+    def moves(self, start: Position) -> Moves:
+        if start.moves is None:
+            moves = Moves()
+            pending, seen = [start], set()
+            while pending:
+                position = pending.pop()
+                if position not in seen:
+                    seen.add(position)
+                    pending += reversed(self._unfold(position, moves))
+            start.moves = moves
+        return start.moves
+
+    def _unfold(self, position: Position, moves: Moves) -> list[Position]:
+        """Add the position's own moves, and return the positions that it also stands at."""
+        node, index, after = position.node, position.index, position.after
+        if node is None or after is None:
+            moves.may_end = True
+        elif self._lengths.of(node) == NEVER:
+            pass
+        elif isinstance(node, Sequence):
+            if not node.items:
+                return [after]
+            following = after if index + 1 == len(node.items) else self._at(node, index + 1, after)
+            return [self._at(node.items[index], 0, following)]
+        elif isinstance(node, Choice):
+            return [self._at(option, 0, after) for option in node.options]
+        elif isinstance(node, Group | Distinct):
+            return [self._at(node.item, 0, after)]
+        elif isinstance(node, Repeat):
+            return self._repeat(node, index, after, moves)
+        elif isinstance(node, Automaton):
+            onward = [self._at(label, 0, self._at(node, to, after)) for label, to in node.edges[index]]
+            return onward + [after] * (index in node.accepting)
+        elif isinstance(node, Ref):
+            if node.name not in self._enters:
+                self._enters[node.name] = Enter(self.first(self._rules[node.name]), node.name)
+            moves.enters.append((self._enters[node.name], after))
+        elif isinstance(node, Except):
+            moves.enters.append((self._part(node, node.words), after))
+        elif isinstance(node, Chars | AnyChar) or (isinstance(node, Tokens | SpelledToken) and node.negated):
+            if node not in self._classes:
+                ranges = characters_of(node) if isinstance(node, Chars) else EVERY_CHARACTER
+                self._classes[node] = Terminal(ranges, node)
+            moves.terminals.append((self._classes[node], after))
+        else:
+            text = node.text if isinstance(node, Literal) else spelled(node)
+            if not text:
+                return [after]
+            code = ord(text[index])
+            following = after if index + 1 == len(text) else self._at(node, index + 1, after)
+            moves.terminals.append((Terminal(((code, code),), node, index), following))
+        return []
+
+    def _repeat(self, node: Repeat, count: int, after: Position, moves: Moves) -> list[Position]:
+        if count == node.high:
+            return [after]
+        # Past its lower bound, an unbounded repetition need not count.
+        again = self._at(node, min(count + 1, node.low) if node.high is None else count + 1, after)
+        if count + 1 == node.high:
+            again = after
+        if self._lengths.nullable(node.item):
+            moves.enters.append((self._part(node, frozenset({""})), again))
+            return [after]
+        return [self._at(node.item, 0, again)] + [after] * (count >= node.low)
+
+    def _part(self, node: Repeat | Except, refused: frozenset[str]) -> Enter:
+        if id(node) not in self._enters:
+            self._enters[id(node)] = Enter(self.first(node.item), refused=refused)
+        return self._enters[id(node)]

@@ -1,0 +1,43 @@
+"""Everything that is wrong or doubtful in a JSON Schema."""
+
+from pathlib import Path
+from typing import Any
+
+from gbnf.debug.json_text import path_of_pointer, span_of_path
+from gbnf.errors import SchemaError
+from gbnf.schema.compiler import compile_schema
+from gbnf.schema.spelling import misspelt_keywords
+from gbnf.syntax.diagnostics import Diagnostic, Severity
+
+_PLACED = 200  # Finding a place reads the whole text, so only so many findings get one.
+
+
+def lint_schema(text: str, schema: Any, path: Path | None) -> list[Diagnostic]:
+    """`schema` is what `text` holds, and `path` is where its references start from."""
+    found: list[Diagnostic] = []
+    envelope: tuple[str | int, ...] = ()
+
+    def add(
+        code: str, severity: Severity, pointer: str, keyword: str | None, message: str, hint: str
+    ) -> None:
+        place = envelope + path_of_pointer(pointer)
+        span = None
+        if len(found) < _PLACED:
+            named = keyword is not None and place[-1:] != (keyword,)
+            span = span_of_path(text, (*place, keyword), key=True) if named and keyword else None
+            span = span or span_of_path(text, place, key=True)
+        found.append(Diagnostic(code, f"at #{pointer}: {message}", span, hint, severity, pointer))
+
+    try:
+        compiled = compile_schema(schema, path=path)
+    except SchemaError as error:
+        add("bad-schema", "error", error.pointer, error.keyword, error.reason, "")
+    else:
+        for gap in compiled.unenforced:
+            message = f"a grammar cannot enforce {gap.keyword}: {gap.reason}"
+            hint = "`gbnf generate` still gives only valid results; `gbnf convert` needs --no-strict"
+            add("unenforced", "warning", gap.pointer, gap.keyword, message, hint)
+    for pointer, word, suggestion in misspelt_keywords(schema):
+        message = f"'{word}' is no keyword, so it has no effect"
+        add("misspelt-keyword", "warning", pointer, word, message, f"did you mean '{suggestion}'?")
+    return sorted(found, key=lambda item: (item.severity, item.span or (0, 0)))
