@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 import typer
 
+from gbnf.cli import inputs
 from gbnf.cli import model_options as shared
-from gbnf.cli.inputs import load_grammar
 from gbnf.files import read_text
 from gbnf.jobs.errors import JobError
 
@@ -24,12 +24,6 @@ class InputFormat(str, Enum):
     jsonl = "jsonl"
     csv = "csv"
     lines = "lines"
-
-
-class Whitespace(str, Enum):
-    spaced = "spaced"
-    compact = "compact"
-    flexible = "flexible"
 
 
 def _input(*names: str, **settings: Any) -> Any:
@@ -54,11 +48,8 @@ def batch(
     grammar: Annotated[
         str | None, typer.Option(metavar="FILE|NAME", help="A GBNF grammar for every row.")
     ] = None,
-    whitespace: Annotated[Whitespace, typer.Option(help="The layout of the JSON.")] = Whitespace.spaced,
-    extra_keys: Annotated[
-        bool, typer.Option("--extra-keys", help="Allow keys that the schema does not list.")
-    ] = False,
-    strict: Annotated[bool, typer.Option(help="Refuse a keyword that the grammar cannot enforce.")] = True,
+    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
+    extra_keys: inputs.ExtraKeysOption = False,
     template: Annotated[
         str | None,
         _input("--template", "-t", metavar="TEXT", help="The prompt, with {column} for a row's value."),
@@ -128,11 +119,12 @@ def batch(
     schema_options: dict[str, Any] = {
         "whitespace": whitespace.value,
         "extra_keys": extra_keys,
-        "strict": strict,
     }
     constraint = None
     if (named := schema if grammar is None else grammar) is not None:
-        constraint = load_grammar(named, kind="schema" if grammar is None else "grammar", **schema_options)
+        constraint = inputs.load_grammar(
+            named, kind="schema" if grammar is None else "grammar", **schema_options
+        )
     if template_file:
         template = read_text(template_file, error=JobError).rstrip("\n")
     work = Work(
@@ -159,7 +151,7 @@ def batch(
     prompter = Prompter(template, system, id_column, image_column or (), Path(source).parent)
     runner = RayRunner(ray, workers, worker_gpus) if ray else run_here
     name = "standard input" if source == "-" else source
-    with shared.plain_warnings(), _rereadable(source) as path, Reporter(name, output) as reporter:
+    with _rereadable(source) as path, Reporter(name, output) as reporter:
         rows = Rows(
             path,
             name=name,
