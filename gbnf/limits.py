@@ -26,6 +26,7 @@ COUNTED_STATES = 120_000  # of a pattern or format combined with a length
 # Schemas
 SCHEMA_DEPTH = 1_000  # nested schemas
 SCHEMA_STEPS = 4_000_000  # to resolve the logic of one schema
+CONTAINS_COUNT = 2_000  # items that are counted one by one, beside `contains`
 UNIQUE_STATES = 4_096  # sets of items seen so far, for uniqueItems over an enum
 INTEGER_DIGITS = 21  # of a number, unless a bound of the schema is longer
 FRACTION_DIGITS = 21

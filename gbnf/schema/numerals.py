@@ -1,0 +1,276 @@
+"""Automata for the JSON spellings of the numbers in a range, with conditions on their divisors.
+
+A validator reads a numeral with a point or exponent as the nearest float. So those are held to
+the floats inside the range, and where divisors matter, to the digits that a float keeps.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from gbnf import limits
+from gbnf.regular import charsets, dfa
+from gbnf.regular.dfa import DEAD, Dfa
+
+Number: TypeAlias = int | float
+Verdict: TypeAlias = Callable[[tuple[bool, ...], bool], bool]  # (which divisors divide it, it has a point)
+
+_SYMBOLS = "0123456789.-+eE"
+_CLASSES = (*map(charsets.of, _SYMBOLS), charsets.complement(charsets.of(_SYMBOLS)))
+_LARGEST = sys.float_info.max
+_EXACT_DIGITS = 15
+
+
+class Range(NamedTuple):
+    low: Number = -math.inf
+    low_included: bool = False
+    high: Number = math.inf
+    high_included: bool = False
+
+    def mirrored(self) -> "Range":
+        return Range(-self.high, self.high_included, -self.low, self.low_included)
+
+    def __contains__(self, value: object) -> bool:
+        assert isinstance(value, int | float)
+        above = self.low < value or (self.low_included and self.low == value)
+        return above and (value < self.high or (self.high_included and self.high == value))
+
+
+def exact(value: Number) -> Fraction:
+    """The number that the schema's author wrote."""
+    return Fraction(value if isinstance(value, int) else repr(value))
+
+
+def integers(span: Range) -> tuple[int, int]:
+    """The least and the greatest integer of the range that a float can hold."""
+    if span.low > _LARGEST or span.high < -_LARGEST:
+        return 1, 0
+    low, high = math.ceil(max(span.low, -_LARGEST)), math.floor(min(span.high, _LARGEST))
+    return low + (low not in span), high - (high not in span)
+
+
+def _floats(span: Range) -> tuple[Fraction, Fraction]:
+    """Bounds on the magnitude of a numeral that reads as a float of the range, from 0 up."""
+    if span.low > _LARGEST or span.high < 0:
+        return Fraction(1), Fraction(0)
+    low, high = float(max(span.low, 0)), float(min(span.high, _LARGEST))
+    low = low if low in span else math.nextafter(low, _LARGEST)
+    high = high if high in span else math.nextafter(high, -1)
+    return (exact(low), exact(high)) if low in span and high in span else (Fraction(1), Fraction(0))
+
+
+def automaton(
+    span: Range, divisors: tuple[Fraction, ...], verdict: Verdict, *, points: bool, exponents: bool
+) -> Dfa:
+    """Raises TooLarge. With `exponents` these are allowed wherever there is no divisor."""
+    parts = []
+    for sign, side in (("", span), ("-", span.mirrored())):
+        if sign and side.high <= 0:
+            continue
+        least, most = integers(side)
+        whole = _Walk(sign, Fraction(max(least, 0)), Fraction(most), divisors, verdict, point=False)
+        parts.append(whole.automaton())
+        if points:
+            low, high = _floats(side)
+            parts.append(_Walk(sign, low, high, divisors, verdict, point=True).automaton())
+            # Elsewhere a model that starts a number out of range would be led into an exponent.
+            if not divisors and (exponents or (low <= 1 and high >= 10) or high < 1e-4 or low >= 1e16):
+                parts += _scientific(sign, low, high)
+    parts = [part for part in parts if part] or parts[:1]
+    return parts[0] if len(parts) == 1 else dfa.combine(parts, lambda *verdicts: any(verdicts))
+
+
+def _scientific(sign: str, low: Fraction, high: Fraction) -> Iterator[Dfa]:
+    if high <= 0 or low > high:
+        return
+    low = max(low, exact(sys.float_info.min))
+    first, last = _decade(low), _decade(high)
+    almost_ten = 10 - Fraction(1, 10**16)
+    decades: dict[tuple[Fraction, Fraction], list[int]] = {}
+    for exponent in {first, last} if first <= last else ():
+        scale = Fraction(10) ** exponent
+        decades.setdefault((max(low / scale, Fraction(1)), min(high / scale, almost_ten)), []).append(
+            exponent
+        )
+    decades.setdefault((Fraction(1), almost_ten), []).extend(range(first + 1, last))
+    for (least, most), powers in decades.items():
+        if powers:
+            yield _mantissas(sign, least, most, min(powers), max(powers))
+
+
+@lru_cache(maxsize=256)
+def _mantissas(sign: str, low: Fraction, high: Fraction, least_power: int, greatest_power: int) -> Dfa:
+    suffix = _exponents(least_power, greatest_power)
+    return _Walk(sign, low, high, (), lambda *_: True, point=None, suffix=suffix).automaton()
+
+
+def _decade(value: Fraction) -> int:
+    guess = len(str(value.numerator)) - len(str(value.denominator))
+    return guess if Fraction(10) ** guess <= value else guess - 1
+
+
+@lru_cache(maxsize=256)
+def _exponents(low: int, high: int) -> Dfa:
+    words = [
+        sign + digits
+        for power in range(low, high + 1)
+        for sign in (("-",) if power < 0 else ("", "+"))
+        for digits in (str(abs(power)), f"{abs(power):02}")
+    ]
+    return dfa.of_words(words)
+
+
+class _Place(NamedTuple):
+    whole: int  # Digits before the point; -1 before the sign.
+    fraction: int | None  # Digits after the point, if there is one.
+    to_low: int  # How the digits so far compare with those of each bound.
+    to_high: int
+    remainders: tuple[tuple[int, int] | None, ...]
+    zero: bool = False  # The first digit is 0, so no other may stand before the point.
+
+
+class _Walk:
+    """Reads the numerals from `low` to `high`: with a point, without one, or (None) either way."""
+
+    def __init__(
+        self,
+        sign: str,
+        low: Fraction,
+        high: Fraction,
+        divisors: tuple[Fraction, ...],
+        verdict: Verdict,
+        *,
+        point: bool | None,
+        suffix: Dfa | None = None,
+    ) -> None:
+        self.sign, self.verdict, self.point, self.suffix = sign, verdict, point, suffix
+        self.divisors = [_Divisor(divisor) for divisor in divisors]
+        self.places = 0 if point is False else 16 if suffix else limits.FRACTION_DIGITS
+        if point and 0 < high < 1e-4:
+            self.places = 17 - _decade(high)
+        scale = 10**self.places
+        least, most = math.ceil(low * scale), math.floor(high * scale)
+        self.is_empty = least > most
+        self.low, self.high = (str(max(bound, 0)).rjust(self.places + 1, "0") for bound in (least, most))
+        self.low_length, self.high_length = len(self.low) - self.places, len(self.high) - self.places
+        exact_only = divisors and (point or any(divisor.denominator > 1 for divisor in divisors))
+        usual = _EXACT_DIGITS if exact_only else limits.INTEGER_DIGITS
+        self.longest = self.high_length if self.high_length <= (usual if divisors else 80) else usual
+        if not (divisors and point):
+            self.longest = max(self.longest, min(self.low_length + 3, self.high_length))
+
+    def automaton(self) -> Dfa:
+        start = _Place(-1 if self.sign else 0, None, 0, 0, tuple(divisor.start for divisor in self.divisors))
+        if self.is_empty:
+            return dfa.of_words(())
+        return dfa.crawl(_CLASSES, start, self.follow, self.accepts)
+
+    def follow(self, state: _Place | int) -> list[_Place | int | None]:
+        row: list[_Place | int | None] = [None] * len(_CLASSES)
+        if isinstance(state, int):
+            assert self.suffix
+            targets = [self.suffix.rows[state][self.suffix.class_of(ord(symbol))] for symbol in _SYMBOLS]
+            return [None if target == DEAD else target for target in (*targets, DEAD)]
+        if state.whole < 0:
+            row[_SYMBOLS.index("-")] = state._replace(whole=0)
+        elif state.fraction is None:
+            if state.whole < self.longest and not state.zero:
+                row[:10] = [self.whole_digit(state, digit) for digit in range(10)]
+            if self.point is not False and state.whole:
+                row[10] = self.at_point(state)
+        elif state.fraction < self.places and (
+            not self.divisors or state.whole + state.fraction < _EXACT_DIGITS
+        ):
+            row[:10] = [self.fraction_digit(state, digit) for digit in range(10)]
+        if self.suffix and self.is_numeral(state):
+            row[13] = row[14] = 0
+        return row
+
+    def whole_digit(self, state: _Place, digit: int) -> _Place:
+        at = state.whole
+        to_low = (state.to_low or digit - int(self.low[at])) if at < self.low_length else 1
+        to_high = (state.to_high or digit - int(self.high[at])) if self.longest == self.high_length else -1
+        remainders = tuple(d.after(r, digit) for d, r in zip(self.divisors, state.remainders, strict=True))
+        return _Place(at + 1, None, _sign(to_low), _sign(to_high), remainders, not at and not digit)
+
+    def at_point(self, state: _Place) -> _Place | None:
+        to_low = _sign(state.whole - self.low_length) or state.to_low
+        to_high = _sign(state.whole - self.high_length) or state.to_high
+        if to_low < 0 or to_high > 0:
+            return None
+        return _Place(
+            state.whole if self.divisors and not state.zero else 0, 0, to_low, to_high, state.remainders
+        )
+
+    def fraction_digit(self, state: _Place, digit: int) -> _Place | None:
+        at = state.fraction or 0
+        to_low = state.to_low or _sign(digit - int(self.low[self.low_length + at]))
+        to_high = state.to_high or _sign(digit - int(self.high[self.high_length + at]))
+        if to_low < 0 or to_high > 0:
+            return None
+        remainders = tuple(
+            divisor.after(remainder, digit) if at < divisor.places else divisor.beyond(remainder, digit)
+            for divisor, remainder in zip(self.divisors, state.remainders, strict=True)
+        )
+        return _Place(state.whole, at + 1, to_low, to_high, remainders)
+
+    def is_numeral(self, state: _Place) -> bool:
+        has_point = state.fraction is not None
+        if state.fraction == 0 or (not has_point and (self.point or state.whole <= 0)):
+            return False
+        end = state if has_point else self.at_point(state)
+        if end is None:
+            return False
+        places = end.fraction or 0
+        if end.to_low == 0 and self.low[self.low_length + places :].strip("0"):
+            return False
+        divides = tuple(d.divides(r, places) for d, r in zip(self.divisors, end.remainders, strict=True))
+        return self.verdict(divides, has_point)
+
+    def accepts(self, state: _Place | int) -> bool:
+        if self.suffix:
+            return isinstance(state, int) and state in self.suffix.accepting
+        return isinstance(state, _Place) and self.is_numeral(state)
+
+
+class _Divisor:
+    """Follows digits to tell whether `modulus * 10**zeros / 10**places` divides them.
+
+    The state is the remainder without the last zeros, and the count of those, so that 1,000,000
+    needs 7 states. It is None once a digit stands beyond `places`.
+    """
+
+    def __init__(self, divisor: Fraction) -> None:
+        self.places = self.zeros = 0
+        while divisor.denominator > 1:
+            divisor *= 10
+            self.places += 1
+        self.modulus = divisor.numerator
+        while self.modulus % 10 == 0:
+            self.modulus //= 10
+            self.zeros += 1
+        self.start = (0, self.zeros)
+
+    def after(self, state: tuple[int, int] | None, digit: int) -> tuple[int, int]:
+        assert state is not None
+        remainder, zeros = state
+        if not digit and zeros < self.zeros:
+            return remainder, zeros + 1
+        if not digit:
+            return remainder * 10 % self.modulus, zeros
+        return (remainder * 10 ** (zeros + 1) + digit) % self.modulus, 0
+
+    def beyond(self, state: tuple[int, int] | None, digit: int) -> tuple[int, int] | None:
+        return state if state == self.start and not digit else None
+
+    def divides(self, state: tuple[int, int] | None, places: int) -> bool:
+        for _ in range(self.places - places):
+            state = self.after(state, 0)
+        return state == self.start
+
+
+def _sign(number: int) -> int:
+    return (number > 0) - (number < 0)

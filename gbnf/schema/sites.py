@@ -1,0 +1,69 @@
+"""Places in a schema. A pointer is only worked out when something has to be reported."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+Json: TypeAlias = Any
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Site:
+    """One keyword of one schema object."""
+
+    schema: dict[str, Json]
+    keyword: str
+
+
+class Gap(NamedTuple):
+    """A place where the grammar allows more than the schema does."""
+
+    site: Site
+    reason: str
+
+
+class Locator:
+    """Finds the JSON pointer of any object in the documents that a schema is made of."""
+
+    def __init__(self, root: Json) -> None:
+        self._unread: list[tuple[str, Json]] = [("", root)]
+        self._places: dict[int, tuple[str, Json, str | int]] = {}
+
+    def add(self, uri: str, document: Json) -> None:
+        self._unread.append((uri, document))
+
+    def pointer(self, site: Site) -> str:
+        return "".join(f"/{escaped(step)}" for step in reversed([site.keyword, *self._steps(site.schema)]))
+
+    def in_document(self, site: Site) -> str:
+        """Words that name the site's document, if that is not the root."""
+        uri = self._place(site.schema)[0]
+        return f" (in {uri})" if uri else ""
+
+    def _steps(self, node: Json) -> Iterator[str | int]:
+        _, parent, step = self._place(node)
+        while parent is not None:
+            yield step
+            _, parent, step = self._place(parent)
+
+    def _place(self, wanted: Json) -> tuple[str, Json, str | int]:
+        while id(wanted) not in self._places and self._unread:
+            uri, document = self._unread.pop(0)
+            pending: list[tuple[Json, Json, str | int]] = [(document, None, "")]
+            while pending:
+                node, parent, step = pending.pop()
+                if isinstance(node, dict | list) and id(node) not in self._places:
+                    self._places[id(node)] = (uri, parent, step)
+                    steps = node.items() if isinstance(node, dict) else enumerate(node)
+                    pending += [(child, node, step) for step, child in steps]
+        return self._places.get(id(wanted), ("", None, ""))
+
+
+def escaped(step: str | int) -> str:
+    return str(step).replace("~", "~0").replace("/", "~1")
+
+
+def brief(value: Json) -> str:
+    text = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    return text if len(text) <= 60 else text[:57] + "..."

@@ -1,0 +1,141 @@
+"""Checks a finished value with jsonschema, taught the few things that the grammars read differently.
+
+Those are ECMA-262 patterns, formats, decimal `multipleOf`, and the keywords of an undeclared draft.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import jsonschema
+from jsonschema import ValidationError
+from jsonschema.exceptions import best_match
+
+from gbnf.regular.regex import searching
+from gbnf.schema import formats
+from gbnf.schema.drafts import DRAFT4, DRAFT6, DRAFT7, DRAFT2019, DRAFT2020, UNDECLARED, Draft, draft_of
+from gbnf.schema.numerals import exact
+from gbnf.schema.references import Documents
+from gbnf.schema.sites import Json
+
+Errors = Iterator[ValidationError]
+
+_STOCK: dict[Draft, Any] = {
+    DRAFT4: jsonschema.Draft4Validator,
+    DRAFT6: jsonschema.Draft6Validator,
+    DRAFT7: jsonschema.Draft7Validator,
+    DRAFT2019: jsonschema.Draft201909Validator,
+    DRAFT2020: jsonschema.Draft202012Validator,
+    UNDECLARED: jsonschema.Draft202012Validator,
+}
+
+
+def first_error(documents: Documents, value: Json) -> ValidationError | None:
+    validator = _validator(documents.draft)(documents.root, _resolver=documents.resolver)
+    return best_match(validator.iter_errors(value))
+
+
+def passes_stock_validator(documents: Documents, value: Json) -> bool:
+    """The verdict of jsonschema as it comes, with Python's patterns and float division."""
+    return bool(_STOCK[documents.draft](documents.root, _resolver=documents.resolver).is_valid(value))
+
+
+@cache
+def _validator(draft: Draft) -> Any:
+    keywords: dict[str, Callable[..., Errors]] = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+        "format": _format,
+        "multipleOf": _multiple_of,
+        **{
+            keyword: _bound(keyword)
+            for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+        },
+    }
+    if draft is UNDECLARED:
+        older = _STOCK[DRAFT2019].VALIDATORS
+        keywords |= {
+            "items": _items,
+            "additionalItems": _additional_items,
+            "$recursiveRef": older["$recursiveRef"],
+        }
+        keywords["dependencies"] = _STOCK[DRAFT7].VALIDATORS["dependencies"]
+        keywords = {
+            name: _nullable(name, check) for name, check in (_STOCK[draft].VALIDATORS | keywords).items()
+        }
+    validator: Any = jsonschema.validators.extend(_STOCK[draft], keywords)  # type: ignore[no-untyped-call]
+
+    def evolve(self: Any, **changes: Any) -> Any:
+        """jsonschema's own goes back to its stock classes wherever it meets `$schema`."""
+        schema = changes.get("schema", self.schema)
+        return _validator(draft_of(schema, draft))(schema, _resolver=changes.get("_resolver", self._resolver))
+
+    validator.evolve = evolve
+    return validator
+
+
+def _nullable(keyword: str, check: Callable[..., Errors]) -> Callable[..., Errors]:
+    def unless_null(validator: Any, value: Json, instance: Json, schema: Json) -> Errors:
+        if (
+            instance is not None
+            or schema.get("nullable") is not True
+            or (keyword != "type" and "type" in schema)
+        ):
+            yield from check(validator, value, instance, schema) or ()
+
+    return unless_null
+
+
+def _pattern(_: Any, pattern: str, instance: Json, __: Json) -> Errors:
+    if isinstance(instance, str) and not searching(pattern).matches(instance):
+        yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def _format(_: Any, name: str, instance: Json, __: Json) -> Errors:
+    if isinstance(instance, str) and not formats.conforms(name, instance):
+        yield ValidationError(f"{instance!r} is not a {name!r}")
+
+
+def _pattern_properties(validator: Any, schemas: Json, instance: Json, _: Json) -> Errors:
+    for key, value in instance.items() if isinstance(instance, dict) else ():
+        for pattern, schema in schemas.items():
+            if searching(pattern).matches(key):
+                yield from validator.descend(value, schema, path=key, schema_path=pattern)
+
+
+def _additional_properties(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
+    patterns = [searching(pattern) for pattern in schema.get("patternProperties", ())]
+    for key, value in instance.items() if isinstance(instance, dict) else ():
+        if key not in schema.get("properties", ()) and not any(pattern.matches(key) for pattern in patterns):
+            if others is False:
+                yield ValidationError(f"Additional properties are not allowed ({key!r} was unexpected)")
+            else:
+                yield from validator.descend(value, others, path=key)
+
+
+def _multiple_of(validator: Any, divisor: Json, instance: Json, _: Json) -> Errors:
+    if validator.is_type(instance, "number") and exact(instance) % exact(divisor):
+        yield ValidationError(f"{instance!r} is not a multiple of {divisor}")
+
+
+def _bound(keyword: str) -> Callable[..., Errors]:
+    """Reads draft 4's flags and the later drafts' numbers alike."""
+
+    def check(validator: Any, bound: Json, instance: Json, schema: Json) -> Errors:
+        if not isinstance(bound, bool):
+            flag = f"exclusive{keyword.capitalize()}"
+            stock = _STOCK[DRAFT7].VALIDATORS[flag if schema.get(flag) is True else keyword]
+            yield from stock(validator, bound, instance, schema)
+
+    return check
+
+
+def _items(validator: Any, items: Json, instance: Json, schema: Json) -> Errors:
+    keyword = "prefixItems" if isinstance(items, list) else "items"
+    yield from _STOCK[DRAFT2020].VALIDATORS[keyword](validator, items, instance, schema)
+
+
+def _additional_items(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
+    if isinstance(schema.get("items"), list):
+        yield from _STOCK[DRAFT7].VALIDATORS["additionalItems"](validator, others, instance, schema)
