@@ -118,7 +118,16 @@ def examples(
         terminal.print_json(list(texts))
         return
     for text in texts:
-        print(text if text.replace("\t", "").isprintable() else json.dumps(text))
+        print(_one_line(text, is_json=grammar._schema is not None))
+
+
+def _one_line(text: str, *, is_json: bool) -> str:
+    """The text if it is safe to print, else JSON with escapes: the same value, or the text as a string."""
+    if text.replace("\t", "").isprintable():
+        return text
+    if not is_json or "\n" in text or "\r" in text:
+        text = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() or c == "\t" else json.dumps(c)[1:-1] for c in text)
 
 
 def _fresh_example(grammar: Grammar, rng: random.Random, seen: set[int]) -> str:

@@ -45,7 +45,8 @@ class Terminal:
     def __str__(self) -> str:
         if isinstance(self.node, Literal):
             rest = self.node.text[self.index :]
-            return quoted(rest[:_SHOWN]) + "..." * (len(rest) > _SHOWN)
+            whole = f" (of {quoted(self.node.text)})" if self.index and len(self.node.text) <= _SHOWN else ""
+            return quoted(rest[:_SHOWN]) + "..." * (len(rest) > _SHOWN) + whole
         if isinstance(self.node, AnyChar):
             return "any character"
         text = spelled(self.node)

@@ -85,8 +85,9 @@ class Lowering:
         self._elements = 0
         for self._owner, body, _ in definitions_of(tree):
             self._define(self._id(self._owner), body, 0)
+        root = self._id(tree.root)
         rules = tuple(self._rules.get(index, (END,)) for index in range(len(self._ids)))
-        self.result = Lowered(rules, self._ids, self._ids[tree.root])
+        self.result = Lowered(rules, self._ids, root)
 
     def _id(self, name: str) -> int:
         return self._ids.setdefault(name, len(self._ids))

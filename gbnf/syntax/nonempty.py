@@ -109,7 +109,8 @@ def without_empty_loops(tree: Tree, lengths: Lengths) -> Tree:
             if not lengths.nullable(item):
                 return repeated(item, node.low, node.high)
             if node.high == 1:
-                return item
+                # The empty option stays, since it may be the very reason why a rule in the item can be empty.
+                return item if isinstance(item, Repeat) else either(item, EMPTY)
             if isinstance(item, Repeat) and None in (node.high, item.high):
                 return repeated(item.item, 0, None)
             return repeated(splitter.nonempty(item), 0, node.high)
