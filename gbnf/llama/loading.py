@@ -9,6 +9,15 @@ from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.header import Header
 
+# Settings for which llama.cpp has an assertion, which ends the process, in place of an error.
+_RANGES = {
+    "block_count": (1, 512),
+    "expert_count": (0, 1024),
+    "attention.layer_norm_epsilon": (0, 1),
+    "attention.layer_norm_rms_epsilon": (0, 1),
+}
+_ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
+
 
 def load_model(header: Header, **parameters: object) -> Any:
     """A `llama_model *` that the caller must free. `parameters` are fields of `llama_model_params`."""
@@ -18,6 +27,8 @@ def load_model(header: Header, **parameters: object) -> Any:
         raise ModelError(f"{header.path} is a later part of a split model; give the part numbered 00001")
     if not header.n_tokens:
         raise ModelError(f"{header.path} has no vocabulary, so it is not a language model")
+    if not parameters.get("vocab_only"):
+        _check_settings(header)
     llama_cpp = library.load()
     params = llama_cpp.llama_model_default_params()
     for name, value in parameters.items():
@@ -34,3 +45,18 @@ def load_model(header: Header, **parameters: object) -> Any:
     if not pointer:
         raise ModelError(f"llama.cpp cannot load {header.path}: {library.recent_errors()}")
     return pointer
+
+
+def _check_settings(header: Header) -> None:
+    def value(name: str, default: object) -> Any:
+        return header.values.get(f"{header.values.get('general.architecture')}.{name}", default)
+
+    def refuse(name: str) -> ModelError:
+        return ModelError(f"{header.path} is damaged: llama.cpp cannot run {name} = {value(name, None)!r}")
+
+    ranges = _RANGES | {"expert_used_count": (0, value("expert_count", 0))}
+    for name, (least, most) in ranges.items():
+        if isinstance(value(name, least), str) or not least <= value(name, least) <= most:
+            raise refuse(name)
+    if value("rope.scaling.type", "none") not in _ROPE_SCALINGS:
+        raise refuse("rope.scaling.type")

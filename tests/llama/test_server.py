@@ -1,4 +1,4 @@
-"""`gbnf convert` output on a real llama-server, as docs/serving.md shows. Skipped if it is not on the PATH."""
+"""`gbnf convert` output on a real llama-server, as docs/serving.md shows."""
 
 import json
 import re
