@@ -180,7 +180,7 @@ class Completion:
         self._items = self._prompt.copy()
         self._unrecorded: deque[_Unrecorded] = deque()
         self._transcript = Transcript(self._plan.reader(), self._vocabulary, self._settings)
-        self._drafter = Drafter(self._vocabulary, self._forcer, self._prompt)
+        self._drafter = Drafter(self._vocabulary._table.pieces, self._forcer, self._prompt)
         self._writer = Writer(
             guide,
             self._settings.sampler._for_attempt(self._attempt),

@@ -1,19 +1,127 @@
-"""Drafts: guesses at the next tokens, decoded along with the known ones."""
+"""Drafts: guesses at the next tokens, decoded along with the known ones.
+
+A right guess saves a decode, and a wrong one wastes its tokens. Either way each token is sampled from the
+logits that the model gives for the true text before it, so guessing cannot change the distribution.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gbnf.generation.backend import Item
     from gbnf.generation.forcing import Forcer
     from gbnf.generation.writer import Writer
-    from gbnf.llama.vocabulary import Vocabulary
+    from gbnf.matching.interface import Guide
+
+# On a CPU, the fixed cost of a decode is about that of this many more tokens in it.
+_DECODE_COST = 2.3
+_MOST_GUESSES = 16
+_LONGEST_MATCH = 64
+_LONGEST_TOKEN = 24
+_MOST_KEYS = 100
+_KEY = re.compile(rb'"([^"\n]{1,64})"\??:')
+
+# How likely a guess is to be right, tuned on the extractions of benchmarks/ with the default model.
+_HELD_BACK = 0.97
+_NEXT_KEY = 0.8
+_LONG_REPEAT = 0.85
+# By the number of tokens that already match, from one on: the rest of a word or number, and anything else.
+_SAME_WORD = (0.55, 0.9, 0.98)
+_NEXT_WORD = (0.15, 0.35, 0.35, 0.4, 0.5, 0.6, 0.7, 0.8)
 
 
 class Drafter:
-    def __init__(self, vocabulary: Vocabulary, forcer: Forcer, prompt: list[Item]) -> None:
-        pass
+    """Guesses the forced text that was held back, the next key, or the rest of a span that is being copied."""
+
+    def __init__(self, pieces: Sequence[bytes], forcer: Forcer, prompt: Sequence[Item]) -> None:
+        self._pieces = pieces
+        self._forcer = forcer
+        self._text = self._spell(prompt)
+        self._written = 0
 
     def guess(self, writer: Writer, items: list[Item], room: int, company: int) -> list[list[int]]:
-        return [[token] for token in writer.held_back[:room]]
+        """Guessed tokens, each with those that it would force. `company` completions share the decode."""
+        self._text += self._spell(writer.tokens[self._written :])
+        self._written = len(writer.tokens)
+        text, reply = self._text, writer.tokens[-_LONGEST_MATCH:]
+        before, guide, held_back = items[-_LONGEST_MATCH:], writer.guide, writer.held_back
+        guesses: list[list[int]] = []
+        chance = 1.0
+        while len(guesses) < _MOST_GUESSES:
+            if held_back:
+                token, likelihood = held_back[0], _HELD_BACK
+            else:
+                token, likelihood = self._next_key(text, guide) or self._copied(text, reply)
+            chance *= likelihood
+            affordable = min(room, chance / (1 - chance) * _DECODE_COST / company)
+            if affordable < 1 or (guide is not None and not guide.allows(token)):
+                break
+            tokens = [token]
+            if guide is not None:
+                tokens, guide, held_back = writer.run_from(guide, before, token)
+                if guide.must_end or len(tokens) > affordable:
+                    break
+            guesses.append(tokens)
+            room -= len(tokens)
+            text, reply, before = text + self._spell(tokens), reply + tokens, [*before, *tokens]
+        return guesses
+
+    def _next_key(self, text: bytes, guide: Guide | None) -> tuple[int, float] | None:
+        """The start of the first key in the prompt that may come next, as keys keep their declared order."""
+        if guide is None or not text.endswith((b'{"', b', "', b',"')):
+            return None
+        for key in self._keys:
+            trial = guide.copy()
+            if key and all(map(trial.accept, key)) and trial.forced_bytes().startswith(b'":'):
+                return key[0], _NEXT_KEY
+        return None
+
+    @cached_property
+    def _keys(self) -> list[list[int]]:
+        return [
+            self._forcer.tokenize(key) for key in list(dict.fromkeys(_KEY.findall(self._text)))[:_MOST_KEYS]
+        ]
+
+    def _copied(self, text: bytes, reply: list[int]) -> tuple[int, float]:
+        """The token that followed the text's ending where that occurred before, and its likelihood."""
+        recent = self._spell(reply)[-_LONGEST_MATCH:]
+        length, end = _longest_repeat(text, len(recent))
+        is_long = length == _LONGEST_MATCH
+        if not is_long:
+            # Keys and quotes recur whatever the value is, so only the value so far says what is copied.
+            value = recent.rpartition(b'"')[2].removeprefix(b":").lstrip()
+            length, end = _longest_repeat(text.lower(), len(value))
+        matched = self._whole_tokens(reply, length)
+        following = matched and self._forcer.tokenize(text[end : end + _LONGEST_TOKEN])
+        if not following:
+            return 0, 0.0
+        chances = _SAME_WORD if self._pieces[following[0]][:1].isalnum() else _NEXT_WORD
+        return following[0], _LONG_REPEAT if is_long else chances[min(matched, len(chances)) - 1]
+
+    def _whole_tokens(self, reply: list[int], length: int) -> int:
+        """How many tokens lie within the reply's last `length` bytes, apart from a leading space."""
+        for count, token in enumerate(reversed(reply)):
+            if length < max(1, len(self._pieces[token].lstrip())):
+                return count
+            length -= len(self._pieces[token])
+        return len(reply)
+
+    def _spell(self, items: Sequence[Item]) -> bytes:
+        return b"".join(self._pieces[item] for item in items if isinstance(item, int))
+
+
+def _longest_repeat(text: bytes, most: int) -> tuple[int, int]:
+    """The length of the longest ending of the text that also occurs earlier, and where that last ends."""
+    length = end = 0
+    while length < most:
+        middle = (length + most + 1) // 2
+        start = text.rfind(text[-middle:], 0, len(text) - 1)
+        if start < 0:
+            most = middle - 1
+        else:
+            length, end = middle, start + middle
+    return length, end

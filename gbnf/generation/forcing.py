@@ -64,9 +64,8 @@ class Forcer:
         return self._run(guide, [token, *self.tokenize(forced)], 1, limit) or alone
 
     def tokenize(self, text: bytes) -> list[int]:
-        """The usual tokens of the text, or none if it is not whole characters or the tokenizer alters it."""
-        if not text or _whole_characters(text) != text:
-            return []
+        """The usual tokens of the whole characters that the text starts with; none if they do not spell it."""
+        text = _whole_characters(text)
         tokens = self._vocabulary._tokenize_continuation(text)
         return tokens if self._spell(tokens) == text else []
 
@@ -99,7 +98,7 @@ class Forcer:
         """The text's tokens when it follows the context, or None if one of them straddles the two."""
         tokens = self.tokenize(context + text)
         start = self._covering(tokens, len(context))
-        return tokens[start:] if self._spell(tokens[:start]) == context else None
+        return tokens[start:] if tokens and self._spell(tokens[:start]) == context else None
 
     def _covering(self, tokens: list[int], length: int) -> int:
         """How many of the tokens it takes to spell `length` bytes."""

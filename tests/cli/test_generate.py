@@ -98,7 +98,7 @@ def test_tool_calls_are_printed_as_json(run, tmp_path):
         (["--grammar", "missing.gbnf"], 1, "missing.gbnf"),
         (["--tools", "missing.json"], 1, "missing.json"),
         (["--image", "cat.png"], 1, "only text"),
-        (["--temperature", "nan"], 1, "temperature"),
+        (["--temperature", "nan"], 2, "temperature"),
     ],
 )
 def test_errors(run, arguments, status, message):

@@ -132,11 +132,11 @@ def test_a_reply_that_fails_validation_is_tried_again(vocab, monkeypatch):
 
 
 def test_retries_are_bounded(vocab):
-    output = gbnf.Grammar.from_json_schema({"type": "number", "multipleOf": 0.37}, strict=False)
-    assert output.unenforced
+    with pytest.warns(UserWarning, match="does not enforce"):
+        doubled = gbnf.Grammar.from_json_schema({"type": "string", "pattern": r"^(a|b)\1$"}, strict=False)
     with pytest.raises(gbnf.GenerationError, match="3 attempts") as caught:
-        saying(vocab, "5").generate("How many?", output=output)
-    assert caught.value.text == "5"
+        saying(vocab, '"ab"').generate("Go", output=doubled)
+    assert caught.value.text == '"ab"'
 
 
 def test_a_failing_validator_leaves_the_model_usable(vocab):

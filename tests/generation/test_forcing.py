@@ -100,6 +100,15 @@ def test_a_span_copied_from_the_prompt_is_drafted(vocab):
     assert drafted.usage.decodes < plain.usage.decodes / 2
 
 
+def test_the_next_optional_key_is_drafted(vocab):
+    record = dict.fromkeys(["red", "green", "blue", "black", "white"], True)
+    model = scripted_model(vocab, writes(vocab, json.dumps(record)))
+    output = {**schema_of(record), "required": []}
+    shown, hidden = (model.generate("Go", output=output, show_schema=flag) for flag in (True, False))
+    assert shown.value == hidden.value == record
+    assert shown.usage.decodes <= hidden.usage.decodes - 3
+
+
 @settings(max_examples=30)
 @given(st.integers(0, 1000), st.sampled_from([0.0, 1.0]), st.booleans())
 @pytest.mark.filterwarnings("ignore:the result was closed early")

@@ -13,6 +13,8 @@ import gbnf
 from tests.support.scripted import random_logits, scripted_model, writes
 from tests.support.vocabularies import sentencepiece_gguf
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*closed early")
+
 SHARED = "hello world and the name " * 8
 LETTERS = re.compile("name: [a-c]{3,12}, age: [0-9]{2}")
 

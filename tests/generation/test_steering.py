@@ -8,10 +8,10 @@ import jsonschema
 import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from tests.support.schemas import schemas
 
 import gbnf
 from tests.support.grammars import grammar_texts
+from tests.support.schemas import schemas
 from tests.support.scripted import random_logits, scripted_model, writes
 from tests.support.vocabularies import sentencepiece_gguf
 
