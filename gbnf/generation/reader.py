@@ -80,7 +80,8 @@ class ReplyReader:
                 self._call(index, call, self._arguments(call)) for index, call in enumerate(parts.calls)
             )
             return Reply(parts.text, None, parts.reasoning, calls)
-        text = parts.text + ("" if parts.calling else parts.held)
+        may_be_markup = output is None and (closed_early or parts.calling)
+        text = parts.text if may_be_markup else parts.text + parts.held
         value: Any = text
         if output:
             text, value = self._answer(output, text)

@@ -86,9 +86,11 @@ class _Builder:
         openings = {layout.thinking.start} if layout.thinking else set()
         if layout.toolbox:
             words = {*self._format.markers, self._format.lead} - {""}
-            if self._format.opening and layout.tools:
-                words |= {self._format.naming(tool.name) for tool in layout.tools}
-                openings.add(self._format.opening)
+            if self._format.opening:
+                words |= {
+                    self._format.naming(tool.name) for tool in (*layout.tools, *layout.toolbox.withheld)
+                }
+                openings |= {self._format.opening} if layout.tools else set()
         return text_without(frozenset(words), frozenset(openings))
 
     def _calls(self) -> Node:

@@ -19,7 +19,7 @@ _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class ThoughtBudget(Guide):
-    """Allows only the end mark once a thought has `budget` tokens. `end_token` is that mark as a control token."""
+    """Allows only the end mark once a thought has `budget` tokens. `end_token` is its control token."""
 
     def __init__(
         self, inner: Guide, thinking: Thinking, table: TokenTable, *, budget: int, end_token: int | None

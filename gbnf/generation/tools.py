@@ -31,10 +31,10 @@ class Toolbox:
 
     offered: tuple[Tool, ...]
     required: bool = False
+    withheld: tuple[Tool, ...] = ()
 
 
 def read_tools(tools: Any, tool_choice: Any) -> Toolbox | None:
-    """None if there are no tools at all; an empty box if the model must not call them."""
     if tools is not None and (isinstance(tools, str | bytes) or not isinstance(tools, Sequence)):
         raise TypeError(f"tools must be a list, not {type(tools).__name__}: write tools=[...]")
     by_name: dict[str, Tool] = {}
@@ -47,7 +47,7 @@ def read_tools(tools: Any, tool_choice: Any) -> Toolbox | None:
         case "auto" | None:
             return Toolbox(tuple(by_name.values())) if by_name else None
         case "none":
-            return Toolbox(()) if by_name else None
+            return Toolbox((), withheld=tuple(by_name.values())) if by_name else None
         case "required" if by_name:
             return Toolbox(tuple(by_name.values()), required=True)
         case str(name) | {"function": {"name": str(name)}} | {"name": str(name)}:

@@ -63,7 +63,7 @@ class ChatTemplate:
         self, messages: Sequence[Message], *, tools: Sequence[Message] = (), thinking: bool = True
     ) -> str:
         """The text of the conversation, up to the start of the assistant's next turn."""
-        if messages[0]["role"] == "system" and not self._takes_system:
+        if messages[0]["role"] == "system" and not self._shows_system(messages, tools):
             messages = _system_as_user(messages)
         return self._run(self._with_usable_content(messages), tools, thinking)
 
@@ -112,10 +112,10 @@ class ChatTemplate:
 
         return not shows("probe-text") and shows([{"type": "text", "text": "probe-text"}])
 
-    @cached_property
-    def _takes_system(self) -> bool:
-        probe = [{"role": "system", "content": "probe-system"}, {"role": "user", "content": "Hi"}]
-        return "probe-system" in self.try_render(probe)
+    def _shows_system(self, messages: Sequence[Message], tools: Sequence[Message]) -> bool:
+        """Some templates refuse a system message, and some drop it unless the user spoke last."""
+        probe = [{"role": "system", "content": "probe-system"}, *messages[1:]]
+        return "probe-system" in self.try_render(probe, tools=tools)
 
 
 def _system_as_user(messages: Sequence[Message]) -> list[Message]:

@@ -1,0 +1,137 @@
+"""How often a model's tool calls are valid and right, with and without constraints.
+
+python -m benchmarks.tools [-m MODEL] [--threads N] [--quick] [--json FILE]
+"""
+
+import argparse
+import json
+import re
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import jsonschema
+
+import gbnf
+from benchmarks.tool_requests import REQUESTS, SMALL_TALK, TOOLBOXES, TUNING
+from gbnf.generation.planning import make_plan
+from gbnf.schema.python_functions import function_schema
+
+MAX_TOKENS = 96
+
+
+@dataclass
+class Score:
+    """Counts of requests. `valid` are those whose every call names a tool and fits its schema."""
+
+    requests: int = 0
+    called: int = 0
+    valid: int = 0
+    right_tool: int = 0
+    right_arguments: int = 0
+
+    def add(self, request, calls):
+        """`calls` holds (name, arguments) pairs, or None for a call that cannot be read."""
+        self.requests += 1
+        self.called += bool(calls)
+        if not calls or not all(call and is_valid(*call, request.tools) for call in calls):
+            return
+        self.valid += 1
+        if [name for name, _ in calls] == [request.tool]:
+            self.right_tool += 1
+            self.right_arguments += comparable(calls[0][1]) == comparable(request.arguments)
+
+
+def is_valid(name, arguments, tools):
+    schemas = {tool.__name__: function_schema(tool).schema for tool in tools}
+    return (
+        isinstance(name, str)
+        and name in schemas
+        and jsonschema.Draft202012Validator({**schemas[name], "additionalProperties": False}).is_valid(
+            arguments
+        )
+    )
+
+
+def comparable(value):
+    """Ignores case, and takes null for an argument left out."""
+    if isinstance(value, dict):
+        return {key: comparable(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [comparable(item) for item in value]
+    return value.casefold() if isinstance(value, str) else value
+
+
+def constrained(model, text, tools, **options):
+    try:
+        result = model.generate(text, tools=tools, max_tokens=MAX_TOKENS, **options)
+    except gbnf.GenerationError:
+        return [None]
+    functions = [call["function"] for call in result.message.get("tool_calls", ())]
+    return [(function["name"], json.loads(function["arguments"])) for function in functions]
+
+
+def unconstrained(model, text, tools):
+    """The same prompt without a grammar. Any JSON object in the reply counts as a call, in any layout."""
+    prompt = model.vocabulary.detokenize(make_plan(text, model.vocabulary, tools=tools).prompt)
+    reply = model.generate(prompt, raw=True, max_tokens=MAX_TOKENS).text
+    calls, at = [], 0
+    while start := re.compile(r'\{\s*"').search(reply, at):
+        try:
+            call, at = json.JSONDecoder().raw_decode(reply, start.start())
+        except ValueError:
+            return [*calls, None]
+        calls.append((call.get("name", call.get("function")), call.get("arguments", call.get("parameters"))))
+    return calls
+
+
+WAYS = {
+    "no constraint": unconstrained,
+    'tool_choice="auto"': constrained,
+    'tool_choice="required"': lambda *arguments: constrained(*arguments, tool_choice="required"),
+}
+
+
+def measure(model, way, requests, small_talk, verbose):
+    score = Score()
+    for request in requests:
+        calls = way(model, request.text, request.tools)
+        score.add(request, calls)
+        if verbose:
+            print(request.text, calls, file=sys.stderr)
+    boxes = [TOOLBOXES[index * len(TOOLBOXES) // len(small_talk)] for index in range(len(small_talk))]
+    needless = sum(bool(way(model, text, box)) for text, box in zip(small_talk, boxes, strict=True))
+    return {**asdict(score), "small_talk": len(small_talk), "needless_calls": needless}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("-m", "--model")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--quick", action="store_true", help="a few requests only")
+    parser.add_argument("--tuning", action="store_true", help="use the requests kept for tuning the prompt")
+    parser.add_argument("--verbose", action="store_true", help="print every call")
+    parser.add_argument("--json", type=Path, metavar="FILE")
+    options = parser.parse_args()
+    requests = (TUNING if options.tuning else REQUESTS)[:: 12 if options.quick else 1]
+    figures = {}
+    print(
+        "| | made a call | valid | right tool | right arguments | needless calls |\n|---|---|---|---|---|---|"
+    )
+    with gbnf.load(options.model, n_threads=options.threads) as model:
+        for name, way in WAYS.items():
+            small_talk = () if "required" in name else SMALL_TALK[:: 9 if options.quick else 1]
+            row = figures[name] = measure(model, way, requests, small_talk, options.verbose)
+            total = row["requests"]
+            needless = f"{row['needless_calls']} of {row['small_talk']}" if small_talk else ""
+            print(
+                f"| {name} | {row['called']} of {total} | {row['valid']} of {row['called']} "
+                f"| {row['right_tool']} of {total} | {row['right_arguments']} of {total} | {needless} |",
+                flush=True,
+            )
+    if options.json:
+        options.json.write_text(json.dumps(figures, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
