@@ -147,9 +147,7 @@ def _fresh_example(grammar: Grammar, rng: random.Random, seen: set[int]) -> str:
 
 
 def _is_valid(grammar: Grammar, text: str) -> bool:
-    from gbnf.debug.explain_json import mismatch
-
-    return mismatch(grammar, json.loads(text)) is None
+    return grammar._schema is None or grammar._schema.is_valid_everywhere(json.loads(text))
 
 
 def diagram(

@@ -89,7 +89,7 @@ def load_grammar(
 
 def refuse_unenforced(grammar: Grammar) -> None:
     for gap in grammar.unenforced:
-        reason = f"a grammar cannot enforce {gap.keyword}: {gap.reason}. Pass --no-strict to go on without"
+        reason = f"{gap.reason}. Pass --no-strict to leave {gap.keyword} out of the grammar"
         raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
 
 

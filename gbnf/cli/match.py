@@ -45,7 +45,8 @@ def match(
             "only one input can come from standard input; give the other as a file or --text"
         )
     explain = _explainer(inputs.read_input(file), root, extra_keys, tree)
-    reports = [(Source(each, "<text>"), explain(each)) for each in text or ()]
+    names = [f"<text {number + 1}>" for number in range(len(text))] if text and len(text) > 1 else ["<text>"]
+    reports = [(Source(each, name), explain(each)) for each, name in zip(text or (), names, strict=False)]
     reports += [_match_file(path, explain) for path in paths]
     if as_json:
         terminal.print_json([_verdict_as_json(source, verdict) for source, verdict in reports])
@@ -60,9 +61,9 @@ def _explainer(given: inputs.Input, root: str, extra_keys: bool, tree: bool) -> 
     if given.is_schema:
         from gbnf.debug.explain_json import explain_json
 
-        compact = cache(lambda extra: given.grammar(whitespace="compact", extra_keys=extra))
-        written = compact(extra_keys)
-        return lambda text: explain_json(written, lambda: compact(True), text, with_parse=tree)
+        flexible = cache(lambda extra: given.grammar(whitespace="flexible", extra_keys=extra))
+        written = flexible(extra_keys)
+        return lambda text: explain_json(written, lambda: flexible(True), text, with_parse=tree)
     from gbnf.debug.explain import explain
 
     grammar = given.grammar(root=root)

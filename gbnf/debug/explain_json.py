@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gbnf import files
 from gbnf.debug.explain import Verdict, explain
-from gbnf.debug.json_text import compacted, path_at, span_of_path, spelled_path
+from gbnf.debug.json_text import compacted, path_at, path_of_pointer, span_of_path, spelled_path
 from gbnf.debug.key_order import compact_json, in_accepted_order
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import Mismatch
@@ -20,12 +21,13 @@ if TYPE_CHECKING:
     from gbnf.grammar import Grammar
 
 _SHOWN_KEYS = 12
+_LAYOUT = re.compile(r'["\[](?: |\\[tnr])+["\]]')  # A literal or class of whitespace.
 
 
 def explain_json(
     grammar: Grammar, with_extra_keys: Callable[[], Grammar], text: str, *, with_parse: bool = False
 ) -> Verdict:
-    """Both grammars have the compact layout, and the second allows unlisted keys."""
+    """Both grammars must allow the compact layout, and the second also unlisted keys."""
     compact, offsets = compacted(text)
     verdict = explain(grammar, compact, with_parse=with_parse)
     stop = verdict.refusal
@@ -34,16 +36,21 @@ def explain_json(
         start = offsets[stop.span.start]
         stop = replace(stop, span=Span(start, start + (stop.code == "wrong")))
         path = path_at(text, start)
-        verdict = replace(verdict, refusal=stop, path=spelled_path(path))
+        expected = [each for each in verdict.expected if not _LAYOUT.fullmatch(each)] or verdict.expected
+        verdict = replace(verdict, refusal=stop, expected=expected, path=spelled_path(path))
     try:
         value = files.parse_json(text)
     except SchemaError as error:
         if stop is None:
             raise
         return replace(verdict, refusal=replace(stop, hint=str(error)) if stop.code == "wrong" else stop)
-    if problem := mismatch(grammar, value):
-        place = tuple(problem.path)
-        invalid = Diagnostic("wrong", f"wrong at {spelled_path(place)}: {problem}", span_of_path(text, place))
+    if problem := _mismatch(grammar, value):
+        place = path_of_pointer(problem.path, value)
+        invalid = Diagnostic(
+            "wrong",
+            f"wrong at {spelled_path(place)}: {_abridged(problem.message)}",
+            span_of_path(text, place),
+        )
         # Where the grammar stopped says more, unless it stopped for another reason, such as key order.
         if stop is not None and path == place:
             return replace(verdict, refusal=replace(invalid, span=stop.span))
@@ -54,7 +61,12 @@ def explain_json(
     return replace(verdict, refusal=Diagnostic(code, f"the JSON is valid, {message}", stop.span, hint))
 
 
-def mismatch(grammar: Grammar, value: Any) -> Mismatch | None:
+def _abridged(message: str) -> str:
+    """jsonschema's messages quote the whole value."""
+    return message if len(message) <= 240 else f"{message[:100]} ... {message[-130:]}"
+
+
+def _mismatch(grammar: Grammar, value: Any) -> Mismatch | None:
     assert grammar._schema is not None
     try:
         grammar._schema.validate(value)

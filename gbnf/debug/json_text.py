@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from gbnf.syntax.tree import Span
 
@@ -69,8 +69,18 @@ def span_of_path(text: str, wanted: JsonPath, *, key: bool = False) -> Span | No
     return None
 
 
-def path_of_pointer(pointer: str) -> JsonPath:
-    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+def path_of_pointer(pointer: str, value: Any = None) -> JsonPath:
+    """Where the pointer leads through an array of `value`, the step is a number."""
+    path: list[str | int] = []
+    for escaped in pointer.split("/")[1:]:
+        step = escaped.replace("~1", "/").replace("~0", "~")
+        if isinstance(value, list):
+            path.append(int(step))
+            value = value[int(step)]
+        else:
+            path.append(step)
+            value = value.get(step) if isinstance(value, dict) else None
+    return tuple(path)
 
 
 def spelled_path(path: JsonPath) -> str:

@@ -24,7 +24,7 @@ def compact_json(value: Any) -> str:
 
 
 def in_accepted_order(grammar: Grammar, value: Any) -> tuple[Any] | None:
-    """The reordered value, in a tuple since it may be null. The grammar has the compact layout."""
+    """The reordered value, in a tuple since it may be null. The grammar allows the compact layout."""
     assert grammar._schema is not None
     orders = list(_declared_orders(grammar._schema.schema))
     start = compile_tree(grammar._runnable).start

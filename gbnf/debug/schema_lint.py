@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from gbnf.debug.json_text import path_of_pointer, span_of_path
+from gbnf.debug.json_text import JsonPath, path_of_pointer, span_of_path
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import compile_schema
+from gbnf.schema.envelopes import unwrapped
 from gbnf.schema.spelling import misspelt_keywords
 from gbnf.syntax.diagnostics import Diagnostic, Severity
 
@@ -15,7 +16,8 @@ _PLACED = 200  # Finding a place reads the whole text, so only so many findings 
 def lint_schema(text: str, schema: Any, path: Path | None) -> list[Diagnostic]:
     """`schema` is what `text` holds, and `path` is where its references start from."""
     found: list[Diagnostic] = []
-    envelope: tuple[str | int, ...] = ()
+    inner = unwrapped(schema)
+    envelope = _path_to(inner, schema)
 
     def add(
         code: str, severity: Severity, pointer: str, keyword: str | None, message: str, hint: str
@@ -34,10 +36,20 @@ def lint_schema(text: str, schema: Any, path: Path | None) -> list[Diagnostic]:
         add("bad-schema", "error", error.pointer, error.keyword, error.reason, "")
     else:
         for gap in compiled.unenforced:
-            message = f"a grammar cannot enforce {gap.keyword}: {gap.reason}"
+            message = f"{gap.keyword} is not enforced by the grammar: {gap.reason}"
             hint = "`gbnf generate` still gives only valid results; `gbnf convert` needs --no-strict"
             add("unenforced", "warning", gap.pointer, gap.keyword, message, hint)
-    for pointer, word, suggestion in misspelt_keywords(schema):
+    for pointer, word, suggestion in misspelt_keywords(inner):
         message = f"'{word}' is no keyword, so it has no effect"
         add("misspelt-keyword", "warning", pointer, word, message, f"did you mean '{suggestion}'?")
     return sorted(found, key=lambda item: (item.severity, item.span or (0, 0)))
+
+
+def _path_to(inner: Any, envelope: Any) -> JsonPath:
+    pending: list[tuple[JsonPath, Any]] = [((), envelope)]
+    for path, value in pending:  # The list grows meanwhile.
+        if value is inner:
+            return path
+        if isinstance(value, dict):
+            pending += [((*path, key), item) for key, item in value.items()]
+    return ()

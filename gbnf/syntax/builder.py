@@ -23,6 +23,9 @@ class Rules:
         self._taken.add(name)
         return name
 
+    def has(self, name: str) -> bool:
+        return name in self._taken
+
     def add(self, wanted: str, body: Node) -> Ref:
         name = self.name(wanted)
         self.bodies[name] = body

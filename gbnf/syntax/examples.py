@@ -15,6 +15,7 @@ from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, merged, shared
 from gbnf.syntax.rewrite import matches_nothing
 from gbnf.syntax.tree import (
+    EMPTY,
     AnyChar,
     Automaton,
     Chars,
@@ -41,6 +42,7 @@ _PALETTES: tuple[tuple[Ranges, int], ...] = (
     (merged([(0xC0, 0xFF), (0x3B1, 0x3C9), (0x430, 0x44F), (0x3042, 0x3093), (0x1F600, 0x1F60F)]), 6),
 )
 _LONGEST_DETOUR = 5_000  # An option this much longer than the shortest is never taken.
+_CHEAP = 0.25  # The fuel for a decision about a single character, where others take 1.
 _RETRIES = 2_000
 _STEPS = 4 * limits.SHORTEST_TEXT
 
@@ -65,6 +67,18 @@ def _palettes(node: Chars | AnyChar) -> tuple[list[Ranges], list[int]]:
     characters = characters_of(node)
     found = [(ranges, weight) for palette, weight in _PALETTES if (ranges := shared(characters, palette))]
     return [ranges for ranges, _ in found] or [characters], [weight for _, weight in found] or [1]
+
+
+def _breadth(node: Node) -> int:
+    """A class of many characters is taken more often than a single way, such as an escape."""
+    if not isinstance(node, Chars | AnyChar):
+        return 1
+    size = (
+        sum(high - low + 1 for low, high in node.ranges)
+        if isinstance(node, Chars) and not node.negated
+        else 999
+    )
+    return 1 if size < 5 else 3 if size < 100 else 12
 
 
 class _Within(NamedTuple):
@@ -94,7 +108,7 @@ class _Writer:
 
     def __init__(self, tree: Tree, rng: random.Random, fuel: int | None) -> None:
         self._tree, self._lengths, self._rng = tree, _lengths(tree), rng
-        self._fuel = fuel or rng.randint(8, min(40 + 12 * len(tree.rules), 1500))
+        self._fuel: float = fuel or rng.randint(8, min(40 + 12 * len(tree.rules), 1500))
         self._retries = 0
         self._text: list[str] = []
         self._decisions: list[tuple[int, _Todo]] = []
@@ -125,8 +139,8 @@ class _Writer:
             self._decide(todo, cost=0)
             self._text.append(self._character(task))
         elif isinstance(task, Choice):
-            lengths = [self._lengths.of(option) for option in task.options]
-            return _Todo(task.options[self._pick(todo, lengths)], rest)
+            ways = [(option, self._lengths.of(option)) for option in task.options]
+            return _Todo(task.options[self._pick(todo, ways)], rest)
         elif isinstance(task, Repeat | Automaton):
             return _Todo(_Within(task, 0), rest)
         elif isinstance(task, _Within):
@@ -146,15 +160,19 @@ class _Writer:
             self._text += self._rng.choice("abcdefgh") if task.negated else spelled(task)
         return rest
 
-    def _decide(self, todo: _Todo, cost: int = 1) -> bool:
+    def _decide(self, todo: _Todo, cost: float = 1) -> bool:
         """Note a decision to come back to, and say whether it is a free one."""
         self._decisions.append((len(self._text), todo))
         self._fuel -= cost
         return self._fuel >= 0
 
-    def _pick(self, todo: _Todo, lengths: list[int]) -> int:
-        longest = min(lengths) + _LONGEST_DETOUR * self._decide(todo)
-        return self._rng.choice([index for index, length in enumerate(lengths) if length <= longest])
+    def _pick(self, todo: _Todo, ways: list[tuple[Node, int]]) -> int:
+        """One of the ways, each a node that starts it and the length of its shortest text."""
+        weights = [_breadth(node) for node, _ in ways]
+        free = self._decide(todo, cost=1 if max(weights) == 1 else _CHEAP)
+        longest = min(length for _, length in ways) + _LONGEST_DETOUR * free
+        weights = [weight * (length <= longest) for weight, (_, length) in zip(weights, ways, strict=True)]
+        return self._rng.choices(range(len(ways)), weights)[0]
 
     def _character(self, node: Chars | AnyChar) -> str:
         palettes, weights = _palettes(node)
@@ -166,14 +184,16 @@ class _Writer:
         if count >= node.low:
             if count == node.high or self._lengths.of(node.item) > _LONGEST_DETOUR:
                 return todo.rest
-            if not self._decide(todo) or self._rng.random() > (0.5 if node.high == 1 else 0.7):
+            of_letters = node.high != 1 and self._lengths.of(node.item) <= 2
+            more = 0.8 if of_letters else 0.5 if node.high == 1 else 0.65
+            if not self._decide(todo, cost=_CHEAP if of_letters else 1) or self._rng.random() > more:
                 return todo.rest
         return _Todo(node.item, _Todo(_Within(node, count + 1), todo.rest))
 
     def _walk(self, todo: _Todo, node: Automaton, state: int) -> _Todo | None:
         edges, endings = node.edges[state], self._lengths.endings(node)
-        lengths = [self._lengths.of(label) + endings[target] for label, target in edges]
-        index = self._pick(todo, lengths + [0] * (state in node.accepting))
+        ways = [(label, self._lengths.of(label) + endings[target]) for label, target in edges]
+        index = self._pick(todo, ways + [(EMPTY, 0)] * (state in node.accepting))
         if index == len(edges):
             return todo.rest
         label, target = edges[index]

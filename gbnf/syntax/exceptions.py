@@ -59,7 +59,7 @@ class WordRemover:
         if letters not in state.others:
             taken = merged((ord(letter), ord(letter)) for letter in letters)
             left = ((without(ranges, taken), rest) for rest, ranges in state.steps.items())
-            node = either(*(then(class_of(ranges), self._rest(rest)) for ranges, rest in left if ranges))
+            node = either(*(then(_terminal(ranges), self._rest(rest)) for ranges, rest in left if ranges))
             spelled = "".join(c if c.isascii() and c.isalnum() else f"x{ord(c):02x}" for c in letters[:8])
             state.others[letters] = node if is_nothing(node) else self._add(f"not-{spelled or 'end'}", node)
         return state.others[letters]
@@ -114,3 +114,8 @@ class WordRemover:
                 pending.append((node.item, *rest) if again is EMPTY else (node.item, again, *rest))
             else:
                 raise GrammarError("words cannot be excepted from a text that holds token terminals")
+
+
+def _terminal(ranges: Ranges) -> Node:
+    (low, high), *others = ranges
+    return Literal(chr(low)) if low == high and not others else class_of(ranges)

@@ -121,4 +121,5 @@ def without_empty_loops(tree: Tree, lengths: Lengths) -> Tree:
     while splitter.undefined:
         splitter.owner, name = splitter.undefined.pop()
         bodies[name] = splitter.nonempty(bodies[splitter.owner])
+        bodies[splitter.owner] = repeated(Ref(name), 0, 1)
     return Tree(bodies, tree.root)

@@ -1,11 +1,11 @@
 """Rewrites any tree into plain GBNF nodes that stay inside llama.cpp's limits."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 
 from gbnf.syntax import stock
 from gbnf.syntax.analysis import Lengths, children, components, references, walk, within_depth
+from gbnf.syntax.automata import automaton_rules
 from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, repeated, then
 from gbnf.syntax.exceptions import WordRemover
 from gbnf.syntax.ranges import LAST_CODE_POINT
@@ -112,8 +112,8 @@ class _Expander:
         if isinstance(node, Except):
             name = f"{self._owner}-other"
             return self._once(node, lambda: self._remover.remove(self._plain(node.item), node.words, name))
-        if isinstance(node, Chars) and not node.ranges:
-            return AnyChar() if node.negated else either()
+        if isinstance(node, Chars):
+            return _tidy_class(node) if node.ranges else AnyChar() if node.negated else either()
         if isinstance(node, Tokens) and not node.ranges:
             last = 2**32 - 1
             return Tokens(((last, last),), negated=True) if node.negated else either()
@@ -150,36 +150,26 @@ class _Expander:
         return then(exactly(low), self._rule_for(either(fewer, most), f"{one.name}-up-to-{high - low}"))
 
     def _automaton(self, automaton: Automaton) -> Node:
-        """One rule for each state that offers a choice or is entered from several places."""
         name = _plain_name(automaton.name)
-        edges, accepting = automaton.edges, automaton.accepting
-        entries = Counter([0, *(target for out in edges for _, target in out)])
-        refs: dict[int, Ref] = {}
-        pending: list[int] = []
+        labels: dict[int, Node] = {}
 
         def label(node: Node) -> Node:
-            plain = self._plain(node)
-            short = isinstance(plain, Literal) or _size(plain) <= _SHORT_LABEL
-            return plain if short else self._rule_for(plain, f"{name}-char")
+            if id(node) not in labels:
+                plain = self._plain(node)
+                short = isinstance(plain, Literal) or _size(plain) <= _SHORT_LABEL
+                labels[id(node)] = plain if short else self._rule_for(plain, f"{name}-char")
+            return labels[id(node)]
 
-        def path_from(state: int) -> Node:
-            items = []
-            while entries[state] == len(edges[state]) == 1 and state not in accepting:
-                (node, state), *_ = edges[state]
-                items.append(label(node))
-            if edges[state]:
-                if state not in refs:
-                    refs[state] = Ref(self._rules.name(f"{name}-{len(refs)}" if refs else name))
-                    pending.append(state)
-                items.append(refs[state])
-            return then(*items)
+        return automaton_rules(automaton, name, self._rules, label)
 
-        start = path_from(0) if edges[0] or 0 in accepting else either()
-        while pending:
-            state = pending.pop()
-            options = [then(label(node), path_from(target)) for node, target in edges[state]]
-            self._rules.bodies[refs[state].name] = either(*options, *[EMPTY] * (state in accepting))
-        return self._rule_for(start, name) if children(start) else start
+
+def _tidy_class(node: Chars) -> Node:
+    """`"a"` for `[a]`, and `[ab]` for `[a-b]`."""
+    (low, high), *others = node.ranges
+    if low == high <= LAST_CODE_POINT and not others and not node.negated:
+        return Literal(chr(low))
+    pairs = (((a, a), (b, b)) if b == a + 1 else ((a, b),) for a, b in node.ranges)
+    return Chars(tuple(pair for some in pairs for pair in some), node.negated)
 
 
 def _size(node: Node) -> int:

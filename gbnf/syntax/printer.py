@@ -26,6 +26,7 @@ from gbnf.syntax.tree import (
 from gbnf.syntax.written import WrittenRange
 
 _WIDTH = 100
+_OR = "\0"  # Stands for the | at which a line may break; a NUL itself is always escaped.
 _OPERATORS: dict[tuple[int, int | None], str] = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 
 
@@ -50,22 +51,34 @@ def _is_printable(tree: Tree) -> bool:
 
 
 def _rule(name: str, body: Node) -> str:
+    """llama.cpp reads on after a | that ends a line, so that is where long rules break."""
     head = f"{name} ::= "
-    options = [spelled(option) for option in (body.options if isinstance(body, Choice) else (body,))]
-    # llama.cpp reads on after a | that ends a line, but not before one that starts it.
     indent = " " * min(len(head), 16)
-    lines = [head + options[0]]
-    for option in options[1:]:
-        if len(lines[-1]) + len(option) + 5 <= _WIDTH:
-            lines[-1] += f" | {option}"
-        else:
-            lines[-1] += " |"
-            lines.append(indent + option)
-    return "\n".join(lines) + "\n"
+    lines: list[str] = []
+    is_broken = False
+    for option in map(_spelled, body.options if isinstance(body, Choice) else (body,)):
+        first, *others = option.split(_OR)
+        whole = " | ".join([first, *others])
+        if lines and not is_broken and len(lines[-1]) + len(whole) + 3 <= _WIDTH:
+            lines[-1] += f" | {whole}"
+            continue
+        lines.append((indent if lines else head) + first)
+        count = len(lines)
+        for piece in others:
+            if len(lines[-1]) + len(piece) + 3 <= _WIDTH:
+                lines[-1] += f" | {piece}"
+            else:
+                lines.append(f"{indent}    {piece}")
+        is_broken = len(lines) > count
+    return " |\n".join(lines) + "\n"
 
 
 def spelled(node: Node) -> str:
     """The GBNF of one plain node."""
+    return _spelled(node).replace(_OR, " | ")
+
+
+def _spelled(node: Node) -> str:
     if isinstance(node, Literal):
         return quoted(node.text)
     if isinstance(node, Ref):
@@ -73,9 +86,9 @@ def spelled(node: Node) -> str:
     if isinstance(node, Sequence):
         return " ".join([_operand(item, (Choice,)) for item in node.items]) or '""'
     if isinstance(node, Choice):
-        return " | ".join([spelled(option) for option in node.options])
+        return _OR.join([_spelled(option) for option in node.options])
     if isinstance(node, Group):
-        return f"({spelled(node.item)})"
+        return f"({_spelled(node.item)})"
     if isinstance(node, Repeat):
         return _operand(node.item, (Choice, Sequence)) + operator(node.low, node.high)
     if isinstance(node, Chars):
@@ -100,7 +113,7 @@ def quoted(text: str) -> str:
 
 
 def _operand(node: Node, weaker: tuple[type[Node], ...]) -> str:
-    return f"({spelled(node)})" if isinstance(node, weaker) else spelled(node)
+    return f"({_spelled(node)})" if isinstance(node, weaker) else _spelled(node)
 
 
 def _has_dash(pair: tuple[int, int]) -> bool:

@@ -11,7 +11,8 @@ from tests.support import stock
 from tests.support.reference import all_texts, language
 
 
-def check_rewriting(text):
+def check_rewriting(text, native_length=2):
+    """llama.cpp reads texts up to `native_length`; a very ambiguous grammar takes it minutes a character."""
     tree = parse(text)
     wanted = language(tree, 4)
     if Lengths(tree).rules["root"] == NEVER:
@@ -29,6 +30,5 @@ def check_rewriting(text):
     assert {text for text in all_texts(3) if parser.read(text).accepted} == {t for t in wanted if len(t) < 4}
     printed = to_gbnf(stock_tree(tree))
     assert language(parse(printed), 4) == wanted
-    assert {text for text in all_texts(2) if stock.accepts(printed, text)} == {
-        t for t in wanted if len(t) < 3
-    }
+    matched = {text for text in all_texts(native_length) if stock.accepts(printed, text)}
+    assert matched == {text for text in wanted if len(text) <= native_length}

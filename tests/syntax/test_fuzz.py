@@ -120,7 +120,7 @@ def test_the_parser_agrees_with_llama_cpp():
 
 
 def test_rewriting_keeps_the_language():
-    assert fuzz(tangled, check_rewriting, 150).total() >= 150
+    assert fuzz(tangled, lambda text: check_rewriting(text, native_length=0), 150).total() >= 150
 
 
 @pytest.mark.parametrize(
