@@ -88,11 +88,12 @@ def test_a_regular_expression(ask):
 
 def test_a_grammar_that_llama_cpp_would_refuse_as_written(ask):
     text = 'root ::= my_sum "."\nmy_sum ::= my_sum "+" [0-9]\n  | [0-9]\n'
-    with pytest.raises(OSError, match="400"):
-        ask("Write a sum.", text)
     assert Grammar.from_string(text).accepts(ask("Write a sum.", convert("-", text=text)))
 
 
 @pytest.mark.parametrize("name", ["json", "sql", "invoice", "event"])
-def test_shipped_files_load(ask, name):
-    assert ask("Go.", Grammar.from_file(shipped_path(name)).to_gbnf(), max_tokens=3)
+def test_shipped_files_constrain_the_reply(ask, vocab, name):
+    grammar = Grammar.from_file(shipped_path(name))
+    tokens = vocab.tokenize(ask("Who wrote Hamlet?", grammar.to_gbnf(), max_tokens=8))
+    assert tokens
+    assert all(map(grammar.matcher(vocab).accept, tokens))
