@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gbnf.matching.expressions import EMPTY, Expr, Named, alternatives, concat
+from gbnf.matching.expressions import EMPTY, Expr, Named, alternatives, concat, new_serial
 from gbnf.syntax.tree import Automaton, Node
 
 
@@ -37,6 +37,7 @@ class State(Named):
     __slots__ = ("index", "machine")
 
     def __init__(self, machine: Machine, index: int) -> None:
+        self.serial = new_serial()
         self.machine = machine
         self.index = index
         self.nullable = index in machine.automaton.accepting

@@ -14,6 +14,8 @@ from gbnf import limits
 
 _CHECK_EVERY_BYTES = 1 << 20
 _BYTES_OF_A_MISS = 4096
+# Scratch results are mostly of use to one grammar. Kept longer, they only slow the garbage collector.
+_MOST_SCRATCH_BYTES = 8 << 20
 
 
 class Caches:
@@ -37,8 +39,9 @@ class Caches:
         self._extra_bytes += size
         _unchecked_bytes += size
 
-    def weight(self) -> int:
-        return self._extra_bytes + sum(len(table) * entry_bytes for table, entry_bytes, _ in self._tables)
+    def weight(self, *, only_scratch: bool = False) -> int:
+        tables = sum(len(table) * size for table, size, scratch in self._tables if scratch or not only_scratch)
+        return tables if only_scratch else tables + self._extra_bytes
 
     def clear(self, *, only_scratch: bool = False) -> None:
         for table, _, scratch in self._tables:
@@ -63,9 +66,9 @@ def budget() -> int:
     return int(megabytes) << 20
 
 
-def weight() -> int:
+def weight(*, only_scratch: bool = False) -> int:
     with _lock:
-        return sum(group.weight() for group in _groups)
+        return sum(group.weight(only_scratch=only_scratch) for group in _groups)
 
 
 def clear(*, only_scratch: bool = False) -> None:
@@ -81,8 +84,7 @@ def tidy() -> None:
     if _unchecked_bytes < _CHECK_EVERY_BYTES:
         return
     _unchecked_bytes = 0
-    allowed = budget()
-    if weight() > allowed * 0.9:
+    if weight(only_scratch=True) > _MOST_SCRATCH_BYTES:
         clear(only_scratch=True)
-        if weight() > allowed * 0.8:
-            clear()
+    if weight() > budget() - _CHECK_EVERY_BYTES:
+        clear()

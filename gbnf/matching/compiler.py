@@ -11,7 +11,7 @@ from gbnf.matching import expressions as ex
 from gbnf.matching.automata import Machine
 from gbnf.matching.caches import SHARED
 from gbnf.matching.expressions import EMPTY, Expr, Rule
-from gbnf.matching.repeats import Progress, Unrepeated
+from gbnf.matching.repeats import Progress, unrepeated
 from gbnf.recursion import deep
 from gbnf.syntax import tree as nodes
 from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of, merged
@@ -190,7 +190,7 @@ class _Compiler:
     def _distinct(self, node: nodes.Distinct) -> Expr:
         self.has_distinct_marks = True
         item = self.expression(node.item)
-        return Unrepeated(item, Progress()) if self._forbid_repeats else item
+        return unrepeated(item, Progress()) if self._forbid_repeats else item
 
 
 _BUILDERS: dict[type[Node], Callable[[_Compiler, Any], Expr]] = {

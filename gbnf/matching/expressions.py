@@ -6,6 +6,7 @@ JSON string in one schema serves all the others. Build them with the functions a
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -19,25 +20,32 @@ ALL_BYTES = TERMINAL_BIT - 1
 Fed: TypeAlias = "tuple[Expr | None, tuple[bytes, ...]]"
 Moves: TypeAlias = "list[tuple[int, Expr]]"
 
+new_serial = itertools.count().__next__
+
 NO_MATCH: Fed = (None, ())
 _LONGEST_UNIT = 16
+_MOST_FED = 400  # These results seldom help beyond the next few steps.
 
 _literals: dict[bytes, Lit] = SHARED.table(260)
 _classes: dict[tuple[Ranges, int], Class] = SHARED.table(900)
-_sequences: dict[tuple[Expr, Expr], Seq] = SHARED.table(230)
-_stacks: dict[tuple[Expr, Expr], Stack] = SHARED.table(230)
-_unions: dict[frozenset[Expr], Expr] = SHARED.table(500)
-_repeats: dict[tuple[Expr, int, int | None], Rep] = SHARED.table(300)
+_sequences: dict[tuple[int, int], Seq] = SHARED.table(230)
+_stacks: dict[tuple[int, int], Stack] = SHARED.table(230)
+_unions: dict[tuple[int, ...], Expr] = SHARED.table(300)
+_repeats: dict[tuple[int, int, int | None], Rep] = SHARED.table(300)
 _exceptions: dict[tuple[Expr, frozenset[bytes]], Without] = SHARED.table(600)
 _units: dict[Expr, bytes | None] = SHARED.table(100)
 _moves: dict[Expr, Moves] = SHARED.table(700)
-_fed: dict[tuple[Expr, bytes, int], Fed] = SHARED.table(280, scratch=True)
+_fed: dict[tuple[int, bytes, int], Fed] = SHARED.table(280, scratch=True)
 
 
 class Expr:
-    """`first` has a bit for each byte that a text can start with, and `TERMINAL_BIT` for a token."""
+    """`first` has a bit for each byte that a text can start with, and `TERMINAL_BIT` for a token.
 
-    __slots__ = ("first", "nullable")
+    Large caches are keyed by `serial`, since the garbage collector skips tuples of plain numbers.
+    """
+
+    __slots__ = ("first", "nullable", "serial")
+    serial: int
     first: int
     nullable: bool
 
@@ -72,6 +80,7 @@ class Expr:
 
 
 EMPTY = Expr()
+EMPTY.serial = new_serial()
 EMPTY.first = 0
 EMPTY.nullable = True
 
@@ -80,6 +89,7 @@ class Lit(Expr):
     __slots__ = ("text",)
 
     def __init__(self, text: bytes) -> None:
+        self.serial = new_serial()
         self.text = text
         self.first = 1 << text[0]
         self.nullable = False
@@ -102,6 +112,7 @@ class Class(Expr):
     __slots__ = ("_groups", "pending")
 
     def __init__(self, ranges: Ranges, pending: int) -> None:
+        self.serial = new_serial()
         self.pending = pending
         self._groups = utf8.next_bytes(ranges, pending)
         self.first = sum(self._groups.values())
@@ -120,6 +131,7 @@ class Terminal(Expr):
     __slots__ = ("negated", "ranges")
 
     def __init__(self, ranges: Ranges, negated: bool) -> None:
+        self.serial = new_serial()
         self.ranges = ranges
         self.negated = negated
         self.first = TERMINAL_BIT
@@ -130,6 +142,7 @@ class Seq(Expr):
     __slots__ = ("head", "tail")
 
     def __init__(self, head: Expr, tail: Expr) -> None:
+        self.serial = new_serial()
         self.head = head
         self.tail = tail
         if head.nullable:
@@ -140,7 +153,7 @@ class Seq(Expr):
             self.nullable = False
 
     def feed(self, data: bytes, follow: int) -> Fed:
-        key = (self, data, follow)
+        key = (self.serial, data, follow)
         fed = _fed.get(key)
         if fed is not None:
             return fed
@@ -181,6 +194,7 @@ class Alt(Expr):
     __slots__ = ("options",)
 
     def __init__(self, options: tuple[Expr, ...]) -> None:
+        self.serial = new_serial()
         self.options = options
         first, nullable = 0, False
         for option in options:
@@ -194,7 +208,7 @@ class Alt(Expr):
         options = [option for option in self.options if option.first & bit]
         if len(options) == 1:
             return options[0].feed(data, follow)
-        key = (self, data, follow)
+        key = (self.serial, data, follow)
         fed = _fed.get(key)
         if fed is not None:
             return fed
@@ -235,6 +249,7 @@ class Rule(Named):
     definition: Expr
 
     def __init__(self, first: int, nullable: bool) -> None:
+        self.serial = new_serial()
         self.first = first
         self.nullable = nullable
 
@@ -252,6 +267,7 @@ class Rep(Named):
     __slots__ = ("high", "item", "low")
 
     def __init__(self, item: Expr, low: int, high: int | None) -> None:
+        self.serial = new_serial()
         self.item = item
         self.low = low
         self.high = high
@@ -306,6 +322,7 @@ class Without(Expr):
     __slots__ = ("item", "words")
 
     def __init__(self, item: Expr, words: frozenset[bytes]) -> None:
+        self.serial = new_serial()
         self.item = item
         self.words = words
         self.first = item.first
@@ -352,7 +369,7 @@ def concat(head: Expr, tail: Expr) -> Expr:
         return head
     if head is EMPTY:
         return tail
-    key = (head, tail)
+    key = (head.serial, tail.serial)
     found = _sequences.get(key)
     if found is None:
         found = _sequences[key] = Seq(head, tail)
@@ -368,7 +385,7 @@ def push(head: Expr, tail: Expr) -> Expr:
     if type(head) is Stack:
         tail = push(head.tail, tail)
         head = head.head
-    key = (head, tail)
+    key = (head.serial, tail.serial)
     found = _stacks.get(key)
     if found is None:
         found = _stacks[key] = Stack(head, tail)
@@ -380,11 +397,11 @@ def alternatives(options: Iterable[Expr]) -> Expr:
     ordered = tuple(dict.fromkeys(options))
     if len(ordered) == 1:
         return ordered[0]
-    key = frozenset(ordered)
+    key = tuple(sorted([option.serial for option in ordered]))
     found = _unions.get(key)
     if found is None:
         found = _unions[key] = Alt(ordered)
-        SHARED.spend(60 * len(ordered))
+        SHARED.spend(16 * len(ordered))
     return found
 
 
@@ -394,7 +411,7 @@ def union(states: Iterable[Expr]) -> Expr:
     This keeps ambiguous grammars polynomial, as a graph-structured stack does.
     """
     states = tuple(states)
-    key = frozenset(states)
+    key = tuple(sorted([state.serial for state in states]))
     found = _unions.get(key)
     if found is not None:
         return found
@@ -412,7 +429,7 @@ def union(states: Iterable[Expr]) -> Expr:
 
 
 def repeat(item: Expr, low: int, high: int | None) -> Expr:
-    key = (item, low, high)
+    key = (item.serial, low, high)
     found = _repeats.get(key)
     if found is None:
         if high == 0 or item is EMPTY:
@@ -439,6 +456,8 @@ def without(item: Expr, words: frozenset[bytes]) -> Expr:
 
 def advance(state: Expr, data: bytes) -> Expr | None:
     """The state after `data`, which is not empty, or None if it cannot follow."""
+    if len(_fed) > _MOST_FED:
+        _fed.clear()
     return state.feed(data, 0)[0] if state.first >> data[0] & 1 else None
 
 

@@ -1,7 +1,14 @@
-"""Stores sets of tokens compactly, and turns them into arrays over the vocabulary."""
+"""Stores sets of tokens compactly, and turns them into arrays over the vocabulary.
+
+A set is a tuple of parts. A part is a token's id, or many tokens in one shared bytes object: an
+array of their ids, or a flag for every token and then a 1, in which no array of ids ends.
+"""
 
 from __future__ import annotations
 
+import sys
+from collections import deque
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -10,102 +17,110 @@ from numpy.typing import NDArray
 from gbnf.matching.caches import Caches
 
 Flags: TypeAlias = NDArray[np.bool_]
-Parts: TypeAlias = "frozenset[int | Bulk]"
+Parts: TypeAlias = tuple[int | bytes, ...]
 
-NO_PARTS: Parts = frozenset()
+NO_PARTS: Parts = ()
 
 _MOST_LOOSE_TOKENS = 6
 _MOST_LISTED_TOKENS = 3000
-_USES_BEFORE_KEEPING = 4
-
-
-class Bulk:
-    """Many tokens as one part of a set: their ids, or flags over the vocabulary."""
-
-    __slots__ = ("array",)
-
-    def __init__(self, array: NDArray[np.intp] | Flags) -> None:
-        self.array = array
+_MOST_BUFFERED_BASES = 48
+_MOST_BUFFERS = 3
 
 
 class Mask:
-    """A base that many masks share, plus some tokens. Only a mask in frequent use keeps its array."""
+    """A base that many masks share, as the parts that hold flags, plus some other tokens."""
 
-    __slots__ = ("base", "tokens", "uses")
+    __slots__ = ("base", "tokens")
 
-    def __init__(self, base: Flags | None, tokens: NDArray[np.intp]) -> None:
+    def __init__(self, base: tuple[bytes, ...], tokens: NDArray[np.intp]) -> None:
         self.base = base
         self.tokens = tokens
-        self.uses = 0
+
+
+class _Buffer:
+    """An array that is handed out again, with other tokens set, once nobody refers to it any more."""
+
+    __slots__ = ("idle_references", "public", "tokens", "writable")
+
+    def __init__(self, base: Flags) -> None:
+        self.writable = base.copy()
+        # Views of an array over a memoryview refer to that array, so they are counted too.
+        self.public: Flags = np.frombuffer(self.writable.data.toreadonly(), np.bool_)
+        self.tokens: NDArray[np.intp] = np.zeros(0, np.intp)
+        self.idle_references = sys.getrefcount(self.public)
 
 
 class Masks:
     def __init__(self, size: int, caches: Caches) -> None:
         self._size = size
         self._caches = caches
-        self._bulks: dict[bytes, Parts] = caches.table(500)
-        self._bases: dict[frozenset[Bulk], Flags] = caches.table(400 + size)
-        self._masks: dict[Parts, Mask] = caches.table(500)
-        self._kept: dict[Mask, Flags] = caches.table(200 + size, scratch=True)
+        self._bulks: dict[bytes, bytes] = caches.table(100)
+        self._bases: dict[tuple[bytes, ...], Flags] = caches.table(300)
+        self._masks: dict[Parts, Mask] = caches.table(350)
+        self._buffers: dict[tuple[bytes, ...], deque[_Buffer]] = caches.table(2 * size)
 
     def parts(self, tokens: NDArray[np.integer]) -> Parts:
-        """These tokens as a set. Equal sets that are built alike are one object."""
         if len(tokens) <= _MOST_LOOSE_TOKENS:
-            return frozenset(tokens.tolist())
-        array: NDArray[np.intp] | Flags
+            return tuple(tokens.tolist())
         if len(tokens) <= _MOST_LISTED_TOKENS:
-            identity = tokens.astype(np.intp).tobytes()
-            array = np.frombuffer(identity, np.intp)
+            bulk = tokens.astype(np.intp).tobytes()
         else:
             flags = np.zeros(self._size + 1, np.bool_)
-            flags[tokens] = True
-            flags[-1] = True  # No list of ids ends in this byte.
-            identity = flags.tobytes()
-            array = np.frombuffer(identity, np.bool_, self._size)
-        parts = self._bulks.get(identity)
-        if parts is None:
-            parts = self._bulks[identity] = frozenset((Bulk(array),))
-            self._caches.spend(len(identity))
-        return parts
+            flags[tokens] = flags[-1] = True
+            bulk = flags.tobytes()
+        shared = self._bulks.setdefault(bulk, bulk)
+        self._caches.spend(len(bulk) if shared is bulk else 0)
+        return (shared,)
 
     def mask(self, parts: Parts) -> Mask:
         mask = self._masks.get(parts)
         if mask is not None:
             return mask
-        bulks = [part for part in parts if type(part) is Bulk]
+        bulks = [part for part in parts if type(part) is bytes]
         loose = [part for part in parts if type(part) is int]
-        base = self._base([bulk for bulk in bulks if bulk.array.itemsize == 1]) if bulks else None
-        if base is not None:
-            flags = base.data
+        base = tuple([bulk for bulk in bulks if bulk[-1]])
+        if base:
+            flags = self._flags(base).data
             loose = [token for token in loose if not flags[token]]
-            parts = frozenset((*bulks, *loose))
+            parts = (*dict.fromkeys(bulks), *loose)
             mask = self._masks.get(parts)
             if mask is not None:
                 return mask
         tokens = np.array(loose, np.intp)
-        if listed := [bulk.array for bulk in bulks if bulk.array.itemsize > 1]:
-            tokens = np.concatenate((tokens, *listed))
+        if len(bulks) > len(base):
+            tokens = np.frombuffer(b"".join([tokens.tobytes(), *[b for b in bulks if not b[-1]]]), np.intp)
+            if base:
+                tokens = tokens[~self._flags(base)[tokens]]
         mask = self._masks[parts] = Mask(base, tokens)
-        self._caches.spend(tokens.nbytes + 50 * len(parts))
+        self._caches.spend(tokens.nbytes + 8 * len(parts))
         return mask
 
     def array(self, mask: Mask) -> Flags:
-        flags = self._kept.get(mask)
-        if flags is None:
-            flags = np.zeros(self._size, np.bool_) if mask.base is None else mask.base.copy()
-            flags[mask.tokens] = True
-            flags.setflags(write=False)
-            mask.uses += 1
-            if mask.uses >= _USES_BEFORE_KEEPING:
-                mask.uses = 0
-                self._kept[mask] = flags
+        """Setting a few flags takes a fraction of the time of filling a new array."""
+        buffers = self._buffers.get(mask.base)
+        if buffers is None:
+            if len(self._buffers) > _MOST_BUFFERED_BASES:
+                self._buffers.clear()
+            buffers = self._buffers[mask.base] = deque(maxlen=_MOST_BUFFERS)
+        try:
+            buffer = buffers.popleft()
+        except IndexError:
+            buffer = _Buffer(self._flags(mask.base))
+        if buffer.tokens is not mask.tokens:
+            if sys.getrefcount(buffer.public) > buffer.idle_references:
+                buffers.append(buffer)
+                buffer = _Buffer(self._flags(mask.base))
+            buffer.writable[buffer.tokens] = False
+            buffer.writable[mask.tokens] = True
+            buffer.tokens = mask.tokens
+        flags = buffer.public
+        buffers.append(buffer)
         return flags
 
-    def _base(self, bulks: list[Bulk]) -> Flags | None:
-        if len(bulks) <= 1:
-            return bulks[0].array.view(np.bool_) if bulks else None
-        key = frozenset(bulks)
-        base = self._bases.get(key)
-        if base is None:
-            base = self._bases[key] = np.logical_or.reduce([bulk.array for bulk in bulks])
-        return base
+    def _flags(self, base: tuple[bytes, ...]) -> Flags:
+        flags = self._bases.get(base)
+        if flags is None:
+            arrays = [np.frombuffer(bulk, np.bool_, self._size) for bulk in set(base)]
+            flags = self._bases[base] = reduce(np.logical_or, arrays or [np.zeros(self._size, np.bool_)])
+            self._caches.spend(0 if len(arrays) == 1 else self._size)
+        return flags

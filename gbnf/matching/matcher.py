@@ -37,7 +37,7 @@ class TextMatcher(Guide):
         return self._array(self._mask_of.get(state) or text.bounded(self._scanner.find_mask, state))
 
     def accept(self, token: int) -> bool:
-        state = self._successors.get((self._state, token)) if type(token) is int else None
+        state = self._successors.get((self._state.serial, token)) if type(token) is int else None
         if state is None:
             state = self._successor(token)
             if state is None:
@@ -79,11 +79,11 @@ class TextMatcher(Guide):
         if token in table.end:
             successor = EMPTY if state.nullable else None
         elif piece and state.first >> piece[0] & 1 and token not in table.control:
-            successor = self._successors.get((state, token)) or text.bounded(advance, state, piece)
+            successor = self._successors.get((state.serial, token)) or text.bounded(advance, state, piece)
         else:
             return None
         if successor is not None:
-            self._successors[state, token] = successor
+            self._successors[state.serial, token] = successor
         return successor
 
     def _spell(self, ending: endings.Ending) -> list[int]:

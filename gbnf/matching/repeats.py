@@ -6,7 +6,8 @@ import json
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from gbnf.matching.expressions import EMPTY, NO_MATCH, Expr, Fed, Moves
+from gbnf.matching.caches import SHARED
+from gbnf.matching.expressions import EMPTY, NO_MATCH, Expr, Fed, Moves, new_serial
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_OBJECT = b'"\\,{'
 _SEPARATORS = b" \t\r\n,]}"
@@ -25,12 +26,16 @@ class Progress(NamedTuple):
     spellings: tuple[bytes, ...] = ()
 
 
+_known: dict[tuple[int, Progress], Unrepeated] = SHARED.table(700)
+
+
 class Unrepeated(Expr):
     """It refuses the byte that completes a repeat. `first` and `moves` take no account of that."""
 
     __slots__ = ("item", "progress")
 
     def __init__(self, item: Expr, progress: Progress) -> None:
+        self.serial = new_serial()
         self.item = item
         self.progress = progress
         self.first = item.first
@@ -45,16 +50,17 @@ class Unrepeated(Expr):
             return NO_MATCH
         if remains is None or remains is EMPTY:
             return remains, rests
-        return Unrepeated(remains, progress), rests
+        return unrepeated(remains, progress), rests
 
     def _find_moves(self) -> Moves:
         return self.item.moves()
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Unrepeated) and self.item == other.item and self.progress == other.progress
 
-    def __hash__(self) -> int:
-        return hash((self.item, self.progress.member, self.progress.seen))
+def unrepeated(item: Expr, progress: Progress) -> Expr:
+    found = _known.get((item.serial, progress))
+    if found is None:
+        found = _known[item.serial, progress] = Unrepeated(item, progress)
+    return found
 
 
 def _read(progress: Progress, data: bytes) -> Progress | None:
@@ -86,6 +92,7 @@ def _read(progress: Progress, data: bytes) -> Progress | None:
                 return None
             seen, spellings, in_value = seen | {value}, (*spellings, bytes(member)), is_object
             member.clear()
+            SHARED.spend(70 * len(seen))
         if closes:
             break
     return Progress(is_object, depth, in_string, escaped, in_value, bytes(member), seen, spellings)

@@ -27,6 +27,7 @@ from gbnf.matching.walk import Walked, Walker
 Split: TypeAlias = tuple[Parts, Suffixes | None]
 
 _NOTHING: Split = (NO_PARTS, None)
+_MANY_PARTS = 100  # Beyond this, duplicates are dropped, as an ambiguous grammar would multiply them.
 
 _scanners: weakref.WeakKeyDictionary[TokenTable, Scanner] = weakref.WeakKeyDictionary()
 
@@ -46,14 +47,14 @@ class Scanner:
         self.corpus = Corpus(table, caches)
         self.masks = Masks(len(table), caches)
         self.mask_of: dict[Expr, Mask] = caches.table(60)
-        self.successors: dict[tuple[Expr, int], Expr] = caches.table(150)
+        self.successors: dict[tuple[int, int], Expr] = caches.table(150)
         self.character_ends: dict[Expr, Flags] = caches.table(200 + len(table))
-        self._end = frozenset(table.end)
+        self._end = tuple(table.end)
         self._lock = threading.Lock()
         self._walkers: dict[None, Walker] = caches.table(0)
-        self._splits: dict[tuple[Expr, Suffixes, int], Split] = caches.table(480, scratch=True)
-        self._literals: dict[tuple[Expr, Suffixes], Split] = caches.table(480, scratch=True)
-        self._walks: dict[tuple[Expr, Suffixes, int], Split] = caches.table(300)
+        self._splits: dict[tuple[int, int, int], Split] = caches.table(320, scratch=True)
+        self._literals: dict[tuple[int, int], Split] = caches.table(320, scratch=True)
+        self._walks: dict[tuple[int, int, int], Split] = caches.table(300)
         self._counted: dict[tuple[Expr, Suffixes, int], Walked] = caches.table(800)
         self._insides: dict[tuple[Expr, Suffixes, int | None], Parts] = caches.table(150)
         self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = caches.table(500)
@@ -65,7 +66,7 @@ class Scanner:
             parts = (
                 _SPLITTERS[type(state)](self, state, tokens, 0)[0] if state.first & tokens.first else NO_PARTS
             )
-            mask = self.mask_of[state] = self.masks.mask(parts | self._end if state.nullable else parts)
+            mask = self.mask_of[state] = self.masks.mask(parts + self._end if state.nullable else parts)
         return mask
 
     # Each splitter is given suffixes of which some start with a byte in the expression's `first`.
@@ -73,7 +74,8 @@ class Scanner:
     # a byte in `follow`.
 
     def _literal(self, expr: ex.Lit, suffixes: Suffixes, follow: int) -> Split:
-        split = self._literals.get((expr, suffixes))
+        key = (expr.serial, suffixes.serial)
+        split = self._literals.get(key)
         if split is None:
             text = expr.text
             by_text = suffixes.bucket(text[0]).tokens
@@ -83,35 +85,38 @@ class Scanner:
                     tokens += same
             longer = suffixes.under(text)[len(same or ()) :]
             rest = self.corpus.suffixes(np.array(longer, np.intp) + len(text)) if longer else None
-            split = self._literals[expr, suffixes] = (frozenset(tokens), rest)
+            split = self._literals[key] = (tuple(tokens), rest)
         return split if split[1] is None or split[1].first & follow else (split[0], None)
 
     def _sequence(self, expr: ex.Seq, suffixes: Suffixes, follow: int) -> Split:
-        key = (expr, suffixes, follow)
+        key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is not None:
             return split
         head, tail = expr.head, expr.tail
-        parts, middle, rest = NO_PARTS, None, None
+        parts, middle = _NOTHING
+        rest = None
         if not head.nullable or head.first & suffixes.first:
             after_head = tail.first | follow if tail.nullable else tail.first
             parts, middle = _SPLITTERS[type(head)](self, head, suffixes, after_head)
         if middle is not None:
             if middle.first & tail.first:
                 more, rest = _SPLITTERS[type(tail)](self, tail, middle, follow)
-                parts |= more
+                parts += more
             if tail.nullable and middle.first & follow:
                 rest = middle if rest is None else self.corpus.union((rest, middle))
         if head.nullable and suffixes.first & tail.first:
             more, other = _SPLITTERS[type(tail)](self, tail, suffixes, follow)
-            parts = parts | more if parts else more
+            parts += more
             if other is not None:
                 rest = other if rest is None else self.corpus.union((rest, other))
+        if len(parts) > _MANY_PARTS:
+            parts = tuple(dict.fromkeys(parts))
         split = self._splits[key] = (parts, rest)
         return split
 
     def _choice(self, expr: ex.Alt, suffixes: Suffixes, follow: int) -> Split:
-        key = (expr, suffixes, follow)
+        key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is not None:
             return split
@@ -125,7 +130,7 @@ class Scanner:
             split = splits[0]
         else:
             rests = {rest for _, rest in splits if rest is not None}
-            parts = NO_PARTS.union(*[parts for parts, _ in splits])
+            parts = tuple({part: None for parts, _ in splits for part in parts})
             split = (parts, self.corpus.union(rests) if len(rests) > 1 else rests.pop() if rests else None)
         self._splits[key] = split
         return split
@@ -141,7 +146,7 @@ class Scanner:
         return _SPLITTERS[type(body)](self, body, suffixes, follow)
 
     def _without(self, expr: ex.Without, suffixes: Suffixes, follow: int) -> Split:
-        key = (expr, suffixes, follow)
+        key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is None:
             first = suffixes.first
@@ -155,7 +160,7 @@ class Scanner:
         return split
 
     def _regular(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
-        key = (expr, suffixes, follow)
+        key = (expr.serial, suffixes.serial, follow)
         split = self._walks.get(key)
         if split is None:
             walked = self._walk(expr, suffixes, follow, count=False)
@@ -165,7 +170,7 @@ class Scanner:
     def _loop(self, loop: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
         """One walk serves all bounds, since it counts each token's units."""
         expr = loop if loop.high is None and not loop.low else self._within_reach(loop)
-        key = (expr, suffixes, follow)
+        key = (expr.serial, suffixes.serial, follow)
         split = self._walks.get(key)
         if split is not None:
             return split

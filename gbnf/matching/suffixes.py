@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.matching.caches import Caches
+from gbnf.matching.expressions import new_serial
 from gbnf.matching.tokens import TokenTable
 
 Indexes: TypeAlias = NDArray[np.intp]
@@ -21,8 +22,8 @@ END_OF_TOKEN = 256
 class Bucket(NamedTuple):
     """The suffixes that start with one byte, in sorted order and by their text."""
 
-    texts: list[bytes]
-    positions: list[int]
+    texts: tuple[bytes, ...]
+    positions: tuple[int, ...]
     tokens: dict[bytes, tuple[int, ...]]
 
 
@@ -82,16 +83,17 @@ class Corpus:
             tokens[suffix] = (*tokens[suffix], token) if suffix in tokens else (token,)
         order = sorted(range(len(texts)), key=texts.__getitem__)
         self._caches.spend(500 + 220 * len(texts))
-        return Bucket([texts[index] for index in order], [starts[index] for index in order], tokens)
+        return Bucket(tuple(map(texts.__getitem__, order)), tuple(map(starts.__getitem__, order)), tokens)
 
 
 class Suffixes:
     """Suffixes that are not empty, ordered by their first byte. `first` has a bit for each such byte."""
 
-    __slots__ = ("_buckets", "_corpus", "_initials", "first", "positions")
+    __slots__ = ("_buckets", "_corpus", "_initials", "first", "positions", "serial")
 
     def __init__(self, corpus: Corpus, positions: Indexes) -> None:
         self._corpus = corpus
+        self.serial = new_serial()
         self._buckets: dict[int, Bucket] = {}
         self.positions = positions
         self._initials = initials = corpus.symbols[positions].astype(np.uint8).tobytes()
@@ -115,12 +117,12 @@ class Suffixes:
             bucket = self._buckets[byte] = self._corpus.make_bucket(self.starting_with(1 << byte))
         return bucket
 
-    def under(self, prefix: bytes) -> list[int]:
+    def under(self, prefix: bytes) -> tuple[int, ...]:
         """The positions of the suffixes that start with `prefix`, those that equal it first."""
         texts, positions, _ = self.bucket(prefix[0])
         low = bisect_left(texts, prefix)
         if low == len(texts) or not texts[low].startswith(prefix):
-            return []
+            return ()
         return positions[low : bisect_left(texts, prefix + b"\xff" * 256, low)]
 
 

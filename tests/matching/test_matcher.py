@@ -1,0 +1,234 @@
+"""What a matcher promises, on both engines."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gbnf
+from gbnf import Grammar
+from gbnf.matching import caches, text
+from tests.support.grammars import grammar_texts
+from tests.support.matching import allowed_pieces, feed, pick
+
+
+def byte_token(vocab, byte):
+    return vocab._table.pieces.index(bytes([byte]))
+
+
+def test_a_refused_token_changes_nothing(spm, engine):
+    matcher = feed(Grammar.from_string('root ::= "ab" "c"').matcher(spm, engine=engine), spm, "a")
+    before = matcher.mask()
+    for token in (byte_token(spm, ord("x")), spm._eos, spm._bos, -1, len(spm), 2**70):
+        assert matcher.accept(token) is False
+    assert np.array_equal(matcher.mask(), before)
+    assert feed(matcher, spm, "bc").is_complete
+
+
+@pytest.mark.parametrize("token", ["a", 1.0, None, b"a"])
+def test_a_token_is_an_integer(spm, engine, token):
+    with pytest.raises(TypeError):
+        Grammar.from_string("root ::= .*").matcher(spm, engine=engine).accept(token)
+
+
+def test_numpy_integers_are_tokens(spm, engine):
+    matcher = Grammar.from_string('root ::= "a"').matcher(spm, engine=engine)
+    assert matcher.accept(np.flatnonzero(matcher.mask())[0]) and matcher.is_complete
+
+
+def test_masks_are_read_only_and_outlive_the_step(spm, engine):
+    matcher = Grammar.from_string('root ::= "a" "b"').matcher(spm, engine=engine)
+    first = matcher.mask()
+    kept = first.copy()
+    with pytest.raises(ValueError, match="read-only"):
+        first[0] = True
+    feed(matcher, spm, "a").mask()
+    assert first.dtype == np.bool_ and first.shape == (len(spm),) and np.array_equal(first, kept)
+
+
+def test_copies_and_resets_are_independent(spm, engine):
+    matcher = feed(Grammar.from_string('root ::= "a" ("b" | "cc")').matcher(spm, engine=engine), spm, "a")
+    twin = feed(matcher.copy(), spm, "b")
+    assert twin.is_complete and not matcher.is_complete
+    matcher.reset()
+    assert twin.is_complete and feed(matcher, spm, "acc").is_complete
+
+
+def test_only_an_end_token_follows_an_end_token(spm, engine):
+    matcher = feed(Grammar.from_string('root ::= "a"+').matcher(spm, engine=engine), spm, "a")
+    assert matcher.accept(spm._eos)
+    assert set(np.flatnonzero(matcher.mask())) == spm._table.end
+    assert not matcher.accept(byte_token(spm, ord("a")))
+
+
+def test_control_tokens_are_not_text(spm, engine):
+    control = spm._token_spelled("<|im_start|>")
+    matcher = Grammar.from_string("root ::= .*").matcher(spm, engine=engine)
+    assert not matcher.mask()[control] and not matcher.accept(control)
+    named = Grammar.from_string('root ::= <|im_start|> "a"').matcher(spm, engine=engine)
+    assert np.flatnonzero(named.mask()).tolist() == [control] and named.accept(control)
+
+
+@pytest.mark.parametrize("source", ["root ::= .*", "root ::= !<think>*"])
+@pytest.mark.parametrize("bad", [b"\x80", b"\xc0", b"\xf5", b"\xe0\x80", b"\xed\xa0", b"\xf4\x90", b"\xc3a"])
+def test_ill_formed_utf8_is_refused(spm, engine, source, bad):
+    matcher = Grammar.from_string(source).matcher(spm, engine=engine)
+    *start, last = [byte_token(spm, byte) for byte in bad]
+    assert all(matcher.accept(token) for token in start)
+    assert matcher.is_complete == (not start)
+    assert not matcher.mask()[last] and not matcher.accept(last)
+
+
+def test_terminals_finish_a_split_character_before_they_end(spm, engine):
+    guide = Grammar.from_string('root ::= !</think>* </think> "a"')._guide(spm, engine)
+    assert guide.accept(byte_token(spm, 0xE6))
+    assert not guide.mask()[spm._token_spelled("</think>")]
+    ending = guide.ending()
+    assert (b"\xe6" + b"".join(map(spm.piece, ending))).decode().endswith("</think>a")
+    assert all(guide.accept(token) for token in ending) and guide.must_end
+
+
+def test_a_last_terminal_takes_only_whole_characters(spm, engine):
+    pieces = allowed_pieces(Grammar.from_string('root ::= !<think> "a"').matcher(spm, engine=engine), spm)
+    assert "é".encode() in pieces and b"\xc3" not in pieces and b"<think>" not in pieces
+
+
+def test_wrong_arguments(spm):
+    grammar = Grammar.from_string("root ::= <[999999]>")
+    with pytest.raises(gbnf.GrammarError, match="token 999999"):
+        grammar.matcher(spm)
+    with pytest.raises(ValueError, match="'numpy' or 'llama.cpp'"):
+        grammar.matcher(spm, engine="fast")
+    with pytest.raises(TypeError, match="Vocabulary"):
+        grammar.matcher("model.gguf")
+
+
+def test_a_grammar_that_matches_nothing(spm, engine):
+    grammar = Grammar.from_string('root ::= "a" root')
+    assert not grammar.accepts("aaa")
+    with pytest.raises(gbnf.GrammarError, match="matches nothing"):
+        grammar.matcher(spm, engine=engine)
+
+
+def test_forced_text_stops_where_there_is_a_choice(spm, engine):
+    guide = Grammar.from_string('root ::= "name: " ("é" | "è") "!"?')._guide(spm, engine)
+    assert guide.forced_bytes() == b"name: \xc3"
+    assert feed(guide, spm, "name: é").forced_bytes() == b"" and not guide.must_end
+    assert feed(guide, spm, "!").must_end
+
+
+@settings(max_examples=200)
+@given(grammar_texts(), st.integers(0, 1000))
+def test_the_ending_completes_any_state(spm, source, walk_seed):
+    grammar, rng = Grammar.from_string(source), random.Random(walk_seed)
+    guide, tokens = grammar._guide(spm, "numpy"), []
+    for _ in range(rng.randrange(6)):
+        if (token := pick(guide.mask(), spm, rng)) is not None:
+            assert guide.accept(token)
+            tokens.append(token)
+    ending, forced = guide.ending(), guide.forced_bytes()
+    spelled = b"".join(map(spm.piece, ending))
+    assert len(ending) <= len(spelled) == guide.ending_bound() and spelled.startswith(forced)
+    assert all(guide.accept(token) for token in ending) and guide.is_complete
+    assert grammar.accepts(b"".join(map(spm.piece, tokens + ending)).decode())
+
+
+def test_recursive_rules_of_one_name_are_not_confused():
+    sources = ['x ::= "(" x ")" | "a"', 'x ::= "(" x ")" | "b"', 'x ::= "(" y ")" | "a"\ny ::= "[" x "]"']
+    for _ in range(2):
+        grammars = [Grammar.from_string(source, root="x") for source in sources]
+        verdicts = [[grammar.accepts(text) for text in ("((a))", "((b))", "([a])")] for grammar in grammars]
+        assert verdicts == [[True, False, False], [False, True, False], [False, False, True]]
+
+
+def test_ctrl_c_at_any_point_leaves_the_caches_sound(spm):
+    import sys
+
+    grammar = Grammar.from_string('root ::= "{" ([a-z]{1,5} | "é"+) [^}]* "}"')
+    expected = feed(grammar.matcher(spm), spm, "{a").mask()
+    for calls in range(1, 1500, 23):
+        caches.clear()
+        remaining = iter(range(calls))
+
+        def interrupt(frame, event, argument, remaining=remaining):
+            if event == "call" and "matching" in frame.f_code.co_filename and next(remaining, None) is None:
+                raise KeyboardInterrupt
+
+        matcher = feed(grammar.matcher(spm), spm, "{a")
+        sys.setprofile(interrupt)
+        try:
+            matcher.mask()
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        assert np.array_equal(matcher.mask(), expected)
+
+
+def test_threads_share_a_grammar_while_the_caches_are_emptied(spm):
+    grammar = Grammar.from_string('root ::= ("[" root "]" | [a-z]{1,9} " ")* [0-9]')
+
+    def masks(walk_seed):
+        rng, matcher, found = random.Random(walk_seed % 4), grammar.matcher(spm), []
+        for _ in range(40):
+            found.append(matcher.mask().tobytes())
+            if (token := pick(matcher.mask() & no_digits, spm, rng)) is not None:
+                matcher.accept(token)
+            if walk_seed >= 12:
+                caches.clear()
+        return found
+
+    no_digits = np.array([not any(byte in b"0123456789" for byte in piece) for piece in spm._table.pieces])
+    expected = [masks(walk_seed) for walk_seed in range(4)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(masks, reversed(range(16)))) == expected[::-1] * 4
+
+
+def test_the_caches_stay_within_their_budget(spm, monkeypatch):
+    monkeypatch.setenv("GBNF_CACHE_MB", "4")
+    caches.clear()
+    matcher = Grammar.from_string('root ::= [a-z]{0,100000} "."').matcher(spm)
+    weights = []
+    for _ in range(20_000):
+        assert matcher.mask().any() and matcher.accept(byte_token(spm, ord("a")))
+        weights.append(caches.weight())
+    assert 2 << 20 < max(weights) <= 4 << 20
+
+
+def test_a_wrong_budget_is_named(monkeypatch):
+    monkeypatch.setenv("GBNF_CACHE_MB", "lots")
+    with pytest.raises(ValueError, match="GBNF_CACHE_MB"):
+        caches.budget()
+
+
+@pytest.mark.parametrize(
+    ("source", "unit", "end"),
+    [
+        ('root ::= ("a" | "aa")* "."', "a", "."),
+        ('root ::= e "."\ne ::= "(" e ")" "x" | "(" e ")" "y" | ""', "(", ")x" * 400 + "."),
+        ('root ::= "[" root "]" | "1"', "[", "1" + "]" * 400),
+        ('root ::= "a" "," root | "a"', "a,", "a"),
+        ('root ::= root "+" "a" | "a"', "a+", "a"),
+        ('root ::= "a" root "b"? | ""', "a", "b" * 20),
+    ],
+)
+def test_work_grows_linearly_with_the_text(spm, source, unit, end):
+    matcher = Grammar.from_string(source).matcher(spm)
+    caches.clear()
+    growth = []
+    for _ in range(4):
+        before = caches.weight()
+        for _ in range(100):
+            feed(matcher, spm, unit).mask()
+        growth.append(caches.weight() - before)
+    assert growth[3] <= 1.5 * growth[1] + 1000
+    assert feed(matcher, spm, end).is_complete
+
+
+def test_deep_nesting_needs_no_deep_recursion():
+    grammar = Grammar.from_string('root ::= "[" root "]" | ""')
+    assert grammar.accepts("[" * 60_000 + "]" * 60_000)
+    assert text.forced_text(grammar._runnable, "[[[]") == "]]"
