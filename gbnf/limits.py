@@ -11,7 +11,7 @@ GRAMMAR_NESTING = 1_000  # Groups and repetitions inside one another.
 GRAMMAR_REPETITIONS = 10**10  # A repetition's bound, multiplied by those around it.
 SHORTEST_TEXT = 2_000_000  # Characters in the shortest text that GBNF matches, and in an example.
 REWRITTEN_OPTIONS = 200_000  # Alternatives written to remove left recursion.
-GRAMMAR_ELEMENTS = 5_000_000  # Rule elements handed to llama.cpp.
+GRAMMAR_ELEMENTS = 4_000_000  # Rule elements handed to llama.cpp.
 EXPLAINING_STEPS = 20_000_000  # Parser steps to explain one text.
 REPORTED_MISTAKES = 100  # Syntax errors after which reading stops.
 

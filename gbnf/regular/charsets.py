@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from gbnf.syntax.tree import Ranges
 
@@ -72,7 +73,7 @@ def partition(sets: Sequence[Ranges]) -> tuple[tuple[Ranges, ...], list[list[int
     points = sorted(toggles)
     classes: dict[int, list[tuple[int, int]]] = {}
     inside = 0
-    for low, end in zip(points, points[1:], strict=False):  # noqa: RUF007
+    for low, end in pairwise(points):
         inside ^= toggles[low]
         if inside >> len(sets):
             classes.setdefault(inside ^ 1 << len(sets), []).append((low, end - 1))

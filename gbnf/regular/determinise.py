@@ -37,23 +37,22 @@ _SETTLED: Thread = (_ANY_END, _NO_PROMISES)
 _SOME_TEXT = Dfa((charsets.ANY,), ((1,), (1,)), frozenset({1}))
 
 
-def determinise(expression: Expression) -> Dfa:
-    """The automaton of the texts that the expression matches in full. Raises TooLarge."""
-    return _Subsets(expression).run()
+def determinise(expression: Expression) -> tuple[Dfa, int]:
+    """The automaton of the texts that match in full, and the steps that it took. Raises TooLarge."""
+    subsets = _Subsets(expression)
+    return subsets.run(), subsets.steps
 
 
 class _Subsets:
     def __init__(self, expression: Expression) -> None:
+        self.steps = 0
         parts = descendants(expression)
         behind = dict.fromkeys(part.item for part in parts if isinstance(part, Look) and part.behind)
         self.tracker_of = {item: index for index, item in enumerate(behind)}
-        self.trackers = [
-            _SOME_TEXT if item is ANY else determinise(concat(ANYTHING, item)) for item in behind
-        ]
+        self.trackers = [_SOME_TEXT if item is ANY else self.tracker(item) for item in behind]
         sets = list({part.ranges for part in parts if isinstance(part, OneOf)})
         self.classes, members = charsets.partition(sets + [r for t in self.trackers for r in t.classes])
         self.members = dict(zip(sets, members, strict=False))
-        self.steps = 0
         self.reads: list[list[int]] = [[], list(range(len(self.classes)))]
         self.nexts: list[tuple[int, ...]] = [(), (_ANY_END,)]
         self.looks: dict[int, Look] = {}
@@ -61,6 +60,11 @@ class _Subsets:
         self.closures: dict[tuple[int, Behind], Threads] = {}
         self.moves: dict[tuple[Thread, int, Behind], Threads] = {}
         self.start = self.build(expression, _END)
+
+    def tracker(self, item: Expression) -> Dfa:
+        automaton, steps = determinise(concat(ANYTHING, item))
+        self.spend(steps)
+        return automaton
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -162,7 +166,7 @@ class _Subsets:
             return frozenset({_SETTLED})
         if len(parts) == 1 or not self.copies:
             return threads
-        # At one place in a counted repeat, the thread with the most repeats left can do all that the rest can.
+        # At one place in a counted repeat, the thread with the most repeats left can do what the rest can.
         best: dict[object, tuple[int, Thread]] = {}
         for thread in threads:
             place, remaining = self.copies.get(thread[0], (thread[0], 0))

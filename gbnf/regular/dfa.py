@@ -96,22 +96,6 @@ class Dfa:
                     order.append(source)
         return result
 
-    def words(self, most: int) -> list[str] | None:
-        """Every match, or None if there are more than `most`."""
-        if self.rows and self.longest[0] is None:
-            return None
-        found = []
-        pending = [("", 0)] if self.rows else []
-        while pending:
-            text, state = pending.pop()
-            if state in self.accepting:
-                found.append(text)
-            for ranges, target in self.edges[state]:
-                if len(found) + len(pending) + charsets.size(ranges) > most:
-                    return None
-                pending += [(text + chr(c), target) for low, high in ranges for c in range(low, high + 1)]
-        return sorted(found)
-
 
 def crawl(
     classes: tuple[Ranges, ...],

@@ -1,16 +1,14 @@
-"""Writes regular languages as nodes of the syntax tree."""
+"""Writes regular expressions as nodes of the syntax tree."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import TypeAlias
 
 from gbnf import limits
 from gbnf.regular import charsets
-from gbnf.regular.dfa import Dfa, TooLarge
+from gbnf.regular.dfa import TooLarge
 from gbnf.regular.expression import Concat, Either, Expression, OneOf, Times, children
 from gbnf.syntax.tree import (
     EMPTY,
-    Automaton,
     Chars,
     Literal,
     Node,
@@ -137,79 +135,3 @@ def _nullable(expression: Expression) -> bool:
     if isinstance(expression, Times) and expression.low == 0:
         return True
     return not isinstance(expression, OneOf) and all(map(_nullable, children(expression)))
-
-
-def dfa_node(name: str, dfa: Dfa, spell: Spelling, low: int = 0, high: int | None = None) -> Node | None:
-    """The node for the matches of `low` to `high` characters, or None if there is none."""
-    if not dfa:
-        return None
-    spell = cache(spell)
-    longest = dfa.longest[0]
-    if longest is not None and longest < low:
-        return None
-    if high is not None and longest is not None and longest <= high:
-        high = None
-    if high is None and low <= dfa.shortest[0]:
-        edges = tuple(tuple((spell(ranges), target) for ranges, target in row) for row in dfa.edges)
-        return Automaton(name, edges, dfa.accepting) if edges[0] else EMPTY
-    return _counted(name, dfa, spell, low, high)
-
-
-def _counted(name: str, dfa: Dfa, spell: Spelling, low: int, high: int | None) -> Node | None:
-    """Pairs each state with the length so far, up to where one `Repeat` can count the rest."""
-    labelled = [[(spell(ranges), target) for ranges, target in row] for row in dfa.edges]
-    shortest, longest = dfa.shortest, dfa.longest
-    final = (-1, 0)
-    states = [(0, 0)]
-    numbers = {(0, 0): 0}
-    edges: list[list[tuple[Node, int]]] = []
-    accepting = set()
-
-    def number(state: tuple[int, int]) -> int:
-        if state not in numbers:
-            numbers[state] = len(states)
-            states.append(state)
-        return numbers[state]
-
-    for state, length in states:
-        if len(states) > limits.COUNTED_STATES:
-            raise TooLarge
-        if state < 0 or (state in dfa.accepting and (length < 0 or length >= low)):
-            accepting.add(len(edges))
-        row: list[tuple[Node, int]] = []
-        edges.append(row)
-        if state < 0:
-            continue
-        if length < 0:  # The bounds no longer matter.
-            row += [(label, number((target, -1))) for label, target in labelled[state]]
-        elif state in dfa.accepting and [target for _, target in labelled[state]] == [state]:
-            if length != high:
-                most = None if high is None else high - length
-                row.append((repeated(labelled[state][0][0], max(1, low - length), most), number(final)))
-        else:
-            for label, target in labelled[state]:
-                least, most = length + 1 + shortest[target], longest[target]
-                if high is None or least <= high:
-                    free = least >= low and (high is None or (most is not None and length + most < high))
-                    row.append((label, number((target, -1 if free else length + 1))))
-    if high is not None and shortest[0] > high:
-        return None
-    return _trimmed(name, edges, accepting)
-
-
-def _trimmed(name: str, edges: list[list[tuple[Node, int]]], accepting: set[int]) -> Node | None:
-    sources: list[list[int]] = [[] for _ in edges]
-    for state, row in enumerate(edges):
-        for _, target in row:
-            sources[target].append(state)
-    live = set(accepting)
-    pending = list(live)
-    while pending:
-        found = set(sources[pending.pop()]) - live
-        live |= found
-        pending += found
-    if 0 not in live:
-        return None
-    number = {state: index for index, state in enumerate(sorted(live))}
-    rows = tuple(tuple((label, number[to]) for label, to in edges[state] if to in live) for state in number)
-    return Automaton(name, rows, frozenset(number[state] for state in accepting)) if rows[0] else EMPTY

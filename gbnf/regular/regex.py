@@ -9,9 +9,10 @@ from gbnf.recursion import deep
 from gbnf.regular.determinise import determinise
 from gbnf.regular.dfa import Dfa, TooLarge
 from gbnf.regular.expression import as_full_match, has_look
-from gbnf.regular.nodes import Spelling, dfa_node, expression_node, plain, runs_node
+from gbnf.regular.lengths import dfa_node
+from gbnf.regular.nodes import Spelling, expression_node, plain, runs_node
 from gbnf.regular.parser import error_at, parse
-from gbnf.syntax.tree import Node, Tree
+from gbnf.syntax.tree import Node, Ranges, Tree
 
 
 class Regex:
@@ -20,6 +21,8 @@ class Regex:
     def __init__(self, source: str, *, search: bool, name: str = "pattern", flags: int | None = None) -> None:
         self.source = source
         self.name = name
+        self.work = 0  # The steps that went into its automaton, for callers that keep a budget.
+        self.early: Ranges = ()  # See `dfa_node`.
         parsed = parse(source, python_flags=flags)
         self.irregular = parsed.irregular
         self.expression = as_full_match(parsed.expression, search=search)
@@ -28,9 +31,11 @@ class Regex:
     @cached_property
     def _dfa(self) -> Dfa | None:
         try:
-            return determinise(self.expression)
+            automaton, steps = determinise(self.expression)
         except TooLarge:
-            return None
+            automaton, steps = None, limits.AUTOMATON_STEPS
+        self.work = steps // 2
+        return automaton
 
     def dfa(self) -> Dfa:
         """Raises TooLarge."""
@@ -58,7 +63,7 @@ class Regex:
             return node
         if self._dfa is None and (low, high) == (0, None) and not has_look(self.expression):
             return expression_node(self.expression, spell)
-        return dfa_node(self.name, self.dfa(), spell, low, high)
+        return dfa_node(self.name, self.dfa(), spell, low, high, early=self.early)
 
 
 @lru_cache(maxsize=2048)

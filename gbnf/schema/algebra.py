@@ -10,7 +10,7 @@ from gbnf.schema.arrays import array_machine
 from gbnf.schema.logic import POSITIVE, Logic
 from gbnf.schema.machines import Machine
 from gbnf.schema.numbers import number_values
-from gbnf.schema.objects import object_machine
+from gbnf.schema.objects import object_machines
 from gbnf.schema.sites import Gap, Json
 from gbnf.schema.strings import Strings
 from gbnf.schema.terms import (
@@ -25,11 +25,11 @@ from gbnf.schema.terms import (
     TRUE_VALUE,
     AllOf,
     AnyOf,
-    Equals,
     ExactlyOne,
     Has,
     Items,
     Members,
+    Numbers,
     Property,
     Term,
     Unique,
@@ -60,7 +60,7 @@ class Algebra:
         self.enumerated: dict[tuple[Term, int], list[Json] | None] = {}
         self._forms: dict[Term, Form | None] = {}  # None while it is being worked out.
         self._by_content: dict[tuple[Term, ...], Form | None] = {}
-        self._machines: dict[tuple[Term, int], Machine] = {}
+        self._machines: dict[tuple[Term, int], list[Machine]] = {}
         self._finished: list[Form] = []
         self._is_recursive = False
         self._outlines: dict[Term, tuple[set[str], dict[str, Term]]] = {}
@@ -104,8 +104,7 @@ class Algebra:
             if formula is FALSE:
                 continue
             if kind in (OBJECT, ARRAY):
-                machines = (self._machine(branch, kind) for branch in dict.fromkeys(self._branches(formula)))
-                form.machines += [machine for machine in machines if machine.states]
+                form.machines += self.machines(formula, kind)
             elif kind == STRING:
                 form.scalars += self.strings.values(formula, form.gaps)
             elif kind == NUMBER:
@@ -116,13 +115,16 @@ class Algebra:
                 form.scalars.append(_CONSTANTS[kind])
         return form
 
-    def _machine(self, branch: Term, kind: int) -> Machine:
-        if branch is FALSE:
-            return Machine(kind, [])
-        if (branch, kind) not in self._machines:
-            self.logic.spend(40)
-            self._machines[branch, kind] = (object_machine if kind == OBJECT else array_machine)(self, branch)
-        return self._machines[branch, kind]
+    def machines(self, formula: Term, kind: int) -> list[Machine]:
+        """One machine for each branch of a formula about objects or arrays that some value takes."""
+        found = []
+        for branch in dict.fromkeys(self._branches(formula)):
+            if branch is not FALSE and (branch, kind) not in self._machines:
+                self.logic.spend(40)
+                built = object_machines(self, branch) if kind == OBJECT else [array_machine(self, branch)]
+                self._machines[branch, kind] = [machine for machine in built if machine.states]
+            found += self._machines.get((branch, kind), [])
+        return found
 
     def _branches(self, formula: Term) -> list[Term]:
         """Conjunctions whose union is the formula."""
@@ -173,18 +175,20 @@ class Algebra:
         left_tags, right_tags = self._tags_of(left), self._tags_of(right)
         return left_tags[0].isdisjoint(right_tags[1]) and left_tags[1].isdisjoint(right_tags[0])
 
+    def is_listed(self, term: Term) -> bool:
+        """Whether the term plainly allows only a list of scalars."""
+        return self._tags_of(term)[0].isdisjoint((OBJECT, ARRAY, STRING, NUMBER))
+
     def _tags_of(self, term: Term) -> tuple[frozenset[object], frozenset[object]]:
-        """What the values are among, as whole kinds and single values; and the same with the kinds of those."""
+        """The whole kinds and single values that cover the term; and the same with those values' kinds."""
         if term not in self._tags:
             tags: set[object] = set()
             kinds = set()
             for kind in KINDS:
                 formula = self.logic.restrict(term, kind)
-                listed = next((part for part in conjuncts(formula) if isinstance(part, Words | Equals)), None)
+                listed = next((p for p in conjuncts(formula) if isinstance(p, Words | Numbers)), None)
                 if listed is not None:
-                    tags.update(
-                        (kind, v) for v in (listed.words if isinstance(listed, Words) else [listed.value])
-                    )
+                    tags.update((kind, value) for value in listed.members)
                     kinds.add(kind)
                 elif formula is not FALSE:
                     tags.add(kind)

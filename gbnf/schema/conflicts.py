@@ -21,6 +21,13 @@ def unsatisfiable(documents: Documents, visited: list[Site]) -> SchemaError:
         return site.keyword not in ("not", "oneOf") and any(id(inner) in holders for _, inner in inside)
 
     named = [site for site in core if not only_leads_to_others(site)]
+    on_the_way = {id(site.schema) for site in core if site.keyword == "properties" and site not in named}
+    gist = [
+        site
+        for site in named
+        if id(site.schema) not in on_the_way or site.keyword not in ("type", "required")
+    ]
+    named = gist if len(gist) > 1 else named
     if not named:
         return SchemaError("the schema is false, which allows no value")
     locator = documents.locator

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from gbnf.errors import GrammarError
+from gbnf.regular import charsets
 from gbnf.regular.parser import Irregular, parse
 from gbnf.regular.regex import Regex
 
@@ -129,7 +130,11 @@ def regex_of(name: str) -> Regex | None:
 
 @lru_cache(maxsize=len(NAMES))
 def _regex(name: str) -> Regex:
-    return _Checked(name) if name in _IRREGULAR else Regex(_PATTERNS[name], search=False, name=name)
+    if name in _IRREGULAR:
+        return _Checked(name)
+    regex = Regex(_PATTERNS[name], search=False, name=name)
+    regex.early = charsets.of("[")  # An IP address in brackets.
+    return regex
 
 
 def conforms(name: str, text: str) -> bool:

@@ -67,10 +67,9 @@ CHAR = choice(
 KEY_CHAR = spelled(charsets.ANY)
 STRING = Sequence((QUOTE, Repeat(CHAR, 0, None), QUOTE))
 BOOLEAN = Choice((Literal("true"), Literal("false")))
-INTEGER = joined(
-    _optional(Literal("-")),
-    choice(Literal("0"), joined(_chars("123456789"), Repeat(_DIGIT, 0, limits.INTEGER_DIGITS - 1))),
-)
+POSITIVE = joined(_chars("123456789"), Repeat(_DIGIT, 0, limits.INTEGER_DIGITS - 1))
+NATURAL = choice(Literal("0"), joined(POSITIVE))
+INTEGER = joined(_optional(Literal("-")), NATURAL)
 # The exponent stops at 279, so that no number overflows a float.
 _EXPONENT = choice(
     joined(Literal("-"), Repeat(_DIGIT, 1, 3)),
@@ -85,13 +84,12 @@ _EXPONENT = choice(
         ),
     ),
 )
-NUMBER = Sequence(
-    (
-        INTEGER,
-        _optional(Literal("."), Repeat(_DIGIT, 1, limits.FRACTION_DIGITS)),
-        _optional(_chars("eE"), _EXPONENT),
-    )
+_DECIMALS = (
+    _optional(Literal("."), Repeat(_DIGIT, 1, limits.FRACTION_DIGITS)),
+    _optional(_chars("eE"), _EXPONENT),
 )
+NUMBER = Sequence((INTEGER, *_DECIMALS))
+UNSIGNED = Sequence((NATURAL, *_DECIMALS))
 _LINE_BREAK = joined(_optional(Literal("\r")), Literal("\n"), Repeat(_chars(" \t"), 0, limits.INDENT))
 BLANK = _optional(choice(Literal(" "), _LINE_BREAK))
 
@@ -101,7 +99,10 @@ NAMED: dict[str, Node] = {
     "key-char": KEY_CHAR,
     "hex": _HEX,
     "number": NUMBER,
+    "unsigned": UNSIGNED,
     "integer": INTEGER,
+    "natural": NATURAL,
+    "positive": POSITIVE,
     "exponent": _EXPONENT,
     "boolean": BOOLEAN,
     "ws": BLANK,

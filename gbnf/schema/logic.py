@@ -22,7 +22,6 @@ from gbnf.schema.terms import (
     AnyOf,
     AtLeast,
     Atom,
-    Equals,
     ExactlyOne,
     Has,
     If,
@@ -30,6 +29,7 @@ from gbnf.schema.terms import (
     Kinds,
     Members,
     Not,
+    Numbers,
     Property,
     Reference,
     Term,
@@ -143,12 +143,18 @@ class Logic:
         unique = tuple(dict.fromkeys(words))
         return self.make(Words, unique, frozenset(unique)) if unique else FALSE
 
-    def among(self, values: Iterable[Json]) -> Term:
+    def numbers(self, values: Iterable[int | float]) -> Term:
         values = list(values)
-        strings = self.of_kind(STRING, self.words(value for value in values if isinstance(value, str)))
-        return self.any_of(
-            [strings, *(self.equal_to(value) for value in values if not isinstance(value, str))]
+        floats = frozenset(value for value in values if isinstance(value, float))
+        return (
+            self.make(Numbers, tuple(dict.fromkeys(values)), frozenset(values), floats) if values else FALSE
         )
+
+    def among(self, values: list[Json]) -> Term:
+        strings = self.of_kind(STRING, self.words(value for value in values if type(value) is str))
+        numbers = self.of_kind(NUMBER, self.numbers(value for value in values if type(value) in (int, float)))
+        others = (self.equal_to(value) for value in values if type(value) not in (str, int, float))
+        return self.any_of([strings, numbers, *others])
 
     def equal_to(self, value: Json) -> Term:
         if value is None or isinstance(value, bool):
@@ -163,7 +169,7 @@ class Logic:
             properties = [self.make(Property, key, self.equal_to(item)) for key, item in value.items()]
             no_others = self.make(Members, self.negation(self.words(value)), FALSE, "others")
             return self.of_kind(OBJECT, *properties, *(self.make(Has, key) for key in value), no_others)
-        return self.of_kind(NUMBER, self.make(Equals, value, isinstance(value, float)))
+        return self.of_kind(NUMBER, self.numbers([value]))
 
     # Rewriting
 
@@ -206,9 +212,21 @@ class Logic:
             self._restricted[key] = None
             result = self.restrict(term.target, kind)
         else:
-            result = self._rebuilt(term, lambda part: self.restrict(part, kind))
+            result = self._as_one_list(self._rebuilt(term, lambda part: self.restrict(part, kind)))
         self._restricted[key] = result
         return result
+
+    def _as_one_list(self, formula: Term) -> Term:
+        """An anyOf or oneOf of constants as the enum that it is, which costs far less."""
+        if type(formula) is not AnyOf and type(formula) is not ExactlyOne:
+            return formula
+        counts: Counter[Any] = Counter()
+        for part in formula.parts:
+            if not isinstance(part, Words | Numbers):
+                return formula
+            counts.update(part.words if isinstance(part, Words) else part.values)
+        kept = (value for value, count in counts.items() if count == 1 or type(formula) is AnyOf)
+        return self.words(kept) if isinstance(formula.parts[0], Words) else self.numbers(kept)
 
     def atoms(self, formula: Term) -> dict[Atom, int]:
         """The atoms of a restricted term in order, each with whether it occurs POSITIVE, NEGATIVE or BOTH."""

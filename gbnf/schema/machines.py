@@ -111,7 +111,7 @@ class Builder:
 
     def number(self, progress: Progress) -> int:
         if progress not in self._numbers:
-            self.logic.spend(12)
+            self.logic.spend(20)
             self._numbers[progress] = len(self.reached)
             self.reached.append(progress)
         return self._numbers[progress]

@@ -3,73 +3,71 @@
 import json
 import math
 from functools import lru_cache
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 
 from gbnf import limits
 from gbnf.regular.dfa import TooLarge
-from gbnf.regular.nodes import dfa_node, plain
+from gbnf.regular.lengths import dfa_node
+from gbnf.regular.nodes import plain
 from gbnf.schema import json_text, numerals
 from gbnf.schema.logic import Logic
 from gbnf.schema.numerals import Number, Range, exact
 from gbnf.schema.sites import Gap
-from gbnf.schema.terms import FALSE, INTEGER, TRUE, Above, AnyOf, Equals, MultipleOf, Term
+from gbnf.schema.terms import FALSE, INTEGER, TRUE, Above, MultipleOf, Numbers, Term
 from gbnf.syntax.tree import Literal, Node
 
 _MOST_DIVISORS = 10
 _FEW_MULTIPLES = 1_000
+_COMMON: dict[tuple[Range, Term], Node] = {
+    (Range(), TRUE): json_text.NUMBER,
+    (Range(0, True), TRUE): json_text.UNSIGNED,
+    (Range(), INTEGER): json_text.INTEGER,
+    (Range(0, True), INTEGER): json_text.NATURAL,
+    (Range(0, False), INTEGER): json_text.POSITIVE,
+    (Range(1, True), INTEGER): json_text.POSITIVE,
+}
 
 
 def number_values(logic: Logic, formula: Term, gaps: list[Gap], *, exponents: bool) -> list[Node]:
     """The JSON texts of the numbers."""
     if formula is TRUE or formula is INTEGER:
-        return [json_text.NUMBER if formula is TRUE else json_text.INTEGER]
-    options = formula.parts if isinstance(formula, AnyOf) else (formula,)
-    listed = [option for option in options if isinstance(option, Equals)]
-    if len(listed) == len(options):
-        texts = (text for option in listed for text in _spellings(option.value, as_float=option.is_float))
-        return [Literal(text) for text in dict.fromkeys(texts)]
-    floats = {atom.value for atom in logic.atoms(formula) if isinstance(atom, Equals) and atom.is_float}
+        return [_COMMON[Range(), formula]]
+    if isinstance(formula, Numbers):
+        spellings = (_spellings(value, as_float=value in formula.floats) for value in formula.values)
+        return [Literal(text) for texts in spellings for text in texts]
+    lists = [atom for atom in logic.atoms(formula) if isinstance(atom, Numbers)]
     nodes: list[Node] = []
-    for span, condition in _ranges(logic, formula):
+    for span, condition in _ranges(logic, formula, lists):
         if span.low == span.high:
-            nodes += _single(
-                logic, span.low, condition, as_float=span.low in floats or not _lists(logic, formula)
-            )
+            as_float = not lists or any(span.low in atom.floats for atom in lists)
+            nodes += _single(logic, span.low, condition, as_float=as_float)
         else:
             nodes += _range_nodes(logic, span, condition, gaps, exponents=exponents)
     return nodes
 
 
-def _lists(logic: Logic, formula: Term) -> bool:
-    return any(isinstance(atom, Equals) for atom in logic.atoms(formula))
-
-
-def _ranges(logic: Logic, formula: Term) -> list[tuple[Range, Term]]:
+def _ranges(logic: Logic, formula: Term, lists: list[Numbers]) -> list[tuple[Range, Term]]:
     """Cuts the number line at every bound and listed value, and joins the pieces that are alike."""
-    equal: dict[Number, list[Equals]] = {}
     bounds = [atom for atom in logic.atoms(formula) if isinstance(atom, Above)]
-    for atom in logic.atoms(formula):
-        if isinstance(atom, Equals):
-            equal.setdefault(atom.value, []).append(atom)
-    unlisted = {atom: FALSE for atoms in equal.values() for atom in atoms}
-    between = logic.substitute(formula, unlisted)
-    cuts = sorted({*equal, *(atom.bound for atom in bounds), -math.inf, math.inf})
+    listed = (value for atom in lists for value in atom.values)
+    cuts = sorted({*listed, *(atom.bound for atom in bounds), -math.inf, math.inf})
     pieces = []
-    for low, high in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
+    for low, high in pairwise(cuts):
         if low != -math.inf:
             pieces.append(Range(low, True, low, True))
         pieces.append(Range(low, False, high, False))
 
+    def holds(atom: Numbers | Above, piece: Range) -> bool:
+        if isinstance(atom, Numbers):
+            return piece.low_included and piece.low in atom.members
+        return atom.bound < piece.low or (
+            atom.bound == piece.low and (atom.or_equal or not piece.low_included)
+        )
+
     def condition(piece: Range) -> Term:
-        here = between
-        if piece.low_included and piece.low in equal:
-            here = logic.substitute(formula, unlisted | dict.fromkeys(equal[piece.low], TRUE))
-        logic.spend(len(bounds))
-        above = {
-            a: a.bound < piece.low or (a.bound == piece.low and (a.or_equal or not piece.low_included))
-            for a in bounds
-        }
-        return logic.substitute(here, {atom: TRUE if holds else FALSE for atom, holds in above.items()})
+        atoms: list[Numbers | Above] = [*lists, *bounds]
+        logic.spend(len(atoms))
+        return logic.substitute(formula, {atom: TRUE if holds(atom, piece) else FALSE for atom in atoms})
 
     runs = [(term, list(run)) for term, run in groupby(pieces, condition)]
     return [(Range(*run[0][:2], *run[-1][2:]), term) for term, run in runs if term is not FALSE]
@@ -95,8 +93,8 @@ def _single(logic: Logic, value: Number, condition: Term, *, as_float: bool) -> 
 def _range_nodes(
     logic: Logic, span: Range, condition: Term, gaps: list[Gap], *, exponents: bool
 ) -> list[Node]:
-    if span == Range() and condition in (TRUE, INTEGER):
-        return number_values(logic, condition, gaps, exponents=exponents)
+    if (span, condition) in _COMMON:
+        return [_COMMON[span, condition]]
     atoms = [atom for atom in logic.atoms(condition) if isinstance(atom, MultipleOf)]
     if len(atoms) <= _MOST_DIVISORS:
         node, too_large = _node(

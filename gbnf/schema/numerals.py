@@ -17,10 +17,13 @@ from gbnf.regular.dfa import DEAD, Dfa
 
 Number: TypeAlias = int | float
 Verdict: TypeAlias = Callable[[tuple[bool, ...], bool], bool]  # (which divisors divide it, it has a point)
+_Residue: TypeAlias = tuple[tuple[int, int], int | None]
 
 _SYMBOLS = "0123456789.-+eE"
 _CLASSES = (*map(charsets.of, _SYMBOLS), charsets.complement(charsets.of(_SYMBOLS)))
+_POINT, _MINUS = _SYMBOLS.index("."), _SYMBOLS.index("-")
 _LARGEST = sys.float_info.max
+_TINY, _HUGE = Fraction(1, 10**307), Fraction(10**308 - 10**291)  # Whole decades inside a float's range.
 _EXACT_DIGITS = 15
 
 
@@ -66,27 +69,49 @@ def automaton(
     span: Range, divisors: tuple[Fraction, ...], verdict: Verdict, *, points: bool, exponents: bool
 ) -> Dfa:
     """Raises TooLarge. With `exponents` these are allowed wherever there is no divisor."""
+    by_floats = any(divisor.denominator > 1 for divisor in divisors)
     parts = []
     for sign, side in (("", span), ("-", span.mirrored())):
         if sign and side.high <= 0:
             continue
         least, most = integers(side)
-        whole = _Walk(sign, Fraction(max(least, 0)), Fraction(most), divisors, verdict, point=False)
-        parts.append(whole.automaton())
+        whole = (Fraction(max(least, 0)), Fraction(most))
+        parts.append(_between(sign, *whole, point=False, exact_only=by_floats))
         if points:
             low, high = _floats(side)
-            parts.append(_Walk(sign, low, high, divisors, verdict, point=True).automaton())
+            parts.append(_between(sign, low, high, point=True, exact_only=bool(divisors)))
             # Elsewhere a model that starts a number out of range would be led into an exponent.
             if not divisors and (exponents or (low <= 1 and high >= 10) or high < 1e-4 or low >= 1e16):
-                parts += _scientific(sign, low, high)
-    parts = [part for part in parts if part] or parts[:1]
+                parts += _scientific(sign, low, high if side.high < math.inf else max(low, _HUGE))
+    in_range = _union(tuple(part for part in parts if part) or (parts[0],))
+    return dfa.intersection(in_range, _divisible(divisors, verdict)) if divisors else in_range
+
+
+@lru_cache(maxsize=256)
+def _union(parts: tuple[Dfa, ...]) -> Dfa:
     return parts[0] if len(parts) == 1 else dfa.combine(parts, lambda *verdicts: any(verdicts))
+
+
+@lru_cache(maxsize=512)
+def _between(
+    sign: str,
+    low: Fraction,
+    high: Fraction,
+    *,
+    point: bool | None,
+    exact_only: bool = False,
+    suffix: Dfa | None = None,
+) -> Dfa:
+    walk = _Walk(low, high, point, exact_only, suffix)
+    if walk.is_empty:
+        return dfa.of_words(())
+    return dfa.crawl(_CLASSES, _Place(-1 if sign else 0, None, 0, 0), walk.follow, walk.accepts)
 
 
 def _scientific(sign: str, low: Fraction, high: Fraction) -> Iterator[Dfa]:
     if high <= 0 or low > high:
         return
-    low = max(low, exact(sys.float_info.min))
+    low = max(low, _TINY if high > 100 * _TINY else high / 10)
     first, last = _decade(low), _decade(high)
     almost_ten = 10 - Fraction(1, 10**16)
     decades: dict[tuple[Fraction, Fraction], list[int]] = {}
@@ -98,13 +123,7 @@ def _scientific(sign: str, low: Fraction, high: Fraction) -> Iterator[Dfa]:
     decades.setdefault((Fraction(1), almost_ten), []).extend(range(first + 1, last))
     for (least, most), powers in decades.items():
         if powers:
-            yield _mantissas(sign, least, most, min(powers), max(powers))
-
-
-@lru_cache(maxsize=256)
-def _mantissas(sign: str, low: Fraction, high: Fraction, least_power: int, greatest_power: int) -> Dfa:
-    suffix = _exponents(least_power, greatest_power)
-    return _Walk(sign, low, high, (), lambda *_: True, point=None, suffix=suffix).automaton()
+            yield _between(sign, least, most, point=None, suffix=_exponents(min(powers), max(powers)))
 
 
 def _decade(value: Fraction) -> int:
@@ -128,26 +147,19 @@ class _Place(NamedTuple):
     fraction: int | None  # Digits after the point, if there is one.
     to_low: int  # How the digits so far compare with those of each bound.
     to_high: int
-    remainders: tuple[tuple[int, int] | None, ...]
     zero: bool = False  # The first digit is 0, so no other may stand before the point.
 
 
 class _Walk:
-    """Reads the numerals from `low` to `high`: with a point, without one, or (None) either way."""
+    """Reads the numerals from `low` to `high`: with a point, without one, or (None) either way.
+
+    With a `suffix`, they are mantissas, and the states that are plain numbers are those of the exponent.
+    """
 
     def __init__(
-        self,
-        sign: str,
-        low: Fraction,
-        high: Fraction,
-        divisors: tuple[Fraction, ...],
-        verdict: Verdict,
-        *,
-        point: bool | None,
-        suffix: Dfa | None = None,
+        self, low: Fraction, high: Fraction, point: bool | None, exact_only: bool, suffix: Dfa | None
     ) -> None:
-        self.sign, self.verdict, self.point, self.suffix = sign, verdict, point, suffix
-        self.divisors = [_Divisor(divisor) for divisor in divisors]
+        self.point, self.exact_only, self.suffix = point, exact_only, suffix
         self.places = 0 if point is False else 16 if suffix else limits.FRACTION_DIGITS
         if point and 0 < high < 1e-4:
             self.places = 17 - _decade(high)
@@ -156,17 +168,10 @@ class _Walk:
         self.is_empty = least > most
         self.low, self.high = (str(max(bound, 0)).rjust(self.places + 1, "0") for bound in (least, most))
         self.low_length, self.high_length = len(self.low) - self.places, len(self.high) - self.places
-        exact_only = divisors and (point or any(divisor.denominator > 1 for divisor in divisors))
         usual = _EXACT_DIGITS if exact_only else limits.INTEGER_DIGITS
-        self.longest = self.high_length if self.high_length <= (usual if divisors else 80) else usual
-        if not (divisors and point):
+        self.longest = self.high_length if self.high_length <= (usual if exact_only else 80) else usual
+        if not (exact_only and point):
             self.longest = max(self.longest, min(self.low_length + 3, self.high_length))
-
-    def automaton(self) -> Dfa:
-        start = _Place(-1 if self.sign else 0, None, 0, 0, tuple(divisor.start for divisor in self.divisors))
-        if self.is_empty:
-            return dfa.of_words(())
-        return dfa.crawl(_CLASSES, start, self.follow, self.accepts)
 
     def follow(self, state: _Place | int) -> list[_Place | int | None]:
         row: list[_Place | int | None] = [None] * len(_CLASSES)
@@ -175,47 +180,40 @@ class _Walk:
             targets = [self.suffix.rows[state][self.suffix.class_of(ord(symbol))] for symbol in _SYMBOLS]
             return [None if target == DEAD else target for target in (*targets, DEAD)]
         if state.whole < 0:
-            row[_SYMBOLS.index("-")] = state._replace(whole=0)
+            row[_MINUS] = state._replace(whole=0)
         elif state.fraction is None:
             if state.whole < self.longest and not state.zero:
                 row[:10] = [self.whole_digit(state, digit) for digit in range(10)]
             if self.point is not False and state.whole:
-                row[10] = self.at_point(state)
-        elif state.fraction < self.places and (
-            not self.divisors or state.whole + state.fraction < _EXACT_DIGITS
-        ):
+                row[_POINT] = self.at_point(state)
+        elif state.fraction < self.places and state.whole + state.fraction < self.most_digits:
             row[:10] = [self.fraction_digit(state, digit) for digit in range(10)]
         if self.suffix and self.is_numeral(state):
-            row[13] = row[14] = 0
+            row[_SYMBOLS.index("e")] = row[_SYMBOLS.index("E")] = 0
         return row
+
+    @property
+    def most_digits(self) -> int:
+        return _EXACT_DIGITS if self.exact_only else self.places
 
     def whole_digit(self, state: _Place, digit: int) -> _Place:
         at = state.whole
         to_low = (state.to_low or digit - int(self.low[at])) if at < self.low_length else 1
         to_high = (state.to_high or digit - int(self.high[at])) if self.longest == self.high_length else -1
-        remainders = tuple(d.after(r, digit) for d, r in zip(self.divisors, state.remainders, strict=True))
-        return _Place(at + 1, None, _sign(to_low), _sign(to_high), remainders, not at and not digit)
+        return _Place(at + 1, None, _sign(to_low), _sign(to_high), not at and not digit)
 
     def at_point(self, state: _Place) -> _Place | None:
         to_low = _sign(state.whole - self.low_length) or state.to_low
         to_high = _sign(state.whole - self.high_length) or state.to_high
         if to_low < 0 or to_high > 0:
             return None
-        return _Place(
-            state.whole if self.divisors and not state.zero else 0, 0, to_low, to_high, state.remainders
-        )
+        return _Place(state.whole if self.exact_only and not state.zero else 0, 0, to_low, to_high)
 
     def fraction_digit(self, state: _Place, digit: int) -> _Place | None:
         at = state.fraction or 0
         to_low = state.to_low or _sign(digit - int(self.low[self.low_length + at]))
         to_high = state.to_high or _sign(digit - int(self.high[self.high_length + at]))
-        if to_low < 0 or to_high > 0:
-            return None
-        remainders = tuple(
-            divisor.after(remainder, digit) if at < divisor.places else divisor.beyond(remainder, digit)
-            for divisor, remainder in zip(self.divisors, state.remainders, strict=True)
-        )
-        return _Place(state.whole, at + 1, to_low, to_high, remainders)
+        return None if to_low < 0 or to_high > 0 else _Place(state.whole, at + 1, to_low, to_high)
 
     def is_numeral(self, state: _Place) -> bool:
         has_point = state.fraction is not None
@@ -224,11 +222,7 @@ class _Walk:
         end = state if has_point else self.at_point(state)
         if end is None:
             return False
-        places = end.fraction or 0
-        if end.to_low == 0 and self.low[self.low_length + places :].strip("0"):
-            return False
-        divides = tuple(d.divides(r, places) for d, r in zip(self.divisors, end.remainders, strict=True))
-        return self.verdict(divides, has_point)
+        return end.to_low > 0 or not self.low[self.low_length + (end.fraction or 0) :].strip("0")
 
     def accepts(self, state: _Place | int) -> bool:
         if self.suffix:
@@ -236,11 +230,41 @@ class _Walk:
         return isinstance(state, _Place) and self.is_numeral(state)
 
 
+def _divisible(divisors: tuple[Fraction, ...], verdict: Verdict) -> Dfa:
+    """Among numerals without an exponent, those that the verdict allows."""
+    has_point = dfa.crawl(
+        _CLASSES, False, lambda seen: [seen or i == _POINT for i in range(len(_CLASSES))], bool
+    )
+    return dfa.combine([has_point, *map(_multiples, divisors)], lambda point, *divide: verdict(divide, point))
+
+
+@lru_cache(maxsize=256)
+def _multiples(value: Fraction) -> Dfa:
+    """A state is that of the divisor, and the count of digits after the point if there is one."""
+    divisor = _Divisor(value)
+
+    def follow(state: _Residue) -> list[_Residue | None]:
+        residue, places = state
+        row: list[_Residue | None] = [None] * len(_CLASSES)
+        if places == divisor.places:
+            row[0] = state
+        else:
+            row[:10] = [
+                (divisor.after(residue, d), None if places is None else places + 1) for d in range(10)
+            ]
+        if places is None:
+            row[_POINT], row[_MINUS] = (residue, 0), state
+        return row
+
+    start: _Residue = (divisor.start, None)
+    return dfa.crawl(_CLASSES, start, follow, lambda state: divisor.divides(state[0], state[1] or 0))
+
+
 class _Divisor:
     """Follows digits to tell whether `modulus * 10**zeros / 10**places` divides them.
 
     The state is the remainder without the last zeros, and the count of those, so that 1,000,000
-    needs 7 states. It is None once a digit stands beyond `places`.
+    needs 7 states.
     """
 
     def __init__(self, divisor: Fraction) -> None:
@@ -254,8 +278,7 @@ class _Divisor:
             self.zeros += 1
         self.start = (0, self.zeros)
 
-    def after(self, state: tuple[int, int] | None, digit: int) -> tuple[int, int]:
-        assert state is not None
+    def after(self, state: tuple[int, int], digit: int) -> tuple[int, int]:
         remainder, zeros = state
         if not digit and zeros < self.zeros:
             return remainder, zeros + 1
@@ -263,10 +286,7 @@ class _Divisor:
             return remainder * 10 % self.modulus, zeros
         return (remainder * 10 ** (zeros + 1) + digit) % self.modulus, 0
 
-    def beyond(self, state: tuple[int, int] | None, digit: int) -> tuple[int, int] | None:
-        return state if state == self.start and not digit else None
-
-    def divides(self, state: tuple[int, int] | None, places: int) -> bool:
+    def divides(self, state: tuple[int, int], places: int) -> bool:
         for _ in range(self.places - places):
             state = self.after(state, 0)
         return state == self.start

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gbnf.schema.enumeration import keys_of
-from gbnf.schema.logic import POSITIVE
+from gbnf.schema.logic import NEGATIVE, POSITIVE
 from gbnf.schema.machines import Builder, Edge, Machine, Progress, State, Test
 from gbnf.schema.sites import Gap
 from gbnf.schema.terms import (
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _REPEATS = "a grammar cannot keep unlisted keys from repeating, and a repeat would count twice"
 _FEW_KEYS = 200
+_MANY_CONDITIONS = 5
 
 
 class _FreeKeys(NamedTuple):
@@ -43,13 +45,13 @@ class _FreeKeys(NamedTuple):
     gaps: list[Gap]
 
 
-def object_machine(algebra: Algebra, formula: Term) -> Machine:
+def object_machines(algebra: Algebra, formula: Term) -> list[Machine]:
     parts = conjuncts(formula)
     speaks_of_others = any(type(part) is Members and part.role == "others" for part in parts)
     if not algebra.extra_keys and LISTING in parts and not speaks_of_others:
-        machine = _Objects(algebra, parts, closed=True).build()
-        if machine.states:
-            return machine
+        machines = _Objects(algebra, parts, closed=True).build()
+        if any(machine.states for machine in machines):
+            return machines
     return _Objects(algebra, parts, closed=False).build()
 
 
@@ -61,6 +63,7 @@ class _Objects(Builder):
         self.required: dict[str, None] = {}
         self.rules: list[Members] = []
         self._values: dict[str, Term] = {}
+        self.parts = parts
         others = []
         for part in parts:
             if type(part) is Property:
@@ -72,6 +75,7 @@ class _Objects(Builder):
             elif part is not LISTING:
                 others.append(part)
         self.formula = self.logic.all_of(part for part in others if not self.goes_without_saying(part))
+        self.others = set(others)
         self.keys = list(self.ordered_keys())
         self.by_key: dict[str, list[Has | Property]] = {}
 
@@ -132,11 +136,13 @@ class _Objects(Builder):
     def implies(self, atom: Property) -> bool:
         return atom.value is TRUE or atom.value in self.declared.get(atom.key, ())
 
-    def build(self) -> Machine:
+    def build(self) -> list[Machine]:
         if any(self.algebra.is_empty(self.value(key)) for key in self.required):
-            return Machine(OBJECT, [])
+            return []
         if self.formula is not TRUE:
-            self.formula = self.simplified()
+            whole, self.formula = self.formula, self.simplified()
+            if (tag := self.tag()) is not None:
+                return [m for case in self.by_tag(tag, whole) for m in self.algebra.machines(case, OBJECT)]
         start = self.with_counts(Progress(0, self.formula))
         self.counts = [atom for atom in self.logic.atoms(self.formula) if isinstance(atom, AtLeast)]
         if start.low > len(self.required) + 1:
@@ -147,7 +153,41 @@ class _Objects(Builder):
         self.reach(start)
         machine = Machine(OBJECT, [self.state(progress) for progress in self.reached]).trimmed()
         machine.distinct = any(isinstance(edge.key, Node) for state in machine.states for edge in state.edges)
-        return machine
+        return [machine]
+
+    def tag(self) -> str | None:
+        """A key that `if`s ask about, where one machine for each answer is better than one for all.
+
+        That is so if many values before it depend on the answer, or if each answer lists its own keys.
+        """
+        signs = self.logic.atoms(self.formula)
+        asked: Counter[str] = Counter()
+        dependent: Counter[str] = Counter()
+        for atom, sign in signs.items():
+            if isinstance(atom, Property):
+                is_question = sign & NEGATIVE and self.algebra.is_listed(atom.value)
+                (asked if is_question else dependent)[atom.key] += 1
+        if not asked:
+            return None
+        tag = max(asked, key=asked.__getitem__)
+        earlier = sum(dependent[key] for key in self.keys[: self.keys.index(tag)])
+        if earlier >= _MANY_CONDITIONS and asked[tag] > 2:
+            return tag
+        has_own_keys = self.closed and not dependent.keys() <= self.declared.keys()
+        return tag if has_own_keys and asked[tag] == asked.total() else None
+
+    def by_tag(self, key: str, formula: Term) -> list[Term]:
+        logic = self.logic
+        plain = [part for part in self.parts if part not in self.others]
+        atoms = [a for a in logic.atoms(formula) if isinstance(a, Has | Property) and a.key == key]
+        present = logic.substitute(formula, {atom: TRUE for atom in atoms if isinstance(atom, Has)})
+        tests = [Test(atom, atom.value, TRUE, FALSE) for atom in atoms if isinstance(atom, Property)]
+        cases = [
+            logic.both(*plain, logic.make(Property, key, value), logic.make(Has, key), rest)
+            for value, rest in self.cases(self.value(key), present, tests)
+        ]
+        absent = logic.substitute(formula, {atom: FALSE if isinstance(atom, Has) else TRUE for atom in atoms})
+        return [*cases, logic.both(*plain, logic.make(Property, key, FALSE), absent)]
 
     def list_few_free_keys(self) -> None:
         """Listed keys cannot repeat, so they can be counted exactly."""

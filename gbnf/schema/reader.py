@@ -120,7 +120,7 @@ class Reader:
         try:
             return self._at(site, self.logic.make(Matches, searching(pattern)))
         except GrammarError as error:
-            raise self.logic.error(site, f"the pattern {brief(pattern)} is malformed: {error}") from None
+            raise self.logic.error(site, f"the pattern {brief(pattern)} cannot be read: {error}") from None
 
     def _at(self, site: Site, atom: Atom) -> Atom:
         self.logic.sites.setdefault(atom, site)

@@ -167,7 +167,7 @@ def _identifier(schema: Json, draft: Draft) -> str | None:
 
 @cache
 def _specification(draft: Draft) -> Specification[Json]:
-    """How `referencing` finds identifiers. Its own ones trip over a mix of drafts, and over malformed schemas."""
+    """How `referencing` finds identifiers. Its own ways trip over mixed drafts and malformed schemas."""
 
     def anchors_in(specification: Specification[Json], schema: Json) -> Iterator[Any]:
         for keyword in ("$anchor", "$dynamicAnchor", "$id", "id") if isinstance(schema, dict) else ():

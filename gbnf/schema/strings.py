@@ -1,13 +1,15 @@
 """The strings of a formula: a few words, or regular languages that each have a range of lengths."""
 
-from collections.abc import Callable
+from collections import deque
+from contextlib import suppress
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import groupby
 
 from gbnf import limits
 from gbnf.regular import dfa
 from gbnf.regular.dfa import Dfa, TooLarge
-from gbnf.regular.nodes import dfa_node, joined, repeated
+from gbnf.regular.lengths import dfa_node
+from gbnf.regular.nodes import joined, repeated
 from gbnf.regular.regex import Regex
 from gbnf.schema import json_text
 from gbnf.schema.json_text import QUOTE, quoted, spelled
@@ -38,6 +40,7 @@ _TOO_LONG = f"with the pattern or format beside it, it needs more than {limits.C
 class Strings:
     def __init__(self, logic: Logic) -> None:
         self.logic = logic
+        self._paid: set[object] = set()
         self._automata: dict[Term, Dfa] = {}
         self._bodies: dict[tuple[Term, bool], tuple[list[Node], list[Gap]]] = {}
 
@@ -45,7 +48,12 @@ class Strings:
         def is_true(atom: Atom) -> bool:
             if isinstance(atom, Words):
                 return text in atom.members
-            return atom.regex.matches(text) if isinstance(atom, Matches) else len(text) >= _count(atom)
+            if isinstance(atom, Matches):
+                found = atom.regex.matches(text)
+                self._pay(atom.regex, atom.regex.work)
+                return found
+            assert isinstance(atom, AtLeast)
+            return len(text) >= atom.count
 
         return self.logic.holds(self.logic.restrict(term, STRING), is_true)
 
@@ -92,7 +100,7 @@ class Strings:
         return bodies
 
     def _regular(self, formula: Term, gaps: list[Gap]) -> Term:
-        """The formula, loosened where a pattern is irregular. The automaton of such a one matches too much."""
+        """The formula, loosened where a pattern is irregular, since its automaton matches too much."""
         for atom, sign in self.logic.atoms(formula).items():
             if isinstance(atom, Matches) and atom.regex.irregular:
                 gaps.append(Gap(self.logic.sites[atom], f"a grammar cannot hold {atom.regex.irregular.name}"))
@@ -113,87 +121,82 @@ class Strings:
 
     def _body(self, language: Term, low: int, high: int | None, whole: Term, gaps: list[Gap]) -> Node | None:
         """Gives up the length, and then one pattern after another, for as long as the node is too large."""
-        write = self._writer(language)
-        if write is None:
-            return self._loosened_body(language, low, high, whole, gaps)
-        counts = {atom.count: atom for atom in self.logic.atoms(whole) if isinstance(atom, AtLeast)}
-        given_up: list[Gap] = []
-        for bounds, count in (
-            ((low, high), None if high is None else high + 1),
-            ((low, None), low),
-            ((0, None), 0),
-        ):
-            node, too_large = write(*bounds)
-            if not too_large:
-                gaps += given_up
-                return node
-            self.logic.spend(limits.SCHEMA_STEPS // 40)
-            if count:
-                given_up.append(Gap(self.logic.sites[counts[count]], _TOO_LONG))
-        return self._loosened_body(language, low, high, whole, gaps)
-
-    def _loosened_body(
-        self, language: Term, low: int, high: int | None, whole: Term, gaps: list[Gap]
-    ) -> Node | None:
-        patterns = [atom for atom in self.logic.atoms(language) if isinstance(atom, Matches)]
-        if not patterns:
-            self.logic.spend(limits.SCHEMA_STEPS)
-        largest = max(patterns, key=_size)
-        gaps.append(Gap(self.logic.sites[largest], _TOO_LARGE))
-        self.logic.spend(limits.SCHEMA_STEPS // 5)
-        language = self.logic.relax(language, {largest: TRUE})
         if language is TRUE:
             return repeated(json_text.KEY_CHAR, low, high)
-        return self._body(language, low, high, whole, gaps)
-
-    def _writer(self, language: Term) -> Callable[[int, int | None], tuple[Node | None, bool]] | None:
-        try:
+        counts = {atom.count: atom for atom in self.logic.atoms(whole) if isinstance(atom, AtLeast)}
+        given_up: list[Gap] = []
+        attempts = {(low, high): (high or 0) + 1, (low, None): low, (0, None): 0}
+        with suppress(TooLarge):
             source = language.regex if isinstance(language, Matches) else self._automaton(language)
+            for bounds, count in attempts.items():
+                node, too_large = _node(source, *bounds)
+                self._pay(
+                    (source, bounds), limits.COUNTED_STATES if too_large else len(getattr(node, "edges", ()))
+                )
+                if isinstance(source, Regex):
+                    self._pay(source, source.work)
+                if not too_large:
+                    gaps += given_up
+                    return node
+                if count:
+                    given_up.append(Gap(self.logic.sites[counts[count]], _TOO_LONG))
+        patterns = [atom for atom in self.logic.atoms(language) if isinstance(atom, Matches)]
+        self.logic.spend(limits.SCHEMA_STEPS // (8 if patterns else 1))
+        largest = max(patterns, key=self._size)
+        gaps.append(Gap(self.logic.sites[largest], _TOO_LARGE))
+        return self._body(self.logic.relax(language, {largest: TRUE}), low, high, whole, gaps)
+
+    def _pay(self, what: object, steps: int) -> None:
+        if steps and what not in self._paid:
+            self._paid.add(what)
+            self.logic.spend(steps)
+
+    def _size(self, atom: Matches) -> int:
+        try:
+            return len(self._automaton(atom).rows)
         except TooLarge:
-            return None
-
-        def write(low: int, high: int | None) -> tuple[Node | None, bool]:
-            node, too_large = _node(source, low, high)
-            self.logic.spend(len(getattr(node, "edges", ())) // 2)
-            return node, too_large
-
-        return write
+            return limits.AUTOMATON_STATES + 1
 
     def _automaton(self, language: Term) -> Dfa:
         if language not in self._automata:
-            result = self._automata[language] = self._build(language)
-            self.logic.spend(100 + len(result.rows) * len(result.classes))
+            self._automata[language] = self._build(language)
         return self._automata[language]
+
+    def _paid_for(self, result: Dfa) -> Dfa:
+        self.logic.spend(100 + len(result.rows) * (8 + len(result.classes) // 4))
+        return result
 
     def _build(self, language: Term) -> Dfa:
         logic = self.logic
         if isinstance(language, Matches):
-            return language.regex.dfa()
+            try:
+                return language.regex.dfa()
+            finally:
+                self._pay(language.regex, language.regex.work)
         if isinstance(language, Words):
-            return _of_words(language.members)
+            return self._paid_for(_of_words(language.members))
         if isinstance(language, Not):
-            return _complement(self._automaton(language.part))
+            return self._paid_for(_complement(self._automaton(language.part)))
         if isinstance(language, If):
-            cases = (
-                (language.condition, language.then),
-                (logic.negation(language.condition), language.otherwise),
-            )
-            return _union(*(self._automaton(logic.both(*case)) for case in cases))
-        if not isinstance(language, AllOf | AnyOf | ExactlyOne):
-            return _complement(_of_words(frozenset())) if language is TRUE else _of_words(frozenset())
-        words = logic.words(word for part in language.parts if isinstance(part, Words) for word in part.words)
-        parts = language.parts
-        if isinstance(language, AnyOf):
-            parts = (*(part for part in parts if not isinstance(part, Words)), words)
+            opposite = logic.negation(language.condition)
+            cases = logic.both(language.condition, language.then), logic.both(opposite, language.otherwise)
+            return self._automaton(logic.any_of(cases))
         if isinstance(language, ExactlyOne):
-            return dfa.combine(
-                [self._automaton(part) for part in parts], lambda *verdicts: sum(verdicts) == 1
-            )
-        result = self._automaton(parts[0])
-        for part in islice(parts, 1, None):
-            result = (_intersection if isinstance(language, AllOf) else _union)(result, self._automaton(part))
-            logic.spend(len(result.rows) * len(result.classes))
-        return result
+            automata = [self._automaton(part) for part in language.parts]
+            return self._paid_for(dfa.combine(automata, lambda *verdicts: sum(verdicts) == 1))
+        if not isinstance(language, AllOf | AnyOf):
+            return _complement(_of_words(frozenset())) if language is TRUE else _of_words(frozenset())
+        # By De Morgan's law all the lists of words become one, under an intersection as under a union.
+        side = logic.negation if isinstance(language, AllOf) else lambda part: part
+        lists = [words for part in language.parts if isinstance(words := side(part), Words)]
+        parts = [part for part in language.parts if not isinstance(side(part), Words)]
+        if lists:
+            parts.append(side(logic.words(word for words in lists for word in words.words)))
+        pending = deque(map(self._automaton, parts))
+        while len(pending) > 1:
+            join = _intersection if isinstance(language, AllOf) else _union
+            pending.append(self._paid_for(join(pending.popleft(), pending.popleft())))
+        return pending[0]
 
 
 _of_words = lru_cache(maxsize=128)(dfa.of_words)
@@ -211,18 +214,6 @@ def _node(language: Regex | Dfa, low: int, high: int | None) -> tuple[Node | Non
         return dfa_node("pattern", language, spelled, low, high), False
     except TooLarge:
         return None, True
-
-
-def _size(atom: Matches) -> int:
-    try:
-        return len(atom.regex.dfa().rows)
-    except TooLarge:
-        return limits.AUTOMATON_STATES + 1
-
-
-def _count(atom: Atom) -> int:
-    assert isinstance(atom, AtLeast)
-    return atom.count
 
 
 def _candidates(formula: Term) -> tuple[str, ...] | None:

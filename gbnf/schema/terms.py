@@ -97,10 +97,13 @@ class Matches(Atom):
 
 
 @dataclass(slots=True, eq=False)
-class Equals(Atom):
+class Numbers(Atom):
+    """The number is one of these. Those among `floats` may be written with a point."""
+
     kind = NUMBER
-    value: int | float
-    is_float: bool
+    values: tuple[int | float, ...]
+    members: frozenset[int | float]
+    floats: frozenset[int | float]
 
 
 @dataclass(slots=True, eq=False)

@@ -96,7 +96,7 @@ def _applied(
     if isinstance(schema, bool) or id(schema) in path:
         return
     logic = reader.logic
-    logic.spend(20)
+    logic.spend(30 + 2 * len(path))
     for site in reader.sites(schema, scope):
         yield condition, site, scope
         inside: list[tuple[tuple[Json, Scope], Term]] = []

@@ -32,7 +32,8 @@ _STOCK: dict[Draft, Any] = {
 
 def first_error(documents: Documents, value: Json) -> ValidationError | None:
     validator = _validator(documents.draft)(documents.root, _resolver=documents.resolver)
-    return best_match(validator.iter_errors(value))
+    error: ValidationError | None = best_match(validator.iter_errors(value))
+    return error
 
 
 def passes_stock_validator(documents: Documents, value: Json) -> bool:
