@@ -1,6 +1,7 @@
 """What the end-to-end benchmarks share: the tasks, the peer, and the command line.
 
-extractions.json holds 48 model-written texts with model-labelled fields, for six schemas.
+extractions.json holds 48 model-written texts with model-labelled fields, for six schemas. None has a
+`maxLength`, because the peer crashes on one above about 250.
 """
 
 import argparse

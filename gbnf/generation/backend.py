@@ -1,4 +1,4 @@
-"""What the loop needs of a model. `llama.context.Context` is the real one and documents each member."""
+"""What the loop needs of a model. `llama.context.Context` is the real one, and documents the methods."""
 
 from __future__ import annotations
 
@@ -17,9 +17,13 @@ Logits: TypeAlias = "NDArray[np.float32]"
 
 
 class Backend(Protocol):
+    # The cells of the KV cache, which all sequences share.
     n_ctx: int
+    # The most tokens in one decode, and the most that get the same logits as they would one by one.
     n_batch: int
+    n_exact_batch: int
     n_sequences: int
+    # False for a recurrent model, whose state cannot be cut back or shared in part.
     can_rewind: bool
 
     def decode(self, spans: Sequence[Span]) -> list[list[Logits]]: ...

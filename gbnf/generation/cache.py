@@ -38,10 +38,17 @@ class Cache:
         self._backend = backend
         self._stamps = count()
         self._slots = [Slot(sequence) for sequence in range(backend.n_sequences)]
+        # Whether it holds just what exact steps of one completion would put into an empty cache.
+        self.is_pristine = True
+
+    @property
+    def is_idle(self) -> bool:
+        return all(slot.is_free for slot in self._slots)
 
     def clear(self) -> None:
         self._slots = [Slot(slot.sequence) for slot in self._slots]
         self._backend.clear()
+        self.is_pristine = True
 
     def slot_of(self, owner: Owner) -> Slot | None:
         return next((slot for slot in self._slots if slot.owner is owner), None)
@@ -57,10 +64,16 @@ class Cache:
                 best, length = slot, shared
         return best, length
 
-    def lend(self, owner: Owner, items: list[Item], running: Collection[Slot]) -> Slot:
-        """A slot for the owner, filled with as long a prefix of `items` as any slot holds."""
+    def lend(self, owner: Owner, items: list[Item], running: Collection[Slot], *, avoid_gaps: bool) -> Slot:
+        """A slot for the owner, filled with as long a prefix of `items` as any slot holds.
+
+        `avoid_gaps` prefers an empty slot, so that no cells are freed among those of running completions.
+        """
         source, length = self.longest_prefix(items)
-        if source.is_free and length:
+        empty = next((slot for slot in self._slots if slot.is_free and not slot.items), None)
+        if avoid_gaps and empty and self._backend.can_rewind:
+            slot = empty
+        elif source.is_free and length:
             slot = source
         else:
             spare = [slot for slot in self._slots if slot not in running]
@@ -97,7 +110,7 @@ class Cache:
         slot.owner = None
 
     def drop_free_slots(self) -> None:
-        """Empty the slots that no one owns, since every cell in use makes attention slower."""
+        """Empty the slots that no one owns, since cells in use can slow down attention for all."""
         for slot in self._slots:
             if slot.is_free:
                 self.evict(slot)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -66,6 +67,7 @@ class Completion:
         self.error: Exception | None = None
         self.is_over = False
         self.was_closed_early = False
+        self.is_seeded = settings.sampler._is_seeded
         self._plan = plan
         self._settings = settings
         self._vocabulary = vocabulary
@@ -81,13 +83,14 @@ class Completion:
         self._is_first = True
         self._attempt = self._streamed_attempt = 0
         self._begin()
+        self.conclude()
 
     @property
     def steps(self) -> list[TraceStep]:
         return self._transcript.steps
 
     def feed(self, company: int | None) -> Feed:
-        """`company` is the number of completions in the step, or None if drafts could not be taken back."""
+        """`company` is the number of completions in the step, or None to rule out drafts."""
         if self._settings.truncate:
             self._items = self._window(self._items, self._writer.remaining + len(self._unrecorded))
         first = len(self._items) - len(self._unrecorded) - 1
@@ -96,9 +99,11 @@ class Completion:
         items, rows = self._items.copy(), [len(self._items) - 1]
         if company and self._drafts:
             room = min(self._writer.remaining - 1, self._n_ctx - self._cells(items))
-            for run in self._drafter.guess(self._writer, items, room, company):
-                items += run
-                rows.append(len(items) - 1)
+            # A guess may take the matcher past one of its limits, where the model would never go.
+            with suppress(Error):
+                for run in self._drafter.guess(self._writer, items, room, company):
+                    items += run
+                    rows.append(len(items) - 1)
         return Feed(items, list(range(first, len(items))) if self._needs_every_row else rows, self._is_first)
 
     def advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
@@ -106,7 +111,7 @@ class Completion:
         self._decodes += 1
         self._is_first = self._is_first and not rows
         try:
-            while not self.is_over:
+            while not self._has_ended:
                 row = len(self._items) - len(self._unrecorded) - 1
                 if row not in rows or common_prefix(self._items, feed.items) <= row:
                     return
@@ -115,10 +120,15 @@ class Completion:
                 else:
                     guide = self._writer.guide
                     self._append(self._writer.sample(rows[row], self._items), guide, sampled=True)
-                if self._has_ended:
-                    self._finish()
-                    return
         except Error as error:
+            self.fail(error)
+
+    def conclude(self) -> None:
+        """If the attempt has ended, make the result of it or begin the next."""
+        try:
+            while self._has_ended and not self.is_over:
+                self._finish()
+        except Exception as error:  # The caller's validators can raise anything.
             self.fail(error)
 
     def note_cached(self, tokens: int) -> None:
@@ -191,8 +201,6 @@ class Completion:
             steers=self._plan.constrains_answer,
         )
         self._append(self._writer.start(self._items), guide, sampled=False)
-        if self._has_ended:
-            self._finish()
 
     def _check_budget(self, guide: Guide) -> None:
         if guide.ending_bound() <= self._budget or (needed := len(guide.ending())) <= self._budget:

@@ -35,7 +35,7 @@ _NEXT_WORD = (0.15, 0.35, 0.35, 0.4, 0.5, 0.6, 0.7, 0.8)
 
 
 class Drafter:
-    """Guesses the forced text that was held back, the next key, or the rest of a span that is being copied."""
+    """Guesses the forced text that was held back, the next key, or the rest of a copied span."""
 
     def __init__(self, pieces: Sequence[bytes], forcer: Forcer, prompt: Sequence[Item]) -> None:
         self._pieces = pieces

@@ -64,7 +64,7 @@ class Forcer:
         return self._run(guide, [token, *self.tokenize(forced)], 1, limit) or alone
 
     def tokenize(self, text: bytes) -> list[int]:
-        """The usual tokens of the whole characters that the text starts with; none if they do not spell it."""
+        """The usual tokens of the text up to its first broken character; none if they misspell it."""
         text = _whole_characters(text)
         tokens = self._vocabulary._tokenize_continuation(text)
         return tokens if self._spell(tokens) == text else []

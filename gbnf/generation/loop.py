@@ -28,12 +28,15 @@ class Loop:
         self.lock = threading.RLock()
         self._cache = Cache(backend)
         self._is_closed = False
+        self._is_stepping = False
         self._was_interrupted = False
 
     def close(self) -> None:
         with self.lock:
             self._is_closed = True
-            self.backend.close()
+            # A signal handler can get here in the middle of its own thread's step, which then does it.
+            if not self._is_stepping:
+                self.backend.close()
 
     def check_open(self) -> None:
         if self._is_closed:
@@ -78,37 +81,61 @@ class Loop:
                 self._cache.clear()
             # Stays set if anything, such as Ctrl-C, leaves the record and the cache at odds.
             self._was_interrupted = True
-            step = _Step(self.backend, self._cache)
-            step.run([completion for completion in completions if not completion.is_over])
+            try:
+                self._is_stepping = True
+                step = _Step(self.backend, self._cache, [each for each in completions if not each.is_over])
+                step.run()
+            finally:
+                self._is_stepping = False
+                if self._is_closed:
+                    self.backend.close()
             self._was_interrupted = not step.is_clean
+            # Only now, since this runs the caller's validators, which may use the model themselves.
+            for completion in completions:
+                completion.conclude()
 
 
 class _Step:
-    """One decode, shared among as many completions as fit, the oldest first."""
+    """One decode, shared among as many completions as fit, the oldest first.
 
-    def __init__(self, backend: Backend, cache: Cache) -> None:
+    A step is exact if its completions sample with a seed. llama.cpp's rounding depends on the size of a decode
+    and on the order of a sequence's cells, so exact steps are small and leave no gaps for later tokens to fill.
+    """
+
+    def __init__(self, backend: Backend, cache: Cache, completions: list[Completion]) -> None:
+        self._completions = completions
+        self._is_exact = all(completion.is_seeded for completion in completions)
         self._backend = backend
         self._cache = cache
         self._running: dict[Completion, Slot] = {}
         self._feeds: dict[Completion, Feed] = {}
         self._spans: dict[Completion, Span] = {}
-        self._room = backend.n_batch
+        self._limit = backend.n_exact_batch if self._is_exact else backend.n_batch
+        self._scheduled = 0
         self._is_full = False
         self.is_clean = True
 
-    def run(self, completions: list[Completion]) -> None:
-        company = len(completions) if self._backend.can_rewind else None
+    def run(self) -> None:
+        completions, cache = self._completions, self._cache
+        if not completions:
+            return
+        if self._is_exact and cache.is_idle and not cache.is_pristine:
+            cache.clear()
+        starts_afresh = cache.is_idle
+        is_alone = len(completions) == 1 and (starts_afresh or cache.slot_of(completions[0]) is not None)
+        cache.is_pristine &= self._is_exact and is_alone
+        may_draft = self._backend.can_rewind and (is_alone or not self._is_exact)
         for completion in completions:
-            feed = self._feeds[completion] = completion.feed(company)
+            feed = self._feeds[completion] = completion.feed(len(completions) if may_draft else None)
             if slot := self._cache.slot_of(completion):
                 self._running[completion] = slot
                 self._cache.cut(slot, common_prefix(slot.items, feed.reusable))
         for completion in completions:
-            if self._room and (completion in self._running or self._admit(completion)):
+            if self._scheduled < self._limit and (completion in self._running or self._admit(completion)):
                 self._schedule(completion)
             if not self.is_clean:
                 return
-        if len(self._running) == len(completions):
+        if starts_afresh if self._is_exact else len(self._running) == len(completions):
             self._cache.drop_free_slots()
         if self._spans:
             self._decode()
@@ -143,10 +170,11 @@ class _Step:
         feed = self._feeds[completion]
         if self._is_full or self._is_better_later(completion):
             return False
-        slot = self._cache.lend(completion, feed.reusable, self._running.values())
+        avoid_gaps = self._is_exact and bool(self._running)
+        slot = self._cache.lend(completion, feed.reusable, self._running.values(), avoid_gaps=avoid_gaps)
         if self._running:
             needed = cells(feed.items[len(slot.items) :]) + _HEADROOM * (len(self._running) + 1)
-            needed += self._backend.n_batch - self._room
+            needed += self._scheduled
             if not self._cache.make_room(needed, [slot, *self._running.values()]):
                 slot.owner = None
                 # Or smaller prompts could overtake this one for ever.
@@ -169,10 +197,9 @@ class _Step:
                 return
             self._cache.extend(slot, [image])
         start = len(slot.items)
-        end = start + self._room
+        end = start + self._limit - self._scheduled
         if feed.is_first and len(self._feeds) == 1 and start < feed.rows[0]:
-            # llama.cpp's rounding depends on the size of a decode. Stopping where a repeat of this call would
-            # start gives both the same logits, bit for bit, so that a seed reproduces the run.
+            # Stopping where a repeat of this call would start gives both the same logits, bit for bit.
             end = min(end, feed.rows[0])
         tokens: list[int] = []
         for item in feed.items[start:end]:
@@ -183,11 +210,11 @@ class _Step:
             return
         outputs = [row - start for row in feed.rows if row < start + len(tokens)]
         self._spans[completion] = Span(slot.sequence, slot.position, tokens, outputs)
-        self._room -= len(tokens)
+        self._scheduled += len(tokens)
 
     def _make_room(self, completion: Completion, needed: int) -> bool:
         """Find cells for the completion, at the cost of younger ones if need be."""
-        needed += self._backend.n_batch - self._room
+        needed += self._scheduled
         while not self._cache.make_room(needed, self._running.values()):
             youngest = next(other for other in reversed(self._feeds) if other in self._running)
             if youngest is completion:

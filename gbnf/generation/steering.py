@@ -41,7 +41,7 @@ class Steering:
         return True
 
     def turn(self, guide: Guide, logits: Logits, remaining: int) -> int | None:
-        """Take the likeliest token that leaves room for an ending. None means to end here."""
+        """Take the likeliest token that leads to an ending in time. None means to end here."""
         if self._ending is None:
             self._ending = guide.ending()
         allowed = np.flatnonzero(guide.mask())
@@ -50,6 +50,7 @@ class Steering:
                 return None
             after = guide.copy()
             after.accept(token)
-            if self.move([token], after, remaining):
+            # One more digit or word may fit, but it is not what the model meant and ends nothing.
+            if after.ending() != self._ending and self.move([token], after, remaining):
                 return int(token)
         return self._ending.pop(0) if self._ending else None

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from gbnf.llama.weights import Weights
 
 _BATCH_TOKENS = 512
+# From 64 tokens on, llama.cpp's CPU attention takes a faster path that rounds differently.
+_EXACT_BATCH_TOKENS = 63
 _SEQUENCES = 32
 # A recurrent model keeps a whole state for each sequence, used or not.
 _RECURRENT_SEQUENCES = 4
@@ -50,13 +52,15 @@ class Context:
         params.kv_unified = True
         params.n_threads = params.n_threads_batch = n_threads
         params.no_perf = True
-        self._pointer = llama.llama_init_from_model(model, params)
+        with library.logged_call():
+            self._pointer = llama.llama_init_from_model(model, params)
         if not self._pointer:
             raise ModelError(
                 f"llama.cpp could not make a context of {n_ctx} tokens ({library.recent_errors()}); "
                 "try a smaller n_ctx"
             )
         self.n_batch = int(llama.llama_n_batch(self._pointer))
+        self.n_exact_batch = min(self.n_batch, _EXACT_BATCH_TOKENS)
         self._batch = llama.llama_batch_init(self.n_batch, 0, 1)
         self._projector = projector
         self._n_vocab = len(weights.vocabulary)

@@ -103,6 +103,10 @@ class Sampler:
     def _is_greedy(self) -> bool:
         return self._temperature <= _GREEDY_TEMPERATURE
 
+    @property
+    def _is_seeded(self) -> bool:
+        return self._seed is not None and not self._is_greedy
+
     def _for_attempt(self, attempt: int) -> Sampler:
         """A sampler with its own random numbers. A retry is never greedy, or it would repeat the failure."""
         sampler = copy.copy(self)

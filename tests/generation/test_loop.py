@@ -4,10 +4,12 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count, islice
+from typing import Annotated
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import AfterValidator
 
 import gbnf
 from tests.support.scripted import random_logits, scripted_model, writes
@@ -39,11 +41,12 @@ def noisy(vocabulary, **options):
             "can_rewind": st.booleans(),
         }
     ),
+    st.sampled_from([{}, {"temperature": 1.0, "seed": 3}]),
     st.sampled_from([{"output": LETTERS}, {"output": LETTERS, "logprobs": True}, {"max_tokens": 60}]),
 )
-def test_a_batch_equals_fresh_single_calls_however_tight_the_cache(small, parts, backend, options):
+def test_a_batch_equals_fresh_single_calls_however_tight_the_cache(small, parts, backend, sampling, options):
     prompts = [start + end for start, end in parts]
-    options = {**options, "raw": True, "temperature": 1.0, "seed": 3}
+    options = {**options, **sampling, "raw": True}
     alone = [noisy(small, n_ctx=backend["n_ctx"]).generate(prompt, **options) for prompt in prompts]
     model = noisy(small, **backend)
     assert model.batch(prompts, **options) == alone
@@ -151,6 +154,30 @@ def test_the_model_is_usable_after_a_failure_in_mid_decode(small, failure):
     with pytest.raises(type(failure)):
         model.generate(SHARED, output=LETTERS)
     assert model.generate(SHARED, output=LETTERS) == noisy(small).generate(SHARED, output=LETTERS)
+
+
+def test_a_validator_may_use_the_model(small):
+    model = noisy(small)
+
+    def ask(value):
+        return value, model.generate(SHARED, output=LETTERS).text
+
+    results = model.batch(list("abc"), output=Annotated[bool, AfterValidator(ask)], raw=True)
+    assert [result.value for result in results] == [
+        ask(model.generate(prompt, output=bool, raw=True).value) for prompt in "abc"
+    ]
+
+
+def test_closing_in_mid_decode_waits_for_the_decode(small):
+    def closing(prompt, reply):
+        model.close()
+        assert model.backend._sequences is not None
+        return random_logits(small)(prompt, reply)
+
+    model = scripted_model(small, closing)
+    with pytest.raises(gbnf.ModelError, match="closed"):
+        model.generate("hello", output=LETTERS)
+    assert model.backend._sequences is None
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ PERSON = {
 }
 PEOPLE = {"Alice": 31, "Bob": 45, "Carol": 27}
 PROMPTS = [f"Extract the person: {name} is {age} years old." for name, age in PEOPLE.items()]
+STORY = "Tell me a story about " + "a very " * 40 + "small dog."
 
 
 @pytest.mark.parametrize("options", [{}, {"engine": "llama.cpp"}, {"fast_forward": False, "drafts": False}])
@@ -34,13 +35,23 @@ def test_a_batch_keeps_the_order(model):
     assert all(result.usage.cached_tokens > 10 for result in results[1:])
 
 
-def test_a_seed_reproduces_a_run_bit_for_bit_whether_or_not_the_prompt_is_cached(model):
-    prompt = "Tell me a story about " + "a very " * 40 + "small dog."
-    options = {"temperature": 1.0, "max_tokens": 12, "logprobs": True}
-    first, other, again = (model.generate(prompt, seed=seed, **options) for seed in (1, 2, 1))
+def test_a_repeated_call_has_the_same_logits_although_its_prompt_is_cached(model):
+    first = model.generate(STORY, max_tokens=5, logprobs=True)
+    again = list(model.stream(STORY, max_tokens=5, logprobs=True))[-1].result
     assert again.usage.cached_tokens > first.usage.cached_tokens + 64
-    assert first == again == list(model.stream(prompt, seed=1, **options))[-1].result
-    assert first.text != other.text
+    assert first == again
+
+
+def test_a_seed_reproduces_a_run_bit_for_bit_whatever_ran_before_or_beside_it(model):
+    options = {"temperature": 1.0, "max_tokens": 10, "logprobs": True, "seed": 1}
+    first = model.generate(STORY, **options)
+    assert model.generate(STORY, **{**options, "seed": 2}).text != first.text
+    model.generate("Hello", max_tokens=1)
+    model.generate(STORY + " Please.", max_tokens=1)
+    assert model.generate(STORY, **options) == first
+    lengths = [{"max_tokens": count} for count in (2, 10, 3, 10)]
+    results = model.batch(["Hi", STORY, "Why?", STORY], per_prompt=lengths, parallel=2, **options)
+    assert results[1] == results[3] == first
 
 
 def test_log_probabilities_do_not_depend_on_fast_forward(model):

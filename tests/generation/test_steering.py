@@ -93,7 +93,8 @@ def test_a_model_that_repeats_itself_still_ends(vocab, endless):
         result = scripted_model(vocab, writes(vocab, endless)).generate("Go", output=NOTE, max_tokens=40)
     assert caught[0].filename == __file__
     assert result.stop_reason == "out_of_tokens"
-    assert result.text[:50] == endless[:50]
+    assert result.text[:45] == endless[:45]
+    assert result.value["tags"] in ([0], [1] * len(result.value["tags"]))
     assert 36 <= len(result.tokens) <= 40
 
 

@@ -20,6 +20,7 @@ class ScriptedBackend:
         self.script = script
         self.n_ctx = n_ctx
         self.n_batch = n_batch
+        self.n_exact_batch = min(n_batch, 63)
         self.n_sequences = n_sequences
         self.can_rewind = can_rewind
         self.prompts = []
