@@ -21,7 +21,7 @@ def diagram_page(tree: Tree, title: str) -> str:
     try:
         import railroad
     except ImportError:
-        raise Error("diagrams need the [diagram] extra: pip install 'railroad-diagrams>=3.0'") from None
+        raise Error("diagrams need an extra: pip install 'llama-gbnf[diagram]'") from None
     if not isinstance(tree, WrittenTree):
         tree = portable(tree)
     users: dict[str, list[str]] = {name: [] for name in tree.rules}

@@ -41,7 +41,7 @@ def trace_page(trace: Trace) -> str:
 <pre>{prompt}</pre>
 <div class="text">{tokens}</div>
 <p class="faint">Probability that the grammar removed: 0% <span class="scale"></span> 100% ·
-<span class="token forced">forced</span> by the grammar · Point at a token to see what the model wanted.</p>
+<span class="token forced">forced</span> by the grammar · Point at a token for more.</p>
 <h2>Where the grammar fought the model hardest</h2>
 {hardest if fights else "<p>Nowhere: the model wanted much the same.</p>"}
 <details><summary>Every token</summary>

@@ -4,13 +4,12 @@ import json
 import random
 import re
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, Optional
+from typing import Any, NamedTuple
 
 from gbnf import limits
 from gbnf.errors import GrammarError
-from gbnf.syntax.analysis import NEVER, Lengths, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, cycles, references, within_depth
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, merged, shared
 from gbnf.syntax.rewrite import matches_nothing
@@ -62,6 +61,11 @@ def _lengths(tree: Tree) -> Lengths:
     return Lengths(tree, rule_cost=1)
 
 
+@lru_cache(maxsize=4)
+def _recursive_rules(tree: Tree) -> set[str]:
+    return set().union(*cycles({name: references(body) for name, body in tree.rules.items()}))
+
+
 @lru_cache(maxsize=1024)
 def _palettes(node: Chars | AnyChar) -> tuple[list[Ranges], list[int]]:
     characters = characters_of(node)
@@ -95,20 +99,28 @@ class _Check(NamedTuple):
     start: int
 
 
-@dataclass(frozen=True, slots=True)
+_LEAVE = Sequence(())  # Stands at the end of a recursive rule.
+
+
 class _Todo:
     """A linked stack, so that going back to an earlier decision is cheap."""
 
-    task: Node | _Within | _Check
-    rest: Optional["_Todo"]
+    __slots__ = ("depth", "rest", "task")
+
+    def __init__(self, task: Node | _Within | _Check, rest: "_Todo | None") -> None:
+        self.task = task
+        self.rest = rest
+        self.depth: int = (rest.depth if rest else 0) + (task is _LEAVE)
 
 
 class _Writer:
-    """Decides freely until its fuel is spent, and from then on takes the shortest way to the end."""
+    """Decides freely while it has fuel and is not deep in a recursion, and else takes the shortest way."""
 
     def __init__(self, tree: Tree, rng: random.Random, fuel: int | None) -> None:
         self._tree, self._lengths, self._rng = tree, _lengths(tree), rng
         self._fuel: float = fuel or rng.randint(8, min(40 + 12 * len(tree.rules), 1500))
+        self._recursive = _recursive_rules(tree)
+        self._depth = rng.randint(3, 12) + min(len(self._recursive), 20)
         self._retries = 0
         self._text: list[str] = []
         self._decisions: list[tuple[int, _Todo]] = []
@@ -131,6 +143,7 @@ class _Writer:
         if isinstance(task, Literal):
             self._text += task.text
         elif isinstance(task, Ref):
+            rest = _Todo(_LEAVE, rest) if task.name in self._recursive else rest
             return _Todo(self._tree.rules[task.name], rest)
         elif isinstance(task, Sequence):
             for item in reversed(task.items):
@@ -164,7 +177,7 @@ class _Writer:
         """Note a decision to come back to, and say whether it is a free one."""
         self._decisions.append((len(self._text), todo))
         self._fuel -= cost
-        return self._fuel >= 0
+        return self._fuel >= 0 and todo.depth <= self._depth + self._retries
 
     def _pick(self, todo: _Todo, ways: list[tuple[Node, int]]) -> int:
         """One of the ways, each a node that starts it and the length of its shortest text."""

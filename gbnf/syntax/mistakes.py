@@ -21,6 +21,7 @@ _QUOTED = re.compile(r"['`‘’‚“”„«»]([^\r\n]*?)['`‘’“”«»\
 
 # Text at which parsing stopped, with the code, message and hint for it. The first match counts.
 _KNOWN = [
+    (r'"[^"\n]*[“”]', "wrong-quotes", "this literal ends in a curly quote", 'end it with a straight "'),
     (r'"', "unclosed", "this literal is never closed", 'end it with "; write a quote inside it as \\"'),
     (r"\[", "unclosed", "this class is never closed", "end it with ]; write a bracket inside it as \\]"),
     (r"\]", "syntax", "this ] closes nothing", 'inside a class write \\], and elsewhere "]"'),

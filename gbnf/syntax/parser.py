@@ -1,26 +1,33 @@
 """GBNF text to a checked syntax tree."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from gbnf import limits
 from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
 from gbnf.syntax.diagnostics import Diagnostic, Source
-from gbnf.syntax.nodes import class_members
-from gbnf.syntax.statements import Reading, read
 from gbnf.syntax.tree import Chars, Ref, Span
 from gbnf.syntax.written import WrittenTree, span_of_rule
+
+# The modules that use lark are imported late, so that work on schemas starts without it.
+if TYPE_CHECKING:
+    from gbnf.syntax.statements import Reading
 
 _SUGGESTIONS = 20  # Looking for a similar name is slow in a large grammar, so only so many get one.
 
 
 def parse(text: str, *, root: str = "root", file: str | None = None) -> WrittenTree:
     """Raises GrammarError for the first mistake, and warns of those that llama.cpp lets pass."""
-    tree, _, errors = parse_leniently(text, root=root, file=file)
+    tree, reading, errors = parse_leniently(text, root=root, file=file)
     if errors:
-        raise tree.source.error(errors[0])
+        raise tree.source.error(
+            min(reading.errors, key=lambda error: error.span or (0, 0), default=errors[0])
+        )
     for slip in islice(slips(tree), limits.REPORTED_MISTAKES):
         warnings.warn(tree.source.render(slip), stacklevel=3)
     return tree
@@ -30,6 +37,8 @@ def parse_leniently(
     text: str, *, root: str = "root", file: str | None = None
 ) -> tuple[WrittenTree, Reading, list[Diagnostic]]:
     """The rules that can be read, and every error that keeps them from being a grammar."""
+    from gbnf.syntax.statements import read
+
     if not isinstance(text, str):
         raise TypeError(f"a grammar's text must be a str, not {type(text).__name__}")
     if not isinstance(root, str):
@@ -41,7 +50,7 @@ def parse_leniently(
     tree = WrittenTree(rules, root, source=source, definitions=tuple(reading.definitions), spans=spans)
     errors = list(reading.errors)
     if not reading.stopped:
-        errors += islice(_undefined(tree, reading.unreadable), limits.REPORTED_MISTAKES)
+        errors += islice(_undefined(tree, reading), limits.REPORTED_MISTAKES)
         if root not in rules and root not in reading.unreadable and (rules or not errors):
             errors.append(_no_root(tree))
     if not errors and limits.SHORTEST_TEXT < within_depth(Lengths, tree).rules[root] < NEVER:
@@ -50,9 +59,10 @@ def parse_leniently(
     return tree, reading, errors
 
 
-def _undefined(tree: WrittenTree, unreadable: set[str]) -> Iterator[Diagnostic]:
+def _undefined(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
+    unreadable = reading.unreadable
     reported: set[str] = set()
-    for node in walk(*(definition.body for definition in tree.definitions)):
+    for node in walk(*(definition.body for definition in reading.definitions + reading.patched)):
         if not isinstance(node, Ref) or node.name in tree.rules or node.name in unreadable:
             continue
         if node.name not in reported:
@@ -99,6 +109,8 @@ def slips(tree: WrittenTree) -> Iterator[Diagnostic]:
 
 
 def _reversed_ranges(text: str, whole: Span) -> Iterator[Diagnostic]:
+    from gbnf.syntax.nodes import class_members
+
     for (low, high), span in class_members(text[whole.start : whole.end], whole.start):
         if low > high:
             message = f"the range {text[span.start : span.end]} is reversed, so it holds no character"

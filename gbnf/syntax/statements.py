@@ -20,15 +20,20 @@ from gbnf.syntax.written import Definition
 # A line that was meant to start a rule, even if it does so wrongly.
 _RULE_START = re.compile(r"(?:^|(?<=\r))[ \t]*<?([\w-]+)>?[ \t]*(?:::?=?|=|->|<-|→)", re.MULTILINE)
 
+# Mistakes that leave the rest of their rule readable.
+_LOCAL = frozenset({"bad-escape", "bad-token", "reversed-range", "wrong-quotes"})
+
 
 @dataclass
 class Reading:
     """`line_breaks` are those that we read as a rule going on, and llama.cpp as its end."""
 
     definitions: list[Definition] = field(default_factory=list)
+    patched: list[Definition] = field(default_factory=list)  # Rules with their errors blanked out.
     errors: list[Diagnostic] = field(default_factory=list)
     unreadable: set[str] = field(default_factory=set)
-    line_breaks: list[Span] = field(default_factory=list)
+    line_breaks: set[Span] = field(default_factory=set)
+    offset: int = 0  # Where the rule that is being read starts.
     parts: int = 0
     stopped: bool = False
 
@@ -55,33 +60,35 @@ def read(text: str) -> Reading:
     if mistake := mistakes.not_gbnf(text):
         reading.errors.append(mistake)
         reading.stopped = True
-    offset: int | None = 0
-    while offset is not None and not reading.stopped:
-        offset = _read_from(text, offset, reading)
+    patched_rule = None
+    while not reading.stopped:
+        try:
+            for tokens in _statements(text, reading):
+                kept = reading.patched if reading.offset == patched_rule else reading.definitions
+                kept.append(_definition(text, tokens))
+            break
+        except Mistake as mistake:
+            error = mistake.diagnostic
+        reading.errors.append(error)
+        reading.stopped = error.code == "limit" or len(reading.errors) >= limits.REPORTED_MISTAKES
+        start, end = error.span or (reading.offset, reading.offset)
+        following = _RULE_START.search(text, max(reading.offset, start) + 1)
+        next_rule = following.start() if following else len(text)
+        line_start = max(text.rfind("\n", 0, reading.offset), text.rfind("\r", 0, reading.offset)) + 1
+        reading.unreadable.update(match[1] for match in _RULE_START.finditer(text, line_start, next_rule))
+        if error.code in _LOCAL and start > reading.offset:
+            # Dots are valid in a literal, in a class and outside, so the rule's other errors can be found.
+            text = text[:start] + "." * (end - start) + text[end:]
+            patched_rule = reading.offset
+        else:
+            reading.offset = next_rule
     return reading
 
 
-def _read_from(text: str, offset: int, reading: Reading) -> int | None:
-    """Read up to the first mistake, and return where to go on."""
-    try:
-        for tokens in _statements(text, offset, reading):
-            offset = span_of(tokens[0]).start
-            reading.definitions.append(_definition(text, tokens))
-    except Mistake as mistake:
-        diagnostic = mistake.diagnostic
-        reading.errors.append(diagnostic)
-        reading.stopped = diagnostic.code == "limit" or len(reading.errors) >= limits.REPORTED_MISTAKES
-        following = _RULE_START.search(text, max(offset, diagnostic.span.start if diagnostic.span else 0) + 1)
-        line_start = max(text.rfind("\n", 0, offset), text.rfind("\r", 0, offset)) + 1
-        end = following.start() if following else len(text)
-        reading.unreadable.update(match[1] for match in _RULE_START.finditer(text, line_start, end))
-        return following.start() if following else None
-    return None
-
-
-def _statements(text: str, offset: int, reading: Reading) -> Iterator[list[Token]]:
+def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
     """The tokens of each rule. A line break ends a rule, but not inside ( ), after ::= or |, or before |."""
     tokens: list[Token] = []
+    offset = reading.offset
     depth = 0
     after_break = False
     for token in _lark().lex(text[offset:]):
@@ -94,15 +101,17 @@ def _statements(text: str, offset: int, reading: Reading) -> Iterator[list[Token
             after_break = False
             goes_on = depth > 0 or tokens[-1].type in ("_DEFINE", "_PIPE")
             if kind == "_PIPE" and not goes_on:
-                reading.line_breaks.append(span_of(token))
+                reading.line_breaks.add(span_of(token))
             elif not goes_on or (kind == "NAME" and mistakes.DEFINITION.match(text, start)):
                 if goes_on and depth <= 0:
                     _definition(text, tokens)
                     raise mistakes.runs_into_next_rule(tokens)
                 yield tokens
                 tokens, depth = [], 0
+        if not tokens:
+            reading.offset = start
         if kind == "REPEAT" and depth == 0 and ("\n" in token or "\r" in token):
-            reading.line_breaks.append(span_of(token))
+            reading.line_breaks.add(span_of(token))
         depth += (kind == "OPEN") - (kind == "CLOSE")
         reading.parts += 1
         if depth > limits.GRAMMAR_NESTING:
