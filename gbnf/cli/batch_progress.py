@@ -60,6 +60,9 @@ class Reporter:
         if self._has_bar:
             self._bar.start()
 
+    def running(self) -> None:
+        self._began = time.monotonic()
+
     def wrote(self, outcome: Outcome) -> None:
         tally, now = self._tally, time.monotonic()
         assert tally is not None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
+import re
+import socket
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -32,6 +34,7 @@ _MAX_CHUNK_ROWS = 32
 _CHUNKS_AHEAD = 8  # For each worker. Finished rows wait in memory for the ones before them.
 _CLUSTER_THREADS = 4
 _RETRIES = 5
+_CONNECT_SECONDS = 15
 _MAX_IMAGE_BYTES = 1 << 28
 
 _loaded: dict[str, Model] = {}  # In a worker process: its one model.
@@ -160,6 +163,7 @@ def _connected(address: str, **options: object) -> Iterator[Any]:
 
     try:
         try:
+            _check_listening(address)
             ray.init(address=address, logging_level=logging.ERROR, **options)
         except Exception as error:  # Ray raises built-in kinds as well as its own.
             what = "start Ray" if address == LOCAL else f"connect to Ray at {address}"
@@ -167,3 +171,9 @@ def _connected(address: str, **options: object) -> Iterator[Any]:
         yield ray
     finally:
         ray.shutdown()
+
+
+def _check_listening(address: str) -> None:
+    """Ray itself would try a wrong address for many minutes."""
+    if place := re.fullmatch(r"(?:ray://)?\[?([^/]+?)\]?:(\d+)", address):
+        socket.create_connection((place[1], int(place[2])), _CONNECT_SECONDS).close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -33,6 +34,9 @@ class Tally:
 class Watcher(Protocol):
     def started(self, tally: Tally) -> None:
         """The job is checked. `tally` stays up to date from here on."""
+
+    def running(self) -> None:
+        """The model is loaded, or Ray has started."""
 
     def wrote(self, outcome: Outcome) -> None: ...
 
@@ -74,9 +78,13 @@ def run_job(
                 else:
                     finish(number, Outcome(task.line, task.id, error=task.problem))
 
+        def when_asked(first: list[Numbered]) -> Iterator[Numbered]:
+            watcher.running()
+            yield from chain(first, pending)
+
         pending = tasks()
         if first := list(islice(pending, 1)):  # A finished job loads no model.
-            with closing(runner(work, files, chain(first, pending))) as outcomes:
+            with closing(runner(work, files, when_asked(first))) as outcomes:
                 for number, outcome in outcomes:
                     finish(number, outcome)
         output.sync()
@@ -126,7 +134,10 @@ def _grammar_mark(work: Work) -> str:
         return str(Mark())
     if grammar._schema is None:
         return str(Mark(grammar.to_gbnf()))
-    return str(Mark(grammar._schema.schema, sorted(work.schema_options.items())))
+    schema = grammar._schema.schema
+    # A schema's own text does not tell what is in the files that it refers to, but its grammar does.
+    referred = grammar.to_gbnf() if re.search(r"'\$ref': '[^#]", repr(schema)) else None
+    return str(Mark(schema, sorted(work.schema_options.items()), referred))
 
 
 def _options_mark(work: Work, prompter: Prompter) -> str:

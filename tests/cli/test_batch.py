@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -25,6 +26,8 @@ SCHEMA = {
     "required": ["name", "ok"],
 }
 MAIN = "from gbnf.cli.main import main; main()"
+# A process that a shell starts in the background, as CI may, inherits an ignored SIGINT.
+HEED_CTRL_C = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); "
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="needs the [ray] extra")
 
 
@@ -55,7 +58,7 @@ class Job:
     @contextmanager
     def started(self, *arguments, rows):
         """A run that has written more than so many rows."""
-        command = self.command(*arguments)
+        command = self.command(*arguments, before=HEED_CTRL_C)
         with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True) as process:
             try:
                 while self.count() <= rows:
@@ -132,7 +135,7 @@ def test_a_prompt_that_is_too_long_fails_alone_and_input_may_be_a_pipe(job):
 
 
 def test_after_ctrl_c_and_kill_the_same_command_resumes(job):
-    job.write(500)
+    job.write(400)
     with job.started("in.txt", rows=5) as process:
         process.send_signal(signal.SIGINT)
         assert "The same command resumes" in process.communicate()[1]
@@ -141,11 +144,11 @@ def test_after_ctrl_c_and_kill_the_same_command_resumes(job):
         with job.started("in.txt", rows=job.count() + 20) as process:
             process.kill()
     kept = job.out.read_bytes().rpartition(b"\n")[0]
-    assert job.count() < 500
+    assert job.count() < 400
     run = job.run("in.txt")
     assert (run.returncode, "Resuming after" in run.stderr) == (0, True)
     assert job.out.read_bytes().startswith(kept)
-    job.assert_complete(500)
+    job.assert_complete(400)
 
 
 def test_after_a_full_disk_the_same_command_resumes(job):
@@ -190,6 +193,24 @@ def test_without_ray_the_install_command_is_named(job):
         "pip install ray"
         in job.run("in.txt", "--ray", "local", before="import sys; sys.modules['ray'] = None; ").stderr
     )
+
+
+@needs_ray
+def test_an_address_without_a_cluster_is_refused_at_once(job):
+    job.write(1)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        run = job.run("in.txt", "--ray", f"127.0.0.1:{not_listening.getsockname()[1]}")
+    assert (run.returncode, "cannot connect to Ray" in run.stderr) == (1, True)
+
+
+def test_a_change_in_a_file_that_the_schema_refers_to_is_another_schema(job):
+    job.write(1)
+    (job.folder / "schema.json").write_text('{"$ref": "part.json"}')
+    (job.folder / "part.json").write_text('{"const": 1}')
+    assert job.run("in.txt").returncode == 0
+    (job.folder / "part.json").write_text('{"const": 2}')
+    assert "another schema" in job.run("in.txt").stderr
 
 
 def test_grammars_pickle():

@@ -17,7 +17,7 @@ from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.rows import Rows
 from gbnf.jobs.worker import Work
 
-QUIET = SimpleNamespace(started=lambda tally: None, wrote=lambda outcome: None)
+QUIET = SimpleNamespace(started=lambda tally: None, running=lambda: None, wrote=lambda outcome: None)
 
 
 def echo_backwards(work, files, tasks):

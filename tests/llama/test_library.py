@@ -26,10 +26,11 @@ def test_the_log_is_shown_only_on_request(tmp_path, capfd):
 
 
 def test_ctrl_c_inside_a_logged_call_arrives_after_it():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt), library.logged_call() as held:
         signal.raise_signal(signal.SIGINT)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     assert held == [signal.SIGINT]
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_describe():
