@@ -98,8 +98,8 @@ class Loop:
 class _Step:
     """One decode, shared among as many completions as fit, the oldest first.
 
-    A step is exact if its completions sample with a seed. llama.cpp's rounding depends on the size of a decode
-    and on the order of a sequence's cells, so exact steps are small and leave no gaps for later tokens to fill.
+    A step is exact if its completions sample with a seed. llama.cpp's rounding depends on a decode's size
+    and on the order of a sequence's cells, so exact steps are small and leave no gaps for later tokens.
     """
 
     def __init__(self, backend: Backend, cache: Cache, completions: list[Completion]) -> None:

@@ -41,9 +41,9 @@ class Context:
     def __init__(self, weights: Weights, projector: Projector | None, *, n_ctx: int, n_threads: int) -> None:
         self._llama = llama = library.load()
         model = weights.pointer
-        self.can_rewind = not (llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model))
+        is_recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
         self.n_ctx = n_ctx
-        self.n_sequences = min(_SEQUENCES if self.can_rewind else _RECURRENT_SEQUENCES, n_ctx)
+        self.n_sequences = min(_RECURRENT_SEQUENCES if is_recurrent else _SEQUENCES, n_ctx)
 
         params = llama.llama_context_default_params()
         params.n_ctx = n_ctx
@@ -71,6 +71,7 @@ class Context:
         if not self._memory:
             self.close()
             raise ModelError("this is an embedding model, which cannot generate text")
+        self.can_rewind = not is_recurrent and self._try_rewinding()
 
     def decode(self, spans: Sequence[Span]) -> list[list[NDArray[np.float32]]]:
         """For each span, the logits at its outputs. They are views that the next call overwrites."""
@@ -116,6 +117,13 @@ class Context:
 
     def close(self) -> None:
         self._free()
+
+    def _try_rewinding(self) -> bool:
+        """Some compressed caches cannot, and llama.cpp has no other way to ask."""
+        self.decode([Span(0, 0, [0, 0], [1])])
+        rewound: bool = self._llama.llama_memory_seq_rm(self._memory, 0, 1, -1)
+        self.clear()
+        return rewound
 
     def _logits(self, index: int) -> NDArray[np.float32]:
         pointer = self._llama.llama_get_logits_ith(self._pointer, index)

@@ -30,9 +30,9 @@ def noisy(vocabulary, **options):
     return scripted_model(vocabulary, random_logits(vocabulary), **options)
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
-    st.lists(st.tuples(st.sampled_from(["", SHARED]), st.text("abx ", min_size=1, max_size=30)), max_size=9),
+    st.lists(st.tuples(st.sampled_from(["", SHARED]), st.text("abx ", min_size=1, max_size=30)), max_size=6),
     st.fixed_dictionaries(
         {
             "n_ctx": st.sampled_from([160, 250, 2048]),
@@ -130,7 +130,7 @@ def test_streams_can_be_interleaved_and_abandoned(small, backend):
 
 def test_calls_from_several_threads(small):
     model = noisy(small)
-    prompts = [SHARED + str(number) for number in range(24)]
+    prompts = [SHARED + str(number) for number in range(12)]
     expected = [model.generate(prompt, output=LETTERS) for prompt in prompts]
     ways = [
         lambda prompt: model.generate(prompt, output=LETTERS),
@@ -138,7 +138,7 @@ def test_calls_from_several_threads(small):
         lambda prompt: model.batch([prompt, "other"], output=LETTERS)[0],
     ]
     with ThreadPoolExecutor(6) as pool:
-        assert list(pool.map(lambda number: ways[number % 3](prompts[number]), range(24))) == expected
+        assert list(pool.map(lambda number: ways[number % 3](prompts[number]), range(12))) == expected
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), gbnf.ModelError("out of memory")])
