@@ -57,10 +57,17 @@ class CompiledSchema:
             error = deep(first_error, self._documents, value)
         except RecursionError:
             raise Mismatch("", "the value is nested too deeply to be checked") from None
-        except (re.error, ValueError, ArithmeticError) as failure:
+        except (GrammarError, ValueError, ArithmeticError) as failure:
             raise Mismatch("", f"the value cannot be checked: {failure}") from None
         if error is not None:
             raise Mismatch("".join(f"/{escaped(step)}" for step in error.absolute_path), error.message)
+
+    def is_valid(self, value: Json) -> bool:
+        try:
+            self.validate(value)
+        except Mismatch:
+            return False
+        return True
 
     def is_valid_everywhere(self, value: Json) -> bool:
         """Whether the value is valid, also to a jsonschema that knows only Python's patterns and floats.
@@ -70,11 +77,7 @@ class CompiledSchema:
         from gbnf.schema.validation import passes_stock_validator
 
         try:
-            self.validate(value)
-        except Mismatch:
-            return False
-        try:
-            return deep(passes_stock_validator, self._documents, value)
+            return self.is_valid(value) and deep(passes_stock_validator, self._documents, value)
         except (re.error, ArithmeticError, AttributeError, TypeError):
             return True  # It cannot read this schema at all.
 

@@ -11,7 +11,7 @@ _TYPES = ("json_schema", "json_object", "function", "custom")
 
 def unwrapped(schema: Json) -> Json:
     """The schema inside OpenAI's `response_format` or a tool definition, or else the schema itself."""
-    is_tool = False
+    is_tool = is_inside = False
     while isinstance(schema, dict) and _may_be_envelope(schema):
         kind = schema.get("type")
         is_tool |= kind == "function"
@@ -21,12 +21,12 @@ def unwrapped(schema: Json) -> Json:
         wrapper = next((key for key in _WRAPPERS if _is_wrapper(key, schema.get(key))), None)
         if wrapper:
             is_tool |= wrapper == "function"
-            schema = schema[wrapper]
+            schema, is_inside = schema[wrapper], True
         elif is_tool:
             return {"type": "object", "properties": {}, "additionalProperties": False}
         elif kind == "json_object":
             return {"type": "object"}
-        elif kind or (schema.keys() >= {"name", "strict"}):
+        elif kind or (is_inside and "name" in schema) or schema.keys() >= {"name", "strict"}:
             raise SchemaError('this envelope holds no schema; put one under "schema"')
         elif isinstance(schema.get("tools"), list) and _is_bare(schema):
             raise SchemaError(

@@ -9,7 +9,7 @@ from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.regular.regex import searching
 from gbnf.schema import formats, unevaluated
-from gbnf.schema.drafts import DRAFT2020, is_unsupported
+from gbnf.schema.drafts import DRAFT2020, draft_of, is_unsupported, subschemas
 from gbnf.schema.logic import Logic
 from gbnf.schema.references import BadReference, Documents, Scope
 from gbnf.schema.shapes import SHAPES, TYPES
@@ -60,7 +60,25 @@ class Reader:
         while self._unread:
             reference, schema, scope = self._unread.pop()
             reference.target = self.read(schema, scope)
+        self._check_unused_definitions()
         return term
+
+    def _check_unused_definitions(self) -> None:
+        """They have no effect, but a mistake in them is a mistake. Their references are not followed."""
+        root = self.documents.root
+        if not isinstance(root, dict):
+            return
+        draft = self.documents.draft
+        names = ["definitions"] if draft.ref_hides_siblings else ["definitions", "$defs"]
+        pending = [(inner, draft) for _, inner in subschemas({name: root.get(name) for name in names})]
+        while pending:
+            schema, draft = pending.pop()
+            if (id(schema), ()) not in self._terms:
+                draft = draft_of(schema, draft)
+                known = {
+                    site.keyword: schema[site.keyword] for site in self.sites(schema, Scope(draft, None))
+                }
+                pending += [(inner, draft) for _, inner in subschemas(known)]
 
     def read(self, schema: Json, scope: Scope) -> Term:
         """The term of a schema, given the scope inside it."""

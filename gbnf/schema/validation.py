@@ -10,6 +10,7 @@ from typing import Any
 import jsonschema
 from jsonschema import ValidationError
 from jsonschema.exceptions import best_match
+from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
 from gbnf.regular.regex import searching
 from gbnf.schema import formats
@@ -54,6 +55,8 @@ def _validator(draft: Draft) -> Any:
             for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
         },
     }
+    if "unevaluatedProperties" in draft.keywords:
+        keywords["unevaluatedProperties"] = _unevaluated_properties
     if draft is UNDECLARED:
         older = _STOCK[DRAFT2019].VALIDATORS
         keywords |= {
@@ -113,6 +116,49 @@ def _additional_properties(validator: Any, others: Json, instance: Json, schema:
                 yield ValidationError(f"Additional properties are not allowed ({key!r} was unexpected)")
             else:
                 yield from validator.descend(value, others, path=key)
+
+
+def _unevaluated_properties(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
+    if isinstance(instance, dict):
+        siblings = {keyword: value for keyword, value in schema.items() if keyword != "unevaluatedProperties"}
+        evaluated = _evaluated_keys(validator.evolve(schema=siblings), instance)
+        for key in instance:
+            if key not in evaluated and others is False:
+                yield ValidationError(f"Unevaluated properties are not allowed ({key!r} was unexpected)")
+            elif key not in evaluated:
+                yield from validator.descend(instance[key], others, path=key)
+
+
+def _evaluated_keys(validator: Any, instance: dict[str, Json]) -> set[str]:
+    schema, resolver = validator.schema, validator._resolver
+    if isinstance(schema, bool):
+        return set()
+    if "additionalProperties" in schema or "unevaluatedProperties" in schema:
+        return set(instance)
+    patterns = [searching(pattern) for pattern in schema.get("patternProperties", ())]
+    keys = {k for k in instance if k in schema.get("properties", ()) or any(p.matches(k) for p in patterns)}
+
+    def inside(inner: Json) -> Any:
+        identifier = inner.get("$id") if isinstance(inner, dict) else None
+        resource = DRAFT202012.create_resource({"$id": identifier} if isinstance(identifier, str) else {})
+        return validator.evolve(schema=inner, _resolver=resolver.in_subresource(resource))
+
+    known = {keyword: schema[keyword] for keyword in schema.keys() & validator.VALIDATORS.keys()}
+    found = [resolver.lookup(known[keyword]) for keyword in ("$ref", "$dynamicRef") if keyword in known]
+    found += [lookup_recursive_ref(resolver)] if "$recursiveRef" in known else []
+    applied = [validator.evolve(schema=each.contents, _resolver=each.resolver) for each in found]
+    applied += map(inside, known.get("allOf", ()))
+    options = map(inside, (*known.get("anyOf", ()), *known.get("oneOf", ())))
+    applied += [option for option in options if option.is_valid(instance)]
+    if "if" in known:
+        cases = ("if", "then") if inside(known["if"]).is_valid(instance) else ("else",)
+        applied += [inside(schema[case]) for case in cases if case in schema]
+    for keyword in ("dependentSchemas", "dependencies"):
+        dependencies = known.get(keyword, {}).items()
+        applied += [
+            inside(inner) for key, inner in dependencies if key in instance and isinstance(inner, dict)
+        ]
+    return keys.union(*(_evaluated_keys(each, instance) for each in applied))
 
 
 def _multiple_of(validator: Any, divisor: Json, instance: Json, _: Json) -> Errors:

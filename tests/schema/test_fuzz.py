@@ -7,7 +7,7 @@ from itertools import permutations, product
 from jsonschema.validators import validator_for
 
 from gbnf import Grammar, SchemaError
-from gbnf.schema.compiler import Mismatch, compile_schema
+from gbnf.schema.compiler import compile_schema
 from gbnf.schema.drafts import UNDECLARED, subschemas
 from gbnf.syntax.examples import example
 from tests.support.patterns import fuzz_runs
@@ -26,14 +26,6 @@ def key_orders(value):
     ]
 
 
-def passes_own_validation(compiled, value):
-    try:
-        compiled.validate(value)
-    except Mismatch:
-        return False
-    return True
-
-
 def check_against_jsonschema(seed, rng):
     schema = random_schema(rng, rng.choice([*DRAFTS, 2020, 2020]), rng.choice([1, 2, 2, 3]))
     judge = validator_for(schema)(schema)
@@ -49,14 +41,14 @@ def check_against_jsonschema(seed, rng):
     grammar = Grammar._from_compiled(compiled)
     for value in values:
         valid = judge.is_valid(value)
-        assert passes_own_validation(compiled, value) == valid, (seed, schema, value)
+        assert compiled.is_valid(value) == valid, (seed, schema, value)
         accepted = any(grammar.accepts(json.dumps(v, ensure_ascii=False)) for v in key_orders(value))
         assert accepted == valid or (accepted and compiled.unenforced), (seed, schema, value, valid)
     for each, number in product((compiled, closed), range(3)):
         text = example(each.tree, number)
         # Python's `$` also matches before a last line break, and its `.` more than ECMA-262's.
         if not each.unenforced:
-            assert passes_own_validation(each, json.loads(text)), (seed, schema, text)
+            assert each.is_valid(json.loads(text)), (seed, schema, text)
             if "multipleOf" not in json.dumps(schema) and "\\n" not in text and "\\r" not in text:
                 assert judge.is_valid(json.loads(text)), (seed, schema, text)
 
@@ -133,4 +125,4 @@ def test_a_damaged_schema_gives_a_grammar_or_a_schema_error():
             assert error.pointer == "" or error.pointer.startswith("/"), (seed, schema)
         else:
             assert compiled.tree.rules["root"], (seed, schema)
-            passes_own_validation(compiled, random_value(rng))
+            compiled.is_valid(random_value(rng))

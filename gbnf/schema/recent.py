@@ -1,0 +1,39 @@
+"""Remembers what was built from the schemas used last, so that equal schemas compile once."""
+
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from gbnf import limits
+
+T = TypeVar("T")
+
+
+class RecentSchemas(Generic[T]):
+    def __init__(self) -> None:
+        self._built: OrderedDict[tuple[str, Hashable], T] = OrderedDict()
+        self._characters = 0
+        self._lock = threading.Lock()
+
+    def get(self, schema: Any, options: Hashable, build: Callable[[], T]) -> T:
+        """Schemas are compared as JSON text, in which key order counts and 1 is not true."""
+        try:
+            key = (json.dumps(schema), options)
+        except (TypeError, ValueError, RecursionError):
+            return build()
+        with self._lock:
+            if key in self._built:
+                self._built.move_to_end(key)
+                return self._built[key]
+        built = build()
+        with self._lock:
+            self._characters += 0 if key in self._built else len(key[0])
+            self._built[key] = built
+            while len(self._built) > 1 and (
+                len(self._built) > limits.CACHED_SCHEMAS or self._characters > limits.CACHED_SCHEMA_TEXT
+            ):
+                (text, _), _ = self._built.popitem(last=False)
+                self._characters -= len(text)
+        return built
