@@ -28,6 +28,7 @@ bench-setup: .venv/.tools
 	@echo "Setting up .venv. llama.cpp is compiled on first install, which takes up to 10 minutes."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q gbnf
 	touch $@
 
 .venv/.tools: .venv/.installed

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
 import re
-import threading
 import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from gbnf import files, limits
+from gbnf import files
 from gbnf.engines import Engines
 from gbnf.errors import SchemaError
 from gbnf.recursion import deep
+from gbnf.schema.recent import RecentSchemas
 from gbnf.syntax import elements, examples, parser, printer
 from gbnf.syntax.tree import Tree
 
@@ -158,7 +156,11 @@ class Grammar:
 
     def example(self, *, seed: int | None = None) -> str:
         """A random text that matches. The same seed gives the same text."""
-        return examples.example(self._tree, seed)
+        if self._schema is None:
+            return examples.example(self._tree, seed)
+        from gbnf.schema.examples import valid_example
+
+        return valid_example(self._schema, seed)
 
     def matcher(self, vocab: Vocabulary, *, engine: str = "numpy") -> Matcher:
         """A fresh matcher for one completion. `engine` is "numpy" or "llama.cpp"."""
@@ -199,7 +201,7 @@ class Grammar:
         registry: Registry[Any] | None,
         path: Path | None = None,
     ) -> Grammar:
-        grammar = _schema_grammars.get(schema, whitespace, extra_keys, registry, path)
+        grammar = _schema_grammar(schema, whitespace, extra_keys, registry, path)
         for gap in grammar.unenforced:
             if strict:
                 reason = f"{gap.reason}. Pass strict=False to leave it out, or use generate(output=schema)"
@@ -225,55 +227,29 @@ class Grammar:
         return self._engines.matcher(vocab, engine, forbid_repeats=True)
 
 
-class _SchemaGrammars:
-    """The grammars of the schemas used last, so that equal schemas compile once."""
-
-    def __init__(self) -> None:
-        self._grammars: OrderedDict[tuple[str, str, bool], Grammar] = OrderedDict()
-        self._characters = 0
-        self._lock = threading.Lock()
-
-    def get(
-        self,
-        schema: Mapping[str, Any] | bool,
-        whitespace: str,
-        extra_keys: bool,
-        registry: Registry[Any] | None,
-        path: Path | None,
-    ) -> Grammar:
-        from gbnf.schema.compiler import compile_schema
-
-        def build(value: Any) -> Grammar:
-            options = {"whitespace": whitespace, "extra_keys": extra_keys, "registry": registry, "path": path}
-            return Grammar._from_compiled(compile_schema(value, **options))  # type: ignore[arg-type]
-
-        schema = schema if isinstance(schema, bool) else dict(schema)
-        try:
-            text = json.dumps(schema)
-        except (TypeError, ValueError, RecursionError):
-            return build(schema)
-        if registry is not None or path is not None or not isinstance(whitespace, str):
-            return build(json.loads(text))
-        key = (text, whitespace, bool(extra_keys))
-        with self._lock:
-            if key in self._grammars:
-                self._grammars.move_to_end(key)
-                return self._grammars[key]
-        grammar = build(json.loads(text))  # A copy, which the caller cannot change later.
-        with self._lock:
-            self._characters += 0 if key in self._grammars else len(text)
-            self._grammars[key] = grammar
-            while len(self._grammars) > limits.CACHED_SCHEMAS or self._characters > limits.CACHED_SCHEMA_TEXT:
-                self._characters -= len(self._grammars.popitem(last=False)[0][0])
-        return grammar
+_recent: RecentSchemas[Grammar] = RecentSchemas()
 
 
-_schema_grammars = _SchemaGrammars()
+def _schema_grammar(
+    schema: Any, whitespace: str, extra_keys: bool, registry: Registry[Any] | None, path: Path | None
+) -> Grammar:
+    from gbnf.schema.compiler import compile_schema
+
+    schema = dict(schema) if isinstance(schema, Mapping) else schema
+
+    def build() -> Grammar:
+        return Grammar._from_compiled(
+            compile_schema(schema, whitespace=whitespace, extra_keys=extra_keys, registry=registry, path=path)
+        )
+
+    if registry is not None or path is not None:
+        return build()  # What its references lead to may have changed.
+    return _recent.get(schema, (repr(whitespace), bool(extra_keys)), build)
 
 
 def compiled_schema(schema: Any, *, whitespace: str = "spaced", extra_keys: bool = False) -> CompiledSchema:
     """The compiled form of a schema, whether or not a grammar can hold all of it."""
-    compiled = _schema_grammars.get(schema, whitespace, extra_keys, None, None)._schema
+    compiled = _schema_grammar(schema, whitespace, extra_keys, None, None)._schema
     assert compiled is not None
     return compiled
 

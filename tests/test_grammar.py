@@ -31,7 +31,9 @@ def test_changing_a_schema_later_changes_no_grammar():
 def test_strictness_is_applied_each_time():
     for _ in range(2):
         with pytest.warns(UserWarning, match="uniqueItems"):
-            assert [gap.keyword for gap in Grammar.from_json_schema(UNIQUE, strict=False).unenforced] == ["uniqueItems"]
+            assert [gap.keyword for gap in Grammar.from_json_schema(UNIQUE, strict=False).unenforced] == [
+                "uniqueItems"
+            ]
         with pytest.raises(gbnf.SchemaError, match="strict=False") as caught:
             Grammar.from_json_schema(UNIQUE)
         assert caught.value.keyword == "uniqueItems"

@@ -40,7 +40,9 @@ class Caches:
         _unchecked_bytes += size
 
     def weight(self, *, only_scratch: bool = False) -> int:
-        tables = sum(len(table) * size for table, size, scratch in self._tables if scratch or not only_scratch)
+        tables = sum(
+            len(table) * size for table, size, scratch in self._tables if scratch or not only_scratch
+        )
         return tables if only_scratch else tables + self._extra_bytes
 
     def clear(self, *, only_scratch: bool = False) -> None:

@@ -34,7 +34,7 @@ _unions: dict[tuple[int, ...], Expr] = SHARED.table(300)
 _repeats: dict[tuple[int, int, int | None], Rep] = SHARED.table(300)
 _exceptions: dict[tuple[Expr, frozenset[bytes]], Without] = SHARED.table(600)
 _units: dict[Expr, bytes | None] = SHARED.table(100)
-_moves: dict[Expr, Moves] = SHARED.table(700)
+_moves: dict[Expr, Moves] = SHARED.table(400, scratch=True)
 _fed: dict[tuple[int, bytes, int], Fed] = SHARED.table(280, scratch=True)
 
 

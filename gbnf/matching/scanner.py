@@ -20,13 +20,15 @@ from gbnf.matching.caches import Caches
 from gbnf.matching.expressions import ALL_BYTES, Expr
 from gbnf.matching.masks import NO_PARTS, Flags, Mask, Masks, Parts
 from gbnf.matching.repeats import Unrepeated
-from gbnf.matching.suffixes import Corpus, Indexes, Suffixes
+from gbnf.matching.suffixes import Corpus, Suffixes
 from gbnf.matching.tokens import TokenTable
+from gbnf.matching.trie import Trie
 from gbnf.matching.walk import Walked, Walker
 
 Split: TypeAlias = tuple[Parts, Suffixes | None]
 
 _NOTHING: Split = (NO_PARTS, None)
+_TRIE_SHARE = 6  # The trie pays when more than one token in so many is to be walked.
 _MANY_PARTS = 100  # Beyond this, duplicates are dropped, as an ambiguous grammar would multiply them.
 
 _scanners: weakref.WeakKeyDictionary[TokenTable, Scanner] = weakref.WeakKeyDictionary()
@@ -45,13 +47,14 @@ class Scanner:
     def __init__(self, table: TokenTable) -> None:
         self.caches = caches = Caches()
         self.corpus = Corpus(table, caches)
+        self._trie = Trie(self.corpus, len(table))
         self.masks = Masks(len(table), caches)
         self.mask_of: dict[Expr, Mask] = caches.table(60)
         self.successors: dict[tuple[int, int], Expr] = caches.table(150)
         self.character_ends: dict[Expr, Flags] = caches.table(200 + len(table))
         self._end = tuple(table.end)
         self._lock = threading.Lock()
-        self._walkers: dict[None, Walker] = caches.table(0)
+        self._walker = Walker(self.corpus)
         self._splits: dict[tuple[int, int, int], Split] = caches.table(320, scratch=True)
         self._literals: dict[tuple[int, int], Split] = caches.table(320, scratch=True)
         self._walks: dict[tuple[int, int, int], Split] = caches.table(300)
@@ -79,13 +82,16 @@ class Scanner:
         if split is None:
             text = expr.text
             by_text = suffixes.bucket(text[0]).tokens
-            tokens: list[int] = []
+            tokens, rest = NO_PARTS, None
             for size in range(1, len(text) + 1):
-                if same := by_text.get(text[:size]):
-                    tokens += same
-            longer = suffixes.under(text)[len(same or ()) :]
-            rest = self.corpus.suffixes(np.array(longer, np.intp) + len(text)) if longer else None
-            split = self._literals[key] = (tuple(tokens), rest)
+                same = by_text.get(text[:size])
+                if same is None:
+                    break
+                tokens += same
+            else:
+                if longer := suffixes.under(text)[len(by_text[text]) :]:
+                    rest = self.corpus.suffixes(np.array(longer, np.intp) + len(text))
+            split = self._literals[key] = (tokens, rest)
         return split if split[1] is None or split[1].first & follow else (split[0], None)
 
     def _sequence(self, expr: ex.Seq, suffixes: Suffixes, follow: int) -> Split:
@@ -164,7 +170,7 @@ class Scanner:
         split = self._walks.get(key)
         if split is None:
             walked = self._walk(expr, suffixes, follow, count=False)
-            split = self._walks[key] = (self._parts(walked.inside), self.corpus.suffixes(walked.exits))
+            split = self._walks[key] = (self.masks.parts(walked.inside), self.corpus.suffixes(walked.exits))
         return split
 
     def _loop(self, loop: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
@@ -177,14 +183,14 @@ class Scanner:
         endless = ex.repeat(expr.item, 0, None)
         walked = self._counted.get((endless, suffixes, follow))
         if walked is None:
-            inside, inside_counts, exits, exit_counts = self._walk(endless, suffixes, follow, count=True)
-            walked = Walked(inside, inside_counts, exits, exit_counts)
-            self._counted[endless, suffixes, follow] = walked
+            walked = self._counted[endless, suffixes, follow] = self._walk(
+                endless, suffixes, follow, count=True
+            )
             self.caches.spend(sum(array.nbytes for array in walked))
         high = self.corpus.longest if expr.high is None else expr.high
         parts = self._insides.get((endless, suffixes, high))
         if parts is None:
-            parts = self._parts(walked.inside[walked.inside_counts <= high])
+            parts = self.masks.parts(walked.inside[walked.inside_counts <= high])
             self._insides[endless, suffixes, high] = parts
         exits = walked.exits[(walked.exit_counts >= expr.low) & (walked.exit_counts <= high)]
         split = self._walks[key] = (parts, self.corpus.suffixes(exits))
@@ -201,15 +207,13 @@ class Scanner:
         return simpler
 
     def _walk(self, expr: Expr, suffixes: Suffixes, follow: int, *, count: bool) -> Walked:
-        walker = self._walkers.get(None)
-        if walker is None:
-            walker = self._walkers[None] = Walker(self.corpus, self.caches)
-        return walker.walk(
-            expr, suffixes.starting_with(expr.first & ALL_BYTES), follow & ALL_BYTES, count=count
-        )
-
-    def _parts(self, positions: Indexes) -> Parts:
-        return self.masks.parts(self.corpus.token_at.take(positions))
+        if self._walker.is_full:
+            self._walker = Walker(self.corpus)
+        walker = self._walker
+        positions = suffixes.starting_with(expr.first & ALL_BYTES)
+        if suffixes is self.corpus.whole_tokens and len(positions) * _TRIE_SHARE > len(suffixes.positions):
+            return walker.walk_trie(expr, self._trie, follow & ALL_BYTES, count=count)
+        return walker.walk(expr, positions, follow & ALL_BYTES, count=count)
 
     def _other_than(self, suffixes: Suffixes, prefixes: frozenset[bytes]) -> Suffixes | None:
         key = (suffixes, prefixes)

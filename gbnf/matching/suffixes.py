@@ -20,7 +20,10 @@ END_OF_TOKEN = 256
 
 
 class Bucket(NamedTuple):
-    """The suffixes that start with one byte, in sorted order and by their text."""
+    """The suffixes that start with one byte, in sorted order and by their text.
+
+    `tokens` also has each proper prefix of a suffix, without tokens unless it is a suffix itself.
+    """
 
     texts: tuple[bytes, ...]
     positions: tuple[int, ...]
@@ -81,8 +84,11 @@ class Corpus:
         tokens: dict[bytes, tuple[int, ...]] = {}
         for suffix, token in zip(texts, self.token_at[positions].tolist(), strict=True):
             tokens[suffix] = (*tokens[suffix], token) if suffix in tokens else (token,)
+        for suffix in texts:
+            while (suffix := suffix[:-1]) and suffix not in tokens:
+                tokens[suffix] = ()
         order = sorted(range(len(texts)), key=texts.__getitem__)
-        self._caches.spend(500 + 220 * len(texts))
+        self._caches.spend(500 + 100 * len(texts) + 110 * len(tokens))
         return Bucket(tuple(map(texts.__getitem__, order)), tuple(map(starts.__getitem__, order)), tokens)
 
 
@@ -119,10 +125,10 @@ class Suffixes:
 
     def under(self, prefix: bytes) -> tuple[int, ...]:
         """The positions of the suffixes that start with `prefix`, those that equal it first."""
-        texts, positions, _ = self.bucket(prefix[0])
-        low = bisect_left(texts, prefix)
-        if low == len(texts) or not texts[low].startswith(prefix):
+        texts, positions, tokens = self.bucket(prefix[0])
+        if prefix not in tokens:
             return ()
+        low = bisect_left(texts, prefix)
         return positions[low : bisect_left(texts, prefix + b"\xff" * 256, low)]
 
 

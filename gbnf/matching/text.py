@@ -62,10 +62,12 @@ def forced_bytes(state: Expr) -> bytes:
 def bounded(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Run a computation on expressions within the limits on depth and on cache memory."""
     try:
-        result = deep(function, *args, **kwargs)
+        result = function(*args, **kwargs)
     except RecursionError:
-        raise GrammarError(
-            "the text leaves too many nested readings open; make the grammar less ambiguous"
-        ) from None
+        try:
+            result = deep(function, *args, **kwargs)
+        except RecursionError:
+            message = "the text leaves too many nested readings open; make the grammar less ambiguous"
+            raise GrammarError(message) from None
     caches.tidy()
     return result

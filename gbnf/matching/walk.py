@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.matching import utf8
-from gbnf.matching.caches import Caches
 from gbnf.matching.expressions import Expr
 from gbnf.matching.suffixes import END_OF_TOKEN, Corpus, Indexes
+from gbnf.matching.trie import Trie
 
 _WIDTH = END_OF_TOKEN + 1
 _FEW_SUFFIXES = 48
+_FEW_NODES = 2000
+_MOST_STATES = 7000
 
 # A table entry is one of these, or the offset of the next state's row.
 _UNKNOWN, _DEAD, _INSIDE = -1, 0, 1
@@ -23,28 +25,55 @@ _UNKNOWN, _DEAD, _INSIDE = -1, 0, 1
 class Walked(NamedTuple):
     """Where the suffixes ended up. The counts, if asked for, say how often each left the start state."""
 
-    inside: Indexes
-    inside_counts: Indexes
+    inside: NDArray[np.integer]
+    inside_counts: NDArray[np.integer]
     exits: Indexes
-    exit_counts: Indexes
+    exit_counts: NDArray[np.integer]
 
 
 class Walker:
     """A transition table over all expressions walked so far, with each row filled on first use."""
 
-    def __init__(self, corpus: Corpus, caches: Caches) -> None:
+    def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
-        self._caches = caches
         self._states: list[Expr | None] = [None]
         self._offsets: dict[Expr, int] = {}
         self._table = np.full(64 * _WIDTH, _UNKNOWN, np.int32)
+        self._table[:_WIDTH] = _DEAD
         self._nullable = np.zeros(64, np.bool_)
 
-    def walk(self, start: Expr, positions: Indexes, follow: int, *, count: bool = False) -> Walked:
+    @property
+    def is_full(self) -> bool:
+        """Whether to start a new walker, so that the table stays near 8 MB."""
+        return len(self._states) > _MOST_STATES
+
+    def walk_trie(self, start: Expr, trie: Trie, follow: int, *, count: bool) -> Walked:
+        """`walk` for all whole tokens, in which a prefix that they share is read once."""
+        origin = self._offset(start)
+        rows = np.zeros(trie.size, np.int32)
+        rows[0] = origin
+        counts = np.zeros(trie.size if count else 0, np.int32)
+        for nodes, parents, symbols in trie.levels:
+            above = rows.take(parents)
+            rows[nodes] = targets = self._targets(above, symbols)
+            if count:
+                counts[nodes] = counts.take(parents) + (above == origin)
+            if len(parents) < _FEW_NODES and not targets.any():
+                break
+        inside = rows.take(trie.node_of_token).astype(np.bool_).nonzero()[0]
+        leaving = trie.inner_nodes(utf8.members(follow))
+        exits, owners = trie.suffixes_from(leaving[self._nullable[rows[trie.parents[leaving]] // _WIDTH]])
+        if not count:
+            return Walked(inside, counts, exits, counts)
+        return Walked(
+            inside, counts.take(trie.node_of_token.take(inside)), exits, counts[trie.parents[owners]]
+        )
+
+    def walk(self, start: Expr, positions: Indexes, follow: int, *, count: bool) -> Walked:
         """Find the suffixes that fit inside `start`, and those left over after a whole match of it.
 
-        `inside` holds the positions of the former's ends, and `exits` those of the leftovers that
-        start with a byte in `follow`.
+        `inside` holds the former's tokens, and `exits` the positions of the leftovers that start
+        with a byte in `follow`.
         """
         symbols = self._corpus.symbols
         origin = self._offset(start)
@@ -77,7 +106,8 @@ class Walker:
         few = zip(positions.tolist(), rows.tolist(), counted, strict=True)
         for arrays, numbers in zip(found, self._walk_each(list(few), origin, follow, moved), strict=True):
             arrays.append(np.array(numbers, np.intp))
-        return Walked(*(arrays[0] if len(arrays) == 1 else np.concatenate(arrays) for arrays in found))
+        ends, *others = (arrays[0] if len(arrays) == 1 else np.concatenate(arrays) for arrays in found)
+        return Walked(self._corpus.token_at.take(ends), *others)
 
     def _walk_each(
         self, suffixes: list[tuple[int, int, int]], origin: int, follow: int, moved: bool
@@ -106,12 +136,12 @@ class Walker:
                 inside_counts.append(count)
         return found
 
-    def _targets(self, rows: NDArray[np.int32], symbols: NDArray[np.int16]) -> NDArray[np.int32]:
+    def _targets(self, rows: NDArray[np.int32], symbols: NDArray[np.integer]) -> NDArray[np.int32]:
         cells = rows + symbols
         targets = self._table.take(cells)
         if targets.min() == _UNKNOWN:
             unknown = rows[targets == _UNKNOWN]
-            for row in set(unknown.tolist()) if len(unknown) < 500 else np.unique(unknown).tolist():
+            for row in set(unknown[np.diff(unknown, prepend=0) != 0].tolist()):
                 self._fill(row)
             targets = self._table.take(cells)
         return targets
@@ -132,7 +162,6 @@ class Walker:
             if index * _WIDTH == len(self._table):
                 self._nullable = np.concatenate((self._nullable[:index], np.zeros(index, np.bool_)))
                 self._table = np.concatenate((self._table, np.full(index * _WIDTH, _UNKNOWN, np.int32)))
-                self._caches.spend(index * (4 * _WIDTH + 100))
             self._nullable[index] = state.nullable
             self._states.append(state)
             offset = self._offsets[state] = index * _WIDTH

@@ -16,6 +16,17 @@ from tests.support.grammars import CLASSES, LITERALS, grammar_texts
 from tests.support.matching import allowed_pieces, assert_engines_agree, feed, fuzz, without_nul
 from tests.support.schemas import schemas
 
+# One rule has no recursion to multiply llama.cpp's stacks along a long token.
+PLAIN_GRAMMARS = grammar_texts(max_rules=1, repeats=("*", "?", "{1,3}")).filter(
+    lambda text: text.count("root") == 1
+)
+
+
+@pytest.fixture(autouse=True)
+def few_stacks(monkeypatch):
+    """llama.cpp takes minutes for one mask of a very ambiguous grammar."""
+    monkeypatch.setattr(gbnf.limits, "NATIVE_STACKS", 200)
+
 
 def agree_on_random_grammars(vocab, examples, texts):
     def run(number):
@@ -38,14 +49,13 @@ def test_random_grammars_on_sentencepiece(spm):
 
 
 def test_random_grammars_on_byte_level_bpe(vocab):
-    agree_on_random_grammars(vocab, 40, grammar_texts(max_rules=2, repeats=("*", "?", "{1,3}")))
+    agree_on_random_grammars(vocab, 40, PLAIN_GRAMMARS)
 
 
 @pytest.mark.shared
 @pytest.mark.parametrize("name", ["vocab-llama-bpe.gguf", "vocab-llama-spm.gguf"])
 def test_random_grammars_on_llama_vocabularies(shared_data, name):
-    texts = grammar_texts(max_rules=2, repeats=("*", "?", "{1,3}"))
-    agree_on_random_grammars(gbnf.Vocabulary.from_gguf(shared_data / name), 25, texts)
+    agree_on_random_grammars(gbnf.Vocabulary.from_gguf(shared_data / name), 25, PLAIN_GRAMMARS)
 
 
 @settings(max_examples=150)
@@ -55,7 +65,9 @@ def test_llama_cpp_alone_gives_our_mask_for_token_terminals(spm, text):
     ours = grammar.matcher(spm)
     theirs = grammar.matcher(spm, engine="llama.cpp")
     text_tokens = [t for t in range(len(spm)) if t not in spm._table.control and spm.piece(t).isascii()]
-    judged = np.array([t for t in [*text_tokens, spm._token_spelled("<|im_start|>")] if without_nul_piece(spm, t)])
+    judged = np.array(
+        [t for t in [*text_tokens, spm._token_spelled("<|im_start|>")] if 0 not in spm.piece(t)]
+    )
     if "<|im_start|>" not in grammar.to_gbnf():
         judged = judged[:-1]
     for step in range(6):
@@ -67,15 +79,13 @@ def test_llama_cpp_alone_gives_our_mask_for_token_terminals(spm, text):
         assert ours.accept(token) and theirs.accept(token)
 
 
-def without_nul_piece(vocab, token):
-    return 0 not in vocab.piece(token)
-
-
 def test_random_schemas(spm):
     def run(number):
         @seed(number)
         @settings(max_examples=60)
-        @given(schemas(), st.sampled_from(["spaced", "compact", "flexible"]), st.booleans(), st.integers(0, 99))
+        @given(
+            schemas(), st.sampled_from(["spaced", "compact", "flexible"]), st.booleans(), st.integers(0, 99)
+        )
         def check(schema, whitespace, extra_keys, walk_seed):
             try:
                 with warnings.catch_warnings():
@@ -144,8 +154,7 @@ def test_the_first_byte_that_llama_cpp_wrongly_refuses(spm):
     assert first_byte not in allowed_pieces(grammar.matcher(spm, engine="llama.cpp"), spm)
 
 
-def test_stacks_that_multiply_in_llama_cpp_are_an_error(spm, monkeypatch):
-    monkeypatch.setattr(gbnf.limits, "NATIVE_STACKS", 500)
+def test_stacks_that_multiply_in_llama_cpp_are_an_error(spm):
     grammar = Grammar.from_string('root ::= e\ne ::= "(" e ")" "x" | "(" e ")" "y" | ""')
     with pytest.raises(gbnf.GrammarError, match='engine="numpy"'):
         feed(grammar.matcher(spm, engine="llama.cpp"), spm, "(" * 60)

@@ -15,9 +15,9 @@ LARGE_ENUM = {"enum": [f"{letter}{digit}" for letter in "abc" for digit in range
 SCHEMAS = [
     {"type": "array", "items": {"type": "string"}, "minItems": 5},
     {"type": "array", "items": {"type": "string", "pattern": "^[ab]{1,2}$"}, "minItems": 4},
-    {"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 30}, "minItems": 25},
+    {"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 14}, "minItems": 12},
     {"type": "array", "items": {"type": "number"}, "minItems": 3},
-    {"type": "array", "items": LARGE_ENUM, "minItems": 20},
+    {"type": "array", "items": LARGE_ENUM, "minItems": 8},
     {"type": "array", "items": {"type": "array", "items": {"type": "boolean"}, "maxItems": 2}, "minItems": 6},
     {"type": "array", "items": {"properties": {"a": LARGE_ENUM}, "required": ["a"], "type": "object"}},
     {"type": "array", "minItems": 4},

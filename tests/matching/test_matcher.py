@@ -1,6 +1,7 @@
 """What a matcher promises, on both engines."""
 
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -145,8 +146,6 @@ def test_recursive_rules_of_one_name_are_not_confused():
 
 
 def test_ctrl_c_at_any_point_leaves_the_caches_sound(spm):
-    import sys
-
     grammar = Grammar.from_string('root ::= "{" ([a-z]{1,5} | "é"+) [^}]* "}"')
     expected = feed(grammar.matcher(spm), spm, "{a").mask()
     for calls in range(1, 1500, 23):
@@ -232,3 +231,13 @@ def test_deep_nesting_needs_no_deep_recursion():
     grammar = Grammar.from_string('root ::= "[" root "]" | ""')
     assert grammar.accepts("[" * 60_000 + "]" * 60_000)
     assert text.forced_text(grammar._runnable, "[[[]") == "]]"
+
+
+def test_a_mask_that_is_still_in_use_is_never_overwritten(spm):
+    matcher = Grammar.from_string('root ::= "abcxyzabc"').matcher(spm)
+    views, expected = [], []
+    for letter in "abcxyzabc":
+        views.append(matcher.mask()[1:][:-1])
+        expected.append(views[-1].copy())
+        feed(matcher, spm, letter)
+    assert np.array_equal(views, expected)

@@ -34,7 +34,9 @@ def without_nul(vocab):
 def pick(mask, vocab, rng):
     """An allowed text token, often a short one, so that characters get split. None if there is none."""
     tokens = np.flatnonzero(mask)
-    sample = [int(tokens[rng.randrange(len(tokens))]) for _ in range(rng.choice((1, 1, 30)) if len(tokens) else 0)]
+    sample = [
+        int(tokens[rng.randrange(len(tokens))]) for _ in range(rng.choice((1, 1, 30)) if len(tokens) else 0)
+    ]
     sample = [token for token in sample if token not in vocab._table.end]
     return min(sample, key=lambda token: len(vocab.piece(token)), default=None)
 

@@ -1,0 +1,103 @@
+"""Time per mask where matchers tend to blow up, beside llguidance, on the 128k vocabulary.
+
+Each text is met new. The last two columns show whether the cost per token grows along a long text.
+"""
+
+import argparse
+import json
+import random
+import string
+import time
+
+import numpy as np
+
+import gbnf
+from benchmarks.mask_engines import Guidance, Ours
+from benchmarks.masks import VOCABULARY
+
+
+def cases(size):
+    """A name, a schema or GBNF text, and a text that fits it; the long ones have about `size` tokens."""
+    rng = random.Random(0)
+
+    def word():
+        return "".join(rng.choices(string.ascii_lowercase, k=rng.randint(3, 9)))
+
+    def array_of(items):
+        return {"type": "array", "items": items}
+
+    def tool(name):
+        arguments = {
+            "type": "object",
+            "properties": {word(): {"type": "string"}},
+            "additionalProperties": False,
+        }
+        properties = {"name": {"const": name}, "arguments": arguments}
+        return {"properties": properties, "required": list(properties), "type": "object"}
+
+    prose = " ".join(rng.choices(["the", "a", "quick", "brown", "fox", "jumps", "over", "lazy", "dog", "and", "runs"], k=size))
+    names, values = [f"{word()}_{word()}" for _ in range(500)], [word() + word() for _ in range(10_000)]
+    nested = {"type": "integer"}
+    for _ in range(200):
+        nested = array_of(nested)
+    yield "counted string", {"type": "string", "maxLength": 100_000}, json.dumps(prose)
+    addresses = [f"{word()}@{word()}.org" for _ in range(size // 9)]
+    yield (
+        "pattern",
+        array_of({"type": "string", "pattern": r"^[\w.]+@\w+\.[a-z]{2,6}$"}),
+        json.dumps(addresses),
+    )
+    free = {"type": "object", "properties": {"id": {"type": "integer"}}}
+    yield "free keys", free, json.dumps({word(): 1 for _ in range(size // 8)})
+    calls = [{"name": name, "arguments": {}} for name in rng.choices(names, k=size // 18)]
+    yield "500 tools", array_of({"anyOf": [tool(name) for name in names]}), json.dumps(calls)
+    yield "enum of 10,000", array_of({"enum": values}), json.dumps(rng.choices(values, k=size // 8))
+    yield "nesting 200 deep", nested, "[" * 200 + "1" + "]" * 200
+    yield '`("a" \\| "aa")*`', 'root ::= ("a" | "aa")*', "a" * size
+    brackets = 'root ::= e\ne ::= "(" e ")" "x" | "(" e ")" "y" | ""'
+    yield "two ways to close", brackets, "(" * (size // 4) + ")x)y" * (size // 8)
+    yield "right recursion", 'root ::= [a-z]+ | [a-z]+ " " root', prose
+
+
+def compile_for(engine, source):
+    if isinstance(source, dict):
+        return engine.compile(source)
+    if isinstance(engine, Ours):
+        return gbnf.Grammar.from_string(source).matcher(engine.vocab)
+    from llguidance.gbnf_to_lark import gbnf_to_lark
+
+    return engine.library.LLMatcher(engine.tokenizer, gbnf_to_lark(source), log_level=0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    arguments = parser.parse_args()
+    vocab = gbnf.Vocabulary.from_gguf(VOCABULARY)
+    ours, guidance = Ours(vocab), Guidance(vocab)
+    ours.prepare()
+    guidance.prepare()
+
+    print(
+        "| case | tokens | compile, ms | mean µs | llguidance, mean µs | first tenth, µs | last tenth, µs |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for name, source, text in cases(1000 if arguments.quick else 10_000):
+        tokens = vocab.tokenize(text)
+        start = time.perf_counter()
+        matcher = compile_for(ours, source)
+        compiling = time.perf_counter() - start
+        micros = np.array(ours.replay(matcher, tokens)) * 1e6
+        peer = compile_for(guidance, source)
+        theirs = peer and guidance.replay(peer, tokens)
+        tenth = len(tokens) // 10
+        print(
+            f"| {name} | {len(tokens):,} | {compiling * 1e3:,.0f} | {micros.mean():,.0f}"
+            f" | {f'{np.mean(theirs) * 1e6:,.0f}' if theirs else 'fails'}"
+            f" | {micros[:tenth].mean():,.0f} | {micros[-tenth:].mean():,.0f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
