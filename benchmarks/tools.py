@@ -17,7 +17,10 @@ from benchmarks.tool_requests import REQUESTS, SMALL_TALK, TOOLBOXES, TUNING
 from gbnf.generation.planning import make_plan
 from gbnf.schema.python_functions import function_schema
 
-MAX_TOKENS = 96
+MAX_TOKENS = 128
+CALL_START = re.compile(
+    r'function_call:\s*(?P<generic>\w*)\(?|\{\s*"name":\s*"(?P<json>[^"]*)",\s*"(?:arguments|parameters)":'
+)
 
 
 @dataclass
@@ -72,17 +75,20 @@ def constrained(model, text, tools, **options):
 
 
 def unconstrained(model, text, tools):
-    """The same prompt without a grammar. Any JSON object in the reply counts as a call, in any layout."""
+    """The same prompt without a grammar. Calls are read leniently, wherever they stand in the reply."""
     prompt = model.vocabulary.detokenize(make_plan(text, model.vocabulary, tools=tools).prompt)
     reply = model.generate(prompt, raw=True, max_tokens=MAX_TOKENS).text
-    calls, at = [], 0
-    while start := re.compile(r'\{\s*"').search(reply, at):
-        try:
-            call, at = json.JSONDecoder().raw_decode(reply, start.start())
-        except ValueError:
-            return [*calls, None]
-        calls.append((call.get("name", call.get("function")), call.get("arguments", call.get("parameters"))))
-    return calls
+    return [read_call(reply[start.end() :].lstrip(), start) for start in CALL_START.finditer(reply)]
+
+
+def read_call(rest, start):
+    name = start["json"] or start["generic"]
+    if rest.startswith(")"):
+        return name, {}
+    try:
+        return name, json.JSONDecoder().raw_decode(rest)[0]
+    except ValueError:
+        return None
 
 
 WAYS = {

@@ -79,8 +79,10 @@ MISTRAL_LIST = CallFormat(
 MISTRAL_SPACED_LIST = replace(MISTRAL_LIST, start="[TOOL_CALLS] [")
 MISTRAL = CallFormat("[TOOL_CALLS]NAME[ARGS]ARGUMENTS", markers=("[TOOL_CALLS]", "[ARGS]"))
 GENERIC = CallFormat(
-    '{"name": "NAME", "arguments": ARGUMENTS}', separator="\n", opening='{"name"', native=False
+    "function_call: NAME(ARGUMENTS)", separator="\n", markers=("function_call:",), native=False
 )
+# For models that know the tags, but whose templates put something other than JSON between them.
+GENERIC_TAGGED = replace(HERMES, native=False)
 
 _NATIVE = (HERMES, MISTRAL_LIST, MISTRAL_SPACED_LIST, MISTRAL, LLAMA_3)
 
@@ -117,4 +119,4 @@ def format_of(template: ChatTemplate) -> CallFormat:
         for known in _NATIVE:
             if known.write([("probe", _PROBE_ARGUMENTS)]) in text:
                 return known
-    return GENERIC
+    return GENERIC_TAGGED if HERMES.markers[0] in template.source else GENERIC

@@ -15,7 +15,7 @@ from typing import Any
 from gbnf.syntax.tree import Literal, Tree, choice
 
 _ANNOTATIONS = {"title", "description", "default", "examples", "$schema", "$comment", "$defs", "definitions"}
-_WORDS = {"true": ("yes",), "false": ("no",), "null": ("none",)}
+_WORDS = {"true": "yes", "false": "no", "null": "none"}
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _MOST_REFERENCES = 8
 
@@ -48,7 +48,10 @@ def choices_in(schema: Any) -> Choices | None:
         or not all(name and name == name.strip() and name.isprintable() for name in names)
     ):
         return None
-    return Choices(tuple(names), _spellings(names))
+    shown = tuple(
+        _WORDS[name] if name in ("true", "false") and name == text else name for name, text in names.items()
+    )
+    return Choices(shown, _spellings(names))
 
 
 def _values(schema: Any, root: Any, depth: int) -> Iterator[Any]:
@@ -75,7 +78,7 @@ def _values(schema: Any, root: Any, depth: int) -> Iterator[Any]:
 def _spellings(names: dict[str, str]) -> dict[str, str]:
     meanings: dict[str, set[str]] = {}
     for name, text in names.items():
-        for word in (name, *_WORDS.get(text, ())):
+        for word in (name, _WORDS.get(text, name)):
             for variant in (word, word[0].upper() + word[1:], word.capitalize(), word.lower(), text):
                 meanings.setdefault(variant, set()).add(text)
     spellings = {variant: min(texts) for variant, texts in meanings.items() if len(texts) == 1} | names

@@ -6,23 +6,31 @@ model with benchmarks/tools.py and benchmarks/quality.py.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gbnf.generation.sketch import listing, sketch
 from gbnf.schema.python_types import FORMAT_NAME
 
 if TYPE_CHECKING:
+    from gbnf.generation.call_formats import CallFormat
     from gbnf.generation.choices import Choices
-    from gbnf.generation.tools import Tool, Toolbox
+    from gbnf.generation.tools import Tool
+
+# Without it a small model answers a tool's result by making the same call again.
+AFTER_RESULTS = "Now answer in words."
 
 
 def describe_output(schema: Any, choices: Choices | None) -> str:
     if choices:
-        return "\n".join(
-            [*_descriptions(schema), f"Answer with one of: {listing(list(choices.names), ', ')}"]
-        )
+        return "\n".join([*_descriptions(schema), _describe_choices(choices)])
     purpose = schema.get("description") if isinstance(schema, dict) else None
     return "\n".join([*([purpose] if isinstance(purpose, str) else []), f"Answer in JSON: {sketch(schema)}"])
+
+
+def _describe_choices(choices: Choices) -> str:
+    """Told to answer with "one of" a list, a small model takes the first or the last, whatever the question."""
+    return f"Words you know: {listing(sorted(choices.names), ', ')}. Answer in one word."
 
 
 def _descriptions(schema: dict[str, Any]) -> list[str]:
@@ -34,17 +42,20 @@ def _descriptions(schema: dict[str, Any]) -> list[str]:
     ]
 
 
-def describe_tools(toolbox: Toolbox) -> str:
+def describe_tools(tools: Sequence[Tool], call_format: CallFormat) -> str:
     """For a model whose template knows no tools."""
-    lines = ["Tools:"]
-    for tool in toolbox.offered:
-        lines.append(f"{tool.name}: {tool.description} {sketch(tool.arguments.compiled.schema)}")
-    lines.append('To use a tool, reply {"name": tool, "arguments": {...}}')
+    marker = call_format.markers[0].removesuffix(":")
+    lines = [f"Answer each request with only its {marker}, if there is one."]
+    for tool in tools:
+        arguments = sketch(tool.arguments.compiled.schema)
+        lines.append(
+            f"{tool.description}\n{call_format.head(tool.name)}{arguments}{call_format.tail}".lstrip()
+        )
     return "\n".join(lines)
 
 
 def describe_result(name: str, result: str) -> str:
-    return f"Result of {name or 'the tool'}: {result}"
+    return f"{name or 'The function'} returned: {result}"
 
 
 def tool_as_dict(tool: Tool) -> dict[str, Any]:

@@ -70,6 +70,11 @@ class Layout:
         return self.toolbox is not None and self.toolbox.required
 
     @property
+    def free(self) -> bool:
+        """Whether the model may answer with any text."""
+        return self.output is None and not self.must_call
+
+    @property
     def exact(self) -> bool:
         return self.output is not None and self.output.exact
 
@@ -104,7 +109,7 @@ class Layout:
         return written.removeprefix(" ") if self.spaced else written
 
     def _split_calls(self, written: str) -> Parts:
-        free = self.output is None and not self.must_call
+        free = self.free
         if first := (self._first_call.search if free else self._first_call.match)(written):
             calls = self._read_calls(written, first.start("head"))
             return Parts(text=written[: first.start()].rstrip(), calls=calls, calling=True)
@@ -136,7 +141,7 @@ class Layout:
 
     @cached_property
     def _head(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, self._tools_by_head)))
+        return re.compile("|".join(map(re.escape, sorted(self._tools_by_head, reverse=True))))
 
     @cached_property
     def _first_call(self) -> re.Pattern[str]:

@@ -91,11 +91,13 @@ def _chat(
     template = template_of(vocabulary, for_tools=uses_tools)
     call_format = format_of(template) if uses_tools else GENERIC
     instructions = []
-    if layout.toolbox and layout.tools and not call_format.native:
-        instructions.append(describe_tools(layout.toolbox))
+    if layout.tools and not call_format.native:
+        instructions.append(describe_tools(layout.tools, call_format))
     if layout.output and show_schema and layout.output.description:
         instructions.append(layout.output.description)
-    turns = with_instructions(with_calls_laid_out(turns, call_format), "\n".join(instructions))
+    turns = with_instructions(
+        with_calls_laid_out(turns, call_format, free=layout.free), "\n".join(instructions)
+    )
     listed = [tool_as_dict(tool) for tool in layout.tools] if call_format.native else []
     prompt = chat_prompt(turns, template, vocabulary, projector, tools=listed, thinking=thinking)
     return replace(layout, call_format=call_format), prompt
@@ -130,7 +132,7 @@ class _Plan:
 
     @property
     def constrains_answer(self) -> bool:
-        return self.layout.output is not None or self.layout.must_call
+        return not self.layout.free
 
     @property
     def _guided(self) -> bool:

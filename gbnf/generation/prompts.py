@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gbnf.errors import ModelError
 from gbnf.generation.call_formats import CallFormat
-from gbnf.generation.instructions import describe_result
+from gbnf.generation.instructions import AFTER_RESULTS, describe_result
 from gbnf.generation.messages import Picture, Turn
 from gbnf.llama.template import ChatTemplate, Message, PromptTokenizer, unused_characters
 
@@ -117,18 +117,22 @@ def with_instructions(turns: list[Turn], instructions: str) -> list[Turn]:
     return [Turn("system", (instructions,)), *turns]
 
 
-def with_calls_laid_out(turns: list[Turn], call_format: CallFormat) -> list[Turn]:
-    """Rewrites earlier calls and their results where the template could not show them."""
+def with_calls_laid_out(turns: list[Turn], call_format: CallFormat, *, free: bool) -> list[Turn]:
+    """Rewrites earlier calls and their results where the template could not show them.
+
+    `free` tells that the model may answer in words.
+    """
     if not call_format.native:
-        return _calls_as_text(turns, call_format)
+        return _calls_as_text(turns, call_format, [AFTER_RESULTS] if free else [])
     return _one_call_each(turns) if call_format.one_per_message else turns
 
 
-def _calls_as_text(turns: list[Turn], call_format: CallFormat) -> list[Turn]:
+def _calls_as_text(turns: list[Turn], call_format: CallFormat, after_results: list[str]) -> list[Turn]:
     plain = []
     for are_results, run in groupby(turns, lambda turn: turn.role == "tool"):
         if are_results:
-            plain.append(Turn("user", tuple(part for turn in run for part in _result_parts(turn))))
+            results = [part for turn in run for part in _result_parts(turn)]
+            plain.append(Turn("user", (*results, *after_results)))
             continue
         for turn in run:
             written = [call_format.write((call.name, call.arguments) for call in turn.calls)] * bool(

@@ -58,11 +58,10 @@ class _Builder:
     def tree(self) -> Tree:
         layout = self._layout
         body = self._rule("body", self._body())
-        free = layout.output is None and not layout.must_call
-        padded = layout.spaced and not layout.exact and not free
+        padded = layout.spaced and not layout.exact and not layout.free
         root = sequence(_optional(Literal(" ")), body) if padded else body
         if thinking := layout.thinking:
-            gap = [] if free else [Literal(EXACT_GAP) if layout.exact else Repeat(Literal("\n"), 0, 2)]
+            gap = [] if layout.free else [Literal(EXACT_GAP) if layout.exact else Repeat(Literal("\n"), 0, 2)]
             rest = [text_without(frozenset([thinking.end])), self._markup(thinking.end), *gap, body]
             root = (
                 sequence(*rest)

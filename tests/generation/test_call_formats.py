@@ -28,7 +28,7 @@ REAL = {
     "Mistral-Small-3.2-24B-Instruct-2506": call_formats.MISTRAL,
     "mistralai-Ministral-3-14B-Reasoning-2512": call_formats.MISTRAL,
     "unsloth-mistral-Devstral-Small-2507": call_formats.MISTRAL,
-    "Qwen3-Coder": call_formats.GENERIC,
+    "Qwen3-Coder": call_formats.GENERIC_TAGGED,
     "google-gemma-2-2b-it": call_formats.GENERIC,
     "microsoft-Phi-3.5-mini-instruct": call_formats.GENERIC,
     "HuggingFaceTB-SmolLM3-3B": call_formats.GENERIC,
@@ -72,7 +72,7 @@ def test_the_format_is_read_off_the_template(name, expected):
 
 def test_a_template_that_lays_out_calls_but_lists_no_tools_is_not_native():
     source = FAMILIES["hermes"][0].replace("{{ tools | tojson }}", "")
-    assert call_formats.format_of(ChatTemplate(source)) == call_formats.GENERIC
+    assert call_formats.format_of(ChatTemplate(source)) == call_formats.GENERIC_TAGGED
 
 
 @needs_source

@@ -45,6 +45,7 @@ class Person:
 
 
 TOOLS = [weather, ping]
+MARKUP = ("<tool_call>", "[TOOL_CALLS]", "function_call:")
 SINGLE = {"parallel_tool_calls": False}
 OSLO, ROME = '{"city": "Oslo", "day": "2027-01-02"}', '{"city": "</tool_call> {\\"name\\": é"}'
 HERMES = (
@@ -54,11 +55,7 @@ HERMES = (
 )
 # The first call, the second, and what ends the list.
 CALLS = {
-    "plain": (
-        f'{{"name": "weather", "arguments": {OSLO}}}',
-        f'\n{{"name": "weather", "arguments": {ROME}}}',
-        "",
-    ),
+    "plain": (f"function_call: weather({OSLO})", f"\nfunction_call: weather({ROME})", ""),
     "hermes": HERMES,
     "hermes-spelled": HERMES,
     "hermes-control": HERMES,
@@ -82,7 +79,7 @@ def one_call(name):
 
 
 def generic(name, arguments):
-    return json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+    return f"function_call: {name}({json.dumps(arguments)})"
 
 
 @each_family
@@ -133,7 +130,8 @@ def test_required_leaves_no_room_for_text(name):
 def test_none_gives_neither_a_call_nor_its_markup(name):
     result = saying(name, one_call(name)).generate("hi", tools=TOOLS, tool_choice="none")
     assert result.tool_calls == ()
-    assert not any(markup in result.text for markup in ("<tool_call>", "[TOOL_CALLS]", '{"name": "weather"'))
+    assert not any(markup in result.text for markup in MARKUP)
+    assert name != "llama" or '{"name": "weather"' not in result.text
 
 
 @each_family
@@ -285,7 +283,7 @@ def test_mistakes_are_named(options, kind, message):
 
 
 def test_a_real_model_calls_a_tool_and_reads_its_result(model):
-    def get_weather(city: Literal["Oslo", "Paris"]):
+    def get_weather(city: str):
         """Get the weather in a city."""
         return f"It is snowing in {city}."
 

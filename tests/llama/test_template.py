@@ -78,8 +78,9 @@ def test_a_templates_refusal_is_a_value_error():
 
 @pytest.mark.parametrize("on_system", ["", "{{ raise_exception('no') }}"])
 def test_a_system_message_that_the_template_cannot_take_joins_the_users(on_system):
-    source = "{% for m in messages %}{% if m.role == 'system' %}X{% else %}[{{ m.content }}]{% endif %}{% endfor %}"
-    assert ChatTemplate(source.replace("X", on_system)).render(WITH_SYSTEM) == "[Be brief.\n\nhello]"
+    turn = "{% if m.role == 'system' %}" + on_system + "{% else %}[{{ m.content }}]{% endif %}"
+    source = "{% for m in messages %}" + turn + "{% endfor %}"
+    assert ChatTemplate(source).render(WITH_SYSTEM) == "[Be brief.\n\nhello]"
 
 
 def test_a_template_that_takes_only_lists_of_parts():
