@@ -69,7 +69,7 @@ def measure(model, peer, task, records, ablate):
 
 def main():
     parser = arguments(__doc__)
-    parser.add_argument("--records", type=int, default=4, choices=range(1, 9), help="for each schema")
+    parser.add_argument("--records", type=int, default=6, choices=range(1, 9), help="for each schema")
     parser.add_argument("--ablate", action="store_true", help="also run without drafts and fast-forward")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "the result was closed early")

@@ -99,9 +99,10 @@ class Completion:
         items, rows = self._items.copy(), [len(self._items) - 1]
         if company and self._drafts:
             room = min(self._writer.remaining - 1, self._n_ctx - self._cells(items))
+            known = 1 if self._is_first else self._undecoded
             # A guess may take the matcher past one of its limits, where the model would never go.
             with suppress(Error):
-                for run in self._drafter.guess(self._writer, items, room, company):
+                for run in self._drafter.guess(self._writer, items, known=known, room=room, company=company):
                     items += run
                     rows.append(len(items) - 1)
         return Feed(items, list(range(first, len(items))) if self._needs_every_row else rows, self._is_first)
@@ -213,6 +214,7 @@ class Completion:
 
     def _append(self, tokens: list[int], guide: Guide | None, *, sampled: bool) -> None:
         self._items += tokens
+        self._undecoded = max(1, len(tokens))
         for index, token in enumerate(tokens):
             self._unrecorded.append(_Unrecorded(token, index > 0 or not sampled, guide))
             if self._traced and guide is not None:

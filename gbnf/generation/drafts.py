@@ -7,8 +7,9 @@ logits that the model gives for the true text before it, so guessing cannot chan
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from gbnf.generation.writer import Writer
     from gbnf.matching.interface import Guide
 
-# On a CPU, the fixed cost of a decode is about that of this many more tokens in it.
-_DECODE_COST = 2.3
+# What a right guess saves on a CPU, in the time that one more token adds to a decode.
+_SAVING = 2.0
+_LEAST_CHANCE = 0.1
 _MOST_GUESSES = 16
 _LONGEST_MATCH = 64
 _LONGEST_TOKEN = 24
@@ -43,32 +45,51 @@ class Drafter:
         self._text = self._spell(prompt)
         self._written = 0
 
-    def guess(self, writer: Writer, items: list[Item], room: int, company: int) -> list[list[int]]:
-        """Guessed tokens, each with those that it would force. `company` completions share the decode."""
+    def guess(
+        self, writer: Writer, items: list[Item], *, known: int, room: int, company: int
+    ) -> list[list[int]]:
+        """Guessed tokens, each with those that it would force: as many as promise to save the most time.
+
+        The decode already has `known` tokens of this completion, and serves `company` completions in all.
+        """
+        cost = _cost_alone if company == 1 else float
+        guesses: list[list[int]] = []
+        size, saved = known, cost(known)
+        best_gain, best_count = 0.0, 0
+        for tokens, chance in islice(
+            self._guesses(writer, items, _LEAST_CHANCE ** (1 / company)), _MOST_GUESSES
+        ):
+            size += len(tokens)
+            if size - known > room:
+                break
+            guesses.append(tokens)
+            saved += chance * (len(tokens) + _SAVING / company)
+            if saved - cost(size) > best_gain:
+                best_gain, best_count = saved - cost(size), len(guesses)
+        return guesses[:best_count]
+
+    def _guesses(self, writer: Writer, items: list[Item], least: float) -> Iterator[tuple[list[int], float]]:
+        """Each guess with the chance that it and all before it are right, while that is above `least`."""
         self._text += self._spell(writer.tokens[self._written :])
         self._written = len(writer.tokens)
         text, reply = self._text, writer.tokens[-_LONGEST_MATCH:]
         before, guide, held_back = items[-_LONGEST_MATCH:], writer.guide, writer.held_back
-        guesses: list[list[int]] = []
         chance = 1.0
-        while len(guesses) < _MOST_GUESSES:
+        while True:
             if held_back:
                 token, likelihood = held_back[0], _HELD_BACK
             else:
                 token, likelihood = self._next_key(text, guide) or self._copied(text, reply)
             chance *= likelihood
-            affordable = min(room, chance / (1 - chance) * _DECODE_COST / company)
-            if affordable < 1 or (guide is not None and not guide.allows(token)):
-                break
+            if chance <= least or (guide is not None and not guide.allows(token)):
+                return
             tokens = [token]
             if guide is not None:
                 tokens, guide, held_back = writer.run_from(guide, before, token)
-                if guide.must_end or len(tokens) > affordable:
-                    break
-            guesses.append(tokens)
-            room -= len(tokens)
+                if guide.must_end:
+                    return
+            yield tokens, chance
             text, reply, before = text + self._spell(tokens), reply + tokens, [*before, *tokens]
-        return guesses
 
     def _next_key(self, text: bytes, guide: Guide | None) -> tuple[int, float] | None:
         """The start of the first key in the prompt that may come next, as keys keep their declared order."""
@@ -112,6 +133,14 @@ class Drafter:
 
     def _spell(self, items: Sequence[Item]) -> bytes:
         return b"".join(self._pieces[item] for item in items if isinstance(item, int))
+
+
+def _cost_alone(tokens: int) -> float:
+    """The time for a decode of one sequence, less its fixed part, in tokens.
+
+    llama.cpp's CPU kernels take tokens in pairs, and hide a lone one behind the reading of the weights.
+    """
+    return 0.25 if tokens == 1 else tokens + tokens % 2
 
 
 def _longest_repeat(text: bytes, most: int) -> tuple[int, int]:
