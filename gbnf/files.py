@@ -113,7 +113,7 @@ def parse_json(text: str, *, file: str | None = None) -> Any:
         return deep(json.loads, text, parse_constant=_refuse_constant)
     except json.JSONDecodeError as problem:
         where = f"line {problem.lineno}, column {problem.colno}"
-        raise _failure(SchemaError, f"{name} is not valid JSON ({where}): {_cause(problem)}") from None
+        raise _failure(SchemaError, f"{name} is not valid JSON ({where}): {_cause(problem)}") from problem
     except RecursionError:
         raise _failure(SchemaError, f"{name} is nested too deeply to be read") from None
     except ValueError as problem:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from json import JSONDecodeError
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ import typer
 from gbnf.cli import inputs, terminal
 from gbnf.errors import Error
 from gbnf.syntax.diagnostics import Diagnostic, Source
+from gbnf.syntax.tree import Span
 
 
 def check(
@@ -34,17 +36,25 @@ def check(
 
 
 def _findings(file: str, root: str) -> tuple[Source, list[Diagnostic]]:
+    source = Source("", inputs.STDIN if file == "-" else file)
     try:
         given = inputs.read_input(file)
+        source = Source(given.text, given.name)
         if given.is_schema:
             from gbnf.debug.schema_lint import lint_schema
 
-            return Source(given.text, given.name), lint_schema(given.text, given.schema(), given.path)
+            return source, lint_schema(given.text, given.schema(), given.path)
         from gbnf.debug.lint import lint
 
-        return Source(given.text, given.name), lint(given.text, root=root)
+        return source, lint(given.text, root=root)
     except Error as error:
-        return Source("", inputs.STDIN if file == "-" else file), [Diagnostic("bad-file", str(error))]
+        cause = error.__cause__
+        span = (
+            Span(cause.pos, cause.pos + 1)
+            if isinstance(cause, JSONDecodeError) and cause.doc == source.text
+            else None
+        )
+        return source, [Diagnostic("bad-file", str(error), span)]
 
 
 def _print(source: Source, found: list[Diagnostic]) -> None:

@@ -78,6 +78,8 @@ def _options(
 
 
 def main() -> None:
+    if sys.stdout is None:
+        sys.exit("error: standard output is closed")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -45,7 +45,7 @@ def trace_page(trace: Trace) -> str:
 <h2>Where the grammar fought the model hardest</h2>
 {hardest if fights else "<p>Nowhere: the model wanted much the same.</p>"}
 <details><summary>Every token</summary>
-{_table(["Token", "Text", "How", "Removed", "The model wanted (struck out if not allowed)"], steps)}
+{_table(["Token", "Text", "How", "Removed", "The model wanted"], steps)}
 </details>""",
     )
 
@@ -64,7 +64,7 @@ def _token(index: int, step: TraceStep) -> str:
 
 def _choice(choice: TraceChoice) -> str:
     text = shown(f"{label(choice.text)} {percent(choice.probability)}")
-    return text if choice.allowed else f"<s>{text}</s>"
+    return text if choice.allowed else f'<span class="refused">{text} not allowed</span>'
 
 
 def _link(index: int) -> str:

@@ -53,7 +53,7 @@ def objections(tree: WrittenTree, lengths: Lengths) -> Iterator[Diagnostic]:
     for node in walk(*bodies):
         if isinstance(node, Repeat) and node.high is None and lengths.nullable(node.item):
             loops = True
-            message = "llama.cpp refuses, or never returns from, a loop over what may be empty"
+            message = "this loops over what may be empty, which llama.cpp mostly refuses as left recursion"
             yield warning("stock-empty-loop", message, node.span, stock.CONVERT_HINT)
         elif isinstance(node, Tokens) and node in clashing:
             message = "llama.cpp can abort on alternatives whose token sets start with the same id"

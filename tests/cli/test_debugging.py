@@ -117,6 +117,11 @@ def test_check_of_a_bad_schema(text, said):
     assert said in run("check", "-", stdin=text, status=1).stdout
 
 
+def test_check_points_at_a_trailing_comma():
+    (found,) = report("check", "-", stdin='{\n"enum": [1,]}', status=1)[0]["diagnostics"]
+    assert (found["code"], found["line"]) == ("bad-file", 2)
+
+
 def test_match_tells_wrong_from_incomplete():
     texts = ["small tea", "small co", "small milk", "small tea!", "small tea\n"]
     found = report("match", "my menu.gbnf", *(f"--text={text}" for text in texts), status=1)
