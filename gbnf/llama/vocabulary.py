@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import operator
 import os
+import re
 import weakref
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress, pairwise, repeat
 from typing import Any
 
 from gbnf.errors import ModelError
@@ -18,6 +19,8 @@ from gbnf.llama.loading import load_model
 from gbnf.matching.tokens import TokenTable
 
 _USUAL_PIECE_BYTES = 24
+_LONGEST_RUN = 4096
+_RUN = re.compile(r"[\S\x1c-\x1f]{64,}|[^\S\x1c-\x1f]{64,}")  # Only Python takes 1C to 1F for spaces.
 
 _of_llamas: weakref.WeakKeyDictionary[Any, Vocabulary] = weakref.WeakKeyDictionary()
 
@@ -46,6 +49,7 @@ class Vocabulary:
             if key.startswith("tokenizer.chat_template") and isinstance(value, str)
         }
         self._chat_template: str | None = self._chat_templates.get("default")
+        self._splits_by_regex = llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_BPE
         self._has_byte_fallback = llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_SPM
 
     @classmethod
@@ -132,6 +136,21 @@ class Vocabulary:
         return self._longest_pieces(data)
 
     def _tokenize(self, data: bytes, *, special: bool) -> list[int]:
+        if len(data) <= _LONGEST_RUN or not self._splits_by_regex:
+            return self._tokenize_whole(data, special)
+        text = data.decode()
+        parts = (text[start:end] for start, end in pairwise([0, *self._cuts(text), len(text)]))
+        return [token for part in parts for token in self._tokenize_whole(part.encode(), special)]
+
+    def _cuts(self, text: str) -> Iterator[int]:
+        """Where to break very long runs, on which llama.cpp's std::regex would overflow the stack."""
+        controls = [piece.decode(errors="replace") for piece in self._control_by_piece]
+        for run in _RUN.finditer(text):
+            for cut in range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN):
+                across = (text.find(word, cut - len(word) + 1, cut + len(word) - 1) for word in controls)
+                yield next((start for start in across if start >= 0), cut)
+
+    def _tokenize_whole(self, data: bytes, special: bool) -> list[int]:
         if len(data) >= 2**31 - 8:
             raise ValueError("llama.cpp cannot tokenize more than 2 GiB of text")
         room = len(data) + 2

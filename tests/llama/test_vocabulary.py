@@ -85,6 +85,18 @@ def test_a_very_long_run_is_tokenized(vocab, character):
     assert vocab.detokenize(vocab.tokenize(character * 100_000)) == character * 100_000
 
 
+def test_a_long_run_does_not_overflow_the_regex_of_other_tokenizers(tmp_path):
+    path = tiny_gguf(tmp_path)
+    path.write_bytes(path.read_bytes().replace(b"gpt-2", b"bloom"))
+    vocabulary = Vocabulary.from_gguf(path)
+    assert vocabulary.detokenize(vocabulary.tokenize("x" * 200_000)) == "x" * 200_000
+
+
+def test_a_control_token_in_a_long_run_stays_whole(vocab):
+    for length in range(4085, 4098):
+        assert vocab.tokenize("x" * length + "<|im_end|>x", special=True).count(2) == 1
+
+
 def test_wrong_arguments(sentencepiece):
     assert sentencepiece.piece(np.int64(1)) == b"<s>"
     for token in (-1, len(sentencepiece)):
