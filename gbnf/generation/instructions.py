@@ -29,8 +29,14 @@ def describe_output(schema: Any, choices: Choices | None) -> str:
 
 
 def _describe_choices(choices: Choices) -> str:
-    """Told to answer with "one of" a list, a small model takes the first or the last, whatever the question."""
+    """Told to answer with "one of" a list, a small model picks by place in it, whatever the question."""
     return f"Words you know: {listing(sorted(choices.names), ', ')}. Answer in one word."
+
+
+def describe_choices_about_images(schema: Any, choices: Choices) -> str:
+    """Follows the question, in the words that vision models are trained on."""
+    options = f"Options: {listing(sorted(choices.names), ', ')}"
+    return "\n".join([*_descriptions(schema), options, "Answer the question using a single word or phrase."])
 
 
 def _descriptions(schema: dict[str, Any]) -> list[str]:

@@ -39,6 +39,10 @@ class Turn:
     name: str = ""
 
 
+def pictures_in(turns: list[Turn]) -> list[Picture]:
+    return [part for turn in turns for part in turn.parts if isinstance(part, Picture)]
+
+
 def read_images(images: Any) -> tuple[Picture, ...]:
     if images is None:
         return ()

@@ -11,6 +11,7 @@ from typing import Any
 
 from gbnf.errors import GenerationError
 from gbnf.generation.choices import Choices, choices_in
+from gbnf.generation.instructions import describe_output
 from gbnf.generation.plan import InvalidReply
 from gbnf.grammar import Grammar, compiled_schema
 from gbnf.recursion import deep
@@ -58,8 +59,6 @@ class Output:
 
     @cached_property
     def description(self) -> str:
-        from gbnf.generation.instructions import describe_output
-
         return describe_output(self.shape.compiled.schema, self.choices) if self.shape else ""
 
 

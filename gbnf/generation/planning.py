@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gbnf.generation.call_formats import GENERIC, format_of
-from gbnf.generation.instructions import describe_tools, tool_as_dict
+from gbnf.generation.instructions import describe_choices_about_images, describe_tools, tool_as_dict
 from gbnf.generation.layout import Layout, Thinking
-from gbnf.generation.messages import Turn, read_conversation, read_images
+from gbnf.generation.messages import Turn, pictures_in, read_conversation, read_images
 from gbnf.generation.outputs import Output, read_output
 from gbnf.generation.plan import Plan, Reader
 from gbnf.generation.prompts import Prompt, chat_prompt, raw_prompt, with_calls_laid_out, with_instructions
@@ -93,8 +93,12 @@ def _chat(
     instructions = []
     if layout.tools and not call_format.native:
         instructions.append(describe_tools(layout.tools, call_format))
-    if layout.output and show_schema and layout.output.description:
-        instructions.append(layout.output.description)
+    if show_schema and (output := layout.output) and output.shape:
+        if output.choices and turns[-1].role == "user" and pictures_in(turns):
+            words = describe_choices_about_images(output.shape.compiled.schema, output.choices)
+            turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
+        else:
+            instructions.append(output.description)
     turns = with_instructions(
         with_calls_laid_out(turns, call_format, free=layout.free), "\n".join(instructions)
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gbnf.errors import ModelError
 from gbnf.generation.call_formats import CallFormat
 from gbnf.generation.instructions import AFTER_RESULTS, describe_result
-from gbnf.generation.messages import Picture, Turn
+from gbnf.generation.messages import Picture, Turn, pictures_in
 from gbnf.llama.template import ChatTemplate, Message, PromptTokenizer, unused_characters
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def chat_prompt(
     tokenizer, slot = PromptTokenizer(vocabulary, next(spare)), next(spare)
     messages = [_message(turn, slot) for turn in turns]
     text = template.render(tokenizer.protect(messages), tools=tokenizer.protect(tools), thinking=thinking)
-    pictures = [part for turn in turns for part in turn.parts if isinstance(part, Picture)]
+    pictures = pictures_in(turns)
     # A template writes "User: text" but "User:<image>".
     pieces = text.replace(f": {slot}", f":{slot}").split(slot)
     if len(pieces) != len(pictures) + 1:

@@ -1,6 +1,7 @@
 import base64
 import io
 from dataclasses import dataclass
+from typing import Literal
 
 import pytest
 from PIL import Image
@@ -95,6 +96,12 @@ def test_images_keep_their_places(tmp_path):
         {"type": "image", "image": Image.new("L", (3, 1))},
     ]
     assert shown(user(parts), images=[png(4)]) == "<s>user:[4][1]<__media__><image>\U00013001[2][3]assistant:"
+
+
+def test_choices_follow_a_question_about_an_image():
+    assert shown("Which?", images=[png(1)], output=Literal["b", "a"]).startswith(
+        "<s>user:[1]Which?Options:a,b"
+    )
 
 
 def test_images_come_first_in_a_raw_prompt():
