@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,6 +11,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from gbnf.generation.backend import Item
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 _LOOK_BACK = 4
 # Beyond this many tokens, one mask is cheaper than asking about each.
 _FEW = 48
+_LETTER = re.compile(rb"[A-Za-z\x80-\xff]")
 
 
 class Run(NamedTuple):
@@ -59,8 +62,12 @@ class Forcer:
         if tokens := self._tokenize_after(context + piece, forced):
             return self._run(guide, [token, *tokens], 1, limit) or alone
         merged = self._tokenize_after(context, piece + forced)
-        if merged and (run := self._run(guide, merged, self._covering(merged, len(piece)), limit)):
-            return run
+        if merged:
+            certain = self._covering(merged, len(piece))
+            if certain <= self._open_word(guide, merged) and (
+                run := self._run(guide, merged, certain, limit)
+            ):
+                return run
         return self._run(guide, [token, *self.tokenize(forced)], 1, limit) or alone
 
     def tokenize(self, text: bytes) -> list[int]:
@@ -71,6 +78,7 @@ class Forcer:
 
     def _run(self, guide: Guide, tokens: list[int], certain: int, limit: int) -> Run | None:
         """The tokens up to the first that a longer one could replace. None if the first `certain` fail."""
+        limit = min(limit, max(certain, self._open_word(guide, tokens)))
         guide = guide.copy()
         for index, token in enumerate(tokens):
             in_doubt = index >= max(certain, len(tokens) - _LOOK_BACK)
@@ -79,6 +87,28 @@ class Forcer:
             if not guide.accept(token):
                 return Run(tokens[:index], guide) if index >= certain else None
         return Run(tokens, guide)
+
+    def _open_word(self, guide: Guide, tokens: list[int]) -> int:
+        """Where the tokens' last word starts if more letters may follow it, or else their number.
+
+        A longer word can be cut quite differently: " coffee", but " coff" and "ees".
+        """
+        pieces = [self._table.pieces[token] for token in tokens[-_LOOK_BACK:]]
+        if not pieces or not _LETTER.match(pieces[-1][-1:]):
+            return len(tokens)
+        end = guide.copy()
+        if not all(map(end.accept, tokens)) or end.must_end or not end.mask()[self._word_parts].any():
+            return len(tokens)
+        count = 1
+        while (
+            count < len(pieces) and _LETTER.match(pieces[-count]) and _LETTER.match(pieces[-count - 1][-1:])
+        ):
+            count += 1
+        return len(tokens) - count
+
+    @cached_property
+    def _word_parts(self) -> NDArray[np.intp]:
+        return np.flatnonzero([_LETTER.match(piece) is not None for piece in self._table.pieces])
 
     def _could_run_on(self, guide: Guide, text: bytes) -> bool:
         """Whether an allowed token starts with the text and is longer."""
@@ -89,7 +119,7 @@ class Forcer:
         return any(guide.allows(token) for token in longer.tolist())
 
     @cached_property
-    def _sorted(self) -> tuple[list[bytes], np.typing.NDArray[np.intp]]:
+    def _sorted(self) -> tuple[list[bytes], NDArray[np.intp]]:
         pieces = self._table.pieces
         ids = sorted(range(len(pieces)), key=pieces.__getitem__)
         return [pieces[token] for token in ids], np.array(ids, dtype=np.intp)

@@ -15,7 +15,7 @@ from gbnf.generation.backend import Backend
 from gbnf.generation.completion import Completion
 from gbnf.generation.forcing import Forcer
 from gbnf.generation.loop import Loop
-from gbnf.generation.options import Options, Settings, split_batch
+from gbnf.generation.options import BatchOptions, Options, Settings, split_batch
 from gbnf.generation.planning import make_plan
 from gbnf.generation.results import Chunk, Result, TraceStep
 from gbnf.llama import library
@@ -25,7 +25,7 @@ from gbnf.llama.weights import Weights
 from gbnf.sampling import checks
 
 if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Self, TypeForm, Unpack
 
     from gbnf.llama.vision import Projector
     from gbnf.llama.vocabulary import Vocabulary
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Key = TypeVar("Key")
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
+Outcomes: TypeAlias = list[Result[T] | Exception]
 
 _DEFAULT_CONTEXT = 8192
 _CONTEXT_RANGE = (16, 2**24)
@@ -128,6 +129,8 @@ class Model:
         self, prompt: Prompt, *, output: re.Pattern[str] | None = None, **options: Unpack[Options]
     ) -> Result[str]: ...
     @overload
+    def generate(self, prompt: Prompt, *, output: TypeForm[T], **options: Unpack[Options]) -> Result[T]: ...
+    @overload
     def generate(self, prompt: Prompt, *, output: object, **options: Unpack[Options]) -> Result[Any]: ...
     def generate(self, prompt: Prompt, *, output: object = None, **options: Unpack[Options]) -> Result[Any]:
         """Answer a prompt: one user message, or a list of OpenAI-style messages.
@@ -149,6 +152,10 @@ class Model:
     ) -> Generator[Chunk[str]]: ...
     @overload
     def stream(
+        self, prompt: Prompt, *, output: TypeForm[T], **options: Unpack[Options]
+    ) -> Generator[Chunk[T]]: ...
+    @overload
+    def stream(
         self, prompt: Prompt, *, output: object, **options: Unpack[Options]
     ) -> Generator[Chunk[Any]]: ...
     def stream(
@@ -159,24 +166,20 @@ class Model:
 
     @overload
     def batch(
-        self,
-        prompts: Iterable[Prompt],
-        *,
-        output: type[T],
-        per_prompt: Sequence[Mapping[str, Any]] | None = None,
-        parallel: int = _PARALLEL,
-        **options: Unpack[Options],
-    ) -> list[Result[T] | Exception]: ...
+        self, prompts: Iterable[Prompt], *, output: type[T], **options: Unpack[BatchOptions]
+    ) -> Outcomes[T]: ...
     @overload
     def batch(
-        self,
-        prompts: Iterable[Prompt],
-        *,
-        output: object = None,
-        per_prompt: Sequence[Mapping[str, Any]] | None = None,
-        parallel: int = _PARALLEL,
-        **options: Unpack[Options],
-    ) -> list[Result[Any] | Exception]: ...
+        self, prompts: Iterable[Prompt], *, output: None = None, **options: Unpack[BatchOptions]
+    ) -> Outcomes[Any]: ...
+    @overload
+    def batch(
+        self, prompts: Iterable[Prompt], *, output: TypeForm[T], **options: Unpack[BatchOptions]
+    ) -> Outcomes[T]: ...
+    @overload
+    def batch(
+        self, prompts: Iterable[Prompt], *, output: object, **options: Unpack[BatchOptions]
+    ) -> Outcomes[Any]: ...
     def batch(
         self,
         prompts: Iterable[Prompt],
@@ -185,7 +188,7 @@ class Model:
         per_prompt: Sequence[Mapping[str, Any]] | None = None,
         parallel: int = _PARALLEL,
         **options: Unpack[Options],
-    ) -> list[Result[Any] | Exception]:
+    ) -> Outcomes[Any]:
         """Answer many prompts, up to `parallel` at a time. One that fails has its exception in its place.
 
         The options hold for every prompt, except that `images`, and `output` if it is a list, have an entry

@@ -49,6 +49,11 @@ class Options(_PlanOptions, _SamplerOptions, total=False):
     drafts: bool | None
 
 
+class BatchOptions(Options, total=False):
+    per_prompt: Sequence[Mapping[str, Any]] | None
+    parallel: int
+
+
 @dataclass(frozen=True)
 class Settings:
     """Checked options. The plan checks its own."""

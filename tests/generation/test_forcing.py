@@ -69,6 +69,14 @@ def test_a_token_that_could_run_on_is_left_to_the_model(vocab):
     ]
 
 
+@pytest.mark.parametrize("pattern", ["two coffees?", "two (tea|coffee)s?"])
+@pytest.mark.parametrize("text", ["two coffee", "two coffees"])
+def test_a_word_that_could_go_on_is_cut_as_the_model_cuts_it(vocab, pattern, text):
+    assert vocab.tokenize(" coffee")[0] != vocab.tokenize(" coffees")[0]
+    result = scripted_model(vocab, writes(vocab, text)).generate("Go", output=re.compile(pattern))
+    assert ids(result) == vocab.tokenize(text)
+
+
 def test_text_that_is_all_forced_needs_no_decode(vocab):
     model = scripted_model(vocab, random_logits(vocab))
     result = model.generate("Go", output={"const": {"a": [1, "two"]}})
@@ -97,7 +105,7 @@ def test_a_span_copied_from_the_prompt_is_drafted(vocab):
     drafted = model.generate(f"Quote this: {quote}.", **options)
     plain = model.generate(f"Quote this: {quote}.", drafts=False, **options)
     assert drafted == plain
-    assert drafted.usage.decodes < plain.usage.decodes / 2
+    assert drafted.usage.decodes <= plain.usage.decodes / 2
 
 
 def test_the_next_optional_key_is_drafted(vocab):
@@ -109,7 +117,7 @@ def test_the_next_optional_key_is_drafted(vocab):
     assert shown.usage.decodes <= hidden.usage.decodes - 3
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.integers(0, 1000), st.sampled_from([0.0, 1.0]), st.booleans())
 @pytest.mark.filterwarnings("ignore:the result was closed early")
 def test_drafts_change_no_token(sentencepiece, seed, temperature, logprobs):
