@@ -35,7 +35,8 @@ def cases(size):
         properties = {"name": {"const": name}, "arguments": arguments}
         return {"properties": properties, "required": list(properties), "type": "object"}
 
-    prose = " ".join(rng.choices(["the", "a", "quick", "brown", "fox", "jumps", "over", "lazy", "dog", "and", "runs"], k=size))
+    words = ["the", "a", "quick", "brown", "fox", "jumps", "over", "lazy", "dog", "and", "runs"]
+    prose = " ".join(rng.choices(words, k=size))
     names, values = [f"{word()}_{word()}" for _ in range(500)], [word() + word() for _ in range(10_000)]
     nested = {"type": "integer"}
     for _ in range(200):
@@ -93,7 +94,7 @@ def main():
         tenth = len(tokens) // 10
         print(
             f"| {name} | {len(tokens):,} | {compiling * 1e3:,.0f} | {micros.mean():,.0f}"
-            f" | {f'{np.mean(theirs) * 1e6:,.0f}' if theirs else 'fails'}"
+            f" | {f'{np.mean(theirs) * 1e6:,.0f}' if theirs else 'gives up'}"
             f" | {micros[:tenth].mean():,.0f} | {micros[-tenth:].mean():,.0f} |",
             flush=True,
         )

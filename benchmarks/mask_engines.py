@@ -67,8 +67,7 @@ class Guidance:
 
         class Tokenizer:
             eos_token_id, bos_token_id = vocab._eos, vocab._bos
-            tokens = list(table.pieces)
-            special_token_ids = sorted(table.control)
+            tokens, special_token_ids = list(table.pieces), sorted(table.control)
 
             def __call__(self, text):
                 return vocab._tokenize_continuation(text if isinstance(text, bytes) else text.encode())

@@ -123,9 +123,7 @@ def main():
         numbers = sorted(runs.keys() & our_runs.keys())
         results.append((figures(ours.name, our_runs, numbers), figures(peer.name, runs, numbers)))
 
-    print(
-        "| engine | schemas | tokens | first pass, mean µs | p50 | p99 | repeat pass, mean µs | to first mask, ms |"
-    )
+    print("| engine | schemas | tokens | first pass, µs | p50 | p99 | repeat pass, µs | to first mask, ms |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     keys = ("mean", "p50", "p99", "repeat", "to_first_mask")
     for our, their in results:
@@ -135,7 +133,7 @@ def main():
         print(f"| *ratio* | | | {' | '.join(f'*{our[key] / their[key]:.2g}*' for key in keys)} |")
     print(
         f"\nPreparing the vocabulary: {preparing['gbnf']:.2f} s, llguidance {preparing['llguidance']:.2f} s"
-        f" ({preparing['gbnf'] / preparing['llguidance']:.2f}x), after {opening:.2f} s to read the GGUF for both."
+        f" ({preparing['gbnf'] / preparing['llguidance']:.2f}x), after {opening:.2f} s to read the GGUF."
         f"\nCaches after both passes: {megabytes:.0f} MB of {caches.budget() >> 20} MB."
     )
     if arguments.json:

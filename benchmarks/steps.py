@@ -52,9 +52,7 @@ def main():
     rows = [row for row in rows if all(serves(engine, row[0], row[1][0]) for engine in engines)]
     recordings = list(recorded(path, vocab, rows))
 
-    print(
-        "| sampler | schemas | steps | gbnf, mean µs | llguidance, mean µs | ratio |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| sampler | schemas | steps | gbnf, µs | llguidance, µs | ratio |\n|---|--:|--:|--:|--:|--:|")
     results = {}
     for name, options in SAMPLERS.items():
         caches.clear()
@@ -64,7 +62,8 @@ def main():
                 found += engine.steps(engine.compile(schema), gbnf.Sampler(seed=0, **options), tokens, logits)
         ours, theirs = results[name] = [np.mean(found) * 1e6 for found in seconds]
         print(
-            f"| {name} | {len(rows)} | {len(seconds[0]):,} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |"
+            f"| {name} | {len(rows)} | {len(seconds[0]):,}"
+            f" | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |"
         )
     if arguments.json:
         with open(arguments.json, "w") as file:

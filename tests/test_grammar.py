@@ -47,7 +47,7 @@ def test_files_and_shipped_names(tmp_path, monkeypatch):
     assert Grammar.from_file("person.json").accepts('["a"]')
     assert Grammar.from_file(tmp_path / "yes.gbnf", root="answer").accepts("yes")
     assert Grammar.from_file("json").accepts('{"a": [1]}')
-    with pytest.raises(gbnf.GrammarError, match="missing.gbnf"):
+    with pytest.raises(gbnf.GrammarError, match="cannot read missing"):
         Grammar.from_file("missing.gbnf")
 
 

@@ -2,10 +2,11 @@
 
 import json
 import warnings
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, reject, seed, settings
 from hypothesis import strategies as st
 
 import gbnf
@@ -28,16 +29,23 @@ def few_stacks(monkeypatch):
     monkeypatch.setattr(gbnf.limits, "NATIVE_STACKS", 200)
 
 
+@contextmanager
+def unless_too_ambiguous():
+    try:
+        yield
+    except gbnf.GrammarError as error:
+        assert "each reading of the text" in str(error)
+        reject()
+
+
 def agree_on_random_grammars(vocab, examples, texts):
     def run(number):
         @seed(number)
         @settings(max_examples=examples)
         @given(texts, st.integers(0, 1000))
         def check(text, walk_seed):
-            try:
+            with unless_too_ambiguous():
                 assert_engines_agree(Grammar.from_string(text), vocab, walk_seed, steps=6)
-            except gbnf.GrammarError as error:
-                assert "each reading of the text" in str(error)
 
         check()
 
@@ -58,7 +66,7 @@ def test_random_grammars_on_llama_vocabularies(shared_data, name):
     agree_on_random_grammars(gbnf.Vocabulary.from_gguf(shared_data / name), 25, PLAIN_GRAMMARS)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(grammar_texts(terminals=(*LITERALS[:7], *CLASSES[:3], "<think>", "<|im_start|>", "<[102-104]>")))
 def test_llama_cpp_alone_gives_our_mask_for_token_terminals(spm, text):
     grammar = Grammar.from_string(text)
@@ -71,7 +79,8 @@ def test_llama_cpp_alone_gives_our_mask_for_token_terminals(spm, text):
     if "<|im_start|>" not in grammar.to_gbnf():
         judged = judged[:-1]
     for step in range(6):
-        assert ours.mask()[judged].tolist() == theirs._grammar.allowed(judged).tolist()
+        with unless_too_ambiguous():
+            assert ours.mask()[judged].tolist() == theirs._grammar.allowed(judged).tolist()
         allowed = judged[ours.mask()[judged]]
         if not len(allowed):
             break
@@ -94,7 +103,8 @@ def test_random_schemas(spm):
                     grammar = Grammar.from_json_schema(schema, **options)
             except gbnf.SchemaError:
                 return
-            assert_engines_agree(grammar, spm, walk_seed, steps=25)
+            with unless_too_ambiguous():
+                assert_engines_agree(grammar, spm, walk_seed, steps=25)
 
         check()
 

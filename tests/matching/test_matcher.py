@@ -101,7 +101,7 @@ def test_wrong_arguments(spm):
     grammar = Grammar.from_string("root ::= <[999999]>")
     with pytest.raises(gbnf.GrammarError, match="token 999999"):
         grammar.matcher(spm)
-    with pytest.raises(ValueError, match="'numpy' or 'llama.cpp'"):
+    with pytest.raises(ValueError, match="engine must be 'numpy' or"):
         grammar.matcher(spm, engine="fast")
     with pytest.raises(TypeError, match="Vocabulary"):
         grammar.matcher("model.gguf")
