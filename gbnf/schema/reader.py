@@ -89,6 +89,9 @@ class Reader:
             return self._terms[key]
         if "$schema" in schema:
             self._check_dialect(Site(schema, "$schema"), schema["$schema"])
+        if not isinstance(identifier := schema.get(scope.draft.id_keyword, ""), str):
+            site = Site(schema, scope.draft.id_keyword)
+            raise self.logic.error(site, f"{site.keyword} must be a string, not {brief(identifier)}")
         sites = self.sites(schema, scope)
         self.visited += sites
         self._depth += 1

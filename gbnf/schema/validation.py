@@ -55,15 +55,13 @@ def _validator(draft: Draft) -> Any:
             for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
         },
     }
+    if "additionalItems" in draft.keywords:
+        keywords["additionalItems"] = _additional_items
     if "unevaluatedProperties" in draft.keywords:
         keywords["unevaluatedProperties"] = _unevaluated_properties
     if draft is UNDECLARED:
         older = _STOCK[DRAFT2019].VALIDATORS
-        keywords |= {
-            "items": _items,
-            "additionalItems": _additional_items,
-            "$recursiveRef": older["$recursiveRef"],
-        }
+        keywords |= {"items": _items, "$recursiveRef": older["$recursiveRef"]}
         keywords["dependencies"] = _STOCK[DRAFT7].VALIDATORS["dependencies"]
         keywords = {
             name: _nullable(name, check) for name, check in (_STOCK[draft].VALIDATORS | keywords).items()
@@ -184,5 +182,5 @@ def _items(validator: Any, items: Json, instance: Json, schema: Json) -> Errors:
 
 
 def _additional_items(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
-    if isinstance(schema.get("items"), list):
+    if isinstance(schema.get("items"), list):  # jsonschema's own fails beside `"items": true`.
         yield from _STOCK[DRAFT7].VALIDATORS["additionalItems"](validator, others, instance, schema)

@@ -193,6 +193,7 @@ def test_validation_of_unevaluated_properties_reads_ecma_patterns():
         ({"items": {"minLength": -1}}, "/items/minLength"),
         ({"anyOf": [{}, 3]}, "/anyOf/1"),
         ({"oneOf": []}, "/oneOf"),
+        ({"$schema": DRAFTS[4], "anyOf": [{"id": {}}]}, "/anyOf/0/id"),
         ({"pattern": "(a"}, "/pattern"),
         ({"multipleOf": 0}, "/multipleOf"),
         ({"const": math.nan}, "/const"),

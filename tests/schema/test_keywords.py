@@ -119,6 +119,11 @@ CASES = {
         [[1, 1], [""]],
     ),
     "old tuple, undeclared": ({"items": [INT], "additionalItems": False}, [[1]], [[1, 1]]),
+    "additionalItems without a tuple": (
+        {"$schema": DRAFTS[7], "items": True, "additionalItems": False},
+        [[1]],
+        [],
+    ),
     "contains": (
         array(contains=INT, minContains=2, maxContains=3),
         [[1, "", 2], [1, 2, 3]],

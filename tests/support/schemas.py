@@ -117,6 +117,8 @@ def _schema(rng, draft, depth, in_place, below):
     if rng.random() < 0.5:
         chosen += rng.sample(sorted(general), 1)
     schema |= {keyword: (own | general)[keyword]() for keyword in chosen}
+    if isinstance(schema.get("items"), bool):  # jsonschema fails on this pair.
+        schema.pop("additionalItems", None)
     if "if" in schema:
         schema |= {keyword: same() for keyword in ("then", "else") if rng.random() < 0.7}
     if "contains" in schema and draft >= 2019:
