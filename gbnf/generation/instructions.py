@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from gbnf.generation.tools import Tool
 
 # Without it a small model answers a tool's result by making the same call again.
-AFTER_RESULTS = "Now answer in words."
+AFTER_RESULTS = "Now answer in words, unless you need more."
+BESIDE_TOOLS = "When no function call is needed:"
 
 
 def describe_output(schema: Any, choices: Choices | None) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from gbnf.schema.compiler import CompiledSchema, Mismatch
 from gbnf.schema.python_types import ConversionError, is_type, type_schema
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Shape:
     """JSON that must fit a schema, and perhaps become a Python value."""
 
@@ -62,29 +62,6 @@ class Output:
         return describe_output(self.shape.compiled.schema, self.choices) if self.shape else ""
 
 
-@dataclass(frozen=True)
-class _Schema:
-    """Makes a schema fit to be a cache's key."""
-
-    text: str
-    schema: Any = field(compare=False)
-    convert: Callable[[str], Any] | None = None
-
-
-def shape_of(schema: Any, convert: Callable[[str], Any] | None = None) -> Shape:
-    """The same object for equal schemas, so that whatever is built on it can be cached."""
-    try:
-        text = json.dumps(schema)
-    except (TypeError, ValueError, RecursionError):
-        return Shape(compiled_schema(schema), convert)
-    return _shape(_Schema(text, schema, convert))
-
-
-@lru_cache(maxsize=1024)
-def _shape(key: _Schema) -> Shape:
-    return Shape(compiled_schema(key.schema), key.convert)
-
-
 def read_output(output: Any) -> Output | None:
     if output is None:
         return None
@@ -93,10 +70,10 @@ def read_output(output: Any) -> Output | None:
     if isinstance(output, re.Pattern):
         return _of_pattern(output)
     if isinstance(output, Mapping | bool):
-        return _of_shape(shape_of(output if isinstance(output, bool) else dict(output)))
+        return _of_shape(Shape(compiled_schema(output)))
     if is_type(output):
         typed = type_schema(output)
-        return _of_shape(shape_of(typed.schema, typed.convert))
+        return _of_shape(Shape(compiled_schema(typed.schema), typed.convert))
     raise TypeError(
         "output must be a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
         f"not {type(output).__name__}{_hint(output)}"

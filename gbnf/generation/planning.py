@@ -7,7 +7,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gbnf.generation.call_formats import GENERIC, format_of
-from gbnf.generation.instructions import describe_choices_about_images, describe_tools, tool_as_dict
+from gbnf.generation.instructions import (
+    BESIDE_TOOLS,
+    describe_choices_about_images,
+    describe_tools,
+    tool_as_dict,
+)
 from gbnf.generation.layout import Layout, Thinking
 from gbnf.generation.messages import Turn, pictures_in, read_conversation, read_images
 from gbnf.generation.outputs import Output, read_output
@@ -18,6 +23,8 @@ from gbnf.generation.reply_grammar import markup_of, reply_grammar
 from gbnf.generation.thought_budget import ThoughtBudget
 from gbnf.generation.tools import read_tools
 from gbnf.llama.template import template_of
+from gbnf.recursion import deep
+from gbnf.sampling import checks
 
 if TYPE_CHECKING:
     from gbnf.llama.vision import ImageChunk, Projector
@@ -42,7 +49,11 @@ def make_plan(
     reasoning_budget: int | None = None,
 ) -> Plan:
     """Check the arguments and lay out the prompt. Nothing here runs the model."""
-    _check_budget(reasoning_budget)
+    checks.flag("parallel_tool_calls", parallel_tool_calls)
+    checks.flag("raw", raw)
+    checks.flag("show_schema", show_schema)
+    if reasoning_budget is not None:
+        reasoning_budget = checks.integer("reasoning_budget", reasoning_budget, 0)
     layout = Layout(read_output(output), read_tools(tools, tool_choice), parallel=bool(parallel_tool_calls))
     if layout.must_call:
         layout = replace(layout, output=None)
@@ -55,7 +66,11 @@ def make_plan(
         laid_out = raw_prompt(prompt, pictures, vocabulary, projector)
     else:
         turns = read_conversation(prompt, pictures)
-        layout, laid_out = _chat(turns, layout, vocabulary, projector, show_schema, reasoning_budget != 0)
+        thinking = reasoning_budget != 0
+        try:
+            layout, laid_out = deep(_chat, turns, layout, vocabulary, projector, show_schema, thinking)
+        except RecursionError:
+            raise ValueError("the messages or tools are nested too deeply to show to the model") from None
     # A raw prompt is continued to the letter, unless the answer is a choice.
     lenient = not raw or (layout.output is not None and layout.output.choices is not None)
     layout = replace(
@@ -70,13 +85,6 @@ def make_plan(
 def _shared(layout: Layout) -> Layout:
     """The first of equal layouts, which keeps its compiled patterns."""
     return layout
-
-
-def _check_budget(budget: Any) -> None:
-    if budget is not None and (isinstance(budget, bool) or not isinstance(budget, int)):
-        raise TypeError(f"reasoning_budget must be an int or None, not {type(budget).__name__}")
-    if budget is not None and budget < 0:
-        raise ValueError(f"reasoning_budget must be 0 or more, not {budget}")
 
 
 def _chat(
@@ -98,7 +106,7 @@ def _chat(
             words = describe_choices_about_images(output.shape.compiled.schema, output.choices)
             turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
         else:
-            instructions.append(output.description)
+            instructions += [BESIDE_TOOLS, output.description] if layout.tools else [output.description]
     turns = with_instructions(
         with_calls_laid_out(turns, call_format, free=layout.free), "\n".join(instructions)
     )

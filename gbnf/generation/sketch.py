@@ -126,7 +126,8 @@ class _Writer:
             if not items or isinstance(schema.get("items"), dict):
                 written += [self._described(schema.get("items"), level), "..."]
             kind = f"[{', '.join(written)}]"
-        return ", ".join([kind, *_notes(schema)])
+        notes = ", ".join(_notes(schema))
+        return f"{kind} ({notes})" if notes else kind
 
     def _object(self, schema: dict[str, Any], level: int) -> str:
         required = _list(schema.get("required"))

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gbnf.errors import SchemaError
-from gbnf.generation.outputs import Shape, shape_of
+from gbnf.generation.outputs import Shape
+from gbnf.grammar import compiled_schema
 from gbnf.schema.python_functions import function_schema
 from gbnf.schema.python_types import UnsupportedType, type_schema
 
@@ -139,7 +140,7 @@ def _tool(
     if all(key in _HARMLESS_KEYWORDS or value in ({}, []) for key, value in arguments.items()):
         arguments = {"properties": {}, "additionalProperties": False, **arguments}
     try:
-        return Tool(name, description, shape_of(arguments, convert))
+        return Tool(name, description, Shape(compiled_schema(arguments), convert))
     except SchemaError as error:
         raise SchemaError(
             f"tool {name!r}: {error.reason}", pointer=error.pointer, keyword=error.keyword

@@ -81,6 +81,12 @@ class _Generator(GenerateJsonSchema):
     def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
         return value
 
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        result = super().generate_inner(schema)
+        if result.get("format") == "ipvanyaddress":
+            return {**result, "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]}
+        return result
+
     def date_schema(self, schema: core.DateSchema) -> JsonSchemaValue:
         return {**_spelled_out("date", f"^{_DATE}$"), "format": "date"}
 
@@ -116,9 +122,9 @@ class _Generator(GenerateJsonSchema):
         result: JsonSchemaValue = {"type": "number"}
         if (places := given.get("decimal_places")) is not None:
             result["multipleOf"] = float(f"1e-{places}")
-            if (digits := given.get("max_digits")) is not None:
-                result["exclusiveMaximum"] = 10 ** (digits - places)
-                result["exclusiveMinimum"] = -(10 ** (digits - places))
+        if (digits := given.get("max_digits")) is not None:
+            result["exclusiveMaximum"] = 10 ** (digits - (places or 0))
+            result["exclusiveMinimum"] = -result["exclusiveMaximum"]
         for name, keyword in {**bounds, "multiple_of": "multipleOf"}.items():
             if given.get(name) is not None:
                 result[keyword] = float(given[name])

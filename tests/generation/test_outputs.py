@@ -150,7 +150,7 @@ def test_the_schema_and_its_descriptions_are_shown_unless_switched_off():
 def test_a_sketch_names_shared_and_recursive_definitions_once():
     node = {"properties": {"next": {"$ref": "#/$defs/Node"}}, "description": "A link"}
     schema = {"type": "array", "items": {"$ref": "#/$defs/Node"}, "maxItems": 2, "$defs": {"Node": node}}
-    assert sketch(schema) == '[Node, ...], up to 2 items\nNode = {"next"?: Node} (A link)'
+    assert sketch(schema) == '[Node, ...] (up to 2 items)\nNode = {"next"?: Node} (A link)'
 
 
 def test_a_sketch_of_a_huge_enum_is_short():

@@ -101,6 +101,7 @@ TYPES = [
     pydantic.NaiveDatetime,
     pydantic.UUID4,
     pydantic.HttpUrl,
+    pydantic.IPvAnyAddress,
     pydantic.PositiveInt,
     pydantic.RootModel[list[int]],
 ]
