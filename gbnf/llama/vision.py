@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.header import as_path, read_header
+from gbnf.llama.header import Header, as_path, read_header
 from gbnf.llama.images import read_image
 from gbnf.llama.weights import Weights
 
@@ -53,6 +53,7 @@ class Projector:
         if not header.is_projector:
             raise ModelError(f"{self.path} is not an image projector; those are usually named mmproj-*.gguf")
         header.check_tensors()
+        _check_settings(header)
         self._mtmd = mtmd = library.load_mtmd()
         self._weights = weights
         self._embeddings: OrderedDict[tuple[bytes, int], ctypes.Array[ctypes.c_float]] = OrderedDict()
@@ -198,6 +199,22 @@ class Projector:
         finally:
             mtmd.mtmd_input_chunks_free(chunks)
             mtmd.mtmd_bitmap_free(bitmap)
+
+
+def _check_settings(header: Header) -> None:
+    """mtmd ends the process on these, in place of giving an error."""
+
+    def value(name: str) -> Any:
+        found = header.values.get(f"clip.vision.{name}", 1)
+        return 1 if isinstance(found, str) else found  # mtmd does report a wrong type.
+
+    is_sound = 0 <= value("attention.layer_norm_epsilon") <= 1
+    if header.values.get("clip.projector_type") == "idefics3":
+        cell, heads = value("patch_size") * value("projector.scale_factor"), value("attention.head_count")
+        is_sound = is_sound and 0 < cell <= value("image_size") and value("image_size") % cell == 0
+        is_sound = is_sound and heads > 0 and value("embedding_length") % heads == 0
+    if not is_sound:
+        raise ModelError(f"{header.path} is damaged: its settings do not describe an image encoder")
 
 
 def _free(mtmd: Any, pointer: Any, weights: Weights) -> None:

@@ -12,6 +12,9 @@ from gbnf.llama.header import as_path, read_header
 from gbnf.llama.loading import load_model
 from gbnf.llama.vocabulary import Vocabulary
 
+# A model up to this size is read into memory, where it decodes faster; a larger one is mapped.
+_READ_BYTES = 1 << 30
+
 
 class Weights:
     """Owns a `llama_model`. Close its contexts and projectors first; `vocabulary` stays valid after."""
@@ -26,7 +29,9 @@ class Weights:
             raise ModelError(f"{self.path} holds a vocabulary but no weights")
         llama = library.load()
         self.n_gpu_layers = -1 if n_gpu_layers is None else max(-1, min(n_gpu_layers, 2**31 - 1))
-        self._pointer = pointer = load_model(header, n_gpu_layers=self.n_gpu_layers)
+        is_small = self.path.stat().st_size <= _READ_BYTES and "split.count" not in header.values
+        reading = {"load_mode": llama.LLAMA_LOAD_MODE_NONE} if is_small else {}
+        self._pointer = pointer = load_model(header, n_gpu_layers=self.n_gpu_layers, **reading)
         self._free = weakref.finalize(self, llama.llama_model_free, pointer)
         self._free.atexit = False  # At exit a daemon thread may still be decoding.
         self.n_ctx_train: int = llama.llama_model_n_ctx_train(pointer)

@@ -4,6 +4,7 @@ import base64
 import io
 from typing import Literal
 
+import gguf
 import pytest
 from PIL import Image
 
@@ -99,6 +100,17 @@ def test_images_that_overflow_the_context(seeing):
 def test_a_text_model_takes_no_image(model):
     with pytest.raises(gbnf.ModelError, match="mmproj"):
         model.generate(QUESTION, images=[plain("red")])
+
+
+def test_a_projector_with_impossible_settings(model_path, tmp_path):
+    writer = gguf.GGUFWriter(tmp_path / "mmproj.gguf", "clip")
+    writer.add_clip_projector_type("idefics3")
+    writer.add_vision_image_size(0)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    with pytest.raises(gbnf.ModelError, match="damaged"):
+        gbnf.load(model_path, mmproj=tmp_path / "mmproj.gguf", n_threads=1)
 
 
 def test_wrong_projectors(tmp_path):
