@@ -8,6 +8,7 @@ import json
 import re
 import sys
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import jsonschema
@@ -65,20 +66,25 @@ def comparable(value):
     return value.casefold() if isinstance(value, str) else value
 
 
-def constrained(model, text, tools, **options):
-    try:
-        result = model.generate(text, tools=tools, max_tokens=MAX_TOKENS, **options)
-    except gbnf.GenerationError:
-        return [None]
-    functions = [call["function"] for call in result.message.get("tool_calls", ())]
+def constrained(model, texts, tools, tool_choice="auto"):
+    results = model.batch(texts, tools=tools, tool_choice=tool_choice, max_tokens=MAX_TOKENS)
+    return [[None] if isinstance(result, Exception) else calls_in(result.message) for result in results]
+
+
+def calls_in(message):
+    functions = [call["function"] for call in message.get("tool_calls", ())]
     return [(function["name"], json.loads(function["arguments"])) for function in functions]
 
 
-def unconstrained(model, text, tools):
-    """The same prompt without a grammar. Calls are read leniently, wherever they stand in the reply."""
-    prompt = model.vocabulary.detokenize(make_plan(text, model.vocabulary, tools=tools).prompt)
-    reply = model.generate(prompt, raw=True, max_tokens=MAX_TOKENS).text
-    return [read_call(reply[start.end() :].lstrip(), start) for start in CALL_START.finditer(reply)]
+def unconstrained(model, texts, tools):
+    """The same prompts without a grammar. Calls are read leniently, wherever they stand in a reply."""
+    vocabulary = model.vocabulary
+    prompts = [vocabulary.detokenize(make_plan(text, vocabulary, tools=tools).prompt) for text in texts]
+    replies = [result.text for result in model.batch(prompts, raw=True, max_tokens=MAX_TOKENS)]
+    return [
+        [read_call(reply[start.end() :].lstrip(), start) for start in CALL_START.finditer(reply)]
+        for reply in replies
+    ]
 
 
 def read_call(rest, start):
@@ -94,19 +100,21 @@ def read_call(rest, start):
 WAYS = {
     "no constraint": unconstrained,
     'tool_choice="auto"': constrained,
-    'tool_choice="required"': lambda *arguments: constrained(*arguments, tool_choice="required"),
+    'tool_choice="required"': partial(constrained, tool_choice="required"),
 }
 
 
 def measure(model, way, requests, small_talk, verbose):
-    score = Score()
-    for request in requests:
-        calls = way(model, request.text, request.tools)
-        score.add(request, calls)
+    score, needless = Score(), 0
+    for index, tools in enumerate(TOOLBOXES):
+        asked = [request for request in requests if request.tools == tools]
+        texts = [*(request.text for request in asked), *small_talk[index :: len(TOOLBOXES)]]
+        replies = way(model, texts, tools)
+        for request, calls in zip(asked, replies, strict=False):
+            score.add(request, calls)
+        needless += sum(map(bool, replies[len(asked) :]))
         if verbose:
-            print(request.text, calls, file=sys.stderr)
-    boxes = [TOOLBOXES[index * len(TOOLBOXES) // len(small_talk)] for index in range(len(small_talk))]
-    needless = sum(bool(way(model, text, box)) for text, box in zip(small_talk, boxes, strict=True))
+            print(*zip(texts, replies, strict=True), sep="\n", file=sys.stderr)
     return {**asdict(score), "small_talk": len(small_talk), "needless_calls": needless}
 
 
