@@ -125,7 +125,8 @@ def generate(
 def _read_prompt(argument: str) -> str:
     if argument != "-":
         return argument
-    text = files.decode_text(sys.stdin.buffer.read(), file="standard input", error=GenerationError)
+    data = sys.stdin.buffer.read() if sys.stdin else b""
+    text = files.decode_text(data, file="standard input", error=GenerationError)
     if not text.strip():
         raise GenerationError("standard input is empty, so there is no prompt")
     return text

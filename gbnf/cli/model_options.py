@@ -40,7 +40,7 @@ ModelOption = Annotated[
     ),
 ]
 MmprojOption = Annotated[str | None, _model("--mmproj", metavar="FILE", help="A vision model's projector.")]
-ContextOption = Annotated[int | None, _model("--n-ctx", min=2, help="The size of the context, in tokens.")]
+ContextOption = Annotated[int | None, _model("--n-ctx", min=16, help="The size of the context, in tokens.")]
 ThreadsOption = Annotated[int | None, _model("--threads", min=1, help="CPU threads.")]
 GpuLayersOption = Annotated[int, _model("--gpu-layers", min=-1, help="Layers on the GPU; -1 is all.")]
 VerboseOption = Annotated[bool, _model("--verbose", help="Show llama.cpp's log.")]

@@ -62,7 +62,9 @@ class Forcer:
         if tokens := self._tokenize_after(context + piece, forced):
             return self._run(guide, [token, *tokens], 1, limit) or alone
         merged = self._tokenize_after(context, piece + forced)
-        if merged:
+        # The model may have cut the text here for a longer token to follow. A lone space is no such choice:
+        # it was meant to precede a number, say, where the grammar wants a quote.
+        if merged and not (piece.strip() and self._could_run_on(alone.guide, forced)):
             certain = self._covering(merged, len(piece))
             if certain <= self._open_word(guide, merged) and (
                 run := self._run(guide, merged, certain, limit)

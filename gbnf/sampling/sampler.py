@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import math
 import random
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -71,7 +73,7 @@ class Sampler:
             warnings.warn(
                 f"{given} will have no effect: temperature {temperature} means greedy decoding. "
                 "Set a temperature above 0 to sample.",
-                stacklevel=2,
+                stacklevel=_caller_level(),
             )
 
     def sample(
@@ -199,6 +201,12 @@ class Sampler:
         if self._min_p > 0:
             kept = min(kept, int(np.count_nonzero(descending >= self._min_p * _TOLERANCE)))
         return max(kept, self._min_keep)
+
+
+def _caller_level() -> int:
+    """The `stacklevel` at which a warning from the calling function points outside this package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return next((level for level, name in enumerate(modules, 1) if not name.startswith("gbnf.")), 1)
 
 
 def _candidates(scores: Scores, mask: Mask | None, count: int, leaders: Ids | None) -> Ids:

@@ -155,6 +155,12 @@ def test_a_failing_validator_leaves_the_model_usable(vocab):
     assert model.generate("Who?", output=PERSON).text == ADA
 
 
+def test_a_filter_with_the_default_temperature_warns_at_the_call(vocab):
+    with pytest.warns(UserWarning, match="top_p will have no effect") as caught:
+        saying(vocab, "ok").generate("Hi", top_p=0.9)
+    assert caught[0].filename == __file__
+
+
 def test_nan_logits_are_an_error(vocab):
     model = scripted_model(vocab, lambda prompt, reply: np.full(len(vocab), np.nan))
     with pytest.raises(gbnf.GenerationError, match="nan"):

@@ -53,6 +53,35 @@ def test_forced_text_has_the_usual_tokens(request, vocabulary, engine):
     assert fast.usage.decodes < 0.6 * slow.usage.decodes
 
 
+WORDS = st.sampled_from(
+    ["in", "inter", "internal", "internet", "car", "cars", "carpet", "$ref", "été", "x2", "a_b"]
+)
+FIELDS = st.one_of(
+    st.lists(WORDS, min_size=1, max_size=3, unique=True).map(lambda words: ({"enum": words}, words[0])),
+    st.sampled_from(["", "$5", "Hi.", "(x)"]).map(lambda text: ({"type": "string"}, text)),
+    st.sampled_from([-1, 20.5]).map(lambda number: ({"type": "number"}, number)),
+    st.just(({"type": "array", "items": {"enum": ["on", "one"]}}, ["one", "on"])),
+)
+
+
+@settings(max_examples=25)
+@given(st.dictionaries(WORDS, FIELDS, max_size=4), st.integers(0, 4))
+def test_any_forced_text_has_the_usual_tokens(vocab, fields, required):
+    properties = {key: schema for key, (schema, _) in fields.items()}
+    schema = {"type": "object", "properties": properties, "required": list(fields)[:required]}
+    value = {key: value for key, (_, value) in fields.items()}
+    text = json.dumps(value, ensure_ascii=False)
+    assert ids(scripted_model(vocab, writes(vocab, text)).generate("Go", output=schema)) == vocab.tokenize(
+        text
+    )
+
+
+def test_a_space_meant_for_a_number_merges_with_the_quote(vocab):
+    model = scripted_model(vocab, writes(vocab, '{"code": 5'))
+    result = model.generate("Go", output=re.compile('{"code": "[$5]"}'))
+    assert result.tokens[3].text == ' "'
+
+
 def test_a_sampled_token_merges_with_the_text_that_it_forces(vocab):
     model = scripted_model(vocab, writes(vocab, vocab.tokenize("app")))
     result = model.generate("Pick:", raw=True, output=re.compile("application|banana"))

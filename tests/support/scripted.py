@@ -5,6 +5,7 @@ model = scripted_model(vocab, random_logits(vocab, seed=1))
 """
 
 import zlib
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -112,7 +113,7 @@ def writes(vocabulary, text, *, end=None):
     and once it has been forced off the text it wants to end.
     """
     end = vocabulary._eos if end is None else end
-    ids = {vocabulary.piece(token): token for token in range(len(vocabulary))}
+    ids = _ids_of_pieces(vocabulary)
 
     def spell(tokens):
         return b"".join(vocabulary.piece(token) for token in tokens if isinstance(token, int))
@@ -144,6 +145,11 @@ def random_logits(vocabulary, seed=0, *, scale=4.0):
         return noise[start : start + len(vocabulary)]
 
     return script
+
+
+@cache
+def _ids_of_pieces(vocabulary):
+    return {vocabulary.piece(token): token for token in range(len(vocabulary))}
 
 
 def _tokenize(vocabulary, text):
