@@ -1,0 +1,50 @@
+"""Imports point one way, and heavy libraries are loaded only when they are needed."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import gbnf
+
+PACKAGE = Path(gbnf.__file__).parent
+LAYERS = [
+    *("errors", "limits", "recursion", "files", "syntax", "regular", "schema", "matching", "sampling"),
+    *("llama", "engines", "grammar", "generation", "jobs", "debug", "cli", "__main__"),
+]
+
+
+def imports():
+    """Each module's layer and file, with every dotted name that it imports."""
+    for file in sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}):
+        layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((layer, file, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{file} has a relative import"
+                yield from ((layer, file, f"{node.module}.{alias.name}") for alias in node.names)
+
+
+def test_a_layer_imports_only_earlier_ones():
+    inner = [(layer, file, name.split(".")[1]) for layer, file, name in imports() if name.startswith("gbnf.")]
+    assert len(inner) > 100
+    backward = [
+        (file.name, target)
+        for layer, file, target in inner
+        if target != "__version__" and LAYERS.index(target) > LAYERS.index(layer)
+    ]
+    assert backward == []
+
+
+def test_only_one_layer_imports_llama_cpp():
+    assert {layer for layer, _, name in imports() if name.split(".")[0] == "llama_cpp"} == {"llama"}
+
+
+def test_grammars_need_no_heavy_library():
+    program = (
+        "import sys, gbnf; assert gbnf.Grammar.from_file('json').accepts('{}');"
+        "print(*{'numpy', 'llama_cpp', 'pydantic', 'huggingface_hub', 'jsonschema'} & set(sys.modules))"
+    )
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=PACKAGE.parent)
+    assert (run.returncode, run.stdout.strip()) == (0, ""), run.stderr
