@@ -13,7 +13,8 @@ import typer
 
 from gbnf import files
 from gbnf.cli import model_options as shared
-from gbnf.cli.inputs import load_grammar
+from gbnf.cli.inputs import load_grammar, read_bytes
+from gbnf.cli.terminal import print_warning
 from gbnf.errors import GenerationError
 
 if TYPE_CHECKING:
@@ -106,12 +107,9 @@ def generate(
         {"role": "user", "content": text},
     ]
 
-    with (
-        shared.plain_warnings(),
-        shared.open_model(
-            model, mmproj=mmproj, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
-        ) as loaded,
-    ):
+    with shared.open_model(
+        model, mmproj=mmproj, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
+    ) as loaded:
         request = text if system is None else messages
         if sys.stdout.isatty() and tools is None:
             result = _show(loaded.stream(request, **options))
@@ -119,14 +117,13 @@ def generate(
             result = loaded.generate(request, **options)
             _print(result)
     if result.stop_reason == "out_of_tokens" and not is_constrained:
-        print("warning: the reply was cut off at --max-tokens or the end of the context", file=sys.stderr)
+        print_warning("the reply was cut off at --max-tokens or the end of the context")
 
 
 def _read_prompt(argument: str) -> str:
     if argument != "-":
         return argument
-    data = sys.stdin.buffer.read() if sys.stdin else b""
-    text = files.decode_text(data, file="standard input", error=GenerationError)
+    text = files.decode_text(read_bytes("-"), file="standard input", error=GenerationError)
     if not text.strip():
         raise GenerationError("standard input is empty, so there is no prompt")
     return text
@@ -145,7 +142,8 @@ def _show(chunks: Iterable[Chunk[Any]]) -> Result[Any]:
     try:
         for chunk in chunks:
             if chunk.restarted:
-                print("\nwarning: that reply is not valid; trying again", file=sys.stderr)
+                print(flush=True)
+                print_warning("that reply is not valid; trying again")
             written = chunk.text or written
             print(_harmless(chunk.text), end="", flush=True)
     finally:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from gbnf.cli.terminal import print_warning
 
 if TYPE_CHECKING:
     from gbnf.generation.model import Model
@@ -100,4 +101,4 @@ def plain_warnings() -> Iterator[None]:
             yield
         finally:
             for warning in caught:
-                print(f"warning: {warning.message}", file=sys.stderr)
+                print_warning(str(warning.message))
