@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from gbnf.generation.call_formats import GENERIC
 from tests.conftest import THREADS
 from tests.support.scripted import scripted_model, writes
 
@@ -80,9 +81,7 @@ def test_tool_calls_are_printed_as_json(run, tmp_path):
     tools = tmp_path / "tools.json"
     tools.write_text(json.dumps({"tools": [{"name": "greet", "inputSchema": PERSON}]}))
     arguments = {"name": "Ada", "age": 36}
-    status, out, _ = run(
-        "--tools", str(tools), "Go", reply=json.dumps({"name": "greet", "arguments": arguments})
-    )
+    status, out, _ = run("--tools", str(tools), "Go", reply=GENERIC.write([("greet", arguments)]))
     [call] = json.loads(out)
     assert (status, call["name"], call["arguments"]) == (0, "greet", arguments)
 
@@ -98,7 +97,7 @@ def test_tool_calls_are_printed_as_json(run, tmp_path):
         (["--grammar", "missing.gbnf"], 1, "missing.gbnf"),
         (["--tools", "missing.json"], 1, "missing.json"),
         (["--image", "cat.png"], 1, "only text"),
-        (["--temperature", "nan"], 2, "temperature"),
+        (["--temperature", "nan"], 1, "temperature"),
     ],
 )
 def test_errors(run, arguments, status, message):
