@@ -76,6 +76,7 @@ class _Objects(Builder):
                 others.append(part)
         self.formula = self.logic.all_of(part for part in others if not self.goes_without_saying(part))
         self.others = set(others)
+        self.named = [a for a in self.logic.atoms(self.formula) if isinstance(a, Has | Property)]
         self.keys = list(self.ordered_keys())
         self.by_key: dict[str, list[Has | Property]] = {}
 
@@ -105,11 +106,10 @@ class _Objects(Builder):
 
     def ordered_keys(self) -> dict[str, None]:
         atoms = self.logic.atoms(self.formula)
-        named = [atom for atom in atoms if isinstance(atom, Has | Property)]
         keys = dict.fromkeys(self.declared)
-        keys.update((a.key, None) for a in named if isinstance(a, Property) and atoms[a] & POSITIVE)
+        keys.update((a.key, None) for a in self.named if isinstance(a, Property) and atoms[a] & POSITIVE)
         keys.update(self.required)
-        for atom in named:
+        for atom in self.named:
             by_pattern = self.closed and any(
                 r.role == "pattern" and self.applies(r, atom.key) for r in self.rules
             )
@@ -261,11 +261,15 @@ class _Objects(Builder):
         patterns = [rule for rule in self.rules if rule.role == "pattern"]
         if self.closed and not patterns and not self.open_rules:
             return []
-        listed = set(self.keys)
+        listed = dict.fromkeys([*self.keys, *(atom.key for atom in self.named)])
 
         def unlisted(rule: Members) -> Term:
             keys = logic.restrict(rule.keys, STRING)
-            gone = [atom for atom in logic.atoms(keys) if isinstance(atom, Words) and atom.members <= listed]
+            gone = [
+                atom
+                for atom in logic.atoms(keys)
+                if isinstance(atom, Words) and atom.members <= listed.keys()
+            ]
             return logic.substitute(keys, dict.fromkeys(gone, FALSE))
 
         allowed: Term = TRUE
@@ -294,6 +298,6 @@ class _Objects(Builder):
         for keys, rules in classes:
             gaps: list[Gap] = []
             value = logic.all_of(rule.value for rule in rules if rule in self.rules)
-            if not self.algebra.is_empty(value) and (text := strings.keys(keys, self.keys, gaps)):
+            if not self.algebra.is_empty(value) and (text := strings.keys(keys, list(listed), gaps)):
                 found.append(_FreeKeys(text, value, [rule for rule in rules if rule not in self.rules], gaps))
         return found

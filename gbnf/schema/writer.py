@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 
 from gbnf.regular.nodes import joined, repeated
 from gbnf.schema import json_text
@@ -64,20 +65,8 @@ class Writer:
         self._uses[name] += 1
         return name
 
-    def _linked(self, node: Node, *, named: bool = True) -> Node:
-        """The node, with a reference in place of each part that has a shared rule."""
-        if named and (name := _NAME_OF_SHARED.get(id(node))):
-            if name not in self._shared:
-                self._shared[name] = EMPTY
-                self._shared[name] = self._linked(node, named=False)
-            return Ref(name)
-        if type(node) is Sequence:
-            return Sequence(tuple(map(self._linked, node.items)))
-        if type(node) is Choice:
-            return Choice(tuple(map(self._linked, node.options)))
-        if type(node) is Repeat:
-            return Repeat(self._linked(node.item), node.low, node.high)
-        return Except(self._linked(node.item), node.words) if type(node) is Except else node
+    def _linked(self, node: Node) -> Node:
+        return _linked(node, self._shared)
 
     def _value(self, term: Term, hint: str) -> Node:
         form = self.algebra.form(term)
@@ -176,6 +165,32 @@ class Writer:
             group = (id(key) if isinstance(key, Node) else key, target)
             grouped.setdefault(group, (head, []))[1].append(self._value(term, hint))
         return [(joined(head, choice(*values)), target) for (_, target), (head, values) in grouped.items()]
+
+
+def _linked(node: Node, shared: dict[str, Node]) -> Node:
+    """The node with a reference in place of each part that has a shared rule, which goes into `shared`."""
+    name = _NAME_OF_SHARED.get(id(node))
+    if name is None:
+        return _linked_inside(node, shared)
+    if name not in shared:
+        shared.update(_shared_rules(name))
+    return Ref(name)
+
+
+def _linked_inside(node: Node, shared: dict[str, Node]) -> Node:
+    if type(node) is Sequence:
+        return Sequence(tuple([_linked(item, shared) for item in node.items]))
+    if type(node) is Choice:
+        return Choice(tuple([_linked(option, shared) for option in node.options]))
+    if type(node) is Repeat:
+        return Repeat(_linked(node.item, shared), node.low, node.high)
+    return Except(_linked(node.item, shared), node.words) if type(node) is Except else node
+
+
+@cache
+def _shared_rules(name: str) -> dict[str, Node]:
+    used: dict[str, Node] = {}
+    return {name: _linked_inside(json_text.NAMED[name], used), **used}
 
 
 def _follow_skips(states: list[State]) -> tuple[list[bool], list[bool], list[int]]:

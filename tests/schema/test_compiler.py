@@ -60,6 +60,13 @@ def test_an_extra_key_never_spells_a_listed_one():
         assert not grammar.accepts(f'{{"{key}": "text"}}')
 
 
+def test_a_free_key_never_spells_one_that_a_condition_forbids():
+    then = {"patternProperties": {"^x": INT}}
+    schema = {"properties": {"a": {}}, "if": {"required": ["a"]}, "then": then, "not": {"required": ["x"]}}
+    grammar = Grammar.from_json_schema(schema)
+    assert grammar.accepts('{"a": 1, "x1": 1}') and not grammar.accepts('{"a": 1, "x": 1}')
+
+
 def test_unlisted_keys_are_written_where_nothing_else_is_valid():
     assert Grammar.from_json_schema({"properties": {}, "type": "object", "minProperties": 1}).accepts(
         '{"z": 1}'
