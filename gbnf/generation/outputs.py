@@ -92,7 +92,10 @@ def _hint(output: Any) -> str:
 
 @lru_cache(maxsize=32)
 def _of_grammar(grammar: Grammar) -> Output:
-    return Output(grammar, Shape(grammar._schema) if grammar._schema else None, exact=True)
+    shape = Shape(grammar._schema) if grammar._schema else None
+    if shape and choices_in(shape.compiled.schema):
+        return _of_shape(shape)
+    return Output(grammar, shape, exact=True)
 
 
 @lru_cache(maxsize=32)

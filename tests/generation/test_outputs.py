@@ -98,7 +98,13 @@ def test_a_wrong_output_says_what_to_pass(output, hint):
 @pytest.mark.parametrize("wanted", ["Blue", "blue", '"Blue"', " Blue", " blue", "Blue, I think."])
 @pytest.mark.parametrize("raw", [True, False])
 def test_a_choice_is_the_one_the_model_means_however_it_spells_it(wanted, raw):
-    for output in (Literal["Red", "Blue"], Literal["Blue", "Red"], {"enum": ["Red", "Blue", None]}):
+    schema = {"enum": ["Red", "Blue", None]}
+    for output in (
+        Literal["Red", "Blue"],
+        Literal["Blue", "Red"],
+        schema,
+        gbnf.Grammar.from_json_schema(schema),
+    ):
         result = saying("inline", wanted).generate("hi", output=output, raw=raw)
         assert (result.value, result.text) == ("Blue", '"Blue"')
 
