@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gbnf.matching import expressions as ex
 from gbnf.matching.automata import State
@@ -20,7 +21,7 @@ from gbnf.matching.caches import Caches
 from gbnf.matching.expressions import ALL_BYTES, Expr
 from gbnf.matching.masks import NO_PARTS, Flags, Mask, Masks, Parts
 from gbnf.matching.repeats import Unrepeated
-from gbnf.matching.suffixes import Corpus, Suffixes
+from gbnf.matching.suffixes import Corpus, Indexes, Suffixes
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.trie import Trie
 from gbnf.matching.walk import Walked, Walker
@@ -29,9 +30,15 @@ Split: TypeAlias = tuple[Parts, Suffixes | None]
 
 _NOTHING: Split = (NO_PARTS, None)
 _TRIE_SHARE = 6  # The trie pays when more than one token in so many is to be walked.
+_FEW_EXITS = 2000
+_MOST_WORK = 250_000  # Leftovers made for one mask.
 _MANY_PARTS = 100  # Beyond this, duplicates are dropped, as an ambiguous grammar would multiply them.
 
 _scanners: weakref.WeakKeyDictionary[TokenTable, Scanner] = weakref.WeakKeyDictionary()
+
+
+class _TooAmbiguous(Exception):
+    """Many tokens can be split in many ways. It is then faster to walk the whole state as an automaton."""
 
 
 def scanner_for(table: TokenTable) -> Scanner:
@@ -53,6 +60,7 @@ class Scanner:
         self.successors: dict[tuple[int, int], Expr] = caches.table(150)
         self.character_ends: dict[Expr, Flags] = caches.table(200 + len(table))
         self._end = tuple(table.end)
+        self._work = 0
         self._lock = threading.Lock()
         self._walker = Walker(self.corpus)
         self._splits: dict[tuple[int, int, int], Split] = caches.table(320, scratch=True)
@@ -66,11 +74,16 @@ class Scanner:
         """The text tokens that the state allows, and the end tokens if it is complete."""
         tokens = self.corpus.whole_tokens
         with self._lock:
-            parts = (
-                _SPLITTERS[type(state)](self, state, tokens, 0)[0] if state.first & tokens.first else NO_PARTS
-            )
+            parts = self._allowed(state, tokens) if state.first & tokens.first else NO_PARTS
             mask = self.mask_of[state] = self.masks.mask(parts + self._end if state.nullable else parts)
         return mask
+
+    def _allowed(self, state: Expr, tokens: Suffixes) -> Parts:
+        self._work = 0
+        try:
+            return _SPLITTERS[type(state)](self, state, tokens, 0)[0]
+        except _TooAmbiguous:
+            return self.masks.parts(self._walk(state, tokens, 0, count=False).inside)
 
     # Each splitter is given suffixes of which some start with a byte in the expression's `first`.
     # Its leftovers come from matches that are not empty, and hold at least those that start with
@@ -170,7 +183,8 @@ class Scanner:
         split = self._walks.get(key)
         if split is None:
             walked = self._walk(expr, suffixes, follow, count=False)
-            split = self._walks[key] = (self.masks.parts(walked.inside), self.corpus.suffixes(walked.exits))
+            rest = self._leftovers(walked.exits, walked.inside)
+            split = self._walks[key] = (self.masks.parts(walked.inside), rest)
         return split
 
     def _loop(self, loop: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
@@ -193,8 +207,20 @@ class Scanner:
             parts = self.masks.parts(walked.inside[walked.inside_counts <= high])
             self._insides[endless, suffixes, high] = parts
         exits = walked.exits[(walked.exit_counts >= expr.low) & (walked.exit_counts <= high)]
-        split = self._walks[key] = (parts, self.corpus.suffixes(exits))
+        inside = walked.inside[walked.inside_counts <= high] if follow & expr.first else walked.inside[:0]
+        split = self._walks[key] = (parts, self._leftovers(exits, inside))
         return split
+
+    def _leftovers(self, exits: Indexes, allowed: NDArray[np.integer]) -> Suffixes | None:
+        """A token that is allowed as it is needs no second reading."""
+        if len(exits) > _FEW_EXITS and len(allowed):
+            undecided = np.ones(len(self._trie.node_of_token), np.bool_)
+            undecided[allowed] = False
+            exits = exits[undecided[self.corpus.token_at[exits]]]
+        self._work += len(exits)
+        if self._work > _MOST_WORK:
+            raise _TooAmbiguous
+        return self.corpus.suffixes(exits)
 
     def _within_reach(self, expr: ex.Rep) -> ex.Rep:
         """The repeat without the bounds that no single token can reach."""

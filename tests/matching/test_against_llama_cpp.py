@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import gbnf
 from gbnf import Grammar
 from gbnf.llama import native_grammar
+from gbnf.matching import caches, scanner
 from gbnf.syntax.compatibility import stock_tree
 from tests.support.grammars import CLASSES, LITERALS, grammar_texts
 from tests.support.matching import allowed_pieces, assert_engines_agree, feed, fuzz, without_nul
@@ -168,3 +169,14 @@ def test_stacks_that_multiply_in_llama_cpp_are_an_error(spm):
     grammar = Grammar.from_string('root ::= e\ne ::= "(" e ")" "x" | "(" e ")" "y" | ""')
     with pytest.raises(gbnf.GrammarError, match='engine="numpy"'):
         feed(grammar.matcher(spm, engine="llama.cpp"), spm, "(" * 60)
+
+
+@pytest.mark.parametrize("most_work", [0, 10**9])
+@pytest.mark.parametrize(
+    "source", ['root ::= ([^\\n]{1,4} "\\n"?){1,2} "."', 'root ::= [^"]* "ab" [a-z]{0,3}']
+)
+def test_tokens_that_split_in_many_ways(vocab, monkeypatch, source, most_work):
+    """With no work allowed, each state is walked as one automaton."""
+    monkeypatch.setattr(scanner, "_MOST_WORK", most_work)
+    caches.clear()
+    assert assert_engines_agree(Grammar.from_string(source), vocab, seed=1, steps=4)
