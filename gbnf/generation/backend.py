@@ -19,7 +19,7 @@ Logits: TypeAlias = "NDArray[np.float32]"
 class Backend(Protocol):
     # The cells of the KV cache, which all sequences share.
     n_ctx: int
-    # The most tokens in one decode, and the most that get the same logits as they would one by one.
+    # The most tokens in one decode, and the most that get the same logits as they would one by one (or 0).
     n_batch: int
     n_exact_batch: int
     n_sequences: int

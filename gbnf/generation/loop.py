@@ -104,7 +104,7 @@ class _Step:
 
     def __init__(self, backend: Backend, cache: Cache, completions: list[Completion]) -> None:
         self._completions = completions
-        self._is_exact = all(completion.is_seeded for completion in completions)
+        self._is_exact = backend.n_exact_batch > 0 and all(completion.is_seeded for completion in completions)
         self._backend = backend
         self._cache = cache
         self._running: dict[Completion, Slot] = {}
@@ -198,7 +198,8 @@ class _Step:
             self._cache.extend(slot, [image])
         start = len(slot.items)
         end = start + self._limit - self._scheduled
-        if feed.is_first and len(self._feeds) == 1 and start < feed.rows[0]:
+        is_inexact = min(end, len(feed.items)) - start > self._backend.n_exact_batch
+        if is_inexact and feed.is_first and len(self._feeds) == 1 and start < feed.rows[0]:
             # Stopping where a repeat of this call would start gives both the same logits, bit for bit.
             end = min(end, feed.rows[0])
         tokens: list[int] = []

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _BATCH_TOKENS = 512
 # From 64 tokens on, llama.cpp's CPU attention takes a faster path that rounds differently.
 _EXACT_BATCH_TOKENS = 63
+# Enough to reach the kernels for several tokens, some of which take four at a time.
+_PROBE_TOKENS = 4
 _SEQUENCES = 32
 # A recurrent model keeps a whole state for each sequence, used or not.
 _RECURRENT_SEQUENCES = 4
@@ -60,7 +62,6 @@ class Context:
                 "try a smaller n_ctx"
             )
         self.n_batch = int(llama.llama_n_batch(self._pointer))
-        self.n_exact_batch = min(self.n_batch, _EXACT_BATCH_TOKENS)
         self._batch = llama.llama_batch_init(self.n_batch, 0, 1)
         self._projector = projector
         self._n_vocab = len(weights.vocabulary)
@@ -71,7 +72,10 @@ class Context:
         if not self._memory:
             self.close()
             raise ModelError("this is an embedding model, which cannot generate text")
-        self.can_rewind = not is_recurrent and self._try_rewinding()
+        self.can_rewind = False
+        self.n_exact_batch = 0
+        if not is_recurrent:
+            self._probe()
 
     def decode(self, spans: Sequence[Span]) -> list[list[NDArray[np.float32]]]:
         """For each span, the logits at its outputs. They are views that the next call overwrites."""
@@ -118,12 +122,15 @@ class Context:
     def close(self) -> None:
         self._free()
 
-    def _try_rewinding(self) -> bool:
-        """Some compressed caches cannot, and llama.cpp has no other way to ask."""
-        self.decode([Span(0, 0, [0, 0], [1])])
-        rewound: bool = self._llama.llama_memory_seq_rm(self._memory, 0, 1, -1)
+    def _probe(self) -> None:
+        """Decode a token among others and then alone, as llama.cpp cannot be asked what that tells."""
+        tokens = [token % self._n_vocab for token in range(_PROBE_TOKENS)]
+        last = len(tokens) - 1
+        together = self.decode([Span(0, 0, tokens, [last])])[0][0].copy()
+        self.can_rewind = self._llama.llama_memory_seq_rm(self._memory, 0, last, -1)
+        if self.can_rewind and (self.decode([Span(0, last, tokens[last:], [0])])[0][0] == together).all():
+            self.n_exact_batch = min(self.n_batch, _EXACT_BATCH_TOKENS)
         self.clear()
-        return rewound
 
     def _logits(self, index: int) -> NDArray[np.float32]:
         pointer = self._llama.llama_get_logits_ith(self._pointer, index)
