@@ -50,7 +50,7 @@ class RayRunner:
 
     def __post_init__(self) -> None:
         if find_spec("ray") is None:
-            raise JobError("--ray needs Ray, from the [ray] extra: run `pip install ray`")
+            raise JobError("--ray needs an extra: pip install 'llama-gbnf[ray]'")
 
     def __call__(
         self, work: Work, files: ModelFiles, tasks: Iterable[Numbered]

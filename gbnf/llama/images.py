@@ -28,7 +28,7 @@ def read_image(source: object) -> Image:
     try:
         import PIL.Image
     except ImportError:
-        raise ModelError("images need Pillow, from the [images] extra: run `pip install pillow`") from None
+        raise ModelError("images need an extra: pip install 'llama-gbnf[images]'") from None
 
     name = _name(source)
     file = None if isinstance(source, PIL.Image.Image) else _file(source)

@@ -190,7 +190,7 @@ def test_mistakes(job, arguments, status, words):
 def test_without_ray_the_install_command_is_named(job):
     job.write(1)
     assert (
-        "pip install ray"
+        "pip install 'llama-gbnf[ray]'"
         in job.run("in.txt", "--ray", "local", before="import sys; sys.modules['ray'] = None; ").stderr
     )
 

@@ -108,5 +108,5 @@ def test_a_damaged_byte_gives_an_image_or_a_model_error(format, place, byte):
 
 def test_without_pillow_the_install_command_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(ModelError, match="pip install pillow"):
+    with pytest.raises(ModelError, match=r"pip install 'llama-gbnf\[images\]'"):
         read_image(b"")
