@@ -6,7 +6,7 @@ RECURSION_FRAMES = 40_000
 # Grammars
 FILE_BYTES = 64 << 20  # Of a grammar or schema file.
 GRAMMAR_CHARACTERS = 8_000_000  # Of GBNF text.
-GRAMMAR_PARTS = 400_000  # Names, literals, classes and operators in GBNF text.
+GRAMMAR_PARTS = 1_200_000  # Names, literals, classes and operators in GBNF text.
 GRAMMAR_NESTING = 1_000  # Groups and repetitions inside one another.
 GRAMMAR_REPETITIONS = 10**10  # A repetition's bound, multiplied by those around it.
 SHORTEST_TEXT = 2_000_000  # Characters in the shortest text that GBNF matches, and in an example.

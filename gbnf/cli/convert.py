@@ -14,7 +14,7 @@ from gbnf.cli import inputs, python_objects, terminal
 if TYPE_CHECKING:
     from gbnf.grammar import Grammar
 
-_TRIES = 20  # For an example that is new and, for a schema, valid.
+_TRIES = 20  # For an example that is new.
 
 
 def convert(
@@ -131,23 +131,12 @@ def _one_line(text: str, *, is_json: bool) -> str:
 
 
 def _fresh_example(grammar: Grammar, rng: random.Random, seen: set[int]) -> str:
-    valid = None
     for _ in range(_TRIES):
         text = grammar.example(seed=rng.getrandbits(64))
-        if not grammar.unenforced or _is_valid(grammar, text):
-            valid = text
-            if hash(text) not in seen:
-                break
-    if valid is None:
-        keywords = ", ".join(dict.fromkeys(gap.keyword for gap in grammar.unenforced))
-        terminal.print_warning(f"this example fits the grammar but not the schema's {keywords}")
-        return text
-    seen.add(hash(valid))
-    return valid
-
-
-def _is_valid(grammar: Grammar, text: str) -> bool:
-    return grammar._schema is None or grammar._schema.is_valid_everywhere(json.loads(text))
+        if hash(text) not in seen:
+            break
+    seen.add(hash(text))
+    return text
 
 
 def diagram(

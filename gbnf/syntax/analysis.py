@@ -2,12 +2,12 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import ParamSpec, TypeVar
 
 from gbnf.errors import GrammarError
 from gbnf.recursion import deep
-from gbnf.syntax.ranges import characters_of
+from gbnf.syntax.ranges import is_empty_class
 from gbnf.syntax.tree import (
     Automaton,
     Chars,
@@ -28,6 +28,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 NEVER = 1 << 62  # The length of what matches nothing.
+_WRAPPERS = (Repeat, Group, Distinct, Except)
+_WITH_PARTS = frozenset({Sequence, Choice, *_WRAPPERS})
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -45,22 +47,23 @@ def children(node: Node) -> tuple[Node, ...]:
         return node.items
     if isinstance(node, Choice):
         return node.options
-    if isinstance(node, Repeat | Group | Distinct | Except):
-        return (node.item,)
-    return ()
+    return (node.item,) if isinstance(node, _WRAPPERS) else ()
 
 
-def walk(*nodes: Node) -> Iterator[Node]:
+def walk(*nodes: Node) -> list[Node]:
     """Every node at or under these, in reading order."""
+    found = []
     pending = list(reversed(nodes))
     while pending:
         node = pending.pop()
-        yield node
-        pending.extend(reversed(children(node)))
+        found.append(node)
+        if type(node) in _WITH_PARTS:
+            pending += children(node)[::-1]
+    return found
 
 
 def references(node: Node) -> list[str]:
-    return list(dict.fromkeys(part.name for part in walk(node) if isinstance(part, Ref)))
+    return list({part.name: None for part in walk(node) if type(part) is Ref})
 
 
 def reachable(rules: Mapping[str, Node], root: str) -> set[str]:
@@ -155,7 +158,8 @@ class Lengths:
         if isinstance(node, Literal):
             return NEVER if _SURROGATE.search(node.text) else len(node.text)
         if isinstance(node, Ref):
-            return _total([self.rules[node.name], self._rule_cost])
+            length = self.rules[node.name]
+            return length if length >= NEVER - 1 else length + self._rule_cost
         if isinstance(node, Sequence):
             return _total([of(item) for item in node.items])
         if isinstance(node, Choice):
@@ -166,7 +170,7 @@ class Lengths:
             return of(node.item)
         if isinstance(node, Automaton):
             return self.endings(node)[0]
-        return NEVER if isinstance(node, Chars) and not characters_of(node) else 1
+        return NEVER if isinstance(node, Chars) and is_empty_class(node) else 1
 
     def endings(self, automaton: Automaton) -> list[int]:
         """For each state, the length of the shortest way to an accepting one."""

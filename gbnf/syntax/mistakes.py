@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import islice
 
 from lark import Token
 
@@ -14,6 +15,10 @@ DEFINITION = re.compile(r"[\w-]+[ \t]*::=")
 
 _PATH = re.compile(
     r"[^\r\n\"|=]*\.(?i:gbnf|json|txt|bnf|ebnf|grammar)|(?:[.~]{0,2}/|[A-Za-z]:\\)[^\r\n\"|=]+"
+)
+# Counts names, literals, classes, comments and operators many times faster than the lexer could.
+_PART = re.compile(
+    r'[\w-]+|"[^"\\]*(?:\\.[^"\\]*)*"?|\[[^\]\\]*(?:\\.[^\]\\]*)*\]?|#[^\r\n]*|::=|\S', re.DOTALL
 )
 _JSON = re.compile(r"\{\s*[\"'}]|\[\s*\{")
 _OTHER_DEFINE = re.compile(r":[ \t]*:[ \t]*=|:=|::|==?|:|->|<-|→")
@@ -58,6 +63,11 @@ def not_gbnf(text: str) -> Diagnostic | None:
     if len(text) > limits.GRAMMAR_CHARACTERS:
         message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
         return Diagnostic("limit", message, Span(0, 1), "put what is written many times into a rule")
+    if len(text) > limits.GRAMMAR_PARTS and (
+        part := next(islice(_PART.finditer(text), limits.GRAMMAR_PARTS, None), None)
+    ):
+        message = f"the grammar has more parts than the limit of {limits.GRAMMAR_PARTS:,}"
+        return Diagnostic("limit", message, Span(*part.span()), "put what is written many times into a rule")
     if "\0" in text:
         span = Span(text.index("\0"), text.index("\0") + 1)
         hint = "if this is a text file, save it as UTF-8; write the character itself as \\x00"

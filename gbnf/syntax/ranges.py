@@ -48,6 +48,12 @@ def characters_of(node: Chars | AnyChar) -> Ranges:
     return others if node.negated else complement(others)
 
 
+def is_empty_class(node: Chars) -> bool:
+    if node.ranges and not node.negated and node.ranges[0][0] <= node.ranges[0][1] < _SURROGATES[0]:
+        return False
+    return not characters_of(node)
+
+
 def class_of(ranges: Ranges) -> Chars | AnyChar:
     """The shorter way to write these characters."""
     others = complement(ranges)

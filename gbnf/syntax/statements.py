@@ -22,6 +22,7 @@ _RULE_START = re.compile(r"(?:^|(?<=\r))[ \t]*<?([\w-]+)>?[ \t]*(?:::?=?|=|->|<-
 
 # Mistakes that leave the rest of their rule readable.
 _LOCAL = frozenset({"bad-escape", "bad-token", "reversed-range", "wrong-quotes"})
+_REREAD_PARTS = 200_000  # After so many, a rule is no longer read again for its next error.
 
 
 @dataclass
@@ -70,13 +71,15 @@ def read(text: str) -> Reading:
         except Mistake as mistake:
             error = mistake.diagnostic
         reading.errors.append(error)
-        reading.stopped = error.code == "limit" or len(reading.errors) >= limits.REPORTED_MISTAKES
+        # Going on after a mistake may cost a pass over the text, so a long one gets fewer.
+        most = min(limits.REPORTED_MISTAKES, 2 * limits.GRAMMAR_CHARACTERS // (len(text) + 1))
+        reading.stopped = error.code == "limit" or len(reading.errors) >= most
         start, end = error.span or (reading.offset, reading.offset)
         following = _RULE_START.search(text, max(reading.offset, start) + 1)
         next_rule = following.start() if following else len(text)
         line_start = max(text.rfind("\n", 0, reading.offset), text.rfind("\r", 0, reading.offset)) + 1
         reading.unreadable.update(match[1] for match in _RULE_START.finditer(text, line_start, next_rule))
-        if error.code in _LOCAL and start > reading.offset:
+        if error.code in _LOCAL and start > reading.offset and reading.parts < _REREAD_PARTS:
             # Dots are valid in a literal, in a class and outside, so the rule's other errors can be found.
             text = text[:start] + "." * (end - start) + text[end:]
             patched_rule = reading.offset
@@ -89,7 +92,7 @@ def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
     """The tokens of each rule. A line break ends a rule, but not inside ( ), after ::= or |, or before |."""
     tokens: list[Token] = []
     offset = reading.offset
-    depth = 0
+    depth = stacked = 0
     after_break = False
     for token in _lark().lex(text[offset:]):
         kind = token.type
@@ -114,11 +117,9 @@ def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
             reading.line_breaks.add(span_of(token))
         depth += (kind == "OPEN") - (kind == "CLOSE")
         reading.parts += 1
-        if depth > limits.GRAMMAR_NESTING:
+        stacked = stacked + 1 if kind == "REPEAT" else 0
+        if max(depth, stacked - 1) > limits.GRAMMAR_NESTING:
             raise _too_deep(span_of(token))
-        if reading.parts > limits.GRAMMAR_PARTS:
-            message = f"the grammar has more parts than the limit of {limits.GRAMMAR_PARTS:,}"
-            raise Mistake("limit", message, span_of(token), "put what is written many times into a rule")
         tokens.append(token)
         if kind == "STRAY":
             break

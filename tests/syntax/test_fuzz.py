@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import time
 from collections import Counter
 from itertools import count, takewhile
@@ -34,7 +35,8 @@ PIECES = [
     *("<[1]>", "<[1,2]>", "!<[1-1]>", "<[2-1]>", "<[4294967296]>", "<t>"),
 ]
 # What llama.cpp's parser lets pass and we refuse on purpose.
-OUR_REFUSALS = ("no rule 'root'", "the grammar is empty", "is no character", "limit of", "is not defined")
+OUR_REFUSALS = ("no rule 'root'", "the grammar is empty", "limit of", "is not defined")
+PAST_UNICODE = re.compile(r"\\U(?!000|0010)")
 OUR_EXTENSIONS = {"stock-name", "stock-line-break", "stock-repetition", "stock-bound", "stock-nesting"}
 
 
@@ -57,7 +59,11 @@ def judge(text):
     except gbnf.GrammarError as error:
         assert error.line and error.column and codes
         assert str(error).replace("\n", "").isprintable()
-        assert theirs is None or any(reason in str(error) for reason in OUR_REFUSALS)
+        assert (
+            theirs is None
+            or PAST_UNICODE.search(text)
+            or any(reason in str(error) for reason in OUR_REFUSALS)
+        )
         return "refused"
     tree = resolve_tokens(written, lambda spelling: 7)
     if tree is not written:
@@ -128,6 +134,7 @@ def test_rewriting_keeps_the_language():
     [
         'root ::= "a" [] [^] [a-a] <[3-3]>',
         'root ::= "a"{0}*',
+        'root ::= "\\UFFFFFFFF\nx ::= "',
         'x ::= "a"\nroote\n .',
         'x ::= "a"? y?\ny ::= x | "b"\nroot ::= x y',
     ],

@@ -156,8 +156,19 @@ def test_a_tree_pickles_with_its_text():
         'root ::= "a"{' + "9" * 5000 + "}",
         "root ::= r0\n" + "".join(f"r{i} ::= r{i + 1} r{i + 1}\n" for i in range(99)) + 'r99 ::= "a"',
         " " * (limits.GRAMMAR_CHARACTERS + 1),
+        "root ::= " + "." * limits.GRAMMAR_PARTS,
     ],
-    ids=["groups", "stars", "product", "optional product", "through rules", "digits", "doubling", "length"],
+    ids=[
+        "groups",
+        "stars",
+        "product",
+        "optional product",
+        "through rules",
+        "digits",
+        "doubling",
+        "length",
+        "parts",
+    ],
 )
 def test_limits(text):
     assert "limit of" in str(error_of(text))
