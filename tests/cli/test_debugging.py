@@ -304,6 +304,15 @@ def test_a_users_text_is_never_markup_or_an_escape(command):
 
 
 @pytest.mark.parametrize(
+    "command", ["check", "match -t bbx", "next", "examples", "convert", "dump", "diagram -o out.html"]
+)
+def test_the_deepest_grammar_gives_no_traceback(command):
+    grammar = "root ::= (" + '("b" ' * 998 + '"a"' + ")" * 998 + ")?"
+    result = run(*command.split(), "-", stdin=grammar, status=int(command.startswith(("check", "match"))))
+    assert not result.stderr
+
+
+@pytest.mark.parametrize(
     ("command", "status", "said"),
     [
         ("dump jsno", 1, "did you mean the shipped 'json'"),
