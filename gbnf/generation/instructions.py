@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from gbnf.generation.choices import Choices
     from gbnf.generation.tools import Tool
 
-# Without it a small model answers a tool's result by making the same call again.
-AFTER_RESULTS = "Now answer in words, unless you need more."
 BESIDE_TOOLS = "When no function call is needed:"
 
 
@@ -63,6 +61,11 @@ def describe_tools(tools: Sequence[Tool], call_format: CallFormat) -> str:
 
 def describe_result(name: str, result: str) -> str:
     return f"{name or 'The function'} returned: {result}"
+
+
+def ask_for_answer(in_json: bool) -> str:
+    """Without it a small model answers a tool's result by making the same call again."""
+    return f"Now answer in {'JSON' if in_json else 'words'}, unless you need more."
 
 
 def tool_as_dict(tool: Tool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gbnf.generation.call_formats import GENERIC, format_of
 from gbnf.generation.instructions import (
     BESIDE_TOOLS,
+    ask_for_answer,
     describe_choices_about_images,
     describe_tools,
     tool_as_dict,
@@ -98,18 +99,21 @@ def _chat(
     uses_tools = layout.toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
     template = template_of(vocabulary, for_tools=uses_tools)
     call_format = format_of(template) if uses_tools else GENERIC
+    output = layout.output
     instructions = []
-    if layout.tools and not call_format.native:
-        instructions.append(describe_tools(layout.tools, call_format))
-    if show_schema and (output := layout.output) and output.shape:
+    if show_schema and output and output.shape:
         if output.choices and turns[-1].role == "user" and pictures_in(turns):
             words = describe_choices_about_images(output.shape.compiled.schema, output.choices)
             turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
         else:
-            instructions += [BESIDE_TOOLS, output.description] if layout.tools else [output.description]
-    turns = with_instructions(
-        with_calls_laid_out(turns, call_format, free=layout.free), "\n".join(instructions)
-    )
+            instructions += [BESIDE_TOOLS] if layout.tools and call_format.native else []
+            instructions.append(output.description)
+    if layout.tools and not call_format.native:
+        # Last, or a small model never makes a call.
+        instructions.append(describe_tools(layout.tools, call_format))
+    in_json = bool(output and output.shape and not output.choices)
+    turns = with_calls_laid_out(turns, call_format, [] if layout.must_call else [ask_for_answer(in_json)])
+    turns = with_instructions(turns, "\n".join(instructions))
     listed = [tool_as_dict(tool) for tool in layout.tools] if call_format.native else []
     prompt = chat_prompt(turns, template, vocabulary, projector, tools=listed, thinking=thinking)
     return replace(layout, call_format=call_format), prompt

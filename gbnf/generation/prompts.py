@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gbnf.errors import ModelError
 from gbnf.generation.call_formats import CallFormat
-from gbnf.generation.instructions import AFTER_RESULTS, describe_result
+from gbnf.generation.instructions import describe_result
 from gbnf.generation.messages import Picture, Turn, pictures_in
 from gbnf.llama.template import ChatTemplate, Message, PromptTokenizer, unused_characters
 
@@ -117,13 +117,13 @@ def with_instructions(turns: list[Turn], instructions: str) -> list[Turn]:
     return [Turn("system", (instructions,)), *turns]
 
 
-def with_calls_laid_out(turns: list[Turn], call_format: CallFormat, *, free: bool) -> list[Turn]:
+def with_calls_laid_out(turns: list[Turn], call_format: CallFormat, after_results: list[str]) -> list[Turn]:
     """Rewrites earlier calls and their results where the template could not show them.
 
-    `free` tells that the model may answer in words.
+    Results that become a user message end with the lines `after_results`.
     """
     if not call_format.native:
-        return _calls_as_text(turns, call_format, [AFTER_RESULTS] if free else [])
+        return _calls_as_text(turns, call_format, after_results)
     return _one_call_each(turns) if call_format.one_per_message else turns
 
 
