@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,6 +23,8 @@ from gbnf.syntax.tree import Tree
 
 if TYPE_CHECKING:
     from referencing import Registry
+
+_UNCHECKABLE = (GrammarError, ValueError, ArithmeticError)
 
 
 class Unenforced(NamedTuple):
@@ -57,7 +58,7 @@ class CompiledSchema:
             error = deep(first_error, self._documents, value)
         except RecursionError:
             raise Mismatch("", "the value is nested too deeply to be checked") from None
-        except (GrammarError, ValueError, ArithmeticError) as failure:
+        except _UNCHECKABLE as failure:
             raise Mismatch("", f"the value cannot be checked: {failure}") from None
         if error is not None:
             raise Mismatch("".join(f"/{escaped(step)}" for step in error.absolute_path), error.message)
@@ -74,12 +75,12 @@ class CompiledSchema:
 
         That one refuses 19.99 as a multiple of 0.01, for one. An example is best chosen to pass both.
         """
-        from gbnf.schema.validation import passes_stock_validator
+        from gbnf.schema.validation import passes_everywhere
 
         try:
-            return self.is_valid(value) and deep(passes_stock_validator, self._documents, value)
-        except (re.error, ArithmeticError, AttributeError, TypeError):
-            return True  # It cannot read this schema at all.
+            return deep(passes_everywhere, self._documents, value)
+        except (RecursionError, *_UNCHECKABLE):
+            return False
 
 
 def compile_schema(

@@ -38,6 +38,12 @@ class BadReference(Exception):
     pass
 
 
+def ensure_stack_room(frames: int = 50) -> None:
+    """Raises RecursionError here, since inside the compiled maps of `referencing` it becomes a panic."""
+    if frames:
+        ensure_stack_room(frames - 1)
+
+
 class Documents:
     def __init__(
         self, root: Json, registry: Registry[Json] | None, path: str | os.PathLike[str] | None
@@ -74,12 +80,14 @@ class Documents:
         if "$schema" in schema:
             scope = scope._replace(draft=draft_of(schema, scope.draft))
         if scope.draft.id_keyword in schema:
+            ensure_stack_room()
             resource = _specification(scope.draft).create_resource(schema)
             with suppress(ValueError):
                 return scope._replace(resolver=(scope.resolver or self.resolver).in_subresource(resource))
         return scope
 
     def follow(self, keyword: str, reference: str, scope: Scope) -> tuple[Json, Scope]:
+        ensure_stack_room()
         resolver, draft = scope.resolver or self.resolver, scope.draft
         try:
             found = (

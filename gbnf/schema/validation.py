@@ -3,6 +3,7 @@
 Those are ECMA-262 patterns, formats, decimal `multipleOf`, and the keywords of an undeclared draft.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -16,7 +17,7 @@ from gbnf.regular.regex import searching
 from gbnf.schema import formats
 from gbnf.schema.drafts import DRAFT4, DRAFT6, DRAFT7, DRAFT2019, DRAFT2020, UNDECLARED, Draft, draft_of
 from gbnf.schema.numerals import exact
-from gbnf.schema.references import Documents
+from gbnf.schema.references import Documents, ensure_stack_room
 from gbnf.schema.sites import Json
 
 Errors = Iterator[ValidationError]
@@ -37,9 +38,14 @@ def first_error(documents: Documents, value: Json) -> ValidationError | None:
     return error
 
 
-def passes_stock_validator(documents: Documents, value: Json) -> bool:
-    """The verdict of jsonschema as it comes, with Python's patterns and float division."""
-    return bool(_STOCK[documents.draft](documents.root, _resolver=documents.resolver).is_valid(value))
+def passes_everywhere(documents: Documents, value: Json) -> bool:
+    """Whether jsonschema accepts the value both as taught here and as it comes."""
+    if first_error(documents, value) is not None:
+        return False
+    try:
+        return bool(_STOCK[documents.draft](documents.root, _resolver=documents.resolver).is_valid(value))
+    except (re.error, ArithmeticError, AttributeError, TypeError):
+        return True  # As it comes, it cannot read this schema at all.
 
 
 @cache
@@ -70,6 +76,7 @@ def _validator(draft: Draft) -> Any:
 
     def evolve(self: Any, **changes: Any) -> Any:
         """jsonschema's own goes back to its stock classes wherever it meets `$schema`."""
+        ensure_stack_room()
         schema = changes.get("schema", self.schema)
         return _validator(draft_of(schema, draft))(schema, _resolver=changes.get("_resolver", self._resolver))
 

@@ -306,6 +306,17 @@ def test_deep_schemas():
     assert "nested" in str(refusal(nested(50_000, lambda s: {"items": s})))
 
 
+@pytest.mark.parametrize("frames", range(12))
+def test_the_stack_may_run_out_anywhere_in_a_deep_value(frames):
+    compiled = compile_schema({"type": "array", "items": {"$ref": "#"}})
+    value = json.loads("[" * 300 + "]" * 300)
+
+    def check(frames):
+        return check(frames - 1) if frames else compiled.is_valid_everywhere(value)
+
+    assert check(frames)
+
+
 def test_many_independent_choices_do_not_multiply():
     choices = [{"oneOf": [{"required": [f"a{n}"]}, {"required": [f"b{n}"]}]} for n in range(60)]
     grammar = Grammar.from_json_schema({"type": "object", "allOf": choices})
