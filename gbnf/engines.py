@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gbnf.errors import GrammarError
+from gbnf.matching import caches
 from gbnf.matching.compiler import Program, compile_tree
 from gbnf.matching.text import matches
 from gbnf.syntax import rewrite
@@ -88,6 +89,7 @@ class Engines:
 
     @cached_property
     def _program(self) -> Program:
+        caches.note_grammar(self)
         return compile_tree(self.runnable)
 
     @cached_property

@@ -16,6 +16,7 @@ _CHECK_EVERY_BYTES = 1 << 20
 _BYTES_OF_A_MISS = 4096
 # Scratch results are mostly of use to one grammar. Kept longer, they only slow the garbage collector.
 _MOST_SCRATCH_BYTES = 8 << 20
+_MOST_DEAD_GRAMMARS = 200
 
 
 class Caches:
@@ -56,6 +57,8 @@ class Caches:
 _lock = threading.RLock()
 _groups: weakref.WeakSet[Caches] = weakref.WeakSet()
 _unchecked_bytes = 0
+_grammars: weakref.WeakSet[object] = weakref.WeakSet()
+_grammars_in_caches = 0
 
 SHARED = Caches()
 
@@ -77,6 +80,17 @@ def clear(*, only_scratch: bool = False) -> None:
     with _lock:
         for group in _groups:
             group.clear(only_scratch=only_scratch)
+
+
+def note_grammar(grammar: object) -> None:
+    """Empty the caches when much of them belongs to grammars that are gone, so that memory stays flat."""
+    global _grammars_in_caches
+    with _lock:
+        _grammars.add(grammar)
+        _grammars_in_caches += 1
+        if _grammars_in_caches - len(_grammars) > max(_MOST_DEAD_GRAMMARS, len(_grammars) // 3):
+            clear()
+            _grammars_in_caches = len(_grammars)
 
 
 def tidy() -> None:

@@ -2,6 +2,7 @@
 
 import random
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -241,3 +242,15 @@ def test_a_mask_that_is_still_in_use_is_never_overwritten(spm):
         expected.append(views[-1].copy())
         feed(matcher, spm, letter)
     assert np.array_equal(views, expected)
+
+
+def test_grammars_that_are_gone_do_not_pile_up(spm, monkeypatch):
+    monkeypatch.setattr(caches, "_MOST_DEAD_GRAMMARS", 20)
+    monkeypatch.setattr(caches, "_grammars", weakref.WeakSet())
+    monkeypatch.setattr(caches, "_grammars_in_caches", 0)
+    caches.clear()
+    weights = []
+    for number in range(300):
+        feed(Grammar.from_string(f'root ::= "{number}" [a-z]*').matcher(spm), spm, f"{number}a").mask()
+        weights.append(caches.weight())
+    assert max(weights[200:]) < 3 * max(weights[:50])
