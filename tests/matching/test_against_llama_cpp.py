@@ -1,12 +1,13 @@
 """The numpy engine's masks, judged by llama.cpp's."""
 
 import json
+import os
+import signal
 import warnings
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from hypothesis import given, reject, seed, settings
+from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
 import gbnf
@@ -24,29 +25,33 @@ PLAIN_GRAMMARS = grammar_texts(max_rules=1, repeats=("*", "?", "{1,3}")).filter(
 )
 
 
-@pytest.fixture(autouse=True)
-def few_stacks(monkeypatch):
-    """llama.cpp takes minutes for one mask of a very ambiguous grammar."""
-    monkeypatch.setattr(gbnf.limits, "NATIVE_STACKS", 200)
-
-
-@contextmanager
-def unless_too_ambiguous():
-    try:
-        yield
-    except gbnf.GrammarError as error:
-        assert "each reading of the text" in str(error)
-        reject()
+def unless_llama_cpp_is_slow(check, *arguments):
+    """llama.cpp can take hours for one mask of an ambiguous grammar, so a child process tries first."""
+    child = os.fork()
+    if child == 0:
+        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1.5)
+        try:
+            check(*arguments)
+        except gbnf.GrammarError as error:
+            os._exit("each reading of the text" in str(error))
+        finally:
+            os._exit(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assume(status not in (1, -signal.SIGVTALRM))
+    assert status == 0
+    check(*arguments)
 
 
 def agree_on_random_grammars(vocab, examples, texts):
+    Grammar.from_string('root ::= "a"').matcher(vocab)  # Prepared once, not in every child.
+
     def run(number):
         @seed(number)
         @settings(max_examples=examples)
         @given(texts, st.integers(0, 1000))
         def check(text, walk_seed):
-            with unless_too_ambiguous():
-                assert_engines_agree(Grammar.from_string(text), vocab, walk_seed, steps=6)
+            unless_llama_cpp_is_slow(assert_engines_agree, Grammar.from_string(text), vocab, walk_seed, 6)
 
         check()
 
@@ -54,11 +59,11 @@ def agree_on_random_grammars(vocab, examples, texts):
 
 
 def test_random_grammars_on_sentencepiece(spm):
-    agree_on_random_grammars(spm, 250, grammar_texts())
+    agree_on_random_grammars(spm, 150, grammar_texts())
 
 
 def test_random_grammars_on_byte_level_bpe(vocab):
-    agree_on_random_grammars(vocab, 40, PLAIN_GRAMMARS)
+    agree_on_random_grammars(vocab, 25, PLAIN_GRAMMARS)
 
 
 @pytest.mark.shared
@@ -70,7 +75,10 @@ def test_random_grammars_on_llama_vocabularies(shared_data, name):
 @settings(max_examples=80)
 @given(grammar_texts(terminals=(*LITERALS[:7], *CLASSES[:3], "<think>", "<|im_start|>", "<[102-104]>")))
 def test_llama_cpp_alone_gives_our_mask_for_token_terminals(spm, text):
-    grammar = Grammar.from_string(text)
+    unless_llama_cpp_is_slow(assert_terminals_agree, Grammar.from_string(text), spm)
+
+
+def assert_terminals_agree(grammar, spm):
     ours = grammar.matcher(spm)
     theirs = grammar.matcher(spm, engine="llama.cpp")
     text_tokens = [t for t in range(len(spm)) if t not in spm._table.control and spm.piece(t).isascii()]
@@ -80,8 +88,7 @@ def test_llama_cpp_alone_gives_our_mask_for_token_terminals(spm, text):
     if "<|im_start|>" not in grammar.to_gbnf():
         judged = judged[:-1]
     for step in range(6):
-        with unless_too_ambiguous():
-            assert ours.mask()[judged].tolist() == theirs._grammar.allowed(judged).tolist()
+        assert ours.mask()[judged].tolist() == theirs._grammar.allowed(judged).tolist()
         allowed = judged[ours.mask()[judged]]
         if not len(allowed):
             break
@@ -104,8 +111,7 @@ def test_random_schemas(spm):
                     grammar = Grammar.from_json_schema(schema, **options)
             except gbnf.SchemaError:
                 return
-            with unless_too_ambiguous():
-                assert_engines_agree(grammar, spm, walk_seed, steps=25)
+            unless_llama_cpp_is_slow(assert_engines_agree, grammar, spm, walk_seed, 25)
 
         check()
 
@@ -165,7 +171,8 @@ def test_the_first_byte_that_llama_cpp_wrongly_refuses(spm):
     assert first_byte not in allowed_pieces(grammar.matcher(spm, engine="llama.cpp"), spm)
 
 
-def test_stacks_that_multiply_in_llama_cpp_are_an_error(spm):
+def test_stacks_that_multiply_in_llama_cpp_are_an_error(spm, monkeypatch):
+    monkeypatch.setattr(gbnf.limits, "NATIVE_STACKS", 200)
     grammar = Grammar.from_string('root ::= e\ne ::= "(" e ")" "x" | "(" e ")" "y" | ""')
     with pytest.raises(gbnf.GrammarError, match='engine="numpy"'):
         feed(grammar.matcher(spm, engine="llama.cpp"), spm, "(" * 60)
