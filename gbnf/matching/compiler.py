@@ -14,10 +14,12 @@ from gbnf.matching.expressions import EMPTY, Expr, Rule
 from gbnf.matching.repeats import Progress, unrepeated
 from gbnf.recursion import deep
 from gbnf.syntax import tree as nodes
+from gbnf.syntax.analysis import components, reachable, references
 from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of, merged
 from gbnf.syntax.tree import Node, Ranges, Tree
 
 _LONGEST_LITERAL = 256
+_MANY_RULES = 3000
 
 _classes: dict[tuple[Ranges, bool], Expr] = SHARED.table(400)
 _machines: dict[nodes.Automaton, Machine] = SHARED.table(1000)
@@ -48,8 +50,11 @@ def _compile(tree: Tree, forbid_repeats: bool) -> Program:
     definition then compiles to the object that it already has.
     """
     guesses = _latest_rules
+    order = _dependencies_first(tree) if len(tree.rules) > _MANY_RULES else []
     for last_try in (False, False, True):
         compiler = _Compiler(tree, {} if last_try else guesses, forbid_repeats)
+        for name in order:
+            compiler.rule(name)
         start = compiler.rule(tree.root)
         if not compiler.wrong_guesses:
             break
@@ -57,6 +62,13 @@ def _compile(tree: Tree, forbid_repeats: bool) -> Program:
             guesses.pop(name, None)
     _latest_rules.update(compiler.recursive)
     return Program(start, merged(compiler.named_tokens), compiler.spells_tokens, compiler.has_distinct_marks)
+
+
+def _dependencies_first(tree: Tree) -> list[str]:
+    """Compiling in this order, a long chain of rules needs no deep recursion."""
+    used = reachable(tree.rules, tree.root)
+    graph = {name: references(body) for name, body in tree.rules.items() if name in used}
+    return [component[0] for component in components(graph)]
 
 
 def _compile_label(label: Node) -> Expr:

@@ -72,6 +72,19 @@ class Masks:
         self._caches.spend(len(bulk) if shared is bulk else 0)
         return (shared,)
 
+    def condensed(self, parts: Parts) -> Parts:
+        """The same set in few parts."""
+        flagged, arrays = [], [np.array([part for part in parts if type(part) is int], np.intp)]
+        for bulk in dict.fromkeys(part for part in parts if type(part) is bytes):
+            if bulk[-1]:
+                flagged.append(bulk)
+            else:
+                arrays.append(np.frombuffer(bulk, np.intp))
+        if len(flagged) > _MOST_LOOSE_TOKENS:
+            arrays += [np.frombuffer(bulk, np.bool_, self._size).nonzero()[0] for bulk in flagged]
+            flagged = []
+        return (*flagged, *self.parts(np.unique(np.concatenate(arrays))))
+
     def mask(self, parts: Parts) -> Mask:
         mask = self._masks.get(parts)
         if mask is not None:

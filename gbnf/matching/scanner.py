@@ -32,7 +32,7 @@ _NOTHING: Split = (NO_PARTS, None)
 _TRIE_SHARE = 6  # The trie pays when more than one token in so many is to be walked.
 _FEW_EXITS = 2000
 _MOST_WORK = 250_000  # Leftovers made for one mask.
-_MANY_PARTS = 100  # Beyond this, duplicates are dropped, as an ambiguous grammar would multiply them.
+_MANY_PARTS = 150  # Long chains of choices and ambiguous grammars would pile them up.
 
 _scanners: weakref.WeakKeyDictionary[TokenTable, Scanner] = weakref.WeakKeyDictionary()
 
@@ -129,9 +129,7 @@ class Scanner:
             parts += more
             if other is not None:
                 rest = other if rest is None else self.corpus.union((rest, other))
-        if len(parts) > _MANY_PARTS:
-            parts = tuple(dict.fromkeys(parts))
-        split = self._splits[key] = (parts, rest)
+        split = self._splits[key] = (self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts, rest)
         return split
 
     def _choice(self, expr: ex.Alt, suffixes: Suffixes, follow: int) -> Split:
@@ -150,6 +148,7 @@ class Scanner:
         else:
             rests = {rest for _, rest in splits if rest is not None}
             parts = tuple({part: None for parts, _ in splits for part in parts})
+            parts = self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts
             split = (parts, self.corpus.union(rests) if len(rests) > 1 else rests.pop() if rests else None)
         self._splits[key] = split
         return split

@@ -254,3 +254,12 @@ def test_grammars_that_are_gone_do_not_pile_up(spm, monkeypatch):
         feed(Grammar.from_string(f'root ::= "{number}" [a-z]*').matcher(spm), spm, f"{number}a").mask()
         weights.append(caches.weight())
     assert max(weights[200:]) < 3 * max(weights[:50])
+
+
+def test_ten_thousand_optional_properties(spm):
+    names = [f"{number % 97:x}{number}" for number in range(10_000)]
+    grammar = Grammar.from_json_schema({"properties": {name: {"type": "null"} for name in names}})
+    matcher = feed(grammar.matcher(spm), spm, '{"')
+    starts = {name[:size].encode() for name in names for size in (1, 2, 3)}
+    assert allowed_pieces(matcher, spm) == starts & set(spm._table.pieces)
+    assert feed(matcher, spm, f'{names[5]}": null, "{names[-1]}": null}}').is_complete
