@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gbnf.matching.caches import SHARED
 from gbnf.matching.expressions import EMPTY, NO_MATCH, Expr, Fed, Moves, new_serial
+from gbnf.syntax.json_values import identity
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_OBJECT = b'"\\,{'
 _SEPARATORS = b" \t\r\n,]}"
@@ -87,7 +88,7 @@ def _read(progress: Progress, data: bytes) -> Progress | None:
             closes = ends_member and byte in b"]}"
             in_value = in_value and byte != _COMMA
         if ends_member and member:
-            value = _comparable(json.loads(member))
+            value = identity(json.loads(member))
             if value in seen:
                 return None
             seen, spellings, in_value = seen | {value}, (*spellings, bytes(member)), is_object
@@ -96,12 +97,3 @@ def _read(progress: Progress, data: bytes) -> Progress | None:
         if closes:
             break
     return Progress(is_object, depth, in_string, escaped, in_value, bytes(member), seen, spellings)
-
-
-def _comparable(value: Any) -> Hashable:
-    """Equal exactly when JSON Schema calls the values equal: 1 and 1.0 are, 1 and true are not."""
-    if isinstance(value, list):
-        return ("array", *map(_comparable, value))
-    if isinstance(value, dict):
-        return frozenset((key, _comparable(item)) for key, item in value.items())
-    return ("boolean", value) if isinstance(value, bool) else value

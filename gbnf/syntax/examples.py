@@ -5,11 +5,12 @@ import random
 import re
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.syntax.analysis import NEVER, Lengths, cycles, references, within_depth
+from gbnf.syntax.json_values import identity
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, merged, shared
 from gbnf.syntax.rewrite import matches_nothing
@@ -237,10 +238,10 @@ def _ends_before_repeat(text: str) -> list[int]:
     """0 and where each item or member ends, up to the first that repeats an earlier one; else nothing."""
     ends, seen = [0], set()
     try:
-        for identity, end in _members(text):
-            if identity in seen:
+        for member, end in _members(text):
+            if member in seen:
                 return ends
-            seen.add(identity)
+            seen.add(member)
             ends.append(end)
     except ValueError:
         pass
@@ -257,13 +258,4 @@ def _members(text: str) -> Iterator[tuple[Hashable, int]]:
         value, position = decode(text, separator.end())
         if text.lstrip().startswith("{") and (colon := _SEPARATOR.match(text, position)):
             _, position = decode(text, colon.end())
-        yield _identity(value), position
-
-
-def _identity(value: Any) -> Hashable:
-    """Equal for equal JSON values: 1 is 1.0, but not true."""
-    if isinstance(value, list):
-        return tuple(map(_identity, value))
-    if isinstance(value, dict):
-        return frozenset((key, _identity(item)) for key, item in value.items())
-    return isinstance(value, bool), value
+        yield identity(value), position

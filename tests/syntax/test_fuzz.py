@@ -1,12 +1,8 @@
 """Mutated grammars, judged by llama.cpp's parser. GBNF_FUZZ_SECONDS makes the run long and unseeded."""
 
 import json
-import os
-import random
 import re
-import time
 from collections import Counter
-from itertools import count, takewhile
 from pathlib import Path
 
 import pytest
@@ -20,6 +16,7 @@ from gbnf.syntax.parser import parse
 from gbnf.syntax.printer import to_gbnf
 from gbnf.syntax.rewrite import resolve_tokens
 from tests.support import stock
+from tests.support.patterns import fuzz_runs
 from tests.support.rewriting import check_rewriting
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -105,12 +102,8 @@ def tangled(rng):
 
 
 def fuzz(write, check, quick_rounds):
-    seconds = float(os.environ.get("GBNF_FUZZ_SECONDS", "0"))
-    end = time.monotonic() + seconds
-    rounds = takewhile(lambda _: time.monotonic() < end, count()) if seconds else range(quick_rounds)
-    rng = random.Random(None if seconds else 0)
     outcomes = Counter()
-    for _ in rounds:
+    for _, rng in fuzz_runs(quick_rounds):
         text = write(rng)
         try:
             outcomes[check(text)] += 1

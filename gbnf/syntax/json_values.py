@@ -1,0 +1,13 @@
+"""What it means for two JSON values to be the same, as `Distinct` requires."""
+
+from collections.abc import Hashable
+from typing import Any
+
+
+def identity(value: Any) -> Hashable:
+    """Equal exactly when JSON Schema calls the values equal: 1 and 1.0 are, 1 and true are not."""
+    if isinstance(value, list):
+        return ("array", *map(identity, value))
+    if isinstance(value, dict):
+        return frozenset((key, identity(item)) for key, item in value.items())
+    return ("boolean", value) if isinstance(value, bool) else value
