@@ -21,9 +21,11 @@ _MARKS = (
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
 )
 _YAML_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:---|%YAML|- |[ \t]*[\"']?[\w$-]+[\"']?:(?:\s|$))")
-_GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=", re.MULTILINE)
+_JSON_START = re.compile(r"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:[{\[]|(?:true|false)\s*\Z)")
+_GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=|^root[ \t]*:", re.MULTILINE)
 
 
 def read_text(path: str | PathLike[str], *, error: type[Error] | None = None) -> str:
@@ -64,10 +66,14 @@ def decode_text(
     return text.replace("\r\n", "\n").replace("\r", "\n") if plain_line_ends else text
 
 
+def marked_encoding(data: bytes) -> str | None:
+    """The encoding that a byte-order mark names. Decoding as UTF-8 leaves the mark in the text."""
+    return next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+
+
 def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
+    if marked := marked_encoding(data):
+        return marked
     if len(data) >= 2 and len(data) % 2 == 0 and (data[0] == 0) != (data[1] == 0):
         return "utf-16-be" if data[0] == 0 else "utf-16-le"
     return "utf-8"
@@ -103,6 +109,12 @@ def shipped_path(name: str, kind: str | None = None) -> Path | None:
 def _shipped_folder(folder: str) -> Path:
     package = Path(__file__).resolve().parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def looks_like_schema(text: str) -> bool:
+    """For a text without a telling name: whether it was meant as a schema, even in YAML, or as GBNF."""
+    start = text[:65_536]
+    return bool(_JSON_START.match(start) or (_YAML_START.match(start) and not _GBNF_RULE.search(start)))
 
 
 def parse_json(text: str, *, file: str | None = None) -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gbnf.cli import inputs, python_objects, terminal
+from gbnf.errors import SchemaError
 
 if TYPE_CHECKING:
     from gbnf.grammar import Grammar
@@ -54,9 +55,10 @@ def convert(
         grammar = inputs.read_input(file).grammar(
             root=root, whitespace=whitespace.value, extra_keys=extra_keys
         )
-    if strict:
-        inputs.refuse_unenforced(grammar)
     for gap in grammar.unenforced:
+        if strict:
+            reason = f"{gap.reason}. Pass --no-strict to leave {gap.keyword} out of the grammar"
+            raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
         terminal.print_warning(f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}")
     text = grammar.to_gbnf()
     if output is not None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -21,10 +20,6 @@ if TYPE_CHECKING:
 
 STDIN = "<stdin>"
 FILE_HELP = "A .gbnf file, a JSON Schema, the name of a shipped one, or - for standard input."
-
-_STARTS_AS_SCHEMA = re.compile(
-    r"(?:\s|//[^\n]*\n|/\*.*?\*/)*(?:[{\[]|(?:true|false)\s*\Z|---|\$?\w+:\s)", re.DOTALL
-)
 
 
 class Whitespace(str, Enum):
@@ -72,25 +67,9 @@ class Input:
         return Grammar._from_tree(parse(self.text, root=root, file=self.name))
 
 
-def load_grammar(
-    source: str,
-    *,
-    kind: str | None = None,
-    whitespace: str = "spaced",
-    extra_keys: bool = False,
-    strict: bool = False,
-) -> Grammar:
-    """The grammar to generate with. Without `strict`, decoding and validation see to what it cannot hold."""
-    grammar = read_input(source, kind=kind).grammar(whitespace=whitespace, extra_keys=extra_keys)
-    if strict:
-        refuse_unenforced(grammar)
-    return grammar
-
-
-def refuse_unenforced(grammar: Grammar) -> None:
-    for gap in grammar.unenforced:
-        reason = f"{gap.reason}. Pass --no-strict to leave {gap.keyword} out of the grammar"
-        raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
+def load_grammar(source: str, *, kind: str, whitespace: str = "spaced", extra_keys: bool = False) -> Grammar:
+    """The grammar to generate with. Decoding and validation see to what it cannot hold."""
+    return read_input(source, kind=kind).grammar(whitespace=whitespace, extra_keys=extra_keys)
 
 
 def read_input(source: str, *, kind: str | None = None) -> Input:
@@ -104,7 +83,7 @@ def read_input(source: str, *, kind: str | None = None) -> Input:
     elif suffix == ".gbnf" or suffix in files.SCHEMA_SUFFIXES:
         is_schema = suffix != ".gbnf"
     else:
-        is_schema = bool(_STARTS_AS_SCHEMA.match(text[:4096]))
+        is_schema = files.looks_like_schema(text)
     return Input(name, text, is_schema, path if path and path.is_file() else None)
 
 

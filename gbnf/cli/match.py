@@ -12,7 +12,8 @@ import typer
 from gbnf import files
 from gbnf.cli import inputs, terminal
 from gbnf.cli.terminal import paint
-from gbnf.syntax.diagnostics import Source
+from gbnf.errors import Error
+from gbnf.syntax.diagnostics import Diagnostic, Source
 
 if TYPE_CHECKING:
     from gbnf.debug.earley import Parse
@@ -72,9 +73,14 @@ def _explainer(given: inputs.Input, root: str, extra_keys: bool, tree: bool) -> 
 
 def _match_file(path: str, explain: Callable[[str], Verdict]) -> tuple[Source, Verdict]:
     """Line ends count as line feeds, unless the grammar gets further with them as they are."""
+    from gbnf.debug.explain import Verdict
+
     name = inputs.STDIN if path == "-" else path
-    data = inputs.read_bytes(path)
-    text = files.decode_text(data, file=name)
+    try:
+        data = inputs.read_bytes(path)
+        text = files.decode_text(data, file=name)
+    except Error as error:
+        return Source("", name), Verdict(Diagnostic("bad-file", str(error), None))
     report = Source(text, name), explain(text)
     if report[1].refusal and (saved := files.decode_text(data, file=name, plain_line_ends=False)) != text:
         return max(report, (Source(saved, name), explain(saved)), key=_progress)

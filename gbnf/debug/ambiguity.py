@@ -24,6 +24,8 @@ def ambiguities(tree: Tree, lengths: Lengths, uses: dict[str, list[str]]) -> Ite
             if isinstance(node, Sequence):
                 yield from _chains(node, tree)
                 yield from _open_at_both_ends(node, name)
+            elif isinstance(node, Repeat):
+                yield from _counted_optionals(node, lengths)
             elif isinstance(node, Choice):
                 yield from _shared_starts(node, name, cycle_of.get(name, frozenset()))
     yield from _splittable_loops(tree, lengths)
@@ -55,6 +57,17 @@ def _chains(node: Sequence, tree: Tree) -> Iterator[Diagnostic]:
             message = f"these {len(items)} repetitions can share one text in many ways, {_SLOW}"
             hint = f"write {spelled(repeated)}{bounds}"
             yield warning("optional-chain", message, _span(items[0], items[-1]), hint)
+
+
+def _counted_optionals(node: Repeat, lengths: Lengths) -> Iterator[Diagnostic]:
+    """`(x?){9}`, which llama.cpp writes out as a chain."""
+    if node.high is not None and node.high > 2 and lengths.nullable(node.item):
+        inner = _bare(node.item)
+        hint = "repeat a part that cannot be empty"
+        if isinstance(inner, Repeat) and inner.low == 0:
+            hint = f"write {spelled(inner.item)}{operator(0, inner.high and inner.high * node.high)}"
+        message = f"each round of this repetition may be empty, so they share one text in many ways, {_SLOW}"
+        yield warning("optional-chain", message, node.span, hint)
 
 
 def _open_at_both_ends(node: Sequence, name: str) -> Iterator[Diagnostic]:

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from gbnf import files
 from gbnf.debug.explain import Verdict, explain
-from gbnf.debug.json_text import compacted, path_at, path_of_pointer, span_of_path, spelled_path
+from gbnf.debug.json_text import (
+    compacted,
+    path_at,
+    path_of_pointer,
+    repeated_keys,
+    span_of_path,
+    spelled_path,
+)
 from gbnf.debug.key_order import compact_json, in_accepted_order
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import Mismatch
@@ -44,6 +51,10 @@ def explain_json(
         if stop is None:
             raise
         return replace(verdict, refusal=replace(stop, hint=str(error)) if stop.code == "wrong" else stop)
+    if stop is not None and (repeated := next(repeated_keys(text), None)):
+        place, span = repeated
+        message = f"wrong at {spelled_path(place)}: the object has this key already"
+        return Verdict(Diagnostic("wrong", message, span, "remove one of the two"), path=spelled_path(place))
     if problem := _mismatch(grammar, value):
         place = path_of_pointer(problem.path, value)
         invalid = Diagnostic(

@@ -69,6 +69,19 @@ def span_of_path(text: str, wanted: JsonPath, *, key: bool = False) -> Span | No
     return None
 
 
+def repeated_keys(text: str) -> Iterator[tuple[JsonPath, Span]]:
+    """Each key of well-formed JSON that its object has already. Readers keep only the last value."""
+    seen: dict[int, set[str | int]] = {}  # By the depth of the open objects.
+    for token, path, is_key in _places(text):
+        if is_key:
+            keys = seen[len(path) - 1]
+            if path[-1] in keys:
+                yield tuple(path), Span(*token.span())
+            keys.add(path[-1])
+        if token[0] == "{":
+            seen[len(path)] = set()
+
+
 def path_of_pointer(pointer: str, value: Any = None) -> JsonPath:
     """Where the pointer leads through an array of `value`, the step is a number."""
     path: list[str | int] = []

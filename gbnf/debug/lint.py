@@ -20,7 +20,7 @@ _UNKNOWN = Literal("\ufffd")  # Stands for a rule that is missing or unreadable.
 def lint(text: str, *, root: str = "root") -> list[Diagnostic]:
     """The errors and then the warnings, each in the order of the text."""
     tree, reading, errors = parse_leniently(text, root=root)
-    found = [*errors, *slips(tree)]
+    found = [*errors, *slips(tree, reading)]
     if not reading.stopped:
         bodies = [definition.body for definition in tree.definitions]
         missing = {root, *(name for body in bodies for name in references(body))} - tree.rules.keys()

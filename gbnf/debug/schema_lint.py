@@ -1,16 +1,19 @@
 """Everything that is wrong or doubtful in a JSON Schema."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from gbnf.debug.json_text import JsonPath, path_of_pointer, span_of_path
+from gbnf.debug.json_text import JsonPath, path_of_pointer, repeated_keys, span_of_path, spelled_path
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import compile_schema
+from gbnf.schema.drafts import UNDECLARED
 from gbnf.schema.envelopes import unwrapped
 from gbnf.schema.spelling import misspelt_keywords
-from gbnf.syntax.diagnostics import Diagnostic, Severity
+from gbnf.syntax.diagnostics import Diagnostic, Severity, warning
 
 _PLACED = 200  # Finding a place reads the whole text, so only so many findings get one.
+_ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
 
 
 def lint_schema(text: str, schema: Any, path: Path | None) -> list[Diagnostic]:
@@ -42,7 +45,21 @@ def lint_schema(text: str, schema: Any, path: Path | None) -> list[Diagnostic]:
     for pointer, word, suggestion in misspelt_keywords(inner):
         message = f"'{word}' is no keyword, so it has no effect"
         add("misspelt-keyword", "warning", pointer, word, message, f"did you mean '{suggestion}'?")
+    if not found and (stray := _key_of_no_schema(inner)) is not None:
+        message = "nothing here is a keyword that constrains, so this allows any JSON"
+        hint = 'a schema describes the data, as in {"type": "object", "properties": {...}}'
+        add("no-keywords", "warning", "", stray, message, hint)
+    for place, span in islice(repeated_keys(text), _PLACED):
+        message = f"{spelled_path(place)} is given again, which discards its earlier value"
+        found.append(warning("duplicate-key", message, span, "join the two, or remove one"))
     return sorted(found, key=lambda item: (item.severity, item.span or (0, 0)))
+
+
+def _key_of_no_schema(schema: Any) -> str | None:
+    """The first key of what is rather a sample of the data, or an unknown envelope."""
+    if not isinstance(schema, dict) or schema.keys() & UNDECLARED.keywords:
+        return None
+    return next((key for key in schema if key not in _ANNOTATIONS and not key.startswith("$")), None)
 
 
 def _path_to(inner: Any, envelope: Any) -> JsonPath:

@@ -11,7 +11,7 @@ from gbnf.syntax.diagnostics import Diagnostic, Mistake
 from gbnf.syntax.nodes import REGEX_CLASSES, bad_escape, span_of
 from gbnf.syntax.tree import Span
 
-DEFINITION = re.compile(r"[\w-]+[ \t]*::=")
+DEFINITION = re.compile(r"[\w-]+[ \t]*:{0,2}=")
 
 _PATH = re.compile(
     r"[^\r\n\"|=]*\.(?i:gbnf|json|txt|bnf|ebnf|grammar)|(?:[.~]{0,2}/|[A-Za-z]:\\)[^\r\n\"|=]+"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from gbnf import limits
 from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
-from gbnf.syntax.diagnostics import Diagnostic, Source
+from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
 from gbnf.syntax.tree import Chars, Ref, Span
 from gbnf.syntax.written import WrittenTree, span_of_rule
 
@@ -28,7 +29,7 @@ def parse(text: str, *, root: str = "root", file: str | None = None) -> WrittenT
         raise tree.source.error(
             min(reading.errors, key=lambda error: error.span or (0, 0), default=errors[0])
         )
-    for slip in islice(slips(tree), limits.REPORTED_MISTAKES):
+    for slip in islice(slips(tree, reading), limits.REPORTED_MISTAKES):
         warnings.warn(tree.source.render(slip), stacklevel=3)
     return tree
 
@@ -51,8 +52,8 @@ def parse_leniently(
     errors = list(reading.errors)
     if not reading.stopped:
         errors += islice(_undefined(tree, reading), limits.REPORTED_MISTAKES)
-        if root not in rules and root not in reading.unreadable and (rules or not errors):
-            errors.append(_no_root(tree))
+        if root not in rules and root not in reading.unreadable and (reading.written() or not errors):
+            errors.append(_no_root(root, reading))
     if not errors and limits.SHORTEST_TEXT < within_depth(Lengths, tree).rules[root] < NEVER:
         message = f"the shortest text of '{root}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
         errors.append(Diagnostic("limit", message, span_of_rule(tree, root), "lower the repetitions' bounds"))
@@ -62,7 +63,7 @@ def parse_leniently(
 def _undefined(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
     unreadable = reading.unreadable
     reported: set[str] = set()
-    for node in walk(*(definition.body for definition in reading.definitions + reading.patched)):
+    for node in walk(*(definition.body for definition in reading.written())):
         if not isinstance(node, Ref) or node.name in tree.rules or node.name in unreadable:
             continue
         if node.name not in reported:
@@ -83,21 +84,22 @@ def _similar(name: str, names: list[str]) -> str | None:
     return by_spelling[close[0]] if close else None
 
 
-def _no_root(tree: WrittenTree) -> Diagnostic:
-    root = tree.root
-    if not tree.rules:
+def _no_root(root: str, reading: Reading) -> Diagnostic:
+    written = reading.written()
+    names = [definition.name for definition in written]
+    if not names:
         return Diagnostic("no-root", "the grammar is empty", Span(0, 0), f'start with {root} ::= "..."')
-    used = {node.name for node in walk(*tree.rules.values()) if isinstance(node, Ref)}
-    unused = [name for name in tree.rules if name not in used] or list(tree.rules)
-    start = next((name for name in tree.rules if name.lower() == root.lower()), unused[0])
+    used = {node.name for node in walk(*(each.body for each in written)) if isinstance(node, Ref)}
+    unused = [name for name in names if name not in used] or names
+    start = next((name for name in names if name.lower() == root.lower()), unused[0])
     message = f"there is no rule '{root}', where matching starts"
-    return Diagnostic("no-root", message, tree.definitions[0].span, f"add the line {root} ::= {start}")
+    return Diagnostic("no-root", message, written[0].span, f"add the line {root} ::= {start}")
 
 
-def slips(tree: WrittenTree) -> Iterator[Diagnostic]:
+def slips(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
     """The errors that llama.cpp lets pass, so that such a grammar loads here too."""
     earlier: dict[str, Span | None] = {}
-    for name, body, span in tree.definitions:
+    for name, body, span in reading.written():
         if previous := earlier.get(name):
             line, _ = tree.source.locate(previous.start)
             message = f"rule '{name}' is defined again, which discards its definition on line {line}"
@@ -105,7 +107,8 @@ def slips(tree: WrittenTree) -> Iterator[Diagnostic]:
         earlier[name] = span
         for node in walk(body):
             if isinstance(node, Chars) and node.span and any(low > high for low, high in node.ranges):
-                yield from _reversed_ranges(tree.source.text, node.span)
+                with suppress(Mistake):  # A bad escape, which has its own error.
+                    yield from _reversed_ranges(tree.source.text, node.span)
 
 
 def _reversed_ranges(text: str, whole: Span) -> Iterator[Diagnostic]:

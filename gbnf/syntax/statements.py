@@ -33,10 +33,15 @@ class Reading:
     patched: list[Definition] = field(default_factory=list)  # Rules with their errors blanked out.
     errors: list[Diagnostic] = field(default_factory=list)
     unreadable: set[str] = field(default_factory=set)
+    wrong_defines: dict[int, int] = field(default_factory=dict)  # From a rule's start to its blanked `=`.
     line_breaks: set[Span] = field(default_factory=set)
     offset: int = 0  # Where the rule that is being read starts.
     parts: int = 0
     stopped: bool = False
+
+    def written(self) -> list[Definition]:
+        """The rules with and without errors, in the order of the text."""
+        return sorted(self.definitions + self.patched, key=lambda definition: definition.span or (0, 0))
 
 
 @cache
@@ -79,7 +84,13 @@ def read(text: str) -> Reading:
         next_rule = following.start() if following else len(text)
         line_start = max(text.rfind("\n", 0, reading.offset), text.rfind("\r", 0, reading.offset)) + 1
         reading.unreadable.update(match[1] for match in _RULE_START.finditer(text, line_start, next_rule))
-        if error.code in _LOCAL and start > reading.offset and reading.parts < _REREAD_PARTS:
+        rereads = start > reading.offset and reading.parts < _REREAD_PARTS
+        # What follows a bare colon is seldom GBNF at all.
+        if rereads and error.code == "wrong-define" and text[start:end] != ":":
+            text = text[:start] + " " * (end - start) + text[end:]
+            patched_rule = reading.offset
+            reading.wrong_defines[reading.offset] = start
+        elif rereads and error.code in _LOCAL:
             # Dots are valid in a literal, in a class and outside, so the rule's other errors can be found.
             text = text[:start] + "." * (end - start) + text[end:]
             patched_rule = reading.offset
@@ -121,6 +132,8 @@ def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
         if max(depth, stacked - 1) > limits.GRAMMAR_NESTING:
             raise _too_deep(span_of(token))
         tokens.append(token)
+        if start in reading.wrong_defines:
+            tokens.append(Token("_DEFINE", "=", reading.wrong_defines[start]))
         if kind == "STRAY":
             break
     if tokens:

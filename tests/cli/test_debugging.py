@@ -334,3 +334,48 @@ def test_failures_have_a_message_and_a_status(command, status, said):
     result = run(*command.split(), status=status)
     assert said in result.stderr
     assert not result.stdout
+
+
+def test_an_unreadable_input_loses_no_other_verdict():
+    Path("good.txt").write_text("small tea")
+    Path("latin.txt").write_bytes(b"caf\xe9!")
+    arguments = "match", "my menu.gbnf", "missing.txt", "good.txt", "latin.txt"
+    assert [each["status"] for each in report(*arguments, status=1)] == ["bad-file", "accepted", "bad-file"]
+    shown = run(*arguments, status=1).stdout
+    assert "cannot read missing.txt" in shown
+    assert "good.txt: accepted" in shown
+
+
+def test_match_names_a_repeated_key():
+    [verdict] = report("match", "order.json", "--text", '{"id": 1, "id": 2}', status=1)
+    assert (verdict["status"], verdict["path"], verdict["column"]) == ("wrong", "$.id", 11)
+    assert "has this key already" in verdict["message"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "codes"),
+    [
+        ('{"type": "string", "type": "integer"}', ["duplicate-key"]),
+        ('{"anyOf": [{"type": "null"}, {"type": "string"}], "not": {"type": "null"}}', []),
+        ('{"name": "string", "age": "integer"}', ["no-keywords"]),
+        ('{"title": "Anything", "$comment": "on purpose"}', []),
+    ],
+)
+def test_check_finds_what_a_schema_loses_in_silence(schema, codes):
+    [checked] = report("check", "-", stdin=schema, status=int(bool(codes)))
+    assert [each["code"] for each in checked["diagnostics"]] == codes
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("# A person\ntype: object\n", "looks like YAML"),
+        ('"$schema": x\ntype: object\n', "looks like YAML"),
+        ('root: "a"\n', "defined with ::=, not with :"),
+        ('word: "a"\nroot ::= word\n', "defined with ::=, not with :"),
+        ("/* a */\n" * 60 + 'root ::= "a"\n', "not how a comment starts"),
+        ("/* a */\n// b\n{}", "JSON allows no comments"),
+    ],
+)
+def test_text_without_a_suffix_is_taken_for_what_was_meant(text, said):
+    assert said in run("check", "-", stdin=text, status=1).stdout

@@ -97,3 +97,29 @@ def test_a_rule_in_angle_brackets_is_taken_for_a_token():
 )
 def test_sound_grammars_get_no_warning(text):
     assert lint(text) == []
+
+
+@pytest.mark.parametrize("define", ["=", ":=", "->"])
+def test_a_wrong_define_hides_no_other_error(define):
+    assert found(f"root {define} 'a' oops [z-a] [\\d]\nroot ::= \"b\"") == [
+        ("wrong-define", define),
+        ("wrong-quotes", "'a'"),
+        ("undefined-rule", "oops"),
+        ("reversed-range", "z-a"),
+        ("bad-escape", "\\d"),
+        ("duplicate-rule", "root"),
+    ]
+
+
+def test_an_empty_body_does_not_swallow_a_rule_with_a_wrong_define():
+    assert found('root ::= a b\na ::=\nb = "x"') == [("empty-body", "a"), ("wrong-define", "=")]
+
+
+def test_the_root_to_add_may_be_a_rule_with_errors():
+    assert lint("start = word\nword ::= [a-z]")[0].hint == "add the line root ::= start"
+
+
+def test_a_counted_optional_is_a_chain():
+    [chain] = lint('root ::= ("a"?){30}')
+    assert (chain.code, chain.hint) == ("optional-chain", 'write "a"{0,30}')
+    assert found('root ::= ("a"? "b"?){0,9} ("c"?){2}') == [("optional-chain", '("a"? "b"?){0,9}')]
