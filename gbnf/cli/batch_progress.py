@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from gbnf.jobs.job import Tally
 from gbnf.jobs.output import Outcome
+from gbnf.syntax.diagnostics import visible
 
 _LOG_SECONDS = 15
 
@@ -100,4 +101,4 @@ def _rate_text(rate: float) -> str:
 
 def _say(text: str) -> None:
     with suppress(OSError):  # A closed pipe or a full log must not end the job.
-        print(text, file=sys.stderr)
+        print(*map(visible, text.split("\n")), sep="\n", file=sys.stderr)

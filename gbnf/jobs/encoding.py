@@ -7,26 +7,20 @@ import re
 from pathlib import Path
 from typing import TextIO
 
+from gbnf.files import marked_encoding
 from gbnf.jobs.errors import JobError
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a spreadsheet or archive; save it as CSV (UTF-8)",
     (b"\x1f\x8b",): "compressed; unpack it first",
-    (b"PAR1",): "a Parquet file; export it as JSON Lines or CSV",
+    (b"PAR1\x15",): "a Parquet file; export it as JSON Lines or CSV",
     (b"%PDF-",): "a PDF; extract its text first",
 }
 _SAMPLE_BYTES = 4096
 
 _KEEP_BAD_BYTES = "gbnf.keep-bad-bytes"
 _BAD_BYTE = re.compile("[\udc00-\udcff]")
-_GOOD_NON_ASCII = re.compile("[^\0-\x7f\udc00-\udcff]")
+_GOOD_NON_ASCII = re.compile("[^\0-\x7f\udc00-\udcff\ufeff]")
 
 
 def _keep_bad_bytes(error: UnicodeError) -> tuple[str, int]:
@@ -64,7 +58,7 @@ def detect_encoding(path: Path, name: str, chosen: str | None) -> str:
     for magics, what in _NOT_TEXT.items():
         if start.startswith(magics):
             raise JobError(f"{name} is {what}")
-    if marked := next((encoding for mark, encoding in _MARKS.items() if start.startswith(mark)), None):
+    if marked := marked_encoding(start):
         return marked
     if chosen is not None:
         try:

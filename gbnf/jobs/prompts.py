@@ -18,6 +18,7 @@ from gbnf.jobs.tables import column_key
 
 # Braces around anything with a quote, such as an example of JSON, are plain text.
 _PLACEHOLDER = re.compile(r"""\{\{([^{}"\n]+)\}\}|\{([^{}"\n]*[^{}"\s][^{}"\n]*)\}""")
+_SENTENCE = re.compile(r"[.?!。？！]\Z|\A(?:\S+\s+){3}")
 _PROMPT_COLUMNS = ("prompt", "messages", LINE_COLUMN)
 _ID_COLUMN = "id"
 _ABSENT = object()
@@ -63,6 +64,11 @@ class Prompter:
             used = self.expected_headers()[0] if self.template is not None else self._other_columns()
             if self.template is None:
                 used = [*used, self._prompt_column(columns)]
+                if len(columns) == 1 and _SENTENCE.search(used[-1]):
+                    raise RowError(
+                        f"the first row, {used[-1][:60]!r}, would be taken for a header and get no answer. "
+                        "Put the line 'prompt' above it; or, if it is the header, name it in --template"
+                    )
             for column in used:
                 _value(columns, column)
                 if header.count(column) != 1 and [*map(column_key, header)].count(column_key(column)) > 1:

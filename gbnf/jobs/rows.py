@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
 from gbnf.jobs.encoding import check_not_legacy, detect_encoding, open_text, undecodable
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.tables import find_layout, read_records
+from gbnf.jobs.tables import column_key, find_layout, has_header, read_records
 
 Format = Literal["jsonl", "csv", "lines"]
 
@@ -21,8 +23,8 @@ _FORMATS: dict[str, Format] = {
     ".json": "jsonl",
     ".csv": "csv",
     ".tsv": "csv",
-    ".txt": "lines",
 }
+_SAMPLE_LINES = 20
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,7 @@ class Rows:
         self._path = path
         try:
             self._encoding = detect_encoding(path, self.name, encoding)
-            self.format = (
-                format or ("csv" if delimiter else _FORMATS.get(path.suffix.lower())) or self._guess()
-            )
+            self.format = format or ("csv" if delimiter else self._guess(expected))
             self.header: list[str] | None = None
             if self.format == "jsonl":
                 self._check_not_one_document()
@@ -82,14 +82,30 @@ class Rows:
     def _filled_lines(self) -> Iterator[tuple[int, str]]:
         return ((number, line.strip()) for number, line in self._lines() if line.strip())
 
-    def _guess(self) -> Format:
-        _, first = next(self._filled_lines(), (0, ""))
-        return "jsonl" if first.startswith('{"') else "lines"
+    def _guess(self, expected: Sequence[Sequence[str]]) -> Format:
+        suffix = self._path.suffix.lower()
+        if suffix in _FORMATS:
+            return _FORMATS[suffix]
+        sample = [line for _, line in islice(self._filled_lines(), _SAMPLE_LINES)]
+        is_json = bool(sample) and (
+            sample[0].startswith('{"') or 2 * sum(map(_is_object, sample)) >= len(sample)
+        )
+        # Lines have just the one column, so whoever asks for others has a table or JSON.
+        if expected and not any(set(map(column_key, names)) <= {LINE_COLUMN} for names in expected):
+            if is_json:
+                return "jsonl"
+            if sample and has_header(self._lines(), expected):
+                return "csv"
+        return "jsonl" if is_json and suffix != ".txt" else "lines"
 
     def _check_not_one_document(self) -> None:
+        """A document's last line closes it; after a first row that is merely broken, records follow."""
         lines = self._filled_lines()
         (_, first), (_, second) = next(lines, (0, "")), next(lines, (0, ""))
-        if first == "{" or (first.startswith("[") and (not second or not first.endswith("]"))):
+        if first != "{" and not (first.startswith("[") and (not second or not first.endswith("]"))):
+            return
+        [(_, last)] = deque(self._filled_lines(), maxlen=1)
+        if not _is_object(last):
             raise JobError(
                 f"{self.name} is one JSON document, but JSON Lines has a whole record on each line. "
                 f"Convert it with `jq -c '{'.' if first == '{' else '.[]'}'`."
@@ -122,7 +138,7 @@ class Rows:
                 continue
             if isinstance(cells, str):
                 yield Row(line, problem=cells)
-            elif any(cells[len(header) :]):
+            elif any(cells[len(header) :]) and not undecodable("".join(cells), self._encoding):
                 yield Row(
                     line,
                     problem=f"the row has {len(cells)} cells but the header has {len(header)}; "
@@ -136,3 +152,10 @@ class Rows:
     def _row(self, line: int, columns: dict[str, Any], texts: Iterable[str]) -> Row:
         problem = undecodable("".join(texts), self._encoding)
         return Row(line, problem=problem) if problem else Row(line, columns)
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line, strict=False), dict)
+    except (RecursionError, ValueError):
+        return False

@@ -77,6 +77,18 @@ def _with_padding_after_quotes(lines: list[str], delimiter: str) -> list[str] | 
     return None
 
 
+def _fits(cells: list[str], expected: Sequence[Sequence[str]]) -> bool:
+    return any(set(map(column_key, names)) <= set(map(column_key, cells)) for names in expected)
+
+
+def has_header(lines: Lines, expected: Sequence[Sequence[str]]) -> bool:
+    """Whether the lines are a table with one of those sets of columns."""
+    try:
+        return _fits(find_layout(lines, "", None, expected).header, expected)
+    except JobError:
+        return False
+
+
 def find_layout(lines: Lines, name: str, delimiter: str | None, expected: Sequence[Sequence[str]]) -> Layout:
     sample = list(islice(lines, _SAMPLE_LINES))
     if sample and (
@@ -89,7 +101,6 @@ def find_layout(lines: Lines, name: str, delimiter: str | None, expected: Sequen
             raise JobError(
                 f"the delimiter must be one character, such as ';', or the word tab; not {delimiter!r}"
             )
-    wanted = [set(map(column_key, names)) for names in expected]
     best: tuple[tuple[bool, bool, int, int], Layout] | None = None
     for candidate in delimiter or _DELIMITERS:
         records = [
@@ -97,11 +108,7 @@ def find_layout(lines: Lines, name: str, delimiter: str | None, expected: Sequen
         ]
         if not records:
             continue
-        fitting = [
-            (line, cells)
-            for line, cells in records[:_MAX_TITLE_ROWS]
-            if any(names <= set(map(column_key, cells)) for names in wanted)
-        ]
+        fitting = [(line, cells) for line, cells in records[:_MAX_TITLE_ROWS] if _fits(cells, expected)]
         line, header = (fitting or records)[0]
         same_width = sum(len(cells) == len(header) for _, cells in records)
         score = bool(fitting), len(header) > 1, same_width if len(header) > 1 else 0, len(header)

@@ -166,3 +166,30 @@ def test_images_come_from_a_column_beside_the_input(read, tmp_path):
 def test_what_would_fail_every_row_stops_the_job(read, content, name, options, words):
     with pytest.raises(JobError, match=words):
         read(content, name, **options)
+
+
+@pytest.mark.parametrize("name", ["-", "export.dat", "unicode text.txt"])
+def test_a_table_is_known_by_the_columns_that_the_template_names(read, name):
+    assert prompts(read(delimited("\t").encode("utf-16"), name)) == PROMPTS
+    assert prompts(read('{"name": "A", "note": "b"}\n', name)) == [(1, "A: b")]
+    assert prompts(read("text,note\n", name, template="{text}")) == [(1, "text,note")]
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "-"])
+@pytest.mark.parametrize("broken", ["{", "[broken", "{bad"])
+def test_a_broken_first_row_is_only_a_bad_row(read, broken, name):
+    first, second = read(broken + '\n{ "prompt": "A"}\n', name, template=None)
+    assert "not valid JSON" in first.problem
+    assert second.prompt == "A"
+
+
+def test_a_prompt_is_not_lost_as_the_header_of_one_column(read):
+    content = "What is 2 + 2?\nName a colour\n"
+    with pytest.raises(JobError, match="would be taken for a header"):
+        read(content, template=None)
+    assert prompts(read(content, template="{What is 2 + 2?}")) == [(2, "Name a colour")]
+    assert prompts(read("customer review\nFine\n", template=None)) == [(2, "Fine")]
+
+
+def test_text_may_start_as_a_parquet_file_does(read):
+    assert prompts(read("PAR1 is a protein\n", "in.txt", template=None)) == [(1, "PAR1 is a protein")]
