@@ -50,6 +50,12 @@ class _Unrecorded(NamedTuple):
 class Completion:
     """Raises at once if the plan cannot succeed. Later failures end up in `error`."""
 
+    # Each attempt sets these anew.
+    _items: list[Item]
+    _undecoded: int
+    _writer: Writer
+    _drafter: Drafter
+
     def __init__(
         self,
         plan: Plan,
