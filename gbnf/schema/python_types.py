@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,28 +15,20 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema as core
 
 from gbnf.errors import SchemaError
+from gbnf.schema import python_moments as moments
+from gbnf.schema.python_members import json_validator
 
-# JSON Schema's formats allow year 0 and leap seconds, which Python does not, and they demand a
-# time zone, which Python does not either.
-_YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
-_FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
-_DATE = (
-    f"(?:{_YEAR}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-    f"|(?:[0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
-)
-_CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
-_TIME = rf"{_CLOCK}:[0-5][0-9](?:\.[0-9]{{1,6}})?"
-_ZONE = f"(?:Z|[+-]{_CLOCK})"
-_ZONES = {"aware": _ZONE, "naive": "", None: f"{_ZONE}?"}
-_NUMBER = "[0-9]{1,6}"
-_HOURS_ON = (
-    rf"T(?:{_NUMBER}H(?:{_NUMBER}M)?(?:{_NUMBER}S)?|{_NUMBER}M(?:{_NUMBER}S)?|{_NUMBER}(?:\.{_NUMBER})?S)"
-)
-_DURATION = f"^-?P(?:{_NUMBER}[WD](?:{_HOURS_ON})?|{_HOURS_ON})$"
 _KEY_PATTERNS = {
     "int": "^(?:0|-?[1-9][0-9]{0,17})$",
     "float": r"^-?(?:0|[1-9][0-9]{0,15})(?:\.[0-9]{1,16})?$",
     "bool": "^(?:true|false)$",
+}
+_NUMERIC_KEYWORDS = {
+    "le": "maximum",
+    "lt": "exclusiveMaximum",
+    "ge": "minimum",
+    "gt": "exclusiveMinimum",
+    "multiple_of": "multipleOf",
 }
 
 # Marks a pattern that only spells out the format named by its value, so that prompts can leave it out.
@@ -65,9 +57,29 @@ def _spelled_out(name: str, pattern: str) -> JsonSchemaValue:
     return {"type": "string", FORMAT_NAME: name, "pattern": pattern}
 
 
-def _zone(schema: core.DatetimeSchema | core.TimeSchema) -> str:
-    wanted = schema.get("tz_constraint")
-    return _ZONE if isinstance(wanted, int) else _ZONES[wanted]
+def _moment(kind: str, pattern: str, schema: Mapping[str, Any]) -> JsonSchemaValue:
+    bounds = {name: schema[name] for name in moments.SIGNS if schema.get(name) is not None}
+    return {**_spelled_out(kind, f"^{pattern}$"), **bounds}
+
+
+def _with_standard_bounds(schema: JsonSchemaValue) -> JsonSchemaValue:
+    """Pydantic writes `gt` and the like, which no validator knows, after a validator or on a union."""
+    bounds = {name: schema[name] for name in _NUMERIC_KEYWORDS if name in schema}
+    if not bounds:
+        return schema
+    result = {key: value for key, value in schema.items() if key not in bounds}
+    if (kind := schema.get(FORMAT_NAME)) in moments.KINDS:
+        notes: JsonSchemaValue = {key: result.pop(key) for key in ("description", "default") if key in result}
+        within = [_spelled_out(*moments.bound(kind, name, limit)) for name, limit in bounds.items()]
+        return {"allOf": [result, *within], **notes}
+    for name, limit in bounds.items():
+        if isinstance(limit, int | float):
+            keyword = _NUMERIC_KEYWORDS[name]
+            if keyword in result:
+                result["allOf"] = [*result.get("allOf", ()), {keyword: limit}]
+            else:
+                result[keyword] = limit
+    return result
 
 
 class _Generator(GenerateJsonSchema):
@@ -85,19 +97,19 @@ class _Generator(GenerateJsonSchema):
         result = super().generate_inner(schema)
         if result.get("format") == "ipvanyaddress":
             return {**result, "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]}
-        return result
+        return _with_standard_bounds(result)
 
     def date_schema(self, schema: core.DateSchema) -> JsonSchemaValue:
-        return {**_spelled_out("date", f"^{_DATE}$"), "format": "date"}
+        return {**_moment("date", moments.DATE, schema), "format": "date"}
 
     def time_schema(self, schema: core.TimeSchema) -> JsonSchemaValue:
-        return _spelled_out("time", f"^{_TIME}{_zone(schema)}$")
+        return _moment("time", moments.TIME + moments.zone(schema), schema)
 
     def datetime_schema(self, schema: core.DatetimeSchema) -> JsonSchemaValue:
-        return _spelled_out("date-time", f"^{_DATE}T{_TIME}{_zone(schema)}$")
+        return _moment("date-time", f"{moments.DATE}T{moments.TIME}{moments.zone(schema)}", schema)
 
     def timedelta_schema(self, schema: core.TimedeltaSchema) -> JsonSchemaValue:
-        return _spelled_out("duration", _DURATION)
+        return _spelled_out("duration", moments.DURATION)
 
     def uuid_schema(self, schema: core.UuidSchema) -> JsonSchemaValue:
         if "version" not in schema:
@@ -117,7 +129,6 @@ class _Generator(GenerateJsonSchema):
         return _spelled_out("uri", f"^(?:{schemes})://{host}{path}$")
 
     def decimal_schema(self, schema: core.DecimalSchema) -> JsonSchemaValue:
-        bounds = {"le": "maximum", "lt": "exclusiveMaximum", "ge": "minimum", "gt": "exclusiveMinimum"}
         given: dict[str, Any] = dict(schema)
         result: JsonSchemaValue = {"type": "number"}
         if (places := given.get("decimal_places")) is not None:
@@ -125,7 +136,7 @@ class _Generator(GenerateJsonSchema):
         if (digits := given.get("max_digits")) is not None:
             result["exclusiveMaximum"] = 10 ** (digits - (places or 0))
             result["exclusiveMinimum"] = -result["exclusiveMaximum"]
-        for name, keyword in {**bounds, "multiple_of": "multipleOf"}.items():
+        for name, keyword in _NUMERIC_KEYWORDS.items():
             if given.get(name) is not None:
                 result[keyword] = float(given[name])
         return result
@@ -202,13 +213,14 @@ def _build(tp: Any) -> TypedSchema:
             if not adapter.pydantic_complete and isinstance(tp, type):
                 adapter.rebuild(_types_namespace={tp.__name__: tp})
             schema = adapter.json_schema(schema_generator=_Generator)
+            validate = json_validator(adapter)
     except Exception as error:
         raise UnsupportedType(f"{name} cannot be written as JSON: {first_sentence(error)}") from None
     schema = _with_root_inline(schema)
 
     def convert(text: str) -> Any:
         try:
-            return adapter.validate_json(text)
+            return validate(text)
         except pydantic.ValidationError as error:
             raise _conversion_error(error) from error
         except Exception as error:

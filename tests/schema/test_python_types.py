@@ -1,4 +1,5 @@
 import json
+import operator
 import re
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -185,3 +186,71 @@ def test_a_custom_validator_is_told_from_a_built_in_check(fault):
     with pytest.raises(ConversionError, match="past") as built_in:
         type_schema(pydantic.PastDate).convert(json.dumps("9999-01-01"))
     assert (custom.value.custom, built_in.value.custom) == (True, False)
+
+
+def accepts(tp, value):
+    return gbnf.Grammar.from_type(tp).accepts(json.dumps(value))
+
+
+@pytest.mark.parametrize("relation", ["ge", "gt", "le", "lt"])
+@pytest.mark.parametrize(
+    ("limit", "step"),
+    [(date(2020, 2, 29), timedelta(days=1)), (datetime(2019, 12, 31, 23, 59, 59), timedelta(seconds=1))],
+)
+def test_bounds_on_dates_are_in_the_grammar(relation, limit, step):
+    grammar = gbnf.Grammar.from_type(Annotated[type(limit), Field(**{relation: limit})])
+    for steps in (-90_000, -400, -31, -1, 0, 1, 31, 400, 90_000):
+        moment = limit + steps * step
+        assert grammar.accepts(f'"{moment.isoformat()}"') == getattr(operator, relation)(moment, limit)
+
+
+def test_bounds_on_times_hold_for_fractions_of_a_second():
+    opening_hours = Annotated[time | None, Field(ge=time(9), le=time(17, 30))]
+    assert all(accepts(opening_hours, value) for value in ("09:00:00.5", "17:30:00", None))
+    assert not any(accepts(opening_hours, value) for value in ("08:59:59.9", "17:30:00.5"))
+
+
+@pytest.mark.parametrize(
+    ("tp", "good", "bad"),
+    [
+        (Annotated[int | float, Field(ge=3, lt=5)], 4.5, 5),
+        (Annotated[int, pydantic.BeforeValidator(int), Ge(3), Le(5)], 5, 6),
+        (Annotated[int, Le(5), pydantic.AfterValidator(int), Le(9)], 5, 6),
+        (Annotated[date, pydantic.AfterValidator(lambda day: day), Ge(date.max)], "9999-12-31", "2020-01-01"),
+    ],
+)
+def test_bounds_on_a_union_or_after_a_validator_are_in_the_grammar(tp, good, bad):
+    assert accepts(tp, good)
+    assert not accepts(tp, bad)
+
+
+class Size(Enum):
+    small = (1, 2)
+    large = (3, 4)
+
+
+class Red(BaseModel):
+    colour: Literal[Colour.red]
+    default: Size
+
+
+class Blue(BaseModel):
+    colour: Literal[Colour.blue]
+
+
+@pytest.mark.parametrize(
+    ("tp", "text", "value"),
+    [
+        (Literal[Colour.red, "other"], '"red"', Colour.red),
+        (list[Size], "[[3, 4]]", [Size.large]),
+        (Red | Blue, '{"colour": "red", "default": [1, 2]}', Red(colour=Colour.red, default=Size.small)),
+        (
+            Annotated[Red | Blue, Field(discriminator="colour")],
+            '{"colour": "blue"}',
+            Blue(colour=Colour.blue),
+        ),
+    ],
+)
+def test_values_that_are_not_json_themselves_are_read_back(tp, text, value):
+    assert gbnf.Grammar.from_type(tp).accepts(text)
+    assert type_schema(tp).convert(text) == value

@@ -1,0 +1,65 @@
+"""Reads back the `Literal` and `Enum` values that are not JSON values themselves.
+
+Pydantic writes `Literal[Colour.red]` into a schema as "red", and then refuses "red".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pydantic
+from pydantic_core import SchemaValidator, to_jsonable_python
+from pydantic_core import core_schema as core
+
+# These hold the caller's values or other uses of the schema, not parts of the validator.
+_NOT_VALIDATION = ("default", "metadata", "serialization", "config", "custom_error_context")
+
+
+def json_validator(adapter: pydantic.TypeAdapter[Any]) -> Callable[[str], Any]:
+    schema = _mended(adapter.core_schema)
+    if schema is adapter.core_schema:
+        return adapter.validate_json
+    make: Callable[..., SchemaValidator] = SchemaValidator
+    try:
+        # Otherwise each model's own validator would stand in for its mended schema.
+        return make(schema, _use_prebuilt=False).validate_json
+    except TypeError:
+        return make(schema).validate_json
+
+
+def _mended(node: Any) -> Any:
+    """The core schema with such values looked up first, or the same object if it has none."""
+    if isinstance(node, list | tuple):
+        items = [_mended(item) for item in node]
+        return node if all(new is old for new, old in zip(items, node, strict=True)) else type(node)(items)
+    if not isinstance(node, dict):
+        return node
+    kind = node.get("type")
+    if kind == "literal":
+        return _looking_up(node, [(value, value) for value in node["expected"]])
+    if kind == "enum":
+        return _looking_up(node, [(member.value, member) for member in node["members"]])
+    skipped = _NOT_VALIDATION if isinstance(kind, str) else ()
+    parts = {key: part if key in skipped else _mended(part) for key, part in node.items()}
+    if kind == "tagged-union" and parts["choices"] is not node["choices"]:
+        parts["choices"] = {_as_written(tag): option for tag, option in parts["choices"].items()}
+    return node if all(parts[key] is node[key] for key in node) else parts
+
+
+def _as_written(tag: Any) -> Any:
+    written = to_jsonable_python(tag)
+    return tag if isinstance(written, list | dict) else written
+
+
+def _looking_up(schema: dict[str, Any], values: list[tuple[Any, Any]]) -> Any:
+    spelled = ((to_jsonable_python(value), value, meaning) for value, meaning in values)
+    odd = [(written, meaning) for written, value, meaning in spelled if written != value]
+    if not odd:
+        return schema
+
+    def look_up(given: Any) -> Any:
+        return next((meaning for written, meaning in odd if written == given), given)
+
+    inner: Any = {key: part for key, part in schema.items() if key != "ref"}
+    return core.no_info_before_validator_function(look_up, inner, ref=schema.get("ref"))
