@@ -7,6 +7,7 @@ finds all unlikely, and spelling decides more than meaning does.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,10 +15,13 @@ from typing import Any
 
 from gbnf.syntax.tree import Literal, Tree, choice
 
-_ANNOTATIONS = {"title", "description", "default", "examples", "$schema", "$comment", "$defs", "definitions"}
+_ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"}
+_BOOKKEEPING = {"$schema", "$comment", "$defs", "definitions"}
 _WORDS = {"true": "yes", "false": "no", "null": "none"}
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _MOST_REFERENCES = 8
+_DEFINITION = re.compile(r"#/(\$defs|definitions)/([^/~%]+)")
+_WITHOUT_CONST = re.compile("draft-0[34]")
 
 
 @dataclass(frozen=True)
@@ -57,22 +61,29 @@ def choices_in(schema: Any) -> Choices | None:
 def _values(schema: Any, root: Any, depth: int) -> Iterator[Any]:
     if not isinstance(schema, dict) or depth > _MOST_REFERENCES:
         raise _Open
-    keywords = schema.keys() - _ANNOTATIONS
-    if keywords == {"anyOf"}:
-        for option in schema["anyOf"]:
-            yield from _values(option, root, depth + 1)
-    elif keywords == {"$ref"} and schema["$ref"].startswith("#/$defs/"):
-        yield from _values(root.get("$defs", {}).get(schema["$ref"][8:]), root, depth + 1)
-    elif keywords == {"type"} and schema["type"] in ("boolean", "null"):
-        yield from (True, False) if schema["type"] == "boolean" else (None,)
-    elif keywords - {"type"} == {"enum"} or (keywords - {"type"} == {"const"} and "$schema" not in root):
-        for value in schema["enum"] if "enum" in schema else [schema["const"]]:
-            kind = _TYPE_NAMES.get(type(value))
-            if kind is None or schema.get("type", kind) != kind:
+    # Below the root, an id would change what references mean.
+    ignored = _ANNOTATIONS | _BOOKKEEPING | ({"$id", "id"} if schema is root else set())
+    keywords = {key for key in schema.keys() - ignored if not key.startswith("x-")}
+    given = schema.get("type", list(_TYPE_NAMES.values()))
+    kinds = given if isinstance(given, list) else [given]
+    match sorted(keywords - {"type"}):
+        case ["anyOf" | "oneOf" | "allOf" as keyword] if keyword != "allOf" or len(schema[keyword]) == 1:
+            values = [value for option in schema[keyword] for value in _values(option, root, depth + 1)]
+            if keyword == "oneOf" and len(set(values)) != len(values):
                 raise _Open
-            yield value
-    else:
+        case ["$ref"] if reference := _DEFINITION.fullmatch(schema["$ref"]):
+            values = list(_values(root.get(reference[1], {}).get(reference[2]), root, depth + 1))
+        case ["enum"]:
+            values = schema["enum"]
+        case ["const"] if not _WITHOUT_CONST.search(str(root.get("$schema"))):
+            values = [schema["const"]]
+        case [] if set(kinds) <= {"boolean", "null"}:
+            values = [value for value in (True, False, None) if _TYPE_NAMES[type(value)] in kinds]
+        case _:
+            raise _Open
+    if any(_TYPE_NAMES.get(type(value)) not in kinds for value in values):
         raise _Open
+    yield from values
 
 
 def _spellings(names: dict[str, str]) -> dict[str, str]:

@@ -59,7 +59,17 @@ class Output:
 
     @cached_property
     def description(self) -> str:
-        return describe_output(self.shape.compiled.schema, self.choices) if self.shape else ""
+        return describe_output(self.shown_schema, self.choices) if self.shape else ""
+
+    @property
+    def shown_schema(self) -> Any:
+        """The schema, with the options of a choice where the prompt looks for their descriptions."""
+        assert self.shape
+        schema: Any = self.shape.compiled.schema
+        if not self.choices:
+            return schema
+        options = [option for keyword in ("anyOf", "oneOf", "allOf") for option in schema.get(keyword, ())]
+        return {**schema, "anyOf": [*options, *schema.get("definitions", {}).values()]}
 
 
 def read_output(output: Any) -> Output | None:

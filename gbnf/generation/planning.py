@@ -103,7 +103,7 @@ def _chat(
     instructions = []
     if show_schema and output and output.shape:
         if output.choices and turns[-1].role == "user" and pictures_in(turns):
-            words = describe_choices_about_images(output.shape.compiled.schema, output.choices)
+            words = describe_choices_about_images(output.shown_schema, output.choices)
             turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
         else:
             instructions += [BESIDE_TOOLS] if layout.tools and call_format.native else []

@@ -185,3 +185,30 @@ def test_a_real_model_picks_what_it_believes(model, options):
     for prompt, expected in [("The colour of grass is", "Green"), ("The colour of blood is", "Red")]:
         assert model.generate(prompt, raw=True, output=Literal[options]).value == expected
     assert model.generate("What colour is a clear sky?", output=Literal[options]).value == "Blue"
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$id": "urn:colour", "type": ["string", "null"], "enum": ["Red", "Blue", None], "x-order": 1},
+        {"type": "string", "oneOf": [{"const": "Red"}, {"const": "Blue"}]},
+        {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "anyOf": [{"const": "Red"}, {"const": "Blue"}],
+        },
+        {"allOf": [{"$ref": "#/definitions/colour"}], "definitions": {"colour": {"enum": ["Red", "Blue"]}}},
+    ],
+)
+def test_a_choice_is_one_however_the_schema_spells_it(schema):
+    assert saying("plain", "blue").generate("hi", output=schema).value == "Blue"
+
+
+def test_a_value_in_two_options_of_one_of_is_no_choice():
+    assert choices_in({"oneOf": [{"enum": ["a", "b"]}, {"const": "a"}]}) is None
+
+
+def test_descriptions_of_choices_and_bounds_of_dates_are_shown():
+    schema = {"oneOf": [{"const": "a", "description": "The first"}, {"const": "b"}]}
+    assert "a: The first" in prompt_text(family("plain"), "hi", output=schema)
+    shown = prompt_text(family("plain"), "hi", output=Annotated[date, Field(ge=date(2020, 1, 1))])
+    assert "string (YYYY-MM-DD) & string (>= 2020-01-01)" in shown
