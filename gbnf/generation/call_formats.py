@@ -29,6 +29,10 @@ class CallFormat:
     lead: str = ""
     # For formats without a marker: a reply that starts like this must be a call.
     opening: str = ""
+    # What models also write in place of the text before NAME.
+    variants: tuple[str, ...] = ()
+    # What the model may write after its last call, before it ends its turn.
+    trailer: str = ""
     # The template takes only one call in each message of the history.
     one_per_message: bool = False
     # The template lists the tools and lays out earlier calls itself.
@@ -43,6 +47,14 @@ class CallFormat:
         """A call up to its arguments."""
         between = self.call.partition("NAME")[2].partition("ARGUMENTS")[0]
         return self.naming(name) + between.removeprefix('"')
+
+    @property
+    def before_name(self) -> str:
+        return self.call.partition("NAME")[0]
+
+    def spellings(self, start: str) -> list[str]:
+        """The start of a call, and the other ways to write it."""
+        return [start, *(variant + start.removeprefix(self.before_name) for variant in self.variants)]
 
     @property
     def tail(self) -> str:
@@ -61,12 +73,14 @@ HERMES = CallFormat(
     '<tool_call>\n{"name": "NAME", "arguments": ARGUMENTS}\n</tool_call>',
     separator="\n",
     markers=("<tool_call>", "</tool_call>"),
+    trailer="\n",
 )
 LLAMA_3 = CallFormat(
     '{"name": "NAME", "parameters": ARGUMENTS}',
     separator="; ",
     lead="<|python_tag|>",
     opening='{"name"',
+    variants=('{"type": "function", "name": "', '{"name":"', '{\n  "name": "', '{\n    "name": "'),
     one_per_message=True,
 )
 MISTRAL_LIST = CallFormat(

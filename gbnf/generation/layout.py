@@ -137,7 +137,8 @@ class Layout:
 
     @cached_property
     def _tools_by_head(self) -> dict[str, Tool]:
-        return {self.call_format.head(tool.name): tool for tool in self.tools}
+        written = self.call_format
+        return {head: tool for tool in self.tools for head in written.spellings(written.head(tool.name))}
 
     @cached_property
     def _head(self) -> re.Pattern[str]:

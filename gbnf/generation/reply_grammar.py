@@ -86,15 +86,14 @@ class _Builder:
         if layout.toolbox:
             words = {*self._format.markers, self._format.lead} - {""}
             if self._format.opening:
-                words |= {
-                    self._format.naming(tool.name) for tool in (*layout.tools, *layout.toolbox.withheld)
-                }
+                for tool in (*layout.tools, *layout.toolbox.withheld):
+                    words.update(self._format.spellings(self._format.naming(tool.name)))
                 openings |= {self._format.opening} if layout.tools else set()
         return text_without(frozenset(words), frozenset(openings))
 
     def _calls(self) -> Node:
         call_format = self._format
-        before_name = call_format.call.partition("NAME")[0]
+        before_name = call_format.before_name
         named = [
             sequence(
                 self._markup(call_format.head(tool.name).removeprefix(before_name)),
@@ -102,14 +101,16 @@ class _Builder:
             )
             for index, tool in enumerate(self._layout.tools)
         ]
-        call = self._rule(
-            "call", sequence(self._markup(before_name), choice(*named), self._markup(call_format.tail))
-        )
+        opening = choice(*map(self._markup, call_format.spellings(before_name)))
+        call = self._rule("call", sequence(opening, choice(*named), self._markup(call_format.tail)))
         items = [self._markup(call_format.start), call]
         if call_format.lead:
             items.insert(0, _optional(self._markup(call_format.lead)))
         if self._layout.parallel:
             items.append(Repeat(sequence(self._markup(call_format.separator), call), 0, None))
+            if call_format.trailer:
+                # Without it, a model that ends its line would be made to invent another call.
+                items.append(_optional(Literal(call_format.trailer)))
         return sequence(*items, self._markup(call_format.end))
 
     def _markup(self, text: str) -> Node:

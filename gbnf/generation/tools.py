@@ -17,6 +17,8 @@ from gbnf.schema.python_types import UnsupportedType, type_schema
 # Where OpenAI, MCP and Anthropic keep a tool's schema.
 _SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
 _HARMLESS_KEYWORDS = {"type", "title", "description", "$schema"}
+_STRUCTURE = {"properties", "$ref", "anyOf", "oneOf", "allOf", "if"}
+_SCHEMA_VALUED = {"additionalProperties", "unevaluatedProperties", "propertyNames", "not", "const", "default"}
 
 
 @dataclass(frozen=True)
@@ -119,13 +121,32 @@ def _of_dict(tool: Mapping[str, Any], where: str) -> Tool:
     if key is None:
         for stray, value in inner.items():
             if stray == "properties" or (
-                isinstance(value, Mapping) and "properties" in value and not stray.startswith("output")
+                isinstance(value, Mapping) and "properties" in value and not str(stray).startswith("output")
             ):
                 raise ValueError(f'tool {name!r}: its schema must be under "parameters", not {stray!r}')
         return _tool(name, description, {})
     if not isinstance(inner[key], Mapping):
         raise TypeError(f"tool {name!r}: {key} must be a JSON Schema dict, not {type(inner[key]).__name__}")
+    if fields := _bare_fields(inner[key]):
+        raise ValueError(
+            f"tool {name!r}: {key} must be a JSON Schema, with {', '.join(map(repr, fields))} inside "
+            '{"type": "object", "properties": {...}}'
+        )
     return _tool(name, description, inner[key])
+
+
+def _bare_fields(schema: Mapping[str, Any]) -> list[str]:
+    """Parameters that stand where keywords should, and that JSON Schema would ignore."""
+    if schema.keys() & _STRUCTURE:
+        return []
+    return [
+        key
+        for key, value in schema.items()
+        if isinstance(value, Mapping)
+        and isinstance(value.get("type"), str)
+        and key not in _SCHEMA_VALUED
+        and not str(key).startswith("x-")
+    ]
 
 
 def _tool(

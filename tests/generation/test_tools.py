@@ -293,3 +293,23 @@ def test_a_real_model_calls_a_tool_and_reads_its_result(model):
     assert call.arguments == {"city": "Paris"}
     messages += [result.message, call.reply(get_weather(**call.arguments))]
     assert "snow" in model.generate(messages, tools=[get_weather], tool_choice="none", max_tokens=30).text
+
+
+@pytest.mark.parametrize("start", ['{"type": "function", "name": "', '{"name":"', '{\n  "name": "'])
+def test_llamas_other_ways_to_start_a_call_are_calls(start):
+    model = saying("llama", f'{start}weather", "parameters": {OSLO}}}')
+    chunks = list(model.stream("hi", tools=TOOLS))
+    assert "".join(chunk.text for chunk in chunks) == ""
+    assert [call.arguments["city"] for call in chunks[-1].result.tool_calls] == ["Oslo"]
+
+
+@pytest.mark.parametrize("name", ["hermes", "hermes-spelled", "hermes-control"])
+def test_a_line_break_after_a_call_does_not_force_another(name):
+    result = saying(name, HERMES[0] + "\n").generate("hi", tools=TOOLS)
+    assert (result.text, len(result.tool_calls)) == ("", 1)
+
+
+def test_parameters_outside_properties_are_an_error():
+    tool = {"name": "weather", "parameters": {"city": {"type": "string"}}}
+    with pytest.raises(ValueError, match=r"'weather'.*'city'.*properties"):
+        saying("plain", "").generate("hi", tools=[tool])
