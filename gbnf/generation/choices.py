@@ -61,6 +61,8 @@ def choices_in(schema: Any) -> Choices | None:
 def _values(schema: Any, root: Any, depth: int) -> Iterator[Any]:
     if not isinstance(schema, dict) or depth > _MOST_REFERENCES:
         raise _Open
+    if not all(isinstance(schema.get(key, {}), dict) for key in ("$defs", "definitions")):
+        raise _Open
     # Below the root, an id would change what references mean.
     ignored = _ANNOTATIONS | _BOOKKEEPING | ({"$id", "id"} if schema is root else set())
     keywords = {key for key in schema.keys() - ignored if not key.startswith("x-")}

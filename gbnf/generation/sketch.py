@@ -87,7 +87,9 @@ class _Writer:
             options = (self._described(option, level) for option in _list(schema.get(keyword)))
             parts.append(separator.join(option for option in options if option != "any"))
         parts += [self._described(schema[branch], level) for branch in ("then", "else") if branch in schema]
-        return " & ".join(part for part in parts if part not in ("", "any")) or "any"
+        parts = [part for part in parts if part not in ("", "any")]
+        repeats_type = len(parts) > 1 and parts[1].startswith(f"{parts[0]} (") and " | " not in parts[1]
+        return " & ".join(parts[repeats_type:]) or "any"
 
     def _described(self, schema: Any, level: int) -> str:
         return self.write(schema, level + 1) + _comment(schema)

@@ -71,7 +71,7 @@ def _with_standard_bounds(schema: JsonSchemaValue) -> JsonSchemaValue:
     if (kind := schema.get(FORMAT_NAME)) in moments.KINDS:
         notes: JsonSchemaValue = {key: result.pop(key) for key in ("description", "default") if key in result}
         within = [_spelled_out(*moments.bound(kind, name, limit)) for name, limit in bounds.items()]
-        return {"allOf": [result, *within], **notes}
+        return {"type": "string", "allOf": [result, *within], **notes}
     for name, limit in bounds.items():
         if isinstance(limit, int | float):
             keyword = _NUMERIC_KEYWORDS[name]

@@ -207,8 +207,13 @@ def test_a_value_in_two_options_of_one_of_is_no_choice():
     assert choices_in({"oneOf": [{"enum": ["a", "b"]}, {"const": "a"}]}) is None
 
 
+@pytest.mark.parametrize("keyword", ["$defs", "definitions"])
+def test_unused_malformed_definitions_do_no_harm(keyword):
+    assert saying("plain", '"a"').generate("hi", output={"enum": ["a"], keyword: 5}).value == "a"
+
+
 def test_descriptions_of_choices_and_bounds_of_dates_are_shown():
     schema = {"oneOf": [{"const": "a", "description": "The first"}, {"const": "b"}]}
     assert "a: The first" in prompt_text(family("plain"), "hi", output=schema)
     shown = prompt_text(family("plain"), "hi", output=Annotated[date, Field(ge=date(2020, 1, 1))])
-    assert "string (YYYY-MM-DD) & string (>= 2020-01-01)" in shown
+    assert "JSON: string (YYYY-MM-DD) & string (>= 2020-01-01)" in shown

@@ -204,6 +204,12 @@ def test_bounds_on_dates_are_in_the_grammar(relation, limit, step):
         assert grammar.accepts(f'"{moment.isoformat()}"') == getattr(operator, relation)(moment, limit)
 
 
+def test_bounds_on_dates_hold_for_keys():
+    diary = dict[Annotated[date, Ge(date(2020, 1, 1))], int]
+    assert accepts(diary, {"2020-01-01": 1})
+    assert not any(accepts(diary, {key: 1}) for key in ("2019-12-31", "soon"))
+
+
 def test_bounds_on_times_hold_for_fractions_of_a_second():
     opening_hours = Annotated[time | None, Field(ge=time(9), le=time(17, 30))]
     assert all(accepts(opening_hours, value) for value in ("09:00:00.5", "17:30:00", None))
