@@ -20,7 +20,13 @@ if TYPE_CHECKING:
     from gbnf.llama.vocabulary import Vocabulary
     from gbnf.matching.interface import Guide
 
-ENGINES = ("numpy", "llama.cpp")
+_ENGINES = ("numpy", "llama.cpp")
+
+
+def checked_engine(engine: object) -> str:
+    if engine not in _ENGINES:
+        raise ValueError(f"engine must be 'numpy' or 'llama.cpp', not {engine!r}")
+    return _ENGINES[_ENGINES.index(engine)]
 
 
 class Engines:
@@ -50,9 +56,7 @@ class Engines:
 
         if not isinstance(vocabulary, Vocabulary):
             raise TypeError(f"vocab must be a gbnf.Vocabulary, not {type(vocabulary).__name__}")
-        if engine not in ENGINES:
-            raise ValueError(f"engine must be {' or '.join(map(repr, ENGINES))}, not {engine!r}")
-        return self._with_token_ids(vocabulary)._matcher(vocabulary, engine, forbid_repeats)
+        return self._with_token_ids(vocabulary)._matcher(vocabulary, checked_engine(engine), forbid_repeats)
 
     def _matcher(self, vocabulary: Vocabulary, engine: str, forbid_repeats: bool) -> Guide:
         from gbnf.matching.engine import numpy_guide

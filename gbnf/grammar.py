@@ -67,7 +67,7 @@ class Grammar:
         if not os.path.isfile(file):
             file = files.shipped_path(os.fspath(path)) or file
         text = files.read_text(file)
-        if file.suffix.lower() not in (".json", ".jsonc", ".yaml", ".yml"):
+        if file.suffix.lower() not in files.SCHEMA_SUFFIXES:
             _require_text(root=root)
             return cls._from_tree(parser.parse(text, root=root, file=str(file)))
         if root != "root":

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict
 
+from gbnf.engines import checked_engine
 from gbnf.generation.plan import Plan
 from gbnf.sampling import checks
 from gbnf.sampling.sampler import Sampler
 
-_ENGINES = ("numpy", "llama.cpp")
 _MOST_ALTERNATIVES = 1000
 
 
@@ -72,9 +72,6 @@ class Settings:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Settings:
         _check_names(options)
-        engine = options.get("engine", "numpy")
-        if engine not in _ENGINES:
-            raise ValueError(f"engine must be 'numpy' or 'llama.cpp', not {engine!r}")
         max_tokens = options.get("max_tokens", 1024)
         top_logprobs = checks.integer("top_logprobs", options.get("top_logprobs", 0), 0, _MOST_ALTERNATIVES)
         sampling = {name: options[name] for name in _SamplerOptions.__annotations__ if name in options}
@@ -88,7 +85,7 @@ class Settings:
             truncate=checks.flag("truncate", options.get("truncate", False)),
             logprobs=checks.flag("logprobs", options.get("logprobs", False)) or top_logprobs > 0,
             top_logprobs=top_logprobs,
-            engine=_ENGINES[_ENGINES.index(engine)],
+            engine=checked_engine(options.get("engine", "numpy")),
             fast_forward=checks.flag("fast_forward", options.get("fast_forward", True)),
             drafts=None if options.get("drafts") is None else checks.flag("drafts", options["drafts"]),
         )

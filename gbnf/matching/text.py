@@ -6,10 +6,8 @@ from typing import ParamSpec, TypeVar
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.matching import caches
-from gbnf.matching.compiler import compile_tree
 from gbnf.matching.expressions import TERMINAL_BIT, Expr, advance
 from gbnf.recursion import deep
-from gbnf.syntax.tree import Tree
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,23 +15,9 @@ T = TypeVar("T")
 _CHUNK_BYTES = 24
 
 
-def accepts(tree: Tree, text: str) -> bool:
-    return matches(compile_tree(tree).start, text)
-
-
-def forced_text(tree: Tree, prefix: str) -> str:
-    """The text that every continuation of `prefix` starts with."""
-    state = after_text(compile_tree(tree).start, prefix)
-    return "" if state is None else forced_bytes(state).decode(errors="ignore")
-
-
 def matches(start: Expr, text: str) -> bool:
-    state = after_text(start, text)
+    state = after_bytes(start, text.encode(errors="surrogatepass"))
     return state is not None and state.nullable
-
-
-def after_text(state: Expr, text: str) -> Expr | None:
-    return after_bytes(state, text.encode(errors="surrogatepass"))
 
 
 def after_bytes(state: Expr, data: bytes) -> Expr | None:

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gbnf.generation.free_text import text_without
-from gbnf.matching.text import accepts
 from gbnf.syntax.tree import Tree
+from tests.support.matching import accepts
 
 words = st.frozensets(st.text("ab", min_size=1, max_size=4), max_size=3)
 

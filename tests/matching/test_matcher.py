@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import gbnf
 from gbnf import Grammar
-from gbnf.matching import caches, text
+from gbnf.matching import caches
 from tests.support.grammars import grammar_texts
 from tests.support.matching import allowed_pieces, feed, pick
 
@@ -231,7 +231,6 @@ def test_work_grows_linearly_with_the_text(spm, source, unit, end):
 def test_deep_nesting_needs_no_deep_recursion():
     grammar = Grammar.from_string('root ::= "[" root "]" | ""')
     assert grammar.accepts("[" * 60_000 + "]" * 60_000)
-    assert text.forced_text(grammar._runnable, "[[[]") == "]]"
 
 
 def test_a_mask_that_is_still_in_use_is_never_overwritten(spm):

@@ -3,13 +3,13 @@ import re
 import pytest
 
 from gbnf import Grammar, GrammarError
-from gbnf.matching.text import accepts
 from gbnf.regular import dfa
 from gbnf.regular.lengths import _in_blocks, dfa_node
 from gbnf.regular.nodes import plain
 from gbnf.regular.regex import Regex, searching
 from gbnf.syntax.tree import Tree
 from tests.support import stock
+from tests.support.matching import accepts
 from tests.support.patterns import fuzz_runs, random_pattern, random_text
 
 CASES = [

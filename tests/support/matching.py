@@ -1,20 +1,21 @@
 """Drives matchers in tests."""
 
-import os
 import random
-import time
 
 import numpy as np
 
-FUZZ_SECONDS = float(os.environ.get("GBNF_FUZZ_SECONDS", "0"))
+from gbnf import Grammar
+from tests.support.patterns import fuzz_runs
 
 
 def fuzz(run_once):
-    """Run a hypothesis test with its fixed seed, then with new seeds for GBNF_FUZZ_SECONDS."""
-    deadline = time.monotonic() + FUZZ_SECONDS
-    run_once(0)
-    while time.monotonic() < deadline:
-        run_once(random.randrange(2**32))
+    """Run a hypothesis test with a fixed seed, or with new seeds for GBNF_FUZZ_SECONDS."""
+    for seed, _ in fuzz_runs(1):
+        run_once(seed)
+
+
+def accepts(tree, text):
+    return Grammar._from_tree(tree).accepts(text)
 
 
 def feed(matcher, vocab, text):
