@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from gbnf.schema.sites import steps_of
 from gbnf.syntax.tree import Span
 
 JsonPath: TypeAlias = tuple[str | int, ...]
@@ -85,8 +86,7 @@ def repeated_keys(text: str) -> Iterator[tuple[JsonPath, Span]]:
 def path_of_pointer(pointer: str, value: Any = None) -> JsonPath:
     """Where the pointer leads through an array of `value`, the step is a number."""
     path: list[str | int] = []
-    for escaped in pointer.split("/")[1:]:
-        step = escaped.replace("~1", "/").replace("~0", "~")
+    for step in steps_of(pointer):
         if isinstance(value, list):
             path.append(int(step))
             value = value[int(step)]

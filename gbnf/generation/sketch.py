@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from gbnf.schema.python_types import FORMAT_NAME
+from gbnf.schema.sites import steps_of
 
 _MOST_LISTED_CHARACTERS = 2_000
 _MOST_LEVELS = 40
@@ -109,8 +110,7 @@ class _Writer:
         if reference != "#" and not reference.startswith("#/"):
             return None
         node = self._root
-        for step in unquote(reference).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
+        for key in steps_of(unquote(reference)):
             try:
                 node = node[int(key)] if isinstance(node, list) else node[key]
             except (LookupError, TypeError, ValueError):

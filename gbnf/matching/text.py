@@ -16,8 +16,12 @@ _CHUNK_BYTES = 24
 
 
 def matches(start: Expr, text: str) -> bool:
-    state = after_bytes(start, text.encode(errors="surrogatepass"))
+    state = after_text(start, text)
     return state is not None and state.nullable
+
+
+def after_text(state: Expr, text: str) -> Expr | None:
+    return after_bytes(state, text.encode(errors="surrogatepass"))
 
 
 def after_bytes(state: Expr, data: bytes) -> Expr | None:

@@ -5,9 +5,13 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 
+from gbnf.syntax.ranges import EVERY_CHARACTER
+from gbnf.syntax.ranges import complement as complement
+from gbnf.syntax.ranges import intersection as intersection
+from gbnf.syntax.ranges import merged as merged
 from gbnf.syntax.tree import Ranges
 
-ANY: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
+ANY = EVERY_CHARACTER
 DIGIT: Ranges = ((0x30, 0x39),)
 WORD: Ranges = ((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A))
 LINE_BREAK: Ranges = ((0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029))
@@ -25,38 +29,8 @@ SPACE: Ranges = (
 )
 
 
-def merged(ranges: Iterable[tuple[int, int]]) -> Ranges:
-    result: list[tuple[int, int]] = []
-    for low, high in sorted(ranges):
-        if result and low <= result[-1][1] + 1:
-            result[-1] = (result[-1][0], max(high, result[-1][1]))
-        else:
-            result.append((low, high))
-    return tuple(result)
-
-
 def of(characters: str) -> Ranges:
     return intersection(merged((ord(c), ord(c)) for c in characters), ANY)
-
-
-def intersection(left: Ranges, right: Ranges) -> Ranges:
-    result = []
-    i = j = 0
-    while i < len(left) and j < len(right):
-        low, high = max(left[i][0], right[j][0]), min(left[i][1], right[j][1])
-        if low <= high:
-            result.append((low, high))
-        if left[i][1] < right[j][1]:
-            i += 1
-        else:
-            j += 1
-    return tuple(result)
-
-
-def complement(ranges: Ranges) -> Ranges:
-    starts = [0, *(high + 1 for _, high in ranges)]
-    ends = [*(low - 1 for low, _ in ranges), 0x10FFFF]
-    return intersection(tuple((a, b) for a, b in zip(starts, ends, strict=True) if a <= b), ANY)
 
 
 def size(ranges: Ranges) -> int:

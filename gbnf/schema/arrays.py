@@ -6,10 +6,11 @@ import math
 from typing import TYPE_CHECKING
 
 from gbnf import limits
-from gbnf.schema.enumeration import identity, values_of
+from gbnf.schema.enumeration import values_of
 from gbnf.schema.machines import Builder, Edge, Machine, Progress, State, Test
 from gbnf.schema.sites import Gap
 from gbnf.schema.terms import ARRAY, FALSE, TRUE, AtLeast, Atom, Contains, Items, Term, Unique, conjuncts
+from gbnf.syntax.json_values import identity
 
 if TYPE_CHECKING:
     from gbnf.schema.algebra import Algebra

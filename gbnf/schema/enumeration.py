@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from gbnf.regular import charsets
 from gbnf.schema.machines import Machine
 from gbnf.schema.sites import Json
 from gbnf.schema.terms import ARRAY, Term
+from gbnf.syntax.json_values import identity
 from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Node, Repeat, Sequence
 
 if TYPE_CHECKING:
@@ -21,15 +22,6 @@ _DEEPEST = 12
 
 class _TooMany(Exception):
     pass
-
-
-def identity(value: Json) -> Hashable:
-    """Equal for the values that JSON Schema calls equal: 1 and 1.0, but not 1 and true."""
-    if isinstance(value, list):
-        return tuple(map(identity, value))
-    if isinstance(value, dict):
-        return frozenset((key, identity(item)) for key, item in value.items())
-    return (value, isinstance(value, bool)) if isinstance(value, int | float) else value
 
 
 def values_of(algebra: Algebra, term: Term, most: int) -> list[Json] | None:

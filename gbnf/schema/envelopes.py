@@ -2,9 +2,9 @@
 
 from gbnf.errors import SchemaError
 from gbnf.schema.drafts import UNDECLARED
-from gbnf.schema.sites import Json
+from gbnf.schema.sites import Json, brief
 
-_WRAPPERS = ("response_format", "json_schema", "function", "format", "text")
+_WRAPPERS = ("response_format", "json_schema", "function", "format", "text", "toolSpec")
 _SCHEMAS = ("schema", "parameters", "input_schema", "inputSchema")
 _TYPES = ("json_schema", "json_object", "function", "custom")
 
@@ -16,11 +16,16 @@ def unwrapped(schema: Json) -> Json:
         kind = schema.get("type")
         is_tool |= kind == "function"
         for key in _SCHEMAS:
-            if isinstance(schema.get(key), dict | bool) and (kind or is_tool or _is_bare(schema)):
-                return schema[key]
+            inner = schema.get(key)
+            if isinstance(inner, dict | bool) and (kind or is_tool or _is_bare(schema)):
+                return inner["json"] if isinstance(inner, dict) and inner.keys() == {"json"} else inner
+            if inner is not None and (kind or is_tool or ("name" in schema and _is_bare(schema))):
+                raise SchemaError(
+                    f'"{key}" must hold a schema, not {brief(inner)}', pointer=f"/{key}", keyword=key
+                )
         wrapper = next((key for key in _WRAPPERS if _is_wrapper(key, schema.get(key))), None)
         if wrapper:
-            is_tool |= wrapper == "function"
+            is_tool |= wrapper in ("function", "toolSpec")
             schema, is_inside = schema[wrapper], True
         elif is_tool:
             return {"type": "object", "properties": {}, "additionalProperties": False}

@@ -105,7 +105,8 @@ def _between(
     walk = _Walk(low, high, point, exact_only, suffix)
     if walk.is_empty:
         return dfa.of_words(())
-    return dfa.crawl(_CLASSES, _Place(-1 if sign else 0, None, 0, 0), walk.follow, walk.accepts)
+    start: _Place | int = _Place(-1 if sign else 0, None, 0, 0)
+    return dfa.crawl(_CLASSES, start, walk.follow, walk.accepts)
 
 
 def _scientific(sign: str, low: Fraction, high: Fraction) -> Iterator[Dfa]:

@@ -181,7 +181,7 @@ def _specification(draft: Draft) -> Specification[Json]:
         for keyword in ("$anchor", "$dynamicAnchor", "$id", "id") if isinstance(schema, dict) else ():
             name = schema.get(keyword)
             if isinstance(name, str) and name.startswith("#") == keyword.endswith("id"):
-                kind = DynamicAnchor if keyword == "$dynamicAnchor" else Anchor
+                kind: Any = DynamicAnchor if keyword == "$dynamicAnchor" else Anchor
                 yield kind(name=name.lstrip("#"), resource=specification.create_resource(schema))
 
     def maybe_in_subresource(

@@ -85,7 +85,7 @@ class Writer:
             self.gaps += machine.gaps
             opening, closing = map(Literal, "[]" if machine.kind == ARRAY else "{}")
             members, may_be_empty = self._members(machine, name)
-            inside = EMPTY
+            inside: Node = EMPTY
             if members:
                 inside = joined(EMPTY if machine.kind == ARRAY else QUOTE, members, self._padding)
                 inside = Repeat(inside, 0, 1) if may_be_empty else inside

@@ -12,7 +12,7 @@ from gbnf.errors import GrammarError
 from gbnf.syntax.analysis import NEVER, Lengths, cycles, references, within_depth
 from gbnf.syntax.json_values import identity
 from gbnf.syntax.printer import spelled
-from gbnf.syntax.ranges import characters_of, merged, shared
+from gbnf.syntax.ranges import characters_of, intersection, merged
 from gbnf.syntax.rewrite import matches_nothing
 from gbnf.syntax.tree import (
     EMPTY,
@@ -70,7 +70,9 @@ def _recursive_rules(tree: Tree) -> set[str]:
 @lru_cache(maxsize=1024)
 def _palettes(node: Chars | AnyChar) -> tuple[list[Ranges], list[int]]:
     characters = characters_of(node)
-    found = [(ranges, weight) for palette, weight in _PALETTES if (ranges := shared(characters, palette))]
+    found = [
+        (ranges, weight) for palette, weight in _PALETTES if (ranges := intersection(characters, palette))
+    ]
     return [ranges for ranges, _ in found] or [characters], [weight for _, weight in found] or [1]
 
 

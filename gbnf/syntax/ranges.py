@@ -33,8 +33,18 @@ def without(ranges: Ranges, removed: Ranges) -> Ranges:
     return complement(complement(ranges) + removed)
 
 
-def shared(first: Ranges, second: Ranges) -> Ranges:
-    return complement(complement(first) + complement(second))
+def intersection(left: Ranges, right: Ranges) -> Ranges:
+    result = []
+    i = j = 0
+    while i < len(left) and j < len(right):
+        low, high = max(left[i][0], right[j][0]), min(left[i][1], right[j][1])
+        if low <= high:
+            result.append((low, high))
+        if left[i][1] < right[j][1]:
+            i += 1
+        else:
+            j += 1
+    return tuple(result)
 
 
 def holds(ranges: Ranges, code: int) -> bool:

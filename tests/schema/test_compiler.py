@@ -281,6 +281,7 @@ def test_references_to_neighbouring_files(tmp_path, identifier):
         {"type": "function", "name": "n", "parameters": PAIR},
         {"name": "n", "description": "d", "input_schema": PAIR},
         {"name": "n", "inputSchema": PAIR},
+        {"toolSpec": {"name": "n", "inputSchema": {"json": PAIR}}},
     ],
 )
 def test_envelopes_are_unwrapped(envelope):
@@ -290,6 +291,7 @@ def test_envelopes_are_unwrapped(envelope):
 def test_envelopes_without_a_schema():
     assert Grammar.from_json_schema({"type": "function", "function": {"name": "n"}}).example(seed=0) == "{}"
     assert "holds no schema" in str(refusal({"type": "json_schema", "json_schema": {"name": "n"}}))
+    assert "must hold a schema" in str(refusal({"name": "n", "parameters": json.dumps(PAIR)}))
     assert compile_schema({"type": "object", "schema": INT}).schema["type"] == "object"
 
 
