@@ -7,7 +7,7 @@ CODE := gbnf tests benchmarks
 demo: .venv/.installed
 	@echo "The first run downloads the default model (about 700 MB) and converts it."
 	$(BIN)/gbnf generate --schema contact "Dana Whitfield runs procurement at Northwind Traders in Leeds. \
-	She is away until Monday, but reads mail at dana@northwind.example and takes calls on +44 113 496 0142."
+	She is away until Monday, but reads mail at dana@northwind.example and takes calls on 0113 496 0142."
 
 test: .venv/.tools
 	$(BIN)/pytest $(ARGS)

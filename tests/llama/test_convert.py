@@ -135,6 +135,8 @@ def test_the_real_tokenizer_agrees_with_hugging_faces(vocab):
     theirs = tokenizers.Tokenizer.from_file(
         hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
     )
+    if hasattr(theirs, "compile"):  # Needed from version 1 on.
+        theirs = theirs.compile()
     text = 'It\'s 2024:  {"naïve": [1.5, "日本語 🎉"]}\n\n\tdef f(x):\r\n<|im_end|> end '
     assert vocab.tokenize(text, special=True) == theirs.encode(text).ids
 
