@@ -101,16 +101,11 @@ def generate(
         options["output"] = load_grammar(schema, kind="schema")
     if tools is not None:
         options.update(tools=_read_tools(tools), tool_choice=tool_choice_or_default)
-    text = _read_prompt(prompt)
-    messages: list[dict[str, Any]] = [
-        {"role": "system", "content": system},
-        {"role": "user", "content": text},
-    ]
+    request = shared.with_system(_read_prompt(prompt), system)
 
     with shared.open_model(
         model, mmproj=mmproj, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
     ) as loaded:
-        request = text if system is None else messages
         if sys.stdout.isatty() and tools is None:
             result = _show(loaded.stream(request, **options))
         else:

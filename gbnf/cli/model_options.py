@@ -76,6 +76,12 @@ ImageOption = Annotated[
 DEFAULT_MAX_TOKENS = 1024
 
 
+def with_system(prompt: str, system: str | None) -> str | list[dict[str, Any]]:
+    if system is None:
+        return prompt
+    return [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+
+
 def open_model(
     model: str | None,
     *,

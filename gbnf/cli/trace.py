@@ -56,15 +56,11 @@ def trace(
     grammar = given.grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
     if prompt == "-":
         prompt = files.decode_text(inputs.read_bytes("-"), file=inputs.STDIN)
-    messages: list[dict[str, Any]] = [
-        {"role": "system", "content": system},
-        {"role": "user", "content": prompt},
-    ]
     with shared.open_model(
         model, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
     ) as loaded:
         result, steps = loaded._trace(
-            prompt if system is None else messages,
+            shared.with_system(prompt, system),
             output=grammar,
             raw=raw,
             show_schema=show_schema,
