@@ -100,7 +100,7 @@ class DistinctGuide(Guide):
             return [int(token) for token in allowed]
         inner = self._inner
         corpus = inner._scanner.corpus
-        suspects = set(corpus.token_at[np.isin(corpus.symbols, list(b'",]}\\'))].tolist())
+        suspects = set(corpus.tokens_holding(b'",]}\\'))
         for container in _open_containers(inner._state):
             written = container.progress.member
             for spelling in container.progress.spellings:

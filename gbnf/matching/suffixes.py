@@ -37,6 +37,7 @@ class Corpus:
         self._caches = caches
         self._sets: dict[bytes, Suffixes] = caches.table(600)
         self._unions: dict[frozenset[Suffixes], Suffixes] = caches.table(350)
+        self._holders: dict[bytes, frozenset[int]] = {}
         special = table.control | table.end
         tokens = [token for token, piece in enumerate(table.pieces) if piece and token not in special]
         tokens.sort(key=table.pieces.__getitem__)
@@ -76,6 +77,12 @@ class Corpus:
             assert found is not None
             self._unions[key] = found
         return found
+
+    def tokens_holding(self, members: bytes) -> frozenset[int]:
+        """The tokens in which any of these bytes occurs."""
+        if members not in self._holders:
+            self._holders[members] = frozenset(self.token_at[np.isin(self.symbols, list(members))].tolist())
+        return self._holders[members]
 
     def make_bucket(self, positions: Indexes) -> Bucket:
         text = self.text
