@@ -20,7 +20,9 @@ import jsonschema
 
 import gbnf
 from benchmarks import data, mask_engines
+from gbnf.grammar import constraint_of
 from gbnf.llama import library
+from gbnf.vocabulary import tokenizer_of
 
 BASELINE = Path(__file__).with_name("conformance_baseline.json")
 EXAMPLES = 5
@@ -42,7 +44,9 @@ def vocabulary(name):
 
 def loads_in_llama_cpp(text):
     llama = library.load()
-    sampler = llama.llama_sampler_init_grammar(vocabulary("spm")._pointer, text.encode(), b"root")
+    sampler = llama.llama_sampler_init_grammar(
+        tokenizer_of(vocabulary("spm")).pointer, text.encode(), b"root"
+    )
     if sampler:
         llama.llama_sampler_free(sampler)
     return bool(sampler)
@@ -52,7 +56,7 @@ def count_bad_examples(grammar, schema):
     judge = jsonschema.validators.validator_for(schema)(schema)
     values = [json.loads(grammar.example(seed=seed)) for seed in range(EXAMPLES)]
     if "\\\\p{" in json.dumps(schema):  # jsonschema cannot read such a pattern.
-        return sum(not grammar._schema.is_valid(value) for value in values)
+        return sum(not constraint_of(grammar).schema.is_valid(value) for value in values)
     return sum(not judge.is_valid(value) for value in values)
 
 

@@ -5,6 +5,10 @@ import json
 import os
 from pathlib import Path
 
+from gbnf.chat.request import make_request
+from gbnf.options import checked
+from gbnf.vocabulary import tokenizer_of
+
 SHARED_DATA = Path(os.environ.get("GBNF_SHARED_DATA") or Path(__file__).resolve().parents[2] / "shared/data")
 
 
@@ -24,3 +28,8 @@ def _rows(name):
         raise SystemExit(f"{path} is missing; set GBNF_SHARED_DATA to the folder that holds {name}")
     with gzip.open(path, "rt", encoding="utf-8") as lines:
         return [{"tests": [], **json.loads(line)} for line in lines]
+
+
+def request_of(prompt, vocabulary, *, projector=None, output=None, **options):
+    """What `generate` would hand to the engine."""
+    return make_request(prompt, output, checked(options), tokenizer_of(vocabulary), projector)

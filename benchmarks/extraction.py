@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from gbnf.generation.planning import make_plan
+from benchmarks.data import request_of
 
 MAX_TOKENS = 300
 N_CTX = 8192
@@ -44,7 +44,7 @@ def tasks():
 
 
 def prompt_tokens(model, prompt, schema):
-    return list(make_plan(prompt, model.vocabulary, output=schema).prompt)
+    return list(request_of(prompt, model.vocabulary, output=schema).prompt)
 
 
 def run_ours(model, prompt, **options):

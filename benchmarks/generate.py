@@ -9,16 +9,16 @@ import warnings
 from statistics import geometric_mean
 
 import gbnf
+from benchmarks.data import request_of
 from benchmarks.extraction import N_CTX, Peer, arguments, prompt_tokens, report, run_ours, tasks
-from gbnf.generation.outputs import read_output
-from gbnf.generation.planning import make_plan
+from gbnf.chat.outputs import read_output
 
 
 def free_prompt(model, prompt, schema):
     """Messages that give the constrained call's prompt tokens without its constraint."""
     messages = [{"role": "system", "content": read_output(schema).description}]
     messages.append({"role": "user", "content": prompt})
-    assert list(make_plan(messages, model.vocabulary).prompt) == prompt_tokens(model, prompt, schema)
+    assert list(request_of(messages, model.vocabulary).prompt) == prompt_tokens(model, prompt, schema)
     return messages
 
 

@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 import gbnf
+from gbnf.vocabulary import tokenizer_of
 
 OPTIONS = {"whitespace": "flexible", "extra_keys": True}
 
@@ -47,7 +48,7 @@ class Ours:
         for token, row in zip(tokens, recorded, strict=True):
             logits = row.copy()  # In the processor's cache, as a model leaves them.
             start = clock()
-            sampler._sample_guided(logits, matcher, ())
+            sampler.sample_guided(logits, matcher, ())
             matcher.accept(token)
             seconds.append(clock() - start)
         return seconds
@@ -63,14 +64,16 @@ class Guidance:
         self.bits = np.zeros((len(vocab) + 31) // 32, np.int32)
 
     def prepare(self):
-        vocab, table = self.vocab, self.vocab._table
+        vocab, table = self.vocab, tokenizer_of(self.vocab).table
 
         class Tokenizer:
-            eos_token_id, bos_token_id = vocab._eos, vocab._bos
+            eos_token_id, bos_token_id = tokenizer_of(vocab).eos, tokenizer_of(vocab).bos
             tokens, special_token_ids = list(table.pieces), sorted(table.control)
 
             def __call__(self, text):
-                return vocab._tokenize_continuation(text if isinstance(text, bytes) else text.encode())
+                return tokenizer_of(vocab).tokenize_continuation(
+                    text if isinstance(text, bytes) else text.encode()
+                )
 
         self.tokenizer = self.library.LLTokenizer(self.library.TokenizerWrapper(Tokenizer()))
 
@@ -121,7 +124,7 @@ class XGrammar:
         self.bits = xgrammar.allocate_token_bitmask(1, len(vocab))
 
     def prepare(self):
-        table = self.vocab._table
+        table = tokenizer_of(self.vocab).table
         pieces = [b"" if token in table.control else piece for token, piece in enumerate(table.pieces)]
         info = self.library.TokenizerInfo(pieces, stop_token_ids=sorted(table.end))
         self.compiler = self.library.GrammarCompiler(info, max_threads=1)

@@ -12,8 +12,11 @@ import numpy as np
 import gbnf
 from benchmarks.mask_engines import Guidance, Ours
 from benchmarks.masks import sample
-from gbnf.llama import library, sources
+from gbnf.llama import library
 from gbnf.matching import caches
+from gbnf.models import sources
+from gbnf.options import checked
+from gbnf.sampling.chain import SamplerChain
 
 SAMPLERS = {"greedy": {"temperature": 0.0}, "top-k 40, top-p 0.95": {"top_k": 40, "top_p": 0.95}}
 MOST_TOKENS = 100
@@ -59,7 +62,12 @@ def main():
         seconds = [[], []]
         for schema, tokens, logits in recordings:
             for engine, found in zip(engines, seconds, strict=True):
-                found += engine.steps(engine.compile(schema), gbnf.Sampler(seed=0, **options), tokens, logits)
+                found += engine.steps(
+                    engine.compile(schema),
+                    SamplerChain(checked({"temperature": 1.0, "seed": 0, **options})),
+                    tokens,
+                    logits,
+                )
         ours, theirs = results[name] = [np.mean(found) * 1e6 for found in seconds]
         print(
             f"| {name} | {len(rows)} | {len(seconds[0]):,}"

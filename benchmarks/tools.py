@@ -14,9 +14,9 @@ from pathlib import Path
 import jsonschema
 
 import gbnf
+from benchmarks.data import request_of
 from benchmarks.tool_requests import REQUESTS, SMALL_TALK, TOOLBOXES, TUNING
-from gbnf.generation.planning import make_plan
-from gbnf.schema.python_functions import function_schema
+from gbnf.schema.python.functions import function_schema
 
 MAX_TOKENS = 128
 CALL_START = re.compile(
@@ -79,7 +79,7 @@ def calls_in(message):
 def unconstrained(model, texts, tools):
     """The same prompts without a grammar. Calls are read leniently, wherever they stand in a reply."""
     vocabulary = model.vocabulary
-    prompts = [vocabulary.detokenize(make_plan(text, vocabulary, tools=tools).prompt) for text in texts]
+    prompts = [vocabulary.detokenize(request_of(text, vocabulary, tools=tools).prompt) for text in texts]
     replies = [result.text for result in model.batch(prompts, raw=True, max_tokens=MAX_TOKENS)]
     return [
         [read_call(reply[start.end() :].lstrip(), start) for start in CALL_START.finditer(reply)]

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 from gbnf.errors import Error, GenerationError, GrammarError, ModelError, SchemaError
 
 if TYPE_CHECKING:
-    from gbnf.generation.model import Model, load
-    from gbnf.generation.results import Result, StopReason, ToolCall
     from gbnf.grammar import Grammar
-    from gbnf.llama.vocabulary import Vocabulary
     from gbnf.matching.interface import Matcher
+    from gbnf.model import Model, load
+    from gbnf.results import Chunk, Result, StopReason, Token, ToolCall, Usage
     from gbnf.sampling.sampler import Sampler
+    from gbnf.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Chunk",
     "Error",
     "GenerationError",
     "Grammar",
@@ -27,22 +28,27 @@ __all__ = [
     "Sampler",
     "SchemaError",
     "StopReason",
+    "Token",
     "ToolCall",
+    "Usage",
     "Vocabulary",
     "load",
 ]
 
 # Imported on first use, so that commands which need no model start quickly.
 _MODULE_OF = {
+    "Chunk": "gbnf.results",
     "Grammar": "gbnf.grammar",
     "Matcher": "gbnf.matching.interface",
-    "Model": "gbnf.generation.model",
-    "Result": "gbnf.generation.results",
+    "Model": "gbnf.model",
+    "Result": "gbnf.results",
     "Sampler": "gbnf.sampling.sampler",
-    "StopReason": "gbnf.generation.results",
-    "ToolCall": "gbnf.generation.results",
-    "Vocabulary": "gbnf.llama.vocabulary",
-    "load": "gbnf.generation.model",
+    "StopReason": "gbnf.results",
+    "Token": "gbnf.results",
+    "ToolCall": "gbnf.results",
+    "Usage": "gbnf.results",
+    "Vocabulary": "gbnf.vocabulary",
+    "load": "gbnf.model",
 }
 
 if not TYPE_CHECKING:

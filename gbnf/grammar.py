@@ -11,14 +11,15 @@ from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from gbnf import files
-from gbnf.engines import Engines
+from gbnf.constraint import Constraint, schema_constraint
 from gbnf.errors import SchemaError
 from gbnf.recursion import deep
-from gbnf.schema.recent import RecentSchemas
-from gbnf.syntax import elements, examples, parser, printer
-from gbnf.syntax.tree import Tree
+from gbnf.syntax import examples, printer
+from gbnf.syntax.llama_cpp import elements
+from gbnf.syntax.parse import parser
 
 if TYPE_CHECKING:
     import ctypes
@@ -27,16 +28,15 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from referencing import Registry
 
-    from gbnf.llama.vocabulary import Vocabulary
-    from gbnf.matching.interface import Guide, Matcher
-    from gbnf.schema.compiler import CompiledSchema, Unenforced
+    from gbnf.matching.interface import Matcher
+    from gbnf.schema.compiler import Unenforced
+    from gbnf.vocabulary import Vocabulary
 
 
 class Grammar:
     """A set of texts. It never changes, so it can serve any number of completions, threads and models."""
 
-    _tree: Tree
-    _schema: CompiledSchema | None
+    _constraint: Constraint
 
     def __init__(self) -> None:
         raise TypeError("use Grammar.from_string, from_file, from_json_schema, from_regex or from_type")
@@ -45,7 +45,7 @@ class Grammar:
     def from_string(cls, text: str, *, root: str = "root") -> Grammar:
         """Read GBNF. `root` names the rule that the whole text must match."""
         _require_text(text=text, root=root)
-        return cls._from_tree(parser.parse(text, root=root))
+        return grammar_of(Constraint(parser.parse(text, root=root)))
 
     @classmethod
     def from_file(
@@ -69,13 +69,15 @@ class Grammar:
         text = files.read_text(file)
         if file.suffix.lower() not in files.SCHEMA_SUFFIXES:
             _require_text(root=root)
-            return cls._from_tree(parser.parse(text, root=root, file=str(file)))
+            return grammar_of(Constraint(parser.parse(text, root=root, file=str(file))))
         if root != "root":
             raise ValueError(f"root names a rule of a GBNF grammar, and {file} is a JSON Schema")
         schema = files.parse_json(text, file=str(file))
         if not isinstance(schema, dict | bool):
             raise SchemaError(f"a schema is a JSON object, and {file} holds {text.strip()[:40]}")
-        return cls._of_schema(schema, whitespace, extra_keys, strict, registry, file)
+        return _of_schema(
+            schema, strict=strict, whitespace=whitespace, extra_keys=extra_keys, registry=registry, path=file
+        )
 
     @classmethod
     def from_json_schema(
@@ -101,30 +103,32 @@ class Grammar:
         value = files.parse_json(schema) if isinstance(schema, str) else schema
         if not isinstance(value, Mapping | bool):
             raise SchemaError(f"a schema is a JSON object, not {str(schema).strip()[:40]}")
-        return cls._of_schema(value, whitespace, extra_keys, strict, registry)
+        return _of_schema(
+            value, strict=strict, whitespace=whitespace, extra_keys=extra_keys, registry=registry
+        )
 
     @classmethod
     def from_regex(cls, pattern: str | re.Pattern[str]) -> Grammar:
         """The texts that a regular expression matches as a whole."""
         from gbnf.regular.regex import regex_tree
 
-        return cls._from_tree(regex_tree(pattern))
+        return grammar_of(Constraint(regex_tree(pattern)))
 
     @classmethod
     def from_type(cls, type: Any, *, whitespace: str = "spaced", strict: bool = True) -> Grammar:
         """The JSON texts of a Python type, such as a Pydantic model, a dataclass or `list[int]`."""
-        from gbnf.schema.python_types import type_schema
+        from gbnf.schema.python.types import type_schema
 
-        return cls._of_schema(type_schema(type).schema, whitespace, False, strict, None)
+        return _of_schema(type_schema(type).schema, strict=strict, whitespace=whitespace)
 
     @classmethod
     def from_function(
         cls, function: Callable[..., Any], *, whitespace: str = "spaced", strict: bool = True
     ) -> Grammar:
         """The JSON objects that hold a function's arguments by name."""
-        from gbnf.schema.python_functions import function_schema
+        from gbnf.schema.python.functions import function_schema
 
-        return cls._of_schema(function_schema(function).schema, whitespace, False, strict, None)
+        return _of_schema(function_schema(function).schema, strict=strict, whitespace=whitespace)
 
     @property
     def rules(self) -> tuple[tuple[elements.Element, ...], ...]:
@@ -139,7 +143,7 @@ class Grammar:
     @property
     def unenforced(self) -> tuple[Unenforced, ...]:
         """The schema's keywords that this grammar does not hold, each with `pointer`, `keyword`, `reason`."""
-        return self._schema.unenforced if self._schema else ()
+        return schema.unenforced if (schema := self._constraint.schema) else ()
 
     def c_rules(self) -> ctypes.Array[Any]:
         """`rules` as the array of pointers that `llama_grammar_init` takes. Keep it while it is in use."""
@@ -147,24 +151,26 @@ class Grammar:
 
     def to_gbnf(self) -> str:
         """GBNF for the same texts, which stock llama.cpp loads."""
-        return printer.to_gbnf(elements.stock_tree(self._tree))
+        return printer.to_gbnf(elements.stock_tree(self._constraint.tree))
 
     def accepts(self, text: str) -> bool:
         """Whether the whole text matches."""
         _require_text(text=text)
-        return self._engines.accepts(text)
+        return self._constraint.accepts(text)
 
     def example(self, *, seed: int | None = None) -> str:
         """A random text that matches. The same seed gives the same text."""
-        if self._schema is None:
-            return examples.example(self._tree, seed)
+        if self._constraint.schema is None:
+            return examples.example(self._constraint.tree, seed)
         from gbnf.schema.examples import valid_example
 
-        return valid_example(self._schema, seed)
+        return valid_example(self._constraint.schema, seed)
 
     def matcher(self, vocab: Vocabulary, *, engine: str = "numpy") -> Matcher:
         """A fresh matcher for one completion. `engine` is "numpy" or "llama.cpp"."""
-        return self._engines.matcher(vocab, engine, forbid_repeats=False)
+        from gbnf.vocabulary import tokenizer_of
+
+        return self._constraint.matcher(tokenizer_of(vocab), engine)
 
     def logits_processor(
         self, llama: Any
@@ -172,86 +178,43 @@ class Grammar:
         """A logits processor that holds an existing `llama_cpp.Llama` to this grammar."""
         from gbnf.llama.processor import logits_processor
 
-        return logits_processor(self.matcher, llama)
+        return logits_processor(self._constraint.matcher, llama)
 
     def __repr__(self) -> str:
-        return f"<Grammar of {len(self._tree.rules):,} rules>"
+        return f"<Grammar of {len(self._constraint.tree.rules):,} rules>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (deep(pickle.dumps, (self._tree, self._schema)),)
-
-    @classmethod
-    def _from_tree(cls, tree: Tree, schema: CompiledSchema | None = None) -> Grammar:
-        """A tree that no parser read must be runnable."""
-        grammar = object.__new__(cls)
-        grammar._tree, grammar._schema = tree, schema
-        return grammar
-
-    @classmethod
-    def _from_compiled(cls, compiled: CompiledSchema) -> Grammar:
-        return cls._from_tree(compiled.tree, compiled)
-
-    @classmethod
-    def _of_schema(
-        cls,
-        schema: Mapping[str, Any] | bool,
-        whitespace: str,
-        extra_keys: bool,
-        strict: bool,
-        registry: Registry[Any] | None,
-        path: Path | None = None,
-    ) -> Grammar:
-        grammar = _schema_grammar(schema, whitespace, extra_keys, registry, path)
-        for gap in grammar.unenforced:
-            if strict:
-                reason = f"{gap.reason}. Pass strict=False to leave it out, or use generate(output=schema)"
-                raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
-            message = f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}"
-            warnings.warn(message, stacklevel=3)
-        return grammar
-
-    @cached_property
-    def _engines(self) -> Engines:
-        return Engines(self._tree)
-
-    @property
-    def _runnable(self) -> Tree:
-        return self._engines.runnable
+        return _unpickle, (deep(pickle.dumps, self._constraint),)
 
     @cached_property
     def _lowered(self) -> elements.Lowered:
-        return elements.lower(self._tree)
-
-    def _guide(self, vocab: Vocabulary, engine: str) -> Guide:
-        """A matcher for decoding, which also forbids repeated items and keys."""
-        return self._engines.matcher(vocab, engine, forbid_repeats=True)
+        return elements.lower(self._constraint.tree)
 
 
-_recent: RecentSchemas[Grammar] = RecentSchemas()
+def grammar_of(constraint: Constraint) -> Grammar:
+    """The public front of a constraint. While one is in use, it is the only one."""
+    grammar = object.__new__(Grammar)
+    grammar._constraint = constraint
+    return _fronts.setdefault(id(constraint), grammar)
 
 
-def _schema_grammar(
-    schema: Any, whitespace: str, extra_keys: bool, registry: Registry[Any] | None, path: Path | None
-) -> Grammar:
-    from gbnf.schema.compiler import compile_schema
-
-    schema = dict(schema) if isinstance(schema, Mapping) else schema
-
-    def build() -> Grammar:
-        return Grammar._from_compiled(
-            compile_schema(schema, whitespace=whitespace, extra_keys=extra_keys, registry=registry, path=path)
-        )
-
-    if registry is not None or path is not None:
-        return build()  # What its references lead to may have changed.
-    return _recent.get(schema, (repr(whitespace), bool(extra_keys)), build)
+def constraint_of(grammar: Grammar) -> Constraint:
+    """The inside of a grammar."""
+    return grammar._constraint
 
 
-def compiled_schema(schema: Any, *, whitespace: str = "spaced", extra_keys: bool = False) -> CompiledSchema:
-    """The compiled form of a schema, whether or not a grammar can hold all of it."""
-    compiled = _schema_grammar(schema, whitespace, extra_keys, None, None)._schema
-    assert compiled is not None
-    return compiled
+_fronts: WeakValueDictionary[int, Grammar] = WeakValueDictionary()
+
+
+def _of_schema(schema: Mapping[str, Any] | bool, *, strict: bool, **options: Any) -> Grammar:
+    grammar = grammar_of(schema_constraint(schema, **options))
+    for gap in grammar.unenforced:
+        if strict:
+            reason = f"{gap.reason}. Pass strict=False to leave it out, or use generate(output=schema)"
+            raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
+        message = f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}"
+        warnings.warn(message, stacklevel=3)
+    return grammar
 
 
 def _require_text(**arguments: object) -> None:
@@ -262,4 +225,4 @@ def _require_text(**arguments: object) -> None:
 
 
 def _unpickle(data: bytes) -> Grammar:
-    return Grammar._from_tree(*pickle.loads(data))
+    return grammar_of(pickle.loads(data))

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 import gbnf
 
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("GBNF_SHARED_DATA") or Path(__file__).resolve().parents[2] / "shared/data")
 THREADS = int(os.environ.get("GBNF_TEST_THREADS", "2"))
 
 settings.register_profile(
@@ -30,7 +30,7 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def model_path():
-    from gbnf.llama.sources import resolve
+    from gbnf.models.sources import resolve
 
     return resolve(TEST_MODEL).model
 

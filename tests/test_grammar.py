@@ -5,6 +5,7 @@ import pytest
 
 import gbnf
 from gbnf import Grammar
+from gbnf.grammar import constraint_of
 
 PERSON = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 UNIQUE = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
@@ -24,7 +25,7 @@ def test_changing_a_schema_later_changes_no_grammar():
     schema = {"enum": ["kept"]}
     grammar = Grammar.from_json_schema(schema)
     schema["enum"].append("added")
-    assert not grammar.accepts('"added"') and grammar._schema.schema == {"enum": ["kept"]}
+    assert not grammar.accepts('"added"') and constraint_of(grammar).schema.schema == {"enum": ["kept"]}
     assert Grammar.from_json_schema(schema).accepts('"added"')
 
 
@@ -66,7 +67,7 @@ def test_grammars_pickle_after_use(make):
     assert grammar.accepts(example) and grammar.rules
     restored = pickle.loads(pickle.dumps(grammar))
     assert restored.to_gbnf() == grammar.to_gbnf() and restored.accepts(example)
-    assert (restored._schema is None) == (grammar._schema is None)
+    assert (constraint_of(restored).schema is None) == (constraint_of(grammar).schema is None)
 
 
 def test_elements_have_llama_cpps_layout():

@@ -9,8 +9,10 @@ import gbnf
 
 PACKAGE = Path(gbnf.__file__).parent
 LAYERS = [
-    *("errors", "limits", "recursion", "files", "syntax", "regular", "schema", "matching", "sampling"),
-    *("llama", "engines", "grammar", "generation", "jobs", "debug", "cli", "__main__"),
+    *("errors", "limits", "checks", "recursion", "files", "options", "results", "generation"),
+    *("syntax", "regular", "schema", "matching", "sampling", "models", "llama"),
+    *("constraint", "vocabulary", "grammar", "decoding", "chat", "runtime", "model"),
+    *("jobs", "debug", "server", "cli", "__main__"),
 ]
 
 

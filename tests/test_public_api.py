@@ -9,8 +9,8 @@ from pathlib import Path
 import typer
 
 import gbnf
+from gbnf import options
 from gbnf.cli.main import app
-from gbnf.generation import options, results
 
 PINNED = Path(__file__).parent / "data" / "public-api.txt"
 ERRORS = [
@@ -46,8 +46,6 @@ def library_lines():
     for name in gbnf.__all__:
         member = getattr(gbnf, name)
         yield from class_lines(member) if inspect.isclass(member) else function_lines(name, member)
-    for kind in (results.Chunk, results.Token, results.Usage):
-        yield from class_lines(kind)
     yield from (f"{type(error).__name__}.{name}" for error in ERRORS for name in vars(error))
     yield from (f"option {name}" for name in options.BatchOptions.__annotations__)
 

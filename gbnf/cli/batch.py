@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from gbnf.cli import inputs
-from gbnf.cli import model_options as shared
+from gbnf.cli.model_options import with_model_flags
 from gbnf.files import read_text
 from gbnf.jobs.errors import JobError
 
@@ -34,6 +34,7 @@ def _scale(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, rich_help_panel="Scale", **settings)
 
 
+@with_model_flags()
 def batch(
     source: Annotated[
         str,
@@ -79,30 +80,14 @@ def batch(
     ] = None,
     workers: Annotated[int | None, _scale(min=1, help="Ray workers, each with its own model.")] = None,
     worker_gpus: Annotated[float, _scale(min=0, help="GPUs that Ray reserves for each worker.")] = 0,
-    model: shared.ModelOption = None,
-    mmproj: shared.MmprojOption = None,
-    n_ctx: shared.ContextOption = None,
-    threads: shared.ThreadsOption = None,
-    gpu_layers: shared.GpuLayersOption = -1,
-    engine: shared.EngineOption = shared.Engine.numpy,
-    verbose: shared.VerboseOption = False,
-    temperature: shared.TemperatureOption = 0.0,
-    top_k: shared.TopKOption = 0,
-    top_p: shared.TopPOption = 1.0,
-    min_p: shared.MinPOption = 0.0,
-    repetition_penalty: shared.RepetitionPenaltyOption = 1.0,
-    seed: shared.SeedOption = None,
-    max_tokens: shared.MaxTokensOption = shared.DEFAULT_MAX_TOKENS,
-    raw: shared.RawOption = False,
-    system: shared.SystemOption = None,
-    show_schema: shared.ShowSchemaOption = True,
-    truncate: shared.TruncateOption = False,
+    *,
+    options: dict[str, Any],
+    loading: dict[str, Any],
 ) -> None:
     """Answer a prompt for each row of a file. After an interruption, the same command resumes."""
     for clash, message in (
         (schema and grammar, "give --schema or --grammar, not both"),
         (template is not None and template_file, "give --template or --template-file, not both"),
-        (raw and system is not None, "--raw skips the chat template, so it takes no --system"),
         (not ray and (workers or worker_gpus), "--workers and --worker-gpus need --ray"),
         (source == "-" and "-" in (schema, grammar), "only one file can come from standard input"),
     ):
@@ -127,27 +112,9 @@ def batch(
         )
     if template_file:
         template = read_text(template_file, error=JobError).rstrip("\n")
-    work = Work(
-        model,
-        mmproj,
-        constraint,
-        schema_options,
-        options={
-            "engine": engine.value,
-            "temperature": temperature,
-            "top_k": top_k,
-            "top_p": top_p,
-            "min_p": min_p,
-            "repetition_penalty": repetition_penalty,
-            "seed": seed,
-            "max_tokens": max_tokens,
-            "raw": raw,
-            "show_schema": show_schema,
-            "truncate": truncate,
-        },
-        load_options={"n_ctx": n_ctx, "n_threads": threads, "n_gpu_layers": gpu_layers, "verbose": verbose},
-        parallel=parallel,
-    )
+    system = options.pop("system")
+    model, mmproj = loading.pop("model"), loading.pop("mmproj")
+    work = Work(model, mmproj, constraint, schema_options, options, loading, parallel)
     prompter = Prompter(template, system, id_column, image_column or (), Path(source).parent)
     runner = RayRunner(ray, workers, worker_gpus) if ray else run_here
     name = "standard input" if source == "-" else source

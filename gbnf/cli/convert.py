@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gbnf.cli import inputs, python_objects, terminal
+from gbnf.constraint import schema_constraint
 from gbnf.errors import SchemaError
+from gbnf.grammar import Grammar, constraint_of, grammar_of
 
 if TYPE_CHECKING:
     from gbnf.grammar import Grammar
@@ -40,17 +42,13 @@ def convert(
     as_json: terminal.JsonOption = False,
 ) -> None:
     """Print GBNF that stock llama.cpp loads."""
-    from gbnf.grammar import Grammar, compiled_schema
-
     if regex is not None and file is None:
         grammar = Grammar.from_regex(regex)
     elif file is None or regex is not None:
         raise typer.BadParameter("give either FILE or --regex")
     elif python_objects.is_reference(file):
         schema = python_objects.schema_of(file)
-        grammar = Grammar._from_compiled(
-            compiled_schema(schema, whitespace=whitespace.value, extra_keys=extra_keys)
-        )
+        grammar = grammar_of(schema_constraint(schema, whitespace=whitespace.value, extra_keys=extra_keys))
     else:
         grammar = inputs.read_input(file).grammar(
             root=root, whitespace=whitespace.value, extra_keys=extra_keys
@@ -80,14 +78,16 @@ def dump(
 ) -> None:
     """Print the rule elements, as llama.cpp lists them."""
     from gbnf.syntax.diagnostics import visible
-    from gbnf.syntax.elements import ElementType, listing, lower
-    from gbnf.syntax.rewrite import resolve_tokens
+    from gbnf.syntax.llama_cpp.elements import ElementType, listing, lower
+    from gbnf.syntax.rewrite.runnable import resolve_tokens
 
     grammar = inputs.read_input(file).grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
     # A token such as <think> has no id without a vocabulary, so it keeps its spelling.
     stand_ins: dict[str, int] = {}
     lowered = lower(
-        resolve_tokens(grammar._tree, lambda word: stand_ins.setdefault(word, -1 - len(stand_ins)))
+        resolve_tokens(
+            constraint_of(grammar).tree, lambda word: stand_ins.setdefault(word, -1 - len(stand_ins))
+        )
     )
     spellings = {token: visible(word) for word, token in stand_ins.items()}
     rules = [[(kind, spellings.get(value, value)) for kind, value in rule] for rule in lowered.rules]
@@ -120,7 +120,7 @@ def examples(
         terminal.print_json(list(texts))
         return
     for text in texts:
-        print(_one_line(text, is_json=grammar._schema is not None))
+        print(_one_line(text, is_json=constraint_of(grammar).schema is not None))
 
 
 def _one_line(text: str, *, is_json: bool) -> str:
@@ -156,4 +156,6 @@ def diagram(
 
     given = inputs.read_input(file)
     grammar = given.grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
-    terminal.write_output(output, diagram_page(grammar._tree, Path(given.name).name), source=file)
+    terminal.write_output(
+        output, diagram_page(constraint_of(grammar).tree, Path(given.name).name), source=file
+    )

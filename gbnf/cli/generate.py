@@ -12,17 +12,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gbnf import files
-from gbnf.cli import model_options as shared
+from gbnf.cli import model_options
 from gbnf.cli.inputs import load_grammar, read_bytes
 from gbnf.cli.terminal import print_warning
 from gbnf.errors import GenerationError
 
 if TYPE_CHECKING:
-    from gbnf.generation.results import Chunk, Result
+    from gbnf.results import Chunk, Result
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+@model_options.with_model_flags()
 def generate(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
     grammar: Annotated[
@@ -43,28 +44,16 @@ def generate(
             help="auto, required, none or a tool's name. Without it: required, or auto beside a constraint.",
         ),
     ] = None,
-    image: shared.ImageOption = None,
-    system: shared.SystemOption = None,
-    raw: shared.RawOption = False,
-    show_schema: shared.ShowSchemaOption = True,
-    truncate: shared.TruncateOption = False,
+    image: Annotated[
+        list[Path] | None,
+        typer.Option("--image", metavar="FILE", help="An image for the prompt. Repeatable."),
+    ] = None,
     stop: Annotated[
         list[str] | None, typer.Option("--stop", metavar="TEXT", help="End free text here. Repeatable.")
     ] = None,
-    max_tokens: shared.MaxTokensOption = shared.DEFAULT_MAX_TOKENS,
-    temperature: shared.TemperatureOption = 0.0,
-    top_k: shared.TopKOption = 0,
-    top_p: shared.TopPOption = 1.0,
-    min_p: shared.MinPOption = 0.0,
-    repetition_penalty: shared.RepetitionPenaltyOption = 1.0,
-    seed: shared.SeedOption = None,
-    model: shared.ModelOption = None,
-    mmproj: shared.MmprojOption = None,
-    n_ctx: shared.ContextOption = None,
-    threads: shared.ThreadsOption = None,
-    gpu_layers: shared.GpuLayersOption = -1,
-    engine: shared.EngineOption = shared.Engine.numpy,
-    verbose: shared.VerboseOption = False,
+    *,
+    options: dict[str, Any],
+    loading: dict[str, Any],
 ) -> None:
     """Answer a prompt, in the shape of a grammar or schema if one is given."""
     is_constrained = grammar is not None or schema is not None
@@ -73,39 +62,22 @@ def generate(
         "give --grammar or --schema, not both": grammar is not None and schema is not None,
         "only one input can come from standard input": prompt == "-" and "-" in (grammar, schema),
         "--stop would cut a constrained result short": stop and is_constrained,
-        "--system needs the chat template, which --raw skips": system is not None and raw,
         "--tool-choice needs --tools": tool_choice is not None and tools is None,
     }
     for message, applies in conflicts.items():
         if applies:
             raise typer.BadParameter(message)
 
-    options: dict[str, Any] = {
-        "images": image or (),
-        "raw": raw,
-        "show_schema": show_schema,
-        "truncate": truncate,
-        "stop": stop,
-        "max_tokens": max_tokens,
-        "temperature": temperature,
-        "top_k": top_k,
-        "top_p": top_p,
-        "min_p": min_p,
-        "repetition_penalty": repetition_penalty,
-        "seed": seed,
-        "engine": engine.value,
-    }
+    options.update(images=image or (), stop=stop)
     if grammar is not None:
         options["output"] = load_grammar(grammar, kind="grammar")
     if schema is not None:
         options["output"] = load_grammar(schema, kind="schema")
     if tools is not None:
         options.update(tools=_read_tools(tools), tool_choice=tool_choice_or_default)
-    request = shared.with_system(_read_prompt(prompt), system)
+    request = _read_prompt(prompt)
 
-    with shared.open_model(
-        model, mmproj=mmproj, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
-    ) as loaded:
+    with model_options.open_model(loading) as loaded:
         if sys.stdout.isatty() and tools is None:
             result = _show(loaded.stream(request, **options))
         else:

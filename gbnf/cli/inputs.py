@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from gbnf import files, limits
+from gbnf.constraint import Constraint, schema_constraint
 from gbnf.errors import GrammarError, SchemaError
-
-if TYPE_CHECKING:
-    from gbnf.grammar import Grammar
+from gbnf.grammar import Grammar, grammar_of
+from gbnf.syntax.parse.parser import parse
 
 STDIN = "<stdin>"
 FILE_HELP = "A .gbnf file, a JSON Schema, the name of a shipped one, or - for standard input."
@@ -53,18 +53,10 @@ class Input:
 
     def grammar(self, *, root: str = "root", whitespace: str = "spaced", extra_keys: bool = False) -> Grammar:
         """For a schema, all that a grammar can hold of it; the rest is in `unenforced`."""
-        from gbnf.grammar import Grammar
-
         if self.is_schema:
-            from gbnf.schema.compiler import compile_schema
-
-            compiled = compile_schema(
-                self.schema(), whitespace=whitespace, extra_keys=extra_keys, path=self.path
-            )
-            return Grammar._from_compiled(compiled)
-        from gbnf.syntax.parser import parse
-
-        return Grammar._from_tree(parse(self.text, root=root, file=self.name))
+            layout = {"whitespace": whitespace, "extra_keys": extra_keys}
+            return grammar_of(schema_constraint(self.schema(), path=self.path, **layout))
+        return grammar_of(Constraint(parse(self.text, root=root, file=self.name)))
 
 
 def load_grammar(source: str, *, kind: str, whitespace: str = "spaced", extra_keys: bool = False) -> Grammar:

@@ -1,101 +1,97 @@
-"""The options of every command that runs a model."""
+"""The flags of every command that runs a model."""
 
-from __future__ import annotations
-
+import inspect
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from enum import Enum
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from gbnf.cli.terminal import print_warning
+from gbnf.options import Option, SamplerOptions, declared
 
 if TYPE_CHECKING:
-    from gbnf.generation.model import Model
+    from gbnf.model import Model
+
+Command = Callable[..., None]
 
 
-class Engine(str, Enum):
-    numpy = "numpy"
-    llama_cpp = "llama.cpp"
+def _parameter(name: str, kind: Any, default: Any, *flags: str, **settings: Any) -> inspect.Parameter:
+    annotation = Annotated[kind, typer.Option(*flags, **settings)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _model(*names: str, help: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="Model", **settings)
+def _load_flag(name: str, kind: Any, default: Any, *flags: str, **settings: Any) -> inspect.Parameter:
+    return _parameter(name, kind, default, *flags, rich_help_panel="Model", **settings)
 
 
-def _sampling(*names: str, help: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="Sampling", **settings)
+def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.Parameter:
+    flag = name.replace("_", "-")
+    settings: dict[str, Any] = {"help": option.help}
+    if {kind, *get_args(kind)} & {int, float}:
+        settings |= {"min": option.least, "max": None if option.most == math.inf else option.most}
+    if name in SamplerOptions.__annotations__:
+        settings["rich_help_panel"] = "Sampling"
+    return _parameter(name, kind, default, f"--{flag}" + f"/--no-{flag}" * (default is True), **settings)
 
 
-ModelOption = Annotated[
-    str | None,
-    _model(
-        "--model",
-        "-m",
-        metavar="MODEL",
-        help="A GGUF file, owner/repo/file.gguf, or a safetensors repository or folder. "
-        "Without it: GBNF_MODEL, else SmolLM2-360M-Instruct.",
-    ),
-]
-MmprojOption = Annotated[str | None, _model("--mmproj", metavar="FILE", help="A vision model's projector.")]
-ContextOption = Annotated[int | None, _model("--n-ctx", min=16, help="The size of the context, in tokens.")]
-ThreadsOption = Annotated[int | None, _model("--threads", min=1, help="CPU threads.")]
-GpuLayersOption = Annotated[int, _model("--gpu-layers", min=-1, help="Layers on the GPU; -1 is all.")]
-VerboseOption = Annotated[bool, _model("--verbose", help="Show llama.cpp's log.")]
-EngineOption = Annotated[Engine, _model("--engine", help="What computes the allowed tokens.")]
-
-TemperatureOption = Annotated[float, _sampling("--temperature", min=0, help="0 is greedy.")]
-TopKOption = Annotated[int, _sampling("--top-k", min=-1, help="Keep the K likeliest tokens; 0 is off.")]
-TopPOption = Annotated[
-    float, _sampling("--top-p", min=0, max=1, help="Keep the fewest tokens that hold this probability.")
-]
-MinPOption = Annotated[
-    float, _sampling("--min-p", min=0, max=1, help="Drop tokens below this share of the likeliest.")
-]
-RepetitionPenaltyOption = Annotated[
-    float, _sampling("--repetition-penalty", min=0.01, help="Above 1 discourages repeated tokens.")
-]
-SeedOption = Annotated[int | None, _sampling("--seed", min=0, help="Makes sampling repeatable.")]
-MaxTokensOption = Annotated[int, _sampling("--max-tokens", min=1, help="The most tokens to generate.")]
-
-RawOption = Annotated[bool, typer.Option("--raw", help="Skip the chat template.")]
-SystemOption = Annotated[str | None, typer.Option("--system", metavar="TEXT", help="A system message.")]
-ShowSchemaOption = Annotated[
-    bool, typer.Option("--show-schema/--no-show-schema", help="Put the schema in the prompt.")
-]
-TruncateOption = Annotated[
-    bool, typer.Option("--truncate", help="Drop the oldest tokens when the context is full.")
-]
-ImageOption = Annotated[
-    list[Path] | None, typer.Option("--image", metavar="FILE", help="An image for the prompt. Repeatable.")
+_MODEL_HELP = (
+    "A GGUF file, a name on the Hub, or a safetensors folder. Without it: GBNF_MODEL, else the default."
+)
+_LOAD_FLAGS = [
+    _load_flag("model", str | None, None, "--model", "-m", metavar="MODEL", help=_MODEL_HELP),
+    _load_flag("mmproj", str | None, None, "--mmproj", metavar="FILE", help="A vision model's projector."),
+    _load_flag("n_ctx", int | None, None, "--n-ctx", min=16, help="The size of the context, in tokens."),
+    _load_flag("n_threads", int | None, None, "--threads", min=1, help="CPU threads."),
+    _load_flag("n_gpu_layers", int, -1, "--gpu-layers", min=-1, help="Layers on the GPU; -1 is all."),
+    _load_flag("verbose", bool, False, "--verbose", help="Show llama.cpp's log."),
 ]
 
-DEFAULT_MAX_TOKENS = 1024
+
+def with_model_flags(*, without: Collection[str] = (), **defaults: Any) -> Callable[[Command], Command]:
+    """Turns a command's parameters `loading` and `options` into flags, and fills them with dicts.
+
+    `loading` is for `open_model`. `options`, which a command may leave out, is for `Model.generate`.
+    """
+    option_flags = [
+        _option_flag(name, kind, option, defaults.get(name, option.default))
+        for name, (kind, option) in declared().items()
+        if option.help
+    ]
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command, eval_str=True).parameters
+        groups = {
+            group: [flag for flag in flags if flag.name not in without]
+            for group, flags in (("options", option_flags), ("loading", _LOAD_FLAGS))
+            if group in own
+        }
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            if given.get("raw") and given.get("system") is not None:
+                raise typer.BadParameter("--system needs the chat template, which --raw skips")
+            gathered = {
+                group: {flag.name: given.pop(flag.name) for flag in flags} for group, flags in groups.items()
+            }
+            command(**given, **gathered)
+
+        parameters = [each for each in own.values() if each.name not in groups]
+        parameters += [flag for flags in groups.values() for flag in flags]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
 
 
-def with_system(prompt: str, system: str | None) -> str | list[dict[str, Any]]:
-    if system is None:
-        return prompt
-    return [{"role": "system", "content": system}, {"role": "user", "content": prompt}]
+def open_model(loading: Mapping[str, Any]) -> "Model":
+    from gbnf.model import load
 
-
-def open_model(
-    model: str | None,
-    *,
-    mmproj: str | None = None,
-    n_ctx: int | None = None,
-    threads: int | None = None,
-    gpu_layers: int = -1,
-    verbose: bool = False,
-) -> Model:
-    from gbnf.generation.model import load
-
-    return load(
-        model, mmproj=mmproj, n_ctx=n_ctx, n_threads=threads, n_gpu_layers=gpu_layers, verbose=verbose
-    )
+    return load(loading["model"], **{name: value for name, value in loading.items() if name != "model"})
 
 
 @contextmanager

@@ -18,8 +18,8 @@ def is_reference(argument: str) -> bool:
 
 
 def schema_of(reference: str) -> Any:
-    from gbnf.schema.python_functions import function_schema
-    from gbnf.schema.python_types import type_schema
+    from gbnf.schema.python.functions import function_schema
+    from gbnf.schema.python.types import type_schema
 
     found = _find(*reference.rsplit(":", 1))
     if isinstance(found, dict):

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gbnf import files
-from gbnf.cli import inputs, terminal
-from gbnf.cli import model_options as shared
+from gbnf.cli import inputs, model_options, terminal
 from gbnf.cli.terminal import paint
 
 if TYPE_CHECKING:
     from gbnf.debug.trace import Trace
 
 
+@model_options.with_model_flags(without=["mmproj", "probabilities", "confidence"], max_tokens=256)
 def trace(
     file: inputs.FileArgument,
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
@@ -27,22 +27,9 @@ def trace(
     whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
     extra_keys: inputs.ExtraKeysOption = False,
     as_json: terminal.JsonOption = False,
-    system: shared.SystemOption = None,
-    raw: shared.RawOption = False,
-    show_schema: shared.ShowSchemaOption = True,
-    max_tokens: shared.MaxTokensOption = 256,
-    temperature: shared.TemperatureOption = 0.0,
-    top_k: shared.TopKOption = 0,
-    top_p: shared.TopPOption = 1.0,
-    min_p: shared.MinPOption = 0.0,
-    repetition_penalty: shared.RepetitionPenaltyOption = 1.0,
-    seed: shared.SeedOption = None,
-    model: shared.ModelOption = None,
-    n_ctx: shared.ContextOption = None,
-    threads: shared.ThreadsOption = None,
-    gpu_layers: shared.GpuLayersOption = -1,
-    engine: shared.EngineOption = shared.Engine.numpy,
-    verbose: shared.VerboseOption = False,
+    *,
+    options: dict[str, Any],
+    loading: dict[str, Any],
 ) -> None:
     """Generate, and show for each token how hard the grammar pushed the model."""
     from gbnf.debug.trace import Trace
@@ -50,29 +37,12 @@ def trace(
 
     if file == prompt == "-":
         raise typer.BadParameter("only one input can come from standard input")
-    if system is not None and raw:
-        raise typer.BadParameter("--system needs the chat template, which --raw skips")
     given = inputs.read_input(file)
     grammar = given.grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
     if prompt == "-":
         prompt = files.decode_text(inputs.read_bytes("-"), file=inputs.STDIN)
-    with shared.open_model(
-        model, n_ctx=n_ctx, threads=threads, gpu_layers=gpu_layers, verbose=verbose
-    ) as loaded:
-        result, steps = loaded._trace(
-            shared.with_system(prompt, system),
-            output=grammar,
-            raw=raw,
-            show_schema=show_schema,
-            max_tokens=max_tokens,
-            temperature=temperature,
-            top_k=top_k,
-            top_p=top_p,
-            min_p=min_p,
-            repetition_penalty=repetition_penalty,
-            seed=seed,
-            engine=engine.value,
-        )
+    with model_options.open_model(loading) as loaded:
+        result, steps = loaded._trace(prompt, output=grammar, **options)
         found = Trace(
             Path(given.name).name, Path(loaded.path).stem, prompt, result.text, str(result.stop_reason), steps
         )

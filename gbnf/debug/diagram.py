@@ -8,7 +8,7 @@ from gbnf.errors import Error
 from gbnf.syntax.analysis import references, within_depth
 from gbnf.syntax.builder import is_empty
 from gbnf.syntax.diagnostics import visible
-from gbnf.syntax.portable import portable
+from gbnf.syntax.llama_cpp.portable import portable
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.tree import AnyChar, Choice, Group, Literal, Node, Ref, Repeat, Sequence, Tree
 from gbnf.syntax.written import WrittenTree

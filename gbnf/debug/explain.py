@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from gbnf.debug.earley import Chart, Parse, Parser
+from gbnf.grammar import Grammar, constraint_of
 from gbnf.syntax.analysis import walk
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.printer import quoted
 from gbnf.syntax.tree import Span, SpelledToken, Tokens
 from gbnf.syntax.written import WrittenTree
-
-if TYPE_CHECKING:
-    from gbnf.grammar import Grammar
 
 
 @dataclass(frozen=True)
@@ -49,12 +46,14 @@ def explain(grammar: Grammar, text: str, *, with_parse: bool = False) -> Verdict
 
 
 def read(grammar: Grammar, text: str) -> Chart:
-    grammar._runnable  # noqa: B018 (It raises if the grammar matches nothing.)
-    return Parser(grammar._tree).read(text)
+    constraint_of(grammar).runnable  # noqa: B018 (It raises if the grammar matches nothing.)
+    return Parser(constraint_of(grammar).tree).read(text)
 
 
 def names_tokens(grammar: Grammar) -> bool:
-    return any(isinstance(node, Tokens | SpelledToken) for node in walk(*grammar._tree.rules.values()))
+    return any(
+        isinstance(node, Tokens | SpelledToken) for node in walk(*constraint_of(grammar).tree.rules.values())
+    )
 
 
 def _surely_accepts(grammar: Grammar, text: str) -> bool:
@@ -75,5 +74,9 @@ def verdict_of(grammar: Grammar, chart: Chart, text: str) -> Verdict:
         message = f"wrong: {quoted(text[offset])} cannot come here"
         refusal = Diagnostic("wrong", message, Span(offset, offset + 1))
     # The rules of a schema's grammar are no names that its author knows.
-    rules = [frame.rule for frame in chart.stack()] if isinstance(grammar._tree, WrittenTree) else []
+    rules = (
+        [frame.rule for frame in chart.stack()]
+        if isinstance(constraint_of(grammar).tree, WrittenTree)
+        else []
+    )
     return Verdict(refusal, expected, rules)

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gbnf import files
 from gbnf.debug.explain import Verdict, explain
@@ -20,12 +20,10 @@ from gbnf.debug.json_text import (
 )
 from gbnf.debug.key_order import compact_json, in_accepted_order
 from gbnf.errors import SchemaError
+from gbnf.grammar import Grammar, constraint_of
 from gbnf.schema.compiler import Mismatch
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.tree import Span
-
-if TYPE_CHECKING:
-    from gbnf.grammar import Grammar
 
 _SHOWN_KEYS = 12
 _LAYOUT = re.compile(r'["\[](?: |\\[tnr])+["\]]')  # A literal or class of whitespace.
@@ -78,9 +76,10 @@ def _abridged(message: str) -> str:
 
 
 def _mismatch(grammar: Grammar, value: Any) -> Mismatch | None:
-    assert grammar._schema is not None
+    schema = constraint_of(grammar).schema
+    assert schema is not None
     try:
-        grammar._schema.validate(value)
+        schema.validate(value)
     except Mismatch as problem:
         return problem
     return None

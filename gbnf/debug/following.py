@@ -36,15 +36,15 @@ def following(grammar: Grammar, prefix: str) -> Following:
 
 def allowed_tokens(grammar: Grammar, prefix: str, model: str) -> list[tuple[int, str]]:
     """The id and text of each token that may follow. Only the model's vocabulary is loaded."""
-    from gbnf.llama.sources import resolve
-    from gbnf.llama.vocabulary import Vocabulary
+    from gbnf.models.sources import resolve
+    from gbnf.vocabulary import Vocabulary, tokenizer_of
 
     vocabulary = Vocabulary.from_gguf(resolve(model).model)
     matcher = grammar.matcher(vocabulary)
     if names_tokens(grammar):
         tokens = vocabulary.tokenize(prefix, special=True)
     else:
-        tokens = vocabulary._tokenize_continuation(prefix.encode())
+        tokens = tokenizer_of(vocabulary).tokenize_continuation(prefix.encode())
     for token in tokens:
         if not matcher.accept(token):
             piece = vocabulary.piece(token).decode(errors="backslashreplace")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from gbnf.schema.sites import steps_of
+from gbnf.schema.parse.locations import steps_of
 from gbnf.syntax.tree import Span
 
 JsonPath: TypeAlias = tuple[str | int, ...]

@@ -6,15 +6,13 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gbnf.grammar import Grammar, constraint_of
 from gbnf.matching.compiler import compile_tree
 from gbnf.matching.expressions import Expr
 from gbnf.matching.text import after_text
 from gbnf.recursion import deep
-
-if TYPE_CHECKING:
-    from gbnf.grammar import Grammar
 
 _TRIES = 50_000  # Beyond those that a search without a wrong turn needs.
 
@@ -25,9 +23,10 @@ def compact_json(value: Any) -> str:
 
 def in_accepted_order(grammar: Grammar, value: Any) -> tuple[Any] | None:
     """The reordered value, in a tuple since it may be null. The grammar allows the compact layout."""
-    assert grammar._schema is not None
-    orders = list(_declared_orders(grammar._schema.schema))
-    start = compile_tree(grammar._runnable).start
+    constraint = constraint_of(grammar)
+    assert constraint.schema is not None
+    orders = list(_declared_orders(constraint.schema.schema))
+    start = compile_tree(constraint.runnable).start
 
     def search() -> tuple[Any] | None:
         found = _Search(orders, _TRIES + len(compact_json(value))).value(start, value)

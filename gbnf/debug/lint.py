@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from gbnf.debug.ambiguity import ambiguities
 from gbnf.syntax.analysis import NEVER, Lengths, components, cycles, reachable, references, walk, within_depth
-from gbnf.syntax.compatibility import objections
 from gbnf.syntax.diagnostics import Diagnostic, warning
-from gbnf.syntax.parser import parse_leniently, slips
+from gbnf.syntax.llama_cpp.compatibility import objections
+from gbnf.syntax.parse.parser import parse_leniently, slips
 from gbnf.syntax.ranges import characters_of, merged, without
-from gbnf.syntax.rewrite import matches_nothing
+from gbnf.syntax.rewrite.runnable import matches_nothing
 from gbnf.syntax.tree import AnyChar, Chars, Literal, Node, Ref, Repeat, Sequence, SpelledToken, Tokens, Tree
 from gbnf.syntax.written import WrittenTree
 

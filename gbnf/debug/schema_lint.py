@@ -7,9 +7,9 @@ from typing import Any
 from gbnf.debug.json_text import JsonPath, path_of_pointer, repeated_keys, span_of_path, spelled_path
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import compile_schema
-from gbnf.schema.drafts import UNDECLARED
-from gbnf.schema.envelopes import unwrapped
-from gbnf.schema.spelling import misspelt_keywords
+from gbnf.schema.parse.dialects import UNDECLARED
+from gbnf.schema.parse.envelopes import unwrapped
+from gbnf.schema.parse.spelling import misspelt_keywords
 from gbnf.syntax.diagnostics import Diagnostic, Severity, warning
 
 _PLACED = 200  # Finding a place reads the whole text, so only so many findings get one.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gbnf.syntax.diagnostics import visible
 
 if TYPE_CHECKING:
-    from gbnf.generation.results import TraceStep
+    from gbnf.results import TraceStep
 
 _FIGHTS = 5
 _LEAST_FIGHT = 0.1  # Of the probability removed.

@@ -8,7 +8,7 @@ from gbnf.debug.page import page, shown
 from gbnf.debug.trace import Trace, label, percent
 
 if TYPE_CHECKING:
-    from gbnf.generation.results import TraceChoice, TraceStep
+    from gbnf.results import TraceChoice, TraceStep
 
 
 def trace_page(trace: Trace) -> str:

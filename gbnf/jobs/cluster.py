@@ -23,10 +23,10 @@ from gbnf.jobs.output import Outcome
 from gbnf.jobs.prompts import Task
 from gbnf.jobs.worker import Numbered, Work, run_tasks
 from gbnf.llama.context import default_threads
-from gbnf.llama.sources import DEFAULT_MODEL, ModelFiles, resolve
+from gbnf.models.sources import DEFAULT_MODEL, ModelFiles, resolve
 
 if TYPE_CHECKING:
-    from gbnf.generation.model import Model
+    from gbnf.model import Model
 
 LOCAL = "local"
 _FIRST_CHUNK_ROWS = 4

@@ -6,7 +6,7 @@ import hashlib
 from dataclasses import astuple, dataclass
 
 from gbnf.jobs.errors import JobError
-from gbnf.llama.sources import ModelFiles
+from gbnf.models.sources import ModelFiles
 
 _SAMPLES = 256
 _SAMPLE_BYTES = 1 << 16

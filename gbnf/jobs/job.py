@@ -10,13 +10,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
+from gbnf.grammar import constraint_of
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import Identity, Mark, model_mark
 from gbnf.jobs.output import Outcome, Output, check_writable
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.rows import Row, Rows
 from gbnf.jobs.worker import Numbered, Work, run_here
-from gbnf.llama.sources import ModelFiles, resolve
+from gbnf.models.sources import ModelFiles, resolve
 
 Runner = Callable[[Work, ModelFiles, Iterable[Numbered]], Generator[tuple[int, Outcome], None, None]]
 
@@ -132,9 +133,9 @@ def _grammar_mark(work: Work) -> str:
     grammar = work.grammar
     if grammar is None:
         return str(Mark())
-    if grammar._schema is None:
+    if (compiled := constraint_of(grammar).schema) is None:
         return str(Mark(grammar.to_gbnf()))
-    schema = grammar._schema.schema
+    schema = compiled.schema
     # A schema's own text does not tell what is in the files that it refers to, but its grammar does.
     referred = grammar.to_gbnf() if re.search(r"'\$ref': '[^#]", repr(schema)) else None
     return str(Mark(schema, sorted(work.schema_options.items()), referred))

@@ -11,10 +11,10 @@ from gbnf.jobs.output import Outcome
 from gbnf.jobs.prompts import Task
 
 if TYPE_CHECKING:
-    from gbnf.generation.model import Model
-    from gbnf.generation.results import Result
     from gbnf.grammar import Grammar
-    from gbnf.llama.sources import ModelFiles
+    from gbnf.model import Model
+    from gbnf.models.sources import ModelFiles
+    from gbnf.results import Result
 
 Numbered = tuple[int, Task]
 
@@ -35,7 +35,7 @@ class Work:
     parallel: int | None = None
 
     def load(self, files: ModelFiles) -> Model:
-        from gbnf.generation.model import load
+        from gbnf.model import load
 
         return load(files.model, mmproj=files.mmproj, **self.load_options)
 

@@ -64,7 +64,7 @@ class Context:
         self.n_batch = int(llama.llama_n_batch(self._pointer))
         self._batch = llama.llama_batch_init(self.n_batch, 0, 1)
         self._projector = projector
-        self._n_vocab = len(weights.vocabulary)
+        self._n_vocab = len(weights.tokenizer)
         self._free = weakref.finalize(self, _free, llama, self._pointer, self._batch, projector, weights)
         # At exit a daemon thread may still be decoding.
         self._free.atexit = False

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.llama import library
-from gbnf.llama.vocabulary import Vocabulary
-from gbnf.syntax.elements import c_rules, lower
+from gbnf.llama.tokenizer import Tokenizer
+from gbnf.syntax.llama_cpp.elements import c_rules, lower
 from gbnf.syntax.printer import to_gbnf
 from gbnf.syntax.tree import Tree
 
@@ -27,7 +27,7 @@ _VECTOR_BYTES = 3 * ctypes.sizeof(ctypes.c_void_p)
 class Route(NamedTuple):
     """The calls on a grammar. `create` takes a tree that stock llama.cpp loads."""
 
-    create: Callable[[Tree, Vocabulary], Any]
+    create: Callable[[Tree, Tokenizer], Any]
     apply: Callable[[Any, Any], None]
     accept: Callable[[Any, int], None]
     clone: Callable[[Any], Any]
@@ -56,9 +56,9 @@ def element_route() -> Route | None:
     except AttributeError:
         return None
 
-    def create(tree: Tree, vocabulary: Vocabulary) -> Any:
+    def create(tree: Tree, tokenizer: Tokenizer) -> Any:
         lowered = lower(tree)
-        return init(vocabulary._pointer, c_rules(lowered.rules), len(lowered.rules), lowered.root)
+        return init(tokenizer.pointer, c_rules(lowered.rules), len(lowered.rules), lowered.root)
 
     def count_stacks(grammar: Any) -> int:
         begin, end = stacks(grammar)[:2]
@@ -72,8 +72,8 @@ def text_route() -> Route:
     """Prints the grammar for the public `llama_sampler_init_grammar`."""
     llama = library.load()
 
-    def create(tree: Tree, vocabulary: Vocabulary) -> Any:
-        return llama.llama_sampler_init_grammar(vocabulary._pointer, to_gbnf(tree).encode(), b"root")
+    def create(tree: Tree, tokenizer: Tokenizer) -> Any:
+        return llama.llama_sampler_init_grammar(tokenizer.pointer, to_gbnf(tree).encode(), b"root")
 
     calls = (llama.llama_sampler_apply, llama.llama_sampler_accept, llama.llama_sampler_clone)
     return Route(create, *calls, llama.llama_sampler_free, None)
@@ -82,11 +82,11 @@ def text_route() -> Route:
 class NativeGrammar:
     """It owns one llama.cpp grammar. Accepting a token that it does not allow would end the process."""
 
-    def __init__(self, tree: Tree, vocabulary: Vocabulary) -> None:
+    def __init__(self, tree: Tree, tokenizer: Tokenizer) -> None:
         self._route = element_route() or text_route()
-        self._vocabulary = vocabulary
+        self._tokenizer = tokenizer
         with library.logged_call():
-            self._own(self._route.create(tree, vocabulary))
+            self._own(self._route.create(tree, tokenizer))
 
     def clone(self) -> NativeGrammar:
         twin = copy.copy(self)

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gbnf.llama.vocabulary import Vocabulary
+from gbnf.llama import library
+from gbnf.llama.tokenizer import Tokenizer
+from gbnf.models.header import read_header
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from gbnf.matching.interface import Matcher
 
+_tokenizers: WeakKeyDictionary[Any, Tokenizer] = WeakKeyDictionary()
+
 
 class LogitsProcessor:
     """Goes into a `LogitsProcessorList`, or stands in for one. It serves one completion at a time."""
 
-    def __init__(self, matcher: Matcher, vocabulary: Vocabulary, llama: Any) -> None:
+    def __init__(self, matcher: Matcher, tokenizer: Tokenizer, llama: Any) -> None:
         self._matcher = matcher
-        self._end_tokens = vocabulary._table.end
+        self._end_tokens = tokenizer.table.end
         self._llama = llama
         self._run: object = None
         self._seen: NDArray[Any] | None = None
@@ -53,10 +59,19 @@ class LogitsProcessor:
         return [*others, self]
 
 
-def logits_processor(make_matcher: Callable[[Vocabulary], Matcher], llama: Any) -> LogitsProcessor:
-    vocabulary = Vocabulary._of_llama(llama)
+def tokenizer_of_llama(llama: Any) -> Tokenizer:
+    """The tokenizer of a `llama_cpp.Llama`, read once for each."""
+    if not isinstance(llama, library.load().Llama):
+        raise TypeError(f"expected a llama_cpp.Llama, not {type(llama).__name__}")
+    if llama not in _tokenizers:
+        _tokenizers[llama] = Tokenizer(read_header(Path(llama.model_path)))
+    return _tokenizers[llama]
+
+
+def logits_processor(make_matcher: Callable[[Tokenizer], Matcher], llama: Any) -> LogitsProcessor:
+    tokenizer = tokenizer_of_llama(llama)
     if llama.draft_model is not None:
         raise ValueError(
             "a Llama with a draft_model shows processors its guesses, so no grammar can follow it"
         )
-    return LogitsProcessor(make_matcher(vocabulary), vocabulary, llama)
+    return LogitsProcessor(make_matcher(tokenizer), tokenizer, llama)

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.header import Header, as_path, read_header
 from gbnf.llama.images import read_image
 from gbnf.llama.weights import Weights
+from gbnf.models.header import Header, as_path, read_header
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -148,7 +148,7 @@ class Projector:
         from PIL.Image import Resampling
 
         def markup(text: str) -> list[int]:
-            return self._weights.vocabulary.tokenize(text, special=True)
+            return self._weights.tokenizer.tokenize(text, special=True)
 
         def chunk(square: Image) -> ImageChunk:
             return [item for item in self._tokenize(square) if isinstance(item, ImageChunk)][-1]

@@ -8,23 +8,23 @@ from typing import Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.header import as_path, read_header
 from gbnf.llama.loading import load_model
-from gbnf.llama.vocabulary import Vocabulary
+from gbnf.llama.tokenizer import Tokenizer
+from gbnf.models.header import as_path, read_header
 
 # A model up to this size is read into memory, where it decodes faster; a larger one is mapped.
 _READ_BYTES = 1 << 30
 
 
 class Weights:
-    """Owns a `llama_model`. Close its contexts and projectors first; `vocabulary` stays valid after."""
+    """Owns a `llama_model`. Close its contexts and projectors first; `tokenizer` stays valid after."""
 
     def __init__(self, path: str | os.PathLike[str], *, n_gpu_layers: int | None = None) -> None:
         """`n_gpu_layers` is negative or None for all layers, where there is a GPU."""
         self.path = as_path(path, "path")
         self._header = header = read_header(self.path)
         header.check_tensors()
-        self.vocabulary = Vocabulary(header)
+        self.tokenizer = Tokenizer(header)
         if not header.n_tensors and "split.count" not in header.values:
             raise ModelError(f"{self.path} holds a vocabulary but no weights")
         llama = library.load()

@@ -1,39 +1,11 @@
-"""Checks of numeric options and of the sampler's arrays."""
+"""Checks of the sampler's arrays."""
 
-import math
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gbnf.sampling.ranking import Ids, Scores
-
-
-def integer(name: str, value: object, least: int, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not least <= int(value) <= most:
-        raise ValueError(f"{name} must be {_range(least, most)}, not {value}")
-    return int(value)
-
-
-def number(name: str, value: object, least: float, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    if not (math.isfinite(value) and least <= float(value) <= most):
-        raise ValueError(f"{name} must be finite and {_range(least, most)}, not {value}")
-    return float(value)
-
-
-def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def _range(least: float, most: float) -> str:
-    return f"at least {least}" if most == math.inf else f"from {least} to {most}"
 
 
 def logits_array(logits: ArrayLike) -> Scores:

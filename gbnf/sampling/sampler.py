@@ -1,38 +1,14 @@
-"""From logits to a token."""
+"""The public sampler, which needs no model."""
 
-from __future__ import annotations
-
-import copy
-import math
-import random
-import sys
-import traceback
-import warnings
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gbnf.options import checked
 from gbnf.sampling import checks
-from gbnf.sampling.race import winner
-from gbnf.sampling.ranking import Ids, Scores, best_first
-from gbnf.sampling.repetition import penalised, repeating_tokens
-
-if TYPE_CHECKING:
-    from gbnf.matching.interface import Guide
-
-Mask = NDArray[np.bool_]
-
-_GREEDY_TEMPERATURE = 1e-5
-# Keeps a mass that is exactly top_p, or a ratio that is exactly min_p, from being lost to rounding.
-_TOLERANCE = 1 - 1e-7
-_SPARE_CANDIDATES = 24
-_NO_HISTORY: Ids = np.empty(0, np.intp)
-
-
-class NoToken(ValueError):
-    """The logits and the mask leave nothing to choose."""
+from gbnf.sampling.chain import NO_HISTORY, SamplerChain
 
 
 class Sampler:
@@ -54,27 +30,8 @@ class Sampler:
         no_repeat_ngram_size: int = 0,
         seed: int | None = None,
     ) -> None:
-        self._temperature = checks.number("temperature", temperature, 0)
-        self._min_keep = checks.integer("min_keep", min_keep, 1)
-        top_k = checks.integer("top_k", top_k, -1)
-        self._top_k = max(top_k, self._min_keep) if top_k > 0 else 0
-        self._top_p = checks.number("top_p", top_p, 0, 1)
-        self._min_p = checks.number("min_p", min_p, 0, 1)
-        self._penalty = checks.number("repetition_penalty", repetition_penalty, 0)
-        if self._penalty == 0:
-            raise ValueError("repetition_penalty must be above 0; 1 switches it off")
-        self._ngram_size = checks.integer("no_repeat_ngram_size", no_repeat_ngram_size, 0)
-        self._seed = None if seed is None else checks.integer("seed", seed, 0)
-        self._random = random.Random(self._seed)
-
-        filters = {"top_k": top_k > 0, "top_p": top_p < 1, "min_p": min_p > 0}
-        if self._is_greedy and any(filters.values()):
-            given = " and ".join(name for name, is_set in filters.items() if is_set)
-            warnings.warn(
-                f"{given} will have no effect: temperature {temperature} means greedy decoding. "
-                "Set a temperature above 0 to sample.",
-                stacklevel=_caller_level(),
-            )
+        options = {name: value for name, value in locals().items() if name != "self"}
+        self._chain = SamplerChain(checked(options))
 
     def sample(
         self,
@@ -91,134 +48,12 @@ class Sampler:
         masks = None if mask is None else checks.mask_array(mask, rows.shape)
         size = rows.shape[-1]
         if rows.ndim == 1:
-            return self._sample_row(rows, masks, checks.history_array(history, size))
+            return self._chain.sample_row(rows, masks, checks.history_array(history, size))
         if len(history) not in (0, len(rows)):
             raise ValueError(f"history must have one list for each of the {len(rows)} rows of logits")
-        histories = [checks.history_array(row, size) for row in history] or [_NO_HISTORY] * len(rows)
+        histories = [checks.history_array(row, size) for row in history] or [NO_HISTORY] * len(rows)
         tokens = [
-            self._sample_row(row, None if masks is None else masks[index], histories[index])
+            self._chain.sample_row(row, None if masks is None else masks[index], histories[index])
             for index, row in enumerate(rows)
         ]
         return np.array(tokens, dtype=np.int64)
-
-    @property
-    def _is_greedy(self) -> bool:
-        return self._temperature <= _GREEDY_TEMPERATURE
-
-    @property
-    def _is_seeded(self) -> bool:
-        return self._seed is not None and not self._is_greedy
-
-    def _for_attempt(self, attempt: int) -> Sampler:
-        """A sampler with its own random numbers. A retry is never greedy, or it would repeat the failure."""
-        sampler = copy.copy(self)
-        seed = 0 if self._is_greedy else self._seed
-        sampler._random = random.Random(seed if seed is None or attempt == 0 else f"{seed}/{attempt}")
-        if attempt and self._is_greedy:
-            sampler._temperature = 1.0
-        return sampler
-
-    def _sample_guided(self, logits: Scores, guide: Guide | None, history: Sequence[int] = ()) -> int:
-        """What `sample(logits, guide.mask(), history)` gives, without the mask where one token decides."""
-        uses_history = self._penalty != 1 or self._ngram_size
-        earlier = np.array(history, dtype=np.intp) if uses_history else _NO_HISTORY
-        if guide is None:
-            return self._sample_row(logits, None, earlier)
-        return self._choose(logits, earlier, guide.allows, guide.mask)
-
-    def _sample_row(self, logits: Scores, mask: Mask | None, history: Ids) -> int:
-        if mask is None:
-            return self._choose(logits, history, lambda token: True, lambda: None)
-        return self._choose(logits, history, mask.item, lambda: mask)
-
-    def _choose(
-        self, logits: Scores, history: Ids, allows: Callable[[int], bool], mask: Callable[[], Mask | None]
-    ) -> int:
-        key = 0 if self._is_greedy else self._random.getrandbits(64)
-        scores = penalised(logits, history, self._penalty) if self._penalty != 1 else logits
-        best = int(scores.argmax())
-        if not scores.item(best) < math.inf:
-            raise NoToken(f"logits must be finite or -inf, but that of token {best} is {scores[best]}")
-        token = None
-        if self._ngram_size and len(banned := repeating_tokens(history, self._ngram_size)):
-            unrepeated = scores.copy()
-            unrepeated[banned] = -np.inf
-            token = self._draw(unrepeated, int(unrepeated.argmax()), allows, mask, key)
-        if token is None:
-            token = self._draw(scores, best, allows, mask, key)
-        if token is None:
-            raise NoToken("no token is left to choose: each is masked or has a logit of -inf")
-        return token
-
-    def _draw(
-        self,
-        scores: Scores,
-        best: int,
-        allows: Callable[[int], bool],
-        mask: Callable[[], Mask | None],
-        key: int,
-    ) -> int | None:
-        if scores.item(best) == -math.inf:
-            return None
-        count = 1 if self._is_greedy else self._top_k
-        leaders = None
-        if allows(best):
-            if count == 1:
-                return best
-            if count:
-                leaders = best_first(scores, count + _SPARE_CANDIDATES)
-                # A mask can only take rivals away or swap them for weaker ones.
-                if self._survivors(self._weights(scores[leaders[:count]])) == 1:
-                    return best
-        tokens = _candidates(scores, mask(), count, leaders)
-        if len(tokens) <= 1:
-            return int(tokens[0]) if len(tokens) else None
-        weights = self._weights(scores[tokens])
-        if count:
-            kept = self._survivors(weights)
-            return winner(tokens[:kept], weights[:kept], key)
-        if self._top_p < 1 or self._min_p > 0:
-            floor = max((1 - self._top_p) / len(weights), self._min_p) * _TOLERANCE
-            order = best_first(weights, max(int(np.count_nonzero(weights >= floor)), self._min_keep))
-            order = order[: self._survivors(weights[order], weights.sum())]
-            tokens, weights = tokens[order], weights[order]
-        return winner(tokens, weights, key)
-
-    def _weights(self, scores: Scores) -> NDArray[np.float64]:
-        """Probabilities after temperature, scaled so that the largest is 1."""
-        weights = scores.astype(np.float64)
-        weights -= weights.max()
-        weights /= self._temperature
-        return np.exp(weights, out=weights)
-
-    def _survivors(self, descending: NDArray[np.float64], total: float | None = None) -> int:
-        """How many of the weights pass top-p and min-p."""
-        kept = len(descending)
-        if self._top_p < 1:
-            mass = descending.cumsum()
-            goal = self._top_p * (mass[-1] if total is None else total) * _TOLERANCE
-            kept = min(kept, int(mass.searchsorted(goal)) + 1)
-        if self._min_p > 0:
-            kept = min(kept, int(np.count_nonzero(descending >= self._min_p * _TOLERANCE)))
-        return max(kept, self._min_keep)
-
-
-def _caller_level() -> int:
-    """The `stacklevel` at which a warning from the calling function points outside this package."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
-    return next((level for level, name in enumerate(modules, 1) if not name.startswith("gbnf.")), 1)
-
-
-def _candidates(scores: Scores, mask: Mask | None, count: int, leaders: Ids | None) -> Ids:
-    """The allowed tokens of finite score: the best `count` in order, or all of them if `count` is 0."""
-    if count and (mask is None or np.count_nonzero(mask) * 8 > len(mask)):
-        if leaders is None:
-            leaders = best_first(scores, count + _SPARE_CANDIDATES)
-        tokens = leaders if mask is None else leaders[mask[leaders]]
-        if mask is None or len(tokens) >= count:
-            tokens = tokens[:count]
-            return tokens[scores[tokens] > -np.inf]
-    tokens = np.arange(len(scores)) if mask is None else np.flatnonzero(mask)
-    if count:
-        tokens = tokens[best_first(scores[tokens], count)]
-    return tokens[scores[tokens] > -np.inf]

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.recursion import deep
-from gbnf.schema.algebra import Algebra
 from gbnf.schema.conflicts import unsatisfiable
-from gbnf.schema.envelopes import unwrapped
-from gbnf.schema.json_text import LAYOUTS
-from gbnf.schema.logic import Logic
-from gbnf.schema.reader import Reader
-from gbnf.schema.references import Documents
-from gbnf.schema.sites import Json, escaped
-from gbnf.schema.writer import Writer
+from gbnf.schema.emit.json_text import LAYOUTS
+from gbnf.schema.emit.rules import Writer
+from gbnf.schema.parse.envelopes import unwrapped
+from gbnf.schema.parse.keywords import Reader
+from gbnf.schema.parse.locations import Json, escaped
+from gbnf.schema.parse.references import Documents
+from gbnf.schema.solve.algebra import Algebra
+from gbnf.schema.solve.logic import Logic
 from gbnf.syntax.tree import Tree
 
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 from gbnf import limits
 from gbnf.errors import SchemaError
-from gbnf.schema.algebra import Algebra
-from gbnf.schema.drafts import subschemas
-from gbnf.schema.logic import Logic
-from gbnf.schema.reader import Reader
-from gbnf.schema.references import Documents
-from gbnf.schema.sites import Site, brief
+from gbnf.schema.parse.dialects import subschemas
+from gbnf.schema.parse.keywords import Reader
+from gbnf.schema.parse.locations import Site, brief
+from gbnf.schema.parse.references import Documents
+from gbnf.schema.solve.algebra import Algebra
+from gbnf.schema.solve.logic import Logic
 
 _MOST_NAMED = 6
 

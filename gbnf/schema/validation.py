@@ -14,11 +14,20 @@ from jsonschema.exceptions import best_match
 from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
 from gbnf.regular.regex import searching
-from gbnf.schema import formats
-from gbnf.schema.drafts import DRAFT4, DRAFT6, DRAFT7, DRAFT2019, DRAFT2020, UNDECLARED, Draft, draft_of
-from gbnf.schema.numerals import exact
-from gbnf.schema.references import Documents, ensure_stack_room
-from gbnf.schema.sites import Json
+from gbnf.schema.parse import formats
+from gbnf.schema.parse.dialects import (
+    DRAFT4,
+    DRAFT6,
+    DRAFT7,
+    DRAFT2019,
+    DRAFT2020,
+    UNDECLARED,
+    Draft,
+    draft_of,
+)
+from gbnf.schema.parse.locations import Json
+from gbnf.schema.parse.references import Documents, ensure_stack_room
+from gbnf.schema.solve.numerals import exact
 
 Errors = Iterator[ValidationError]
 

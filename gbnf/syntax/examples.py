@@ -13,7 +13,7 @@ from gbnf.syntax.analysis import NEVER, Lengths, cycles, references, within_dept
 from gbnf.syntax.json_values import identity
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, intersection, merged
-from gbnf.syntax.rewrite import matches_nothing
+from gbnf.syntax.rewrite.runnable import matches_nothing
 from gbnf.syntax.tree import (
     EMPTY,
     AnyChar,

@@ -1,10 +1,10 @@
 """A syntax tree as readable GBNF text."""
 
-from gbnf.syntax import stock
 from gbnf.syntax.analysis import walk, within_depth
 from gbnf.syntax.builder import is_nothing
 from gbnf.syntax.diagnostics import escaped, escaped_code
-from gbnf.syntax.portable import portable
+from gbnf.syntax.llama_cpp import limits as stock
+from gbnf.syntax.llama_cpp.portable import portable
 from gbnf.syntax.ranges import LAST_CODE_POINT
 from gbnf.syntax.tree import (
     AnyChar,

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gbnf.generation.call_formats import GENERIC
+from gbnf.chat.formats.calls import GENERIC
 from tests.conftest import THREADS
 from tests.support.scripted import scripted_model, writes
 

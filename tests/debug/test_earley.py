@@ -3,7 +3,7 @@ import pytest
 import gbnf
 from gbnf import limits
 from gbnf.debug.earley import Parser
-from gbnf.syntax.parser import parse
+from gbnf.syntax.parse.parser import parse
 
 
 def read(grammar, text):

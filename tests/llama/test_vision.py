@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import gbnf
-from gbnf.llama.sources import resolve
 from gbnf.llama.vision import ImageChunk
+from gbnf.models.sources import resolve
 from tests.conftest import THREADS
 from tests.support.checkpoints import tiny_gguf
 

@@ -23,7 +23,7 @@ def test_metadata_and_use_after_close(tiny, capfd):
     weights.close()
     with pytest.raises(ModelError, match="closed"):
         _ = weights.pointer
-    assert weights.vocabulary.tokenize("the")
+    assert weights.tokenizer.tokenize("the")
     assert capfd.readouterr() == ("", "")
 
 

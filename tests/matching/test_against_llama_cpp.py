@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 
 import gbnf
 from gbnf import Grammar
+from gbnf.grammar import constraint_of
 from gbnf.llama import native_grammar
 from gbnf.matching import caches, scanner
-from gbnf.syntax.compatibility import stock_tree
+from gbnf.syntax.llama_cpp.compatibility import stock_tree
+from gbnf.vocabulary import tokenizer_of
 from tests.support.grammars import CLASSES, LITERALS, grammar_texts
 from tests.support.matching import allowed_pieces, assert_engines_agree, feed, fuzz, without_nul
 from tests.support.schemas import schemas
@@ -81,9 +83,11 @@ def test_llama_cpp_alone_gives_our_mask_for_token_terminals(spm, text):
 def assert_terminals_agree(grammar, spm):
     ours = grammar.matcher(spm)
     theirs = grammar.matcher(spm, engine="llama.cpp")
-    text_tokens = [t for t in range(len(spm)) if t not in spm._table.control and spm.piece(t).isascii()]
+    text_tokens = [
+        t for t in range(len(spm)) if t not in tokenizer_of(spm).table.control and spm.piece(t).isascii()
+    ]
     judged = np.array(
-        [t for t in [*text_tokens, spm._token_spelled("<|im_start|>")] if 0 not in spm.piece(t)]
+        [t for t in [*text_tokens, tokenizer_of(spm).token_spelled("<|im_start|>")] if 0 not in spm.piece(t)]
     )
     if "<|im_start|>" not in grammar.to_gbnf():
         judged = judged[:-1]
@@ -140,7 +144,7 @@ def test_both_routes_into_llama_cpp(spm, monkeypatch, route):
     if route == "text":
         monkeypatch.setattr(native_grammar, "element_route", lambda: None)
     grammar = Grammar.from_string('root ::= root "," my_item | my_item\nmy_item ::= [a-c]{1,3000} | "日本"')
-    native = native_grammar.NativeGrammar(stock_tree(grammar._tree), spm)
+    native = native_grammar.NativeGrammar(stock_tree(constraint_of(grammar).tree), tokenizer_of(spm))
     assert (native._route.count_stacks is None) == (route == "text")
     assert any(assert_engines_agree(grammar, spm, walk_seed, steps=12) for walk_seed in range(3))
 

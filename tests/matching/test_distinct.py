@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import gbnf
-from gbnf.grammar import Grammar, compiled_schema
+from gbnf.constraint import schema_constraint
+from gbnf.vocabulary import tokenizer_of
 from tests.support.matching import feed, pick
 
 LARGE_ENUM = {"enum": [f"{letter}{digit}" for letter in "abc" for digit in range(9)]}
@@ -26,8 +27,8 @@ SCHEMAS = [
 
 
 def guide_for(schema, vocab, engine="numpy", whitespace="spaced"):
-    compiled = compiled_schema({**schema, "uniqueItems": True}, whitespace=whitespace)
-    return Grammar._from_compiled(compiled)._guide(vocab, engine)
+    constraint = schema_constraint({**schema, "uniqueItems": True}, whitespace=whitespace)
+    return constraint.guide(tokenizer_of(vocab), engine)
 
 
 def without_repeated_keys(pairs):
@@ -68,7 +69,9 @@ def test_any_walk_ends_without_a_repeat(spm, schema, whitespace):
 def test_repeats_and_dead_ends_are_refused(spm, engine, items, prefix, refused, allowed):
     guide = feed(guide_for({"type": "array", "items": items}, spm, engine), spm, prefix)
     mask = guide.mask()
-    assert not mask[spm._token_spelled(refused)] and mask[spm._token_spelled(allowed)]
+    assert (
+        not mask[tokenizer_of(spm).token_spelled(refused)] and mask[tokenizer_of(spm).token_spelled(allowed)]
+    )
     assert mask.tolist() == [guide.allows(token) for token in range(len(spm))]
 
 
@@ -88,7 +91,7 @@ def test_no_comma_once_every_value_is_used(spm):
 def test_a_branch_that_allows_repeats_keeps_them(spm):
     unique = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
     schema = {"anyOf": [unique, {"type": "array", "items": {"type": "string"}, "maxItems": 2}]}
-    guide = feed(Grammar._from_compiled(compiled_schema(schema))._guide(spm, "numpy"), spm, '["a", "a"')
+    guide = feed(schema_constraint(schema).guide(tokenizer_of(spm), "numpy"), spm, '["a", "a"')
     assert {spm.piece(token) for token in np.flatnonzero(guide.mask())} == {b"]"}
 
 

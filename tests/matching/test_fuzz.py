@@ -7,6 +7,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from gbnf import Grammar
+from gbnf.grammar import constraint_of
 from gbnf.matching.compiler import compile_tree
 from gbnf.matching.matcher import TextMatcher
 from gbnf.matching.tokens import TokenTable
@@ -25,8 +26,8 @@ def test_masks_agree_with_the_listed_texts():
         @given(grammar_texts(terminals=SMALL_TERMINALS[:-1]), st.integers(0, 99))
         def check(source, walk_seed):
             grammar, rng = Grammar.from_string(source), random.Random(walk_seed)
-            texts = language(grammar._tree, 5)
-            matcher, written = TextMatcher(compile_tree(grammar._runnable).start, TABLE), ""
+            texts = language(constraint_of(grammar).tree, 5)
+            matcher, written = TextMatcher(compile_tree(constraint_of(grammar).runnable).start, TABLE), ""
             for _ in range(4):
                 mask = matcher.mask()
                 assert mask.tolist() == [matcher.allows(token) for token in range(len(PIECES))]

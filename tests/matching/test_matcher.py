@@ -12,19 +12,28 @@ from hypothesis import strategies as st
 
 import gbnf
 from gbnf import Grammar
+from gbnf.grammar import constraint_of
 from gbnf.matching import caches
+from gbnf.vocabulary import tokenizer_of
 from tests.support.grammars import grammar_texts
 from tests.support.matching import allowed_pieces, feed, pick
 
 
 def byte_token(vocab, byte):
-    return vocab._table.pieces.index(bytes([byte]))
+    return tokenizer_of(vocab).table.pieces.index(bytes([byte]))
 
 
 def test_a_refused_token_changes_nothing(spm, engine):
     matcher = feed(Grammar.from_string('root ::= "ab" "c"').matcher(spm, engine=engine), spm, "a")
     before = matcher.mask()
-    for token in (byte_token(spm, ord("x")), spm._eos, spm._bos, -1, len(spm), 2**70):
+    for token in (
+        byte_token(spm, ord("x")),
+        tokenizer_of(spm).eos,
+        tokenizer_of(spm).bos,
+        -1,
+        len(spm),
+        2**70,
+    ):
         assert matcher.accept(token) is False
     assert np.array_equal(matcher.mask(), before)
     assert feed(matcher, spm, "bc").is_complete
@@ -61,13 +70,13 @@ def test_copies_and_resets_are_independent(spm, engine):
 
 def test_only_an_end_token_follows_an_end_token(spm, engine):
     matcher = feed(Grammar.from_string('root ::= "a"+').matcher(spm, engine=engine), spm, "a")
-    assert matcher.accept(spm._eos)
-    assert set(np.flatnonzero(matcher.mask())) == spm._table.end
+    assert matcher.accept(tokenizer_of(spm).eos)
+    assert set(np.flatnonzero(matcher.mask())) == tokenizer_of(spm).table.end
     assert not matcher.accept(byte_token(spm, ord("a")))
 
 
 def test_control_tokens_are_not_text(spm, engine):
-    control = spm._token_spelled("<|im_start|>")
+    control = tokenizer_of(spm).token_spelled("<|im_start|>")
     matcher = Grammar.from_string("root ::= .*").matcher(spm, engine=engine)
     assert not matcher.mask()[control] and not matcher.accept(control)
     named = Grammar.from_string('root ::= <|im_start|> "a"').matcher(spm, engine=engine)
@@ -85,9 +94,11 @@ def test_ill_formed_utf8_is_refused(spm, engine, source, bad):
 
 
 def test_terminals_finish_a_split_character_before_they_end(spm, engine):
-    guide = Grammar.from_string('root ::= !</think>* </think> "a"')._guide(spm, engine)
+    guide = constraint_of(Grammar.from_string('root ::= !</think>* </think> "a"')).guide(
+        tokenizer_of(spm), engine
+    )
     assert guide.accept(byte_token(spm, 0xE6))
-    assert not guide.mask()[spm._token_spelled("</think>")]
+    assert not guide.mask()[tokenizer_of(spm).token_spelled("</think>")]
     ending = guide.ending()
     assert (b"\xe6" + b"".join(map(spm.piece, ending))).decode().endswith("</think>a")
     assert all(guide.accept(token) for token in ending) and guide.must_end
@@ -116,7 +127,9 @@ def test_a_grammar_that_matches_nothing(spm, engine):
 
 
 def test_forced_text_stops_where_there_is_a_choice(spm, engine):
-    guide = Grammar.from_string('root ::= "name: " ("é" | "è") "!"?')._guide(spm, engine)
+    guide = constraint_of(Grammar.from_string('root ::= "name: " ("é" | "è") "!"?')).guide(
+        tokenizer_of(spm), engine
+    )
     assert guide.forced_bytes() == b"name: \xc3"
     assert feed(guide, spm, "name: é").forced_bytes() == b"" and not guide.must_end
     assert feed(guide, spm, "!").must_end
@@ -126,7 +139,7 @@ def test_forced_text_stops_where_there_is_a_choice(spm, engine):
 @given(grammar_texts(), st.integers(0, 1000))
 def test_the_ending_completes_any_state(spm, source, walk_seed):
     grammar, rng = Grammar.from_string(source), random.Random(walk_seed)
-    guide, tokens = grammar._guide(spm, "numpy"), []
+    guide, tokens = constraint_of(grammar).guide(tokenizer_of(spm), "numpy"), []
     for _ in range(rng.randrange(6)):
         if (token := pick(guide.mask(), spm, rng)) is not None:
             assert guide.accept(token)
@@ -181,7 +194,9 @@ def test_threads_share_a_grammar_while_the_caches_are_emptied(spm):
                 caches.clear()
         return found
 
-    no_digits = np.array([not any(byte in b"0123456789" for byte in piece) for piece in spm._table.pieces])
+    no_digits = np.array(
+        [not any(byte in b"0123456789" for byte in piece) for piece in tokenizer_of(spm).table.pieces]
+    )
     expected = [masks(walk_seed) for walk_seed in range(4)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(masks, reversed(range(16)))) == expected[::-1] * 4
@@ -260,5 +275,5 @@ def test_ten_thousand_optional_properties(spm):
     grammar = Grammar.from_json_schema({"properties": {name: {"type": "null"} for name in names}})
     matcher = feed(grammar.matcher(spm), spm, '{"')
     starts = {name[:size].encode() for name in names for size in (1, 2, 3)}
-    assert allowed_pieces(matcher, spm) == starts & set(spm._table.pieces)
+    assert allowed_pieces(matcher, spm) == starts & set(tokenizer_of(spm).table.pieces)
     assert feed(matcher, spm, f'{names[5]}": null, "{names[-1]}": null}}').is_complete

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gbnf import Sampler
+from gbnf.options import checked
+from gbnf.sampling.chain import SamplerChain
 
 CHANCES = [0.1, 0.4, 0.05, 0.25, 0.15, 0.05]
 LOGITS = np.log(CHANCES)
@@ -95,16 +97,20 @@ def test_masked_distribution_is_exact(seed, size, density, options):
     assert_follows([sampler.sample(logits, mask) for _ in range(300)], exact(logits, mask, **options))
 
 
+def chain(**options):
+    return SamplerChain(checked({"temperature": 1.0, **options}))
+
+
 @given(st.integers(0, 99), st.sampled_from([0.001, 0.2, 0.97]), FILTERS, st.booleans())
 def test_a_guide_gives_the_same_tokens_as_its_mask(seed, density, options, penalise):
     logits, mask = random_case(seed, 5000, density)
     if penalise:
         options = {**options, "repetition_penalty": 1.5, "no_repeat_ngram_size": 2}
-    masked, guided = Sampler(seed=seed, **options), Sampler(seed=seed, **options)
+    masked, guided = Sampler(seed=seed, **options), chain(seed=seed, **options)
     history = []
     for _ in range(10):
         token = masked.sample(logits, mask, history)
-        assert guided._sample_guided(logits, MaskGuide(mask), history) == token
+        assert guided.sample_guided(logits, MaskGuide(mask), history) == token
         history.append(token)
 
 
@@ -113,7 +119,7 @@ def test_no_mask_is_made_when_the_best_token_decides(options):
     logits = np.zeros(1000)
     logits[7] = 20
     guide = MaskGuide(np.ones(1000, dtype=bool))
-    assert Sampler(**options)._sample_guided(logits, guide) == 7
+    assert chain(**options).sample_guided(logits, guide) == 7
     assert guide.masks_made == 0
 
 

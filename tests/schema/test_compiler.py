@@ -10,9 +10,10 @@ from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012
 
 from gbnf import Grammar, SchemaError
+from gbnf.grammar import constraint_of
 from gbnf.schema.compiler import Mismatch, compile_schema
 from gbnf.schema.examples import valid_example
-from gbnf.schema.spelling import misspelt_keywords
+from gbnf.schema.parse.spelling import misspelt_keywords
 from tests.support import stock
 from tests.support.schemas import DRAFTS, schemas
 
@@ -167,7 +168,7 @@ def test_what_a_grammar_cannot_hold_is_refused_or_listed(schema, pointer, valid)
         grammar = Grammar.from_json_schema(schema, strict=False)
     assert [gap[:2] for gap in grammar.unenforced] == [(pointer, keyword)]
     assert grammar.accepts(json.dumps(valid))
-    assert grammar._schema.is_valid(valid)
+    assert constraint_of(grammar).schema.is_valid(valid)
 
 
 def test_an_unused_keyword_is_not_reported():
@@ -249,7 +250,7 @@ def test_nothing_is_fetched_but_a_registry_is_read():
     )
     for each in (grammar, pickle.loads(pickle.dumps(grammar))):
         assert each.accepts("[1]") and not each.accepts('["a"]')
-        assert each._schema.is_valid([1]) and not each._schema.is_valid(["a"])
+        assert constraint_of(each).schema.is_valid([1]) and not constraint_of(each).schema.is_valid(["a"])
 
 
 @pytest.mark.parametrize("identifier", [{}, {"$id": "https://schemas.test/v1/root.json"}])

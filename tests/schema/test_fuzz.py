@@ -6,9 +6,11 @@ from itertools import permutations, product
 
 from jsonschema.validators import validator_for
 
-from gbnf import Grammar, SchemaError
+from gbnf import SchemaError
+from gbnf.constraint import Constraint
+from gbnf.grammar import grammar_of
 from gbnf.schema.compiler import compile_schema
-from gbnf.schema.drafts import UNDECLARED, subschemas
+from gbnf.schema.parse.dialects import UNDECLARED, subschemas
 from gbnf.syntax.examples import example
 from tests.support.patterns import fuzz_runs
 from tests.support.schemas import DRAFTS, random_schema, random_value
@@ -38,7 +40,7 @@ def check_against_jsonschema(seed, rng):
             assert "allows no value" in str(error), (seed, schema)
             assert not any(map(judge.is_valid, values)), (seed, schema)
         return
-    grammar = Grammar._from_compiled(compiled)
+    grammar = grammar_of(Constraint(compiled.tree, compiled))
     for value in values:
         valid = judge.is_valid(value)
         assert compiled.is_valid(value) == valid, (seed, schema, value)
@@ -84,7 +86,7 @@ def test_a_range_holds_exactly_the_numbers_in_it():
         except SchemaError:
             assert not any(map(judge.is_valid, values)), (seed, schema)
             continue
-        grammar = Grammar._from_compiled(compiled)
+        grammar = grammar_of(Constraint(compiled.tree, compiled))
         for value in values:
             text = json.dumps(value + 0)
             assert grammar.accepts(text) == judge.is_valid(value), (seed, schema, text)

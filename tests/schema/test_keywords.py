@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gbnf import Grammar
+from gbnf.grammar import constraint_of
 from tests.support import stock
 from tests.support.schemas import DRAFTS
 
@@ -215,7 +216,7 @@ def test_keyword(schema, valid, invalid):
             text = json.dumps(value, ensure_ascii=False)
             assert grammar.accepts(text) == verdict, text
             assert stock.accepts(portable, text) == verdict, text
-            assert grammar._schema.is_valid(value) == verdict, text
+            assert constraint_of(grammar).schema.is_valid(value) == verdict, text
 
 
 FORMATS = {
@@ -248,4 +249,4 @@ def test_format(name):
     valid, invalid = FORMATS[name]
     for text in valid + invalid:
         assert grammar.accepts(json.dumps(text, ensure_ascii=False)) == (text in valid), text
-        assert grammar._schema.is_valid(text) == (text in valid), text
+        assert constraint_of(grammar).schema.is_valid(text) == (text in valid), text

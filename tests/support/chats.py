@@ -6,7 +6,9 @@ from pathlib import Path
 from unittest import mock
 
 import gbnf
-from gbnf.generation.planning import make_plan
+from gbnf.chat.request import make_request
+from gbnf.options import checked
+from gbnf.vocabulary import tokenizer_of
 from tests.support import vocabularies
 from tests.support.scripted import scripted_model, writes
 
@@ -79,7 +81,12 @@ def saying(name, reply):
     return scripted_model(family(name), writes(family(name), reply), n_ctx=8192)
 
 
+def request_of(prompt, vocabulary, *, projector=None, output=None, **options):
+    """What `generate` would hand to the engine."""
+    return make_request(prompt, output, checked(options), tokenizer_of(vocabulary), projector)
+
+
 def prompt_text(vocabulary, prompt, **options):
     """What the model would read, without the spaces that SentencePiece adds after control tokens."""
-    text = vocabulary.detokenize(make_plan(prompt, vocabulary, **options).prompt)
+    text = vocabulary.detokenize(request_of(prompt, vocabulary, **options).prompt)
     return text.replace("|> ", "|>").replace("<s> ", "<s>").removeprefix("<s>")

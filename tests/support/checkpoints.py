@@ -122,7 +122,7 @@ def tiny_checkpoint(folder, *, tokenizer="bytes", dtype="F32", seed=0, **setting
 
 def tiny_gguf(folder, **settings):
     """A real model of 100 kB that writes nonsense at thousands of tokens a second."""
-    from gbnf.llama.convert.folder import convert
+    from gbnf.models.convert.folder import convert
 
     tiny_checkpoint(folder, **settings)
     convert(folder, "tiny", folder / "tiny.gguf", folder / "unused.gguf")

@@ -4,7 +4,8 @@ import random
 
 import numpy as np
 
-from gbnf import Grammar
+from gbnf.constraint import Constraint
+from gbnf.vocabulary import tokenizer_of
 from tests.support.patterns import fuzz_runs
 
 
@@ -15,11 +16,11 @@ def fuzz(run_once):
 
 
 def accepts(tree, text):
-    return Grammar._from_tree(tree).accepts(text)
+    return Constraint(tree).accepts(text)
 
 
 def feed(matcher, vocab, text):
-    for token in vocab._tokenize_continuation(text.encode()):
+    for token in tokenizer_of(vocab).tokenize_continuation(text.encode()):
         assert matcher.accept(token), vocab.piece(token)
     return matcher
 
@@ -29,7 +30,7 @@ def allowed_pieces(matcher, vocab):
 
 
 def without_nul(vocab):
-    return np.array([0 not in piece for piece in vocab._table.pieces])
+    return np.array([0 not in piece for piece in tokenizer_of(vocab).table.pieces])
 
 
 def pick(mask, vocab, rng):
@@ -38,7 +39,7 @@ def pick(mask, vocab, rng):
     sample = [
         int(tokens[rng.randrange(len(tokens))]) for _ in range(rng.choice((1, 1, 30)) if len(tokens) else 0)
     ]
-    sample = [token for token in sample if token not in vocab._table.end]
+    sample = [token for token in sample if token not in tokenizer_of(vocab).table.end]
     return min(sample, key=lambda token: len(vocab.piece(token)), default=None)
 
 
@@ -52,7 +53,9 @@ def assert_engines_agree(grammar, vocab, seed, steps=8):
         mask = ours.mask() & readable
         differing = np.flatnonzero(mask != theirs.mask())
         assert not len(differing), (vocab.detokenize(tokens), [vocab.piece(token) for token in differing[:5]])
-        assert mask[sorted(vocab._table.end)].tolist() == [ours.is_complete] * len(vocab._table.end)
+        assert mask[sorted(tokenizer_of(vocab).table.end)].tolist() == [ours.is_complete] * len(
+            tokenizer_of(vocab).table.end
+        )
         for token in rng.sample(range(len(vocab)), 40):
             assert ours.copy().accept(token) == ours.mask()[token], vocab.piece(token)
         token = pick(mask, vocab, rng)

@@ -2,10 +2,10 @@
 
 from gbnf.debug.earley import Parser
 from gbnf.syntax.analysis import NEVER, Lengths, left_recursions, reachable, walk
-from gbnf.syntax.elements import stock_tree
-from gbnf.syntax.parser import parse
+from gbnf.syntax.llama_cpp.elements import stock_tree
+from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf
-from gbnf.syntax.rewrite import runnable
+from gbnf.syntax.rewrite.runnable import runnable
 from gbnf.syntax.tree import Repeat
 from tests.support import stock
 from tests.support.reference import all_texts, language

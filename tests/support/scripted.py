@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gbnf.generation.model import Model
+from gbnf.model import Model
+from gbnf.vocabulary import tokenizer_of
 
 
 class ScriptedBackend:
@@ -112,7 +113,7 @@ def writes(vocabulary, text, *, end=None):
     the prompt's text to either. Where it may not write the next token it prefers a shorter piece of the text,
     and once it has been forced off the text it wants to end.
     """
-    end = vocabulary._eos if end is None else end
+    end = tokenizer_of(vocabulary).eos if end is None else end
     ids = _ids_of_pieces(vocabulary)
 
     def spell(tokens):
@@ -154,13 +155,14 @@ def _ids_of_pieces(vocabulary):
 
 def _tokenize(vocabulary, text):
     controls = {
-        vocabulary.piece(token).decode(errors="replace"): token for token in vocabulary._table.control
+        vocabulary.piece(token).decode(errors="replace"): token
+        for token in tokenizer_of(vocabulary).table.control
     }
     tokens = []
     while text:
         found = [(text.index(name), -len(name), name) for name in controls if name and name in text]
         start, _, name = min(found, default=(len(text), 0, ""))
-        tokens += vocabulary._tokenize_continuation(text[:start].encode())
+        tokens += tokenizer_of(vocabulary).tokenize_continuation(text[:start].encode())
         tokens += [controls[name]] if name else []
         text = text[start + len(name) :]
     return tokens

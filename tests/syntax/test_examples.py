@@ -5,16 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gbnf
+from gbnf.grammar import constraint_of
 from gbnf.syntax import tree as t
 from gbnf.syntax.examples import example
-from gbnf.syntax.parser import parse
+from gbnf.syntax.parse.parser import parse
 from tests.support.grammars import grammar_texts
 
 
 @given(grammar_texts(), st.integers(0, 99))
 def test_examples_match(text, seed):
     grammar = gbnf.Grammar.from_string(text)
-    assert grammar.accepts(example(grammar._tree, seed, fuel=6))
+    assert grammar.accepts(example(constraint_of(grammar).tree, seed, fuel=6))
 
 
 def test_examples_are_varied_and_repeatable():

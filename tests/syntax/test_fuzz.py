@@ -10,11 +10,11 @@ import pytest
 import gbnf
 from gbnf.debug.earley import Parser
 from gbnf.debug.lint import lint
-from gbnf.syntax.elements import lower, stock_tree
 from gbnf.syntax.examples import example
-from gbnf.syntax.parser import parse
+from gbnf.syntax.llama_cpp.elements import lower, stock_tree
+from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf
-from gbnf.syntax.rewrite import resolve_tokens
+from gbnf.syntax.rewrite.runnable import resolve_tokens
 from tests.support import stock
 from tests.support.patterns import fuzz_runs
 from tests.support.rewriting import check_rewriting

@@ -1,0 +1,1 @@
+"""How a family of models writes thoughts, answers and tool calls."""

@@ -1,0 +1,189 @@
+"""Checks OpenAI-style messages and brings them into one form."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+from pydantic_core import to_json
+
+ROLES = ("system", "user", "assistant", "tool")
+_ROLE_ALIASES = {"ipython": "tool", "developer": "system"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image as the caller gave it. `where` names its place in the prompt, for errors."""
+
+    source: Any
+    where: str
+
+
+@dataclass(frozen=True)
+class PastCall:
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: str
+    parts: tuple[str | Picture, ...] = ()
+    calls: tuple[PastCall, ...] = ()
+    reasoning: str = ""
+    call_id: str = ""
+    name: str = ""
+
+
+def pictures_in(turns: list[Turn]) -> list[Picture]:
+    return [part for turn in turns for part in turn.parts if isinstance(part, Picture)]
+
+
+def read_images(images: Any) -> tuple[Picture, ...]:
+    if images is None:
+        return ()
+    if isinstance(images, str | bytes | PathLike) or not isinstance(images, Sequence):
+        raise TypeError(f"images must be a list, not {type(images).__name__}: write images=[...]")
+    return tuple(Picture(image, f"images[{index}]") for index, image in enumerate(images))
+
+
+def read_conversation(prompt: Any, pictures: tuple[Picture, ...] = ()) -> list[Turn]:
+    """The prompt's turns, with `pictures` at the start of the last user message."""
+    if isinstance(prompt, str):
+        return [Turn("user", (*pictures, prompt))]
+    if isinstance(prompt, bytes) or not isinstance(prompt, Sequence):
+        raise TypeError(f"prompt must be a string or a list of messages, not {type(prompt).__name__}")
+    if not prompt:
+        raise ValueError("prompt is an empty list; it needs at least one message")
+    turns = [_read_message(message, f"prompt[{index}]") for index, message in enumerate(prompt)]
+    if pictures:
+        last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=None)
+        if last is None:
+            raise ValueError("images= needs a user message to attach the images to")
+        turns[last] = replace(turns[last], parts=(*pictures, *turns[last].parts))
+    return _pair_replies(turns)
+
+
+def with_system(turns: list[Turn], system: str) -> list[Turn]:
+    if turns[0].role == "system":
+        raise ValueError("the prompt has a system message already; leave out system, or that message")
+    return [Turn("system", (system,)), *turns]
+
+
+def _read_message(message: Any, where: str) -> Turn:
+    if not isinstance(message, Mapping):
+        raise TypeError(
+            f'{where} must be a message such as {{"role": "user", "content": "..."}}, '
+            f"not {type(message).__name__}. For several prompts, use model.batch"
+        )
+    role = message.get("role")
+    role = _ROLE_ALIASES.get(role, role) if isinstance(role, str) else role
+    if role not in ROLES:
+        raise ValueError(f"{where} has the role {role!r}; the roles are {', '.join(ROLES)}")
+    listed = message.get("tool_calls") or ()
+    if listed and (role != "assistant" or not isinstance(listed, list | tuple)):
+        raise ValueError(f"{where}: tool_calls must be a list, in a message with the role 'assistant'")
+    calls = tuple(_read_call(call, f"{where}.tool_calls[{index}]") for index, call in enumerate(listed))
+    content = message.get("content")
+    if content is None and not calls and not (role in ("assistant", "tool") and "content" in message):
+        raise ValueError(f"{where} has no content")
+    if role == "tool" and not isinstance(content, str) and not _is_parts(content):
+        content = _json_text(content, f"{where}.content")
+    return Turn(
+        role,
+        _read_content(content, f"{where}.content"),
+        calls,
+        reasoning=str(message.get("reasoning_content") or ""),
+        call_id=str(message.get("tool_call_id") or ""),
+        name=str(message.get("name") or ""),
+    )
+
+
+def _is_parts(content: Any) -> bool:
+    return (
+        isinstance(content, list)
+        and bool(content)
+        and all(
+            isinstance(part, Mapping) and part.get("type") in ("text", "image", "image_url")
+            for part in content
+        )
+    )
+
+
+def _read_content(content: Any, where: str) -> tuple[str | Picture, ...]:
+    if content is None:
+        return ()
+    if isinstance(content, str):
+        return (content,)
+    if not isinstance(content, list | tuple):
+        raise TypeError(f"{where} must be a string or a list of parts, not {type(content).__name__}")
+    return tuple(_read_part(part, f"{where}[{index}]") for index, part in enumerate(content))
+
+
+def _read_part(part: Any, where: str) -> str | Picture:
+    match part:
+        case str():
+            return part
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "image", "image": image} if image is not None:
+            return Picture(image, where)
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+            if url[:5].lower() != "data:":
+                raise ValueError(
+                    f"{where}: image_url takes only a data: URL, and nothing is fetched from the network. "
+                    'For a file, write {"type": "image", "image": path}'
+                )
+            return Picture(url, where)
+    raise ValueError(
+        f'{where} must be {{"type": "text", "text": ...}}, {{"type": "image", "image": ...}} '
+        'or {"type": "image_url", "image_url": {"url": "data:..."}}'
+    )
+
+
+def _read_call(call: Any, where: str) -> PastCall:
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+        raise ValueError(f'{where} must be like {{"id": ..., "function": {{"name": ..., "arguments": ...}}}}')
+    arguments = function.get("arguments") or {}
+    try:
+        arguments = json.loads(arguments if isinstance(arguments, str) else _json_text(arguments, where))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{where}: the arguments are not JSON: {error}") from None
+    if not isinstance(arguments, dict):
+        raise ValueError(f"{where}: the arguments must be a JSON object")
+    return PastCall(str(call.get("id") or ""), function["name"], arguments)
+
+
+def _json_text(value: Any, where: str) -> str:
+    try:
+        return json.dumps(json.loads(to_json(value)), ensure_ascii=False)
+    except ValueError as error:
+        raise TypeError(f"{where} cannot be written as JSON: {error}") from None
+
+
+def _pair_replies(turns: list[Turn]) -> list[Turn]:
+    """Numbers the calls, and gives each tool reply its call's number and name.
+
+    Templates need the pairing, some insist on ids of nine characters, and a prompt that holds no
+    random id gives the same completion every time.
+    """
+    paired = []
+    waiting: list[tuple[str, PastCall]] = []
+    numbered = 0
+    for turn in turns:
+        if turn.calls:
+            calls = [replace(call, call_id=f"call{numbered + n:05}") for n, call in enumerate(turn.calls)]
+            numbered += len(calls)
+            waiting = [(given.call_id, call) for given, call in zip(turn.calls, calls, strict=True)]
+            turn = replace(turn, calls=tuple(calls))
+        elif turn.role == "tool" and waiting:
+            index = next((n for n, (given, _) in enumerate(waiting) if given == turn.call_id), 0)
+            _, call = waiting.pop(index)
+            turn = replace(turn, call_id=call.call_id, name=call.name)
+        paired.append(turn)
+    return paired

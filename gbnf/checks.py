@@ -1,0 +1,44 @@
+"""Checks of simple arguments. Each returns the value, or raises an error that names the argument."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+
+
+def integer(name: str, value: object, least: float, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not least <= int(value) <= most:
+        raise ValueError(f"{name} must be {_range(least, most)}, not {value}")
+    return int(value)
+
+
+def number(name: str, value: object, least: float, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not (math.isfinite(value) and least <= float(value) <= most):
+        raise ValueError(f"{name} must be finite and {_range(least, most)}, not {value}")
+    return float(value)
+
+
+def flag(name: str, value: object) -> bool:
+    """numpy's bool counts too, and is known by its name so that numpy need not be imported."""
+    if type(value).__name__ not in ("bool", "bool_"):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    return value
+
+
+def one_of(name: str, value: object, allowed: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+    return allowed[allowed.index(value)]
+
+
+def _range(least: float, most: float) -> str:
+    return f"at least {least}" if most == math.inf else f"from {least} to {most}"

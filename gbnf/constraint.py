@@ -1,0 +1,125 @@
+"""One syntax tree, prepared for the engines, each step on first need."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, get_args
+
+from gbnf import checks
+from gbnf.errors import GrammarError
+from gbnf.matching import caches
+from gbnf.matching.compiler import Program, compile_tree
+from gbnf.matching.text import matches
+from gbnf.options import Engine
+from gbnf.schema.cache import RecentSchemas
+from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
+from gbnf.syntax.llama_cpp.compatibility import stock_tree
+from gbnf.syntax.rewrite.runnable import resolve_tokens, runnable
+from gbnf.syntax.tree import SpelledToken, Tree
+from gbnf.syntax.written import WrittenTree
+
+if TYPE_CHECKING:
+    from gbnf.llama.native_grammar import NativeGrammar
+    from gbnf.llama.tokenizer import Tokenizer
+    from gbnf.matching.interface import Guide
+    from gbnf.schema.compiler import CompiledSchema
+
+
+class Constraint:
+    """What the inside of the package knows of a `Grammar`. `schema` is the one that it came from, if any."""
+
+    def __init__(self, tree: Tree, schema: CompiledSchema | None = None) -> None:
+        """A tree that no parser read must be runnable."""
+        self.tree = tree
+        self.schema = schema
+        self._resolved: tuple[Tokenizer, Constraint] | None = None
+        self._native: tuple[Tokenizer, NativeGrammar] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constraint, (self.tree, self.schema)
+
+    @cached_property
+    def runnable(self) -> Tree:
+        return runnable(self.tree) if isinstance(self.tree, WrittenTree) else self.tree
+
+    def accepts(self, text: str) -> bool:
+        try:
+            program = self._program
+        except GrammarError:
+            if within_depth(Lengths, self.tree).rules[self.tree.root] == NEVER:
+                return False
+            raise
+        if program.named_tokens or program.spells_tokens:
+            raise GrammarError("this grammar names tokens, which text does not show; use a matcher")
+        return matches(program.start, text)
+
+    def matcher(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
+        """A matcher that holds just what the tree does."""
+        return self._with_token_ids(tokenizer)._matcher(tokenizer, engine, forbid_repeats=False)
+
+    def guide(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
+        """A matcher for decoding, which also forbids repeated items and keys."""
+        return self._with_token_ids(tokenizer)._matcher(tokenizer, engine, forbid_repeats=True)
+
+    def _matcher(self, tokenizer: Tokenizer, engine: str, *, forbid_repeats: bool) -> Guide:
+        from gbnf.matching.engine import numpy_guide
+
+        checks.one_of("engine", engine, get_args(Engine))
+        forbid_repeats = forbid_repeats and self._program.has_distinct_marks
+        program = self._program_without_repeats if forbid_repeats else self._program
+        guide = numpy_guide(program, tokenizer.table, forbid_repeats=forbid_repeats)
+        if engine == "numpy":
+            return guide
+        from gbnf.llama.native import NativeMatcher
+        from gbnf.llama.native_grammar import NativeGrammar
+
+        native = self._native
+        if native is None or native[0] is not tokenizer:
+            native = self._native = (tokenizer, NativeGrammar(stock_tree(self.tree), tokenizer))
+        narrow = forbid_repeats or bool(program.named_tokens)
+        return NativeMatcher(native[1], guide, tokenizer.table, narrow=narrow)
+
+    def _with_token_ids(self, tokenizer: Tokenizer) -> Constraint:
+        if not self._spells_tokens:
+            return self
+        resolved = self._resolved
+        if resolved is None or resolved[0] is not tokenizer:
+            tree = resolve_tokens(self.tree, tokenizer.token_spelled)
+            resolved = self._resolved = (tokenizer, Constraint(tree))
+        return resolved[1]
+
+    @cached_property
+    def _spells_tokens(self) -> bool:
+        if not isinstance(self.tree, WrittenTree):
+            return self._program.spells_tokens
+        bodies = [definition.body for definition in self.tree.definitions]
+        return any(isinstance(node, SpelledToken) for node in walk(*bodies))
+
+    @cached_property
+    def _program(self) -> Program:
+        caches.note_grammar(self)
+        return compile_tree(self.runnable)
+
+    @cached_property
+    def _program_without_repeats(self) -> Program:
+        return compile_tree(self.runnable, forbid_repeats=True)
+
+
+_recent: RecentSchemas[Constraint] = RecentSchemas()
+
+
+def schema_constraint(schema: Any, **options: Any) -> Constraint:
+    """All that a grammar can hold of a schema. The options are those of `compile_schema`."""
+    from gbnf.schema.compiler import compile_schema
+
+    schema = dict(schema) if isinstance(schema, Mapping) else schema
+
+    def build() -> Constraint:
+        compiled = compile_schema(schema, **options)
+        return Constraint(compiled.tree, compiled)
+
+    if options.get("registry") is not None or options.get("path") is not None:
+        return build()  # What its references lead to may have changed.
+    defaults = compile_schema.__kwdefaults__ or {}
+    return _recent.get(schema, repr(defaults | options), build)

@@ -1,0 +1,1 @@
+"""The tokens of one sequence: sampled, forced by the grammar, drafted or steered to an ending."""

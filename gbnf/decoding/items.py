@@ -1,0 +1,34 @@
+"""What a sequence is made of: tokens, and the chunks of images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gbnf.llama.vision import ImageChunk
+
+Item: TypeAlias = int | ImageChunk
+Logits: TypeAlias = NDArray[np.float32]
+
+
+def cells(items: Iterable[Item]) -> int:
+    """How much of the context the items fill."""
+    return sum(1 if isinstance(item, int) else item.n_tokens for item in items)
+
+
+def positions(items: Iterable[Item]) -> int:
+    """How far the items advance the position, which for some models' images is less than their cells."""
+    return sum(1 if isinstance(item, int) else item.n_positions for item in items)
+
+
+def common_prefix(first: list[Item], second: list[Item]) -> int:
+    length = min(len(first), len(second))
+    start = 0
+    while start < length and first[start : start + 64] == second[start : start + 64]:
+        start += 64
+    while start < length and first[start] == second[start]:
+        start += 1
+    return min(start, length)

@@ -1,0 +1,56 @@
+"""Keeping an ending within reach, so that a constrained result is complete when the tokens run out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gbnf.sampling.ranking import best_first
+
+if TYPE_CHECKING:
+    from gbnf.decoding.items import Logits
+    from gbnf.matching.interface import Guide
+
+_ALTERNATIVES = 8
+
+
+class TokenBudget:
+    """Holds the promise that from the current state some ending fits in the tokens that remain."""
+
+    def __init__(self, end_tokens: Collection[int]) -> None:
+        self._end_tokens = end_tokens
+        # An ending from the current state, or None if the guide's own will do. It is kept because the guide's
+        # ending is short, not shortest: asked again one token along it, the guide may give a longer one.
+        self._ending: list[int] | None = None
+
+    def move(self, tokens: Sequence[int], after: Guide, remaining: int) -> bool:
+        """Take the tokens, which lead to `after`, unless no ending would then fit in `remaining`."""
+        remaining -= len(tokens)
+        if remaining < 0:
+            return False
+        if after.ending_bound() <= remaining:
+            self._ending = None
+        elif self._ending is not None and self._ending[: len(tokens)] == list(tokens):
+            self._ending = self._ending[len(tokens) :]
+        elif len(ending := after.ending()) <= remaining:
+            self._ending = ending
+        else:
+            return False
+        return True
+
+    def turn(self, guide: Guide, logits: Logits, remaining: int) -> int | None:
+        """Take the likeliest token that leads to an ending in time. None means to end here."""
+        if self._ending is None:
+            self._ending = guide.ending()
+        allowed = np.flatnonzero(guide.mask())
+        for token in allowed[best_first(logits[allowed], _ALTERNATIVES)].tolist():
+            if token in self._end_tokens:
+                return None
+            after = guide.copy()
+            after.accept(token)
+            # One more digit or word may fit, but it is not what the model meant and ends nothing.
+            if after.ending() != self._ending and self.move([token], after, remaining):
+                return int(token)
+        return self._ending.pop(0) if self._ending else None

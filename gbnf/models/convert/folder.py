@@ -1,0 +1,100 @@
+"""Converts a whole model folder, so that its GGUF files appear complete or not at all."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+
+from gbnf.errors import ModelError
+from gbnf.models.convert.checkpoint import Unsupported, read_json, read_tensors
+from gbnf.models.convert.projector import projector
+from gbnf.models.convert.text import text_model
+from gbnf.models.convert.writer import Output
+
+_TEXT_CLASS = "LlamaForCausalLM"
+_VISION_CLASSES = {
+    "idefics3": "Idefics3ForConditionalGeneration",
+    "smolvlm": "SmolVLMForConditionalGeneration",
+}
+_IMAGE_SIDE = ("model.vision_model.", "model.connector.")
+
+
+def check_architecture(config_file: Path, name: str) -> None:
+    """Raise if the model with this config.json cannot be converted; no weights are needed to tell."""
+    with _explained(name):
+        _has_vision(read_json(config_file))
+
+
+def convert(folder: Path, name: str, model: Path, mmproj: Path) -> None:
+    """Write `model`, and `mmproj` if the model takes images. The caller holds the lock on both."""
+    with _explained(name):
+        config = read_json(folder / "config.json")
+        has_vision = _has_vision(config)
+        tensors = read_tensors(folder)
+        outputs: dict[Path, Output] = {}
+        if has_vision:
+            image_side = {key: tensors.pop(key) for key in list(tensors) if key.startswith(_IMAGE_SIDE)}
+            outputs[mmproj] = projector(folder, config, image_side)
+            tensors = {key.replace("model.text_model.", "model."): value for key, value in tensors.items()}
+            config = {"tie_word_embeddings": config.get("tie_word_embeddings")} | config["text_config"]
+        outputs[model] = text_model(folder, config, tensors)  # Last: its presence means that all is done.
+        with _progress(name, sum(output.n_elements for output in outputs.values())) as advance:
+            for path, output in outputs.items():
+                output.header.add_name(name)
+                _write_atomically(output, path, advance)
+
+
+def _has_vision(config: dict[str, Any]) -> bool:
+    kind = config.get("model_type")
+    is_vision = kind in _VISION_CLASSES
+    text_kind = config["text_config"].get("model_type", "llama") if is_vision else kind
+    expected = _VISION_CLASSES.get(str(kind), _TEXT_CLASS)
+    declared = (config.get("architectures") or [None])[0]
+    if declared not in (None, expected) or text_kind not in ("llama", None) or not (declared or kind):
+        found = declared if declared not in (None, expected) else text_kind or "not declared"
+        raise Unsupported(f"its architecture is {found}, and only Llama and Idefics3 (SmolVLM) are converted")
+    if config.get("quantization_config"):
+        raise Unsupported("its weights are already quantized for another runtime")
+    return is_vision
+
+
+def _write_atomically(output: Output, path: Path, advance: Callable[[int], object]) -> None:
+    # One fixed name, so that the next conversion replaces what a killed one left.
+    partial = path.with_name(path.name + ".partial")
+    try:
+        output.write(partial, advance)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"cannot convert {name}: {error}") from None
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, struct.error) as error:
+        raise ModelError(
+            f"cannot convert {name}: its JSON files lack a setting, or have one of the wrong kind ({error!r})"
+        ) from error
+
+
+@contextmanager
+def _progress(name: str, total: int) -> Iterator[Callable[[int], object]]:
+    title = f"Converting {name} to GGUF (once)"
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        print(title, file=sys.stderr)
+        yield lambda _: None
+        return
+    with Progress(console=console, redirect_stdout=False) as progress:
+        task = progress.add_task(title.replace("[", r"\["), total=total)
+        yield lambda count: progress.advance(task, count)

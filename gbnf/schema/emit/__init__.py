@@ -1,0 +1,1 @@
+"""Writes normal forms as grammar rules, in some spelling of values."""

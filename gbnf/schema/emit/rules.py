@@ -1,0 +1,215 @@
+"""Writes normal forms as the rules of a grammar."""
+
+import re
+from collections import Counter
+from functools import cache
+
+from gbnf.regular.nodes import joined, repeated
+from gbnf.schema.emit import json_text
+from gbnf.schema.emit.json_text import QUOTE, Layout, quoted
+from gbnf.schema.parse.locations import Gap
+from gbnf.schema.solve.algebra import Algebra, Form
+from gbnf.schema.solve.machines import Machine, State
+from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term
+from gbnf.syntax.tree import (
+    EMPTY,
+    Choice,
+    Distinct,
+    Except,
+    Literal,
+    Node,
+    Ref,
+    Repeat,
+    Sequence,
+    Tree,
+    choice,
+)
+
+_NAME_OF_SHARED = {id(node): name for name, node in json_text.NAMED.items()}
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9]+")
+_LONGEST_INLINE = 60
+
+
+class Writer:
+    def __init__(self, algebra: Algebra, layout: Layout) -> None:
+        self.algebra = algebra
+        self.layout = layout
+        self.gaps: list[Gap] = []
+        self._rules: dict[str, Node] = {}
+        self._shared: dict[str, Node] = {}
+        self._uses = Counter(["root", *json_text.NAMED])
+        self._values: dict[Form, Node] = {}
+        self._machines: dict[int, Node] = {}
+        self._pending: list[tuple[str, Form]] = []
+        self._padding, self._comma, self._colon = map(self._linked, layout)
+
+    def tree(self, root: Form) -> Tree:
+        self._values[root] = Ref("root")
+        self._pending.append(("root", root))
+        if not root.machines:
+            self._shared.clear()
+        for name, form in self._pending:
+            self._rules[name] = EMPTY  # Keeps its place before the rules of its parts.
+            self.gaps += form.gaps
+            options = [self._container(machine, name) for machine in form.machines]
+            self._rules[name] = choice(*options, *map(self._linked, form.scalars))
+        return Tree(self._rules | self._shared)
+
+    def _name(self, hint: str) -> str:
+        name = base = _NOT_IN_NAMES.sub("-", hint).strip("-")[:40].strip("-") or "x"
+        if name[0].isdigit():
+            name = base = f"x{name}"
+        while self._uses[name]:
+            self._uses[base] += 1
+            name = f"{base}-{self._uses[base]}"
+        self._uses[name] += 1
+        return name
+
+    def _linked(self, node: Node) -> Node:
+        return _linked(node, self._shared)
+
+    def _value(self, term: Term, hint: str) -> Node:
+        form = self.algebra.form(term)
+        if form not in self._values:
+            only = form.scalars[0] if len(form.scalars) == 1 and not form.machines and not form.gaps else None
+            if only and (type(only) is Literal or id(only) in _NAME_OF_SHARED):
+                self._values[form] = self._linked(only)
+            else:
+                name = self._name("value" if term is TRUE else term.name if type(term) is Reference else hint)
+                self._values[form] = Ref(name)
+                self._pending.append((name, form))
+        return self._values[form]
+
+    def _container(self, machine: Machine, name: str) -> Node:
+        if id(machine) not in self._machines:
+            self.gaps += machine.gaps
+            opening, closing = map(Literal, "[]" if machine.kind == ARRAY else "{}")
+            members, may_be_empty = self._members(machine, name)
+            inside: Node = EMPTY
+            if members:
+                inside = joined(EMPTY if machine.kind == ARRAY else QUOTE, members, self._padding)
+                inside = Repeat(inside, 0, 1) if may_be_empty else inside
+            node = joined(opening, self._padding, inside, closing)
+            self._machines[id(machine)] = Distinct(node) if machine.distinct else node
+        return self._machines[id(machine)]
+
+    def _members(self, machine: Machine, name: str) -> tuple[Node | None, bool]:
+        """One or more members, from after the first key's quote; and whether there may be none."""
+        states = machine.states
+        separator = self._comma if machine.kind == ARRAY else joined(self._comma, QUOTE)
+        may_end, goes_on, landing = _follow_skips(states)
+        uses = Counter(landing[edge.target] for state in states if not state.loop for edge in state.edges)
+        uses.update(landing[state.skip] for state in states if state.edges and state.skip is not None)
+        uses[landing[0]] += 1
+        names: dict[int, str] = {}
+        written: dict[int, Node] = {}
+
+        def onward(number: int) -> Node:
+            number = landing[number]
+            if number not in written:
+                key = states[number].edges[0].key
+                names[number] = self._name(
+                    f"{name[:18]}-from-{key}" if isinstance(key, str) else f"{name}-rest"
+                )
+                written[number] = Ref(names[number])
+            return written[number]
+
+        def after(number: int) -> Node:
+            if not goes_on[number]:
+                return EMPTY
+            more = joined(separator, onward(number))
+            return Repeat(more, 0, 1) if may_end[number] else more
+
+        rules: dict[str, Node] = {}
+        members = [self._member_options(state, name) for state in states]
+        for number, state in reversed(list(enumerate(states))):
+            if not state.edges:
+                continue
+            self.gaps += state.gaps
+            if state.loop:
+                member = choice(*(member for member, _ in members[number]))
+                if machine.kind != ARRAY or len(state.edges) > 1:
+                    member_name = self._name(f"{name}-member")
+                    rules[member_name], member = member, Ref(member_name)
+                low, high = state.loop
+                body = joined(member, repeated(joined(separator, member), max(low - 1, 0), high and high - 1))
+            else:
+                options = [joined(member, after(target)) for member, target in members[number]]
+                if state.skip is not None and goes_on[state.skip]:
+                    options.append(onward(state.skip))
+                body = choice(*options)
+            is_short = type(body) is not Choice and len(getattr(body, "items", ())) < _LONGEST_INLINE
+            if (
+                number not in written
+                and uses[number] == 1
+                and is_short
+                and (not number or not may_end[number])
+            ):
+                written[number] = body
+            else:
+                onward(number)
+                rules[names[number]] = body
+        self._rules.update(reversed(rules.items()))
+        return onward(0) if goes_on[0] else None, may_end[0]
+
+    def _member_options(self, state: State, name: str) -> list[tuple[Node, int]]:
+        """Each key with its values, and the state that follows."""
+        grouped: dict[tuple[object, int], tuple[Node, list[Node]]] = {}
+        for key, term, target in state.edges:
+            if isinstance(key, str):
+                head, hint = joined(Literal(quoted(key)[1:]), self._colon), key
+            elif key is None:
+                head, hint = EMPTY, f"{name}-item"
+            else:
+                head, hint = joined(self._linked(key), self._colon), f"{name}-value"
+            group = (id(key) if isinstance(key, Node) else key, target)
+            grouped.setdefault(group, (head, []))[1].append(self._value(term, hint))
+        return [(joined(head, choice(*values)), target) for (_, target), (head, values) in grouped.items()]
+
+
+def _linked(node: Node, shared: dict[str, Node]) -> Node:
+    """The node with a reference in place of each part that has a shared rule, which goes into `shared`."""
+    name = _NAME_OF_SHARED.get(id(node))
+    if name is None:
+        return _linked_inside(node, shared)
+    if name not in shared:
+        shared.update(_shared_rules(name))
+    return Ref(name)
+
+
+def _linked_inside(node: Node, shared: dict[str, Node]) -> Node:
+    if type(node) is Sequence:
+        return Sequence(tuple([_linked(item, shared) for item in node.items]))
+    if type(node) is Choice:
+        return Choice(tuple([_linked(option, shared) for option in node.options]))
+    if type(node) is Repeat:
+        return Repeat(_linked(node.item, shared), node.low, node.high)
+    return Except(_linked(node.item, shared), node.words) if type(node) is Except else node
+
+
+@cache
+def _shared_rules(name: str) -> dict[str, Node]:
+    used: dict[str, Node] = {}
+    return {name: _linked_inside(json_text.NAMED[name], used), **used}
+
+
+def _follow_skips(states: list[State]) -> tuple[list[bool], list[bool], list[int]]:
+    """For each state: whether it may end, whether a member may follow, and the first state with edges."""
+    may_end = [state.accepts for state in states]
+    goes_on = [bool(state.edges) for state in states]
+    landing = list(range(len(states)))
+    done = [state.skip is None for state in states]
+    for start in range(len(states)):
+        chain = []
+        number = start
+        while not done[number]:
+            skip = states[number].skip
+            assert skip is not None
+            chain.append((number, skip))
+            number = skip
+        for number, skip in reversed(chain):
+            may_end[number] |= may_end[skip]
+            goes_on[number] |= goes_on[skip]
+            landing[number] = number if states[number].edges else landing[skip]
+            done[number] = True
+    return may_end, goes_on, landing

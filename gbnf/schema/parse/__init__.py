@@ -1,0 +1,1 @@
+"""Reads a JSON Schema of any dialect into terms."""

@@ -1,0 +1,205 @@
+"""Where references lead: the schema itself, the caller's registry, the metaschemas and files nearby."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote, urldefrag, urlsplit
+
+from referencing import Anchor, Registry, Resource, Specification
+from referencing.exceptions import NoSuchResource, Unresolvable, Unretrievable
+from referencing.jsonschema import DynamicAnchor, lookup_recursive_ref
+
+from gbnf import files
+from gbnf.errors import Error
+from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Draft, draft_of, subschemas
+from gbnf.schema.parse.locations import Json, Locator
+
+if TYPE_CHECKING:
+    from referencing._core import Resolver
+
+# What `referencing` lets out when a document is not shaped as it expects.
+_MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError)
+
+
+class Scope(NamedTuple):
+    """What reading a schema depends on besides the schema. The resolver is None at the root resource."""
+
+    draft: Draft
+    resolver: Resolver[Json] | None
+    dynamic: tuple[str, ...] = ()
+
+
+class BadReference(Exception):
+    pass
+
+
+def ensure_stack_room(frames: int = 50) -> None:
+    """Raises RecursionError here, since inside the compiled maps of `referencing` it becomes a panic."""
+    if frames:
+        ensure_stack_room(frames - 1)
+
+
+class Documents:
+    def __init__(
+        self, root: Json, registry: Registry[Json] | None, path: str | os.PathLike[str] | None
+    ) -> None:
+        if registry is not None and not isinstance(registry, Registry):
+            raise TypeError(f"registry must be a referencing.Registry, not {type(registry).__name__}")
+        self.root = root
+        self.draft = draft_of(root, UNDECLARED)
+        self.locator = Locator(root)
+        self.given = registry
+        self.path = None if path is None else Path(path).resolve()
+        self._retrieved: dict[str, Resource[Json]] = {}
+        self._is_dynamic: dict[str, bool] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The documents that were read travel along, in place of the registry and the files."""
+        read = {uri: resource.contents for uri, resource in self._retrieved.items()}
+        return _restored, (self.root, self.path, read)
+
+    @cached_property
+    def resolver(self) -> Resolver[Json]:
+        resource = _specification(self.draft).create_resource(self.root)
+        uri = self.path.as_uri() if self.path else "urn:gbnf:schema"
+        registry: Registry[Json] = Registry(retrieve=self._retrieve)  # type: ignore[call-arg]
+        registry = registry.with_resource(uri, resource)
+        with suppress(*_MISSHAPEN):
+            registry = registry.crawl()
+        with suppress(*_MISSHAPEN):
+            return registry.resolver(uri).in_subresource(resource)
+        return registry.resolver(uri)
+
+    def entered(self, schema: dict[str, Json], scope: Scope) -> Scope:
+        """The scope inside a schema that stands within another one."""
+        if "$schema" in schema:
+            scope = scope._replace(draft=draft_of(schema, scope.draft))
+        if scope.draft.id_keyword in schema:
+            ensure_stack_room()
+            resource = _specification(scope.draft).create_resource(schema)
+            with suppress(ValueError):
+                return scope._replace(resolver=(scope.resolver or self.resolver).in_subresource(resource))
+        return scope
+
+    def follow(self, keyword: str, reference: str, scope: Scope) -> tuple[Json, Scope]:
+        ensure_stack_room()
+        resolver, draft = scope.resolver or self.resolver, scope.draft
+        try:
+            found = (
+                lookup_recursive_ref(resolver) if keyword == "$recursiveRef" else resolver.lookup(reference)
+            )
+            if not reference.startswith("#"):
+                draft = draft_of(resolver.lookup(urldefrag(reference).url).contents, draft)
+            visited = dict.fromkeys(reversed([uri for uri, _ in found.resolver.dynamic_scope()]))
+            dynamic = tuple(uri for uri in visited if self._has_dynamic_anchor(uri, found.resolver))
+        except (Unresolvable, *_MISSHAPEN) as error:
+            raise BadReference(f"{reference!r} cannot be resolved: {self._why(error)}") from None
+        if not isinstance(found.contents, dict | bool):
+            raise BadReference(f"{reference!r} leads to something that is not a schema")
+        return found.contents, Scope(draft_of(found.contents, draft), found.resolver, dynamic)
+
+    def _why(self, error: Exception) -> str:
+        cause = error.__cause__
+        while isinstance(cause, Unretrievable):
+            cause = cause.__cause__
+        if cause is not error.__cause__:
+            return str(cause)
+        if type(error) is not Unresolvable:
+            return "nothing is at that place"
+        return (
+            "no such document is known, and none is ever fetched; pass it in a referencing.Registry, "
+            "or load the schema from a file beside it"
+        )
+
+    def _has_dynamic_anchor(self, uri: str, resolver: Resolver[Json]) -> bool:
+        if uri not in self._is_dynamic:
+            self._is_dynamic[uri] = False
+            with suppress(Unresolvable):
+                pending = [resolver.lookup(uri).contents]
+                while pending and not self._is_dynamic[uri]:
+                    schema = pending.pop()
+                    self._is_dynamic[uri] = "$dynamicAnchor" in schema or "$recursiveAnchor" in schema
+                    pending += [inner for _, inner in subschemas(schema)]
+        return self._is_dynamic[uri]
+
+    def _retrieve(self, uri: str) -> Resource[Json]:
+        if uri not in self._retrieved:
+            contents = self._document(uri)
+            self.locator.add(uri, contents)
+            self._retrieved[uri] = _specification(draft_of(contents, self.draft)).create_resource(contents)
+        return self._retrieved[uri]
+
+    def _document(self, uri: str) -> Json:
+        if self.given is not None:
+            with suppress(NoSuchResource):
+                return self.given.get_or_retrieve(uri).value.contents
+        if urlsplit(uri).hostname == "json-schema.org":
+            from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+
+            return REGISTRY.contents(uri)
+        path = self._neighbour(uri)
+        if path is None:
+            raise NoSuchResource(ref=uri)  # type: ignore[call-arg]
+        if not path.is_file():
+            raise Error(f"there is no file {path}, and nothing is fetched from the network")
+        return files.parse_json(files.read_text(path), file=str(path))
+
+    def _neighbour(self, uri: str) -> Path | None:
+        """The file for a URI that is relative to the schema's own file, or to its `$id`."""
+        if self.path is None:
+            return None
+        wanted = urlsplit(uri)
+        for base in map(urlsplit, (self.path.as_uri(), _identifier(self.root, self.draft) or "")):
+            if base[:2] == wanted[:2] and base.scheme:
+                folder = unquote(base.path).rpartition("/")[0] or "/"
+                return (self.path.parent / os.path.relpath(unquote(wanted.path), folder)).resolve()
+        return None
+
+
+def _restored(root: Json, path: Path | None, read: dict[str, Json]) -> Documents:
+    resources = ((uri, Specification.OPAQUE.create_resource(contents)) for uri, contents in read.items())
+    return Documents(root, Registry().with_resources(resources), path)
+
+
+def _identifier(schema: Json, draft: Draft) -> str | None:
+    if not isinstance(schema, dict) or (draft.ref_hides_siblings and "$ref" in schema):
+        return None
+    identifier = schema.get(draft.id_keyword)
+    return identifier if isinstance(identifier, str) and not identifier.startswith("#") else None
+
+
+@cache
+def _specification(draft: Draft) -> Specification[Json]:
+    """How `referencing` finds identifiers. Its own ways trip over mixed drafts and malformed schemas."""
+
+    def anchors_in(specification: Specification[Json], schema: Json) -> Iterator[Any]:
+        for keyword in ("$anchor", "$dynamicAnchor", "$id", "id") if isinstance(schema, dict) else ():
+            name = schema.get(keyword)
+            if isinstance(name, str) and name.startswith("#") == keyword.endswith("id"):
+                kind: Any = DynamicAnchor if keyword == "$dynamicAnchor" else Anchor
+                yield kind(name=name.lstrip("#"), resource=specification.create_resource(schema))
+
+    def maybe_in_subresource(
+        segments: Sequence[int | str], resolver: Resolver[Json], subresource: Resource[Json]
+    ) -> Resolver[Json]:
+        steps = iter(segments)
+        for step in steps:
+            if isinstance(step, str) and step in NAME_SCHEMAS:
+                if next(steps, None) is None:
+                    return resolver
+            elif isinstance(step, str) and step not in draft.keywords:
+                return resolver
+        return resolver.in_subresource(subresource)
+
+    return Specification(  # type: ignore[call-arg]
+        name=draft.name,
+        id_of=lambda schema: _identifier(schema, draft),
+        subresources_of=lambda schema: (inner for _, inner in subschemas(schema)),
+        anchors_in=anchors_in,
+        maybe_in_subresource=maybe_in_subresource,
+    )

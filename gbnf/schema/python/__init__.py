@@ -1,0 +1,1 @@
+"""Python types and functions to JSON Schema, and JSON back to instances."""

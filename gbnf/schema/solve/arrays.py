@@ -1,0 +1,160 @@
+"""The machine for the arrays of one branch."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from gbnf import limits
+from gbnf.schema.parse.locations import Gap
+from gbnf.schema.solve.enumeration import values_of
+from gbnf.schema.solve.machines import Builder, Edge, Machine, Progress, State, Test
+from gbnf.schema.solve.terms import (
+    ARRAY,
+    FALSE,
+    TRUE,
+    AtLeast,
+    Atom,
+    Contains,
+    Items,
+    Term,
+    Unique,
+    conjuncts,
+)
+from gbnf.syntax.json_values import identity
+
+if TYPE_CHECKING:
+    from gbnf.schema.solve.algebra import Algebra
+
+_NOT_UNIQUE = "a grammar can hold uniqueItems only over a small enum"
+_MOST_VALUES = 100
+
+
+class _TooManyValues(Exception):
+    pass
+
+
+def array_machine(algebra: Algebra, formula: Term) -> Machine:
+    logic = algebra.logic
+    gaps = []
+    atoms = logic.atoms(formula)
+    if any(isinstance(atom, Contains) for atom in atoms):
+        reason = f"beside contains, a grammar counts no more than {limits.CONTAINS_COUNT:,} items"
+        large = [
+            a for a in atoms if isinstance(a, AtLeast | Contains) and a.count > limits.CONTAINS_COUNT + 1
+        ]
+        gaps += [Gap(logic.sites[atom], reason) for atom in large]
+        formula = logic.relax(formula, dict.fromkeys(large, TRUE))
+    try:
+        machine = _Arrays(algebra, formula).build()
+    except _TooManyValues:
+        unique = [atom for atom in atoms if isinstance(atom, Unique)]
+        gaps += [Gap(atom.site, _NOT_UNIQUE) for atom in unique]
+        machine = _Arrays(algebra, logic.relax(formula, dict.fromkeys(unique, TRUE))).build()
+        machine.distinct = any(isinstance(part, Unique) for part in conjuncts(formula))
+        if machine.distinct and _runs_out_of_values(algebra, machine):
+            machine.states = []
+    machine.gaps = gaps
+    return machine
+
+
+def _runs_out_of_values(algebra: Algebra, machine: Machine) -> bool:
+    if not machine.states or (loop := machine.states[0].loop) is None or loop[0] < 2:
+        return False
+    item = algebra.logic.any_of(edge.value for edge in machine.states[0].edges)
+    return values_of(algebra, item, min(loop[0] - 1, 10_000)) is not None
+
+
+class _Arrays(Builder):
+    def __init__(self, algebra: Algebra, formula: Term) -> None:
+        super().__init__(algebra)
+        self.at_index: dict[int, list[Term]] = {}
+        self.from_index: list[Items] = []
+        others = []
+        for part in conjuncts(formula):
+            if not isinstance(part, Items):
+                others.append(part)
+            elif part.stop is None:
+                self.from_index.append(part)
+            else:
+                self.at_index.setdefault(part.start, []).append(part.value)
+        spans = [atom for atom in self.logic.atoms(formula) if isinstance(atom, Items)]
+        self.last = max(
+            (atom.stop or atom.start for atom in spans), default=0
+        )  # From here on, all are alike.
+        self.start = self.with_counts(Progress(0, self.logic.all_of(others)))
+
+    def build(self) -> Machine:
+        if self.start.rest is not FALSE:
+            self.number(self.start)
+        return Machine(ARRAY, [self.state(progress) for progress in self.reached]).trimmed()
+
+    def state(self, progress: Progress) -> State:
+        logic, index, own = self.logic, progress.position, self.number(progress)
+        value = logic.all_of(
+            [*self.at_index.get(index, ()), *(a.value for a in self.from_index if a.start <= index)]
+        )
+        unique = [atom for atom in logic.atoms(progress.rest) if isinstance(atom, Unique)]
+        if unique and not progress.seen and self.is_last(progress):
+            progress = progress._replace(rest=logic.substitute(progress.rest, dict.fromkeys(unique, TRUE)))
+            unique = []
+        ends = logic.holds(progress.rest, lambda atom: not isinstance(atom, AtLeast | Contains))
+        state = State(accepts=ends and progress.low == 0)
+        if progress.rest is TRUE and index == self.last:
+            if progress.high != 0 and not self.algebra.is_empty(value):
+                state.edges, state.loop = [Edge(None, value, own)], progress[2:4]
+            return state
+        after = self.counted(progress)._replace(position=min(index + 1, self.last))
+        for part, rest in self.cases(value, after.rest, self.tests(after.rest, index)):
+            for item, target in self.by_value(part, after._replace(rest=rest), unique):
+                target = self.with_counts(target)
+                if target.rest is not FALSE:
+                    state.edges.append(Edge(None, item, self.number(target)))
+        return state
+
+    def is_last(self, progress: Progress) -> bool:
+        """Whether at most one item is left."""
+        closed = any(atom.value is FALSE and atom.start <= progress.position + 1 for atom in self.from_index)
+        return closed or (progress.high is not None and progress.high <= 1)
+
+    def tests(self, rest: Term, index: int) -> list[Test]:
+        atoms = self.logic.atoms(rest)
+        tests = [
+            Test(atom, atom.value, atom if atom.stop is None else TRUE, FALSE)
+            for atom in atoms
+            if isinstance(atom, Items) and atom.start <= index
+        ]
+        # The lowest count goes first, so that no atom is counted down twice.
+        for atom in sorted(
+            (atom for atom in atoms if isinstance(atom, Contains)), key=lambda atom: atom.count
+        ):
+            fewer = self.logic.make(Contains, atom.value, atom.count - 1) if atom.count > 1 else TRUE
+            tests.append(Test(atom, atom.value, fewer, atom))
+        return tests
+
+    def by_value(self, part: Term, after: Progress, unique: list[Unique]) -> list[tuple[Term, Progress]]:
+        """Under uniqueItems each value has its own edge, to a state that remembers it."""
+        if not any(atom in self.logic.atoms(after.rest) for atom in unique):
+            return [(part, after._replace(seen=frozenset()))]
+        values = values_of(self.algebra, part, _MOST_VALUES)
+        if values is None or len(self.reached) > limits.UNIQUE_STATES:
+            raise _TooManyValues
+        most = len(values) if after.high is None else after.high
+        if (
+            sum(math.comb(len(values), size) for size in range(min(most, len(values)) + 1))
+            > limits.UNIQUE_STATES
+        ):
+            raise _TooManyValues
+        repeated: dict[Atom, Term] = dict.fromkeys(unique, FALSE)
+        edges = []
+        for value in values:
+            item = self.logic.both(self.logic.equal_to(value), part)
+            if identity(value) in after.seen:
+                target = after._replace(rest=self.logic.substitute(after.rest, repeated), seen=frozenset())
+            else:
+                target = after._replace(
+                    seen=frozenset() if after.high == 0 else after.seen | {identity(value)}
+                )
+            if not self.algebra.is_empty(item):
+                edges.append((item, target))
+        return edges

@@ -1,0 +1,115 @@
+"""Lists the values of a term, where there are only a few."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING
+
+from gbnf.regular import charsets
+from gbnf.schema.parse.locations import Json
+from gbnf.schema.solve.machines import Machine
+from gbnf.schema.solve.terms import ARRAY, Term
+from gbnf.syntax.json_values import identity
+from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Node, Repeat, Sequence
+
+if TYPE_CHECKING:
+    from gbnf.schema.solve.algebra import Algebra
+
+_DEEPEST = 12
+
+
+class _TooMany(Exception):
+    pass
+
+
+def values_of(algebra: Algebra, term: Term, most: int) -> list[Json] | None:
+    """The distinct values, or None if there are more than `most`."""
+    if (term, most) not in algebra.enumerated:
+        try:
+            found = list(
+                {identity(value): value for value in _values(algebra, term, 2 * most + 2, 0)}.values()
+            )
+        except _TooMany:
+            found = None
+        algebra.enumerated[term, most] = found if found is None or len(found) <= most else None
+    return algebra.enumerated[term, most]
+
+
+def keys_of(text: Node, most: int) -> list[str] | None:
+    try:
+        return list(dict.fromkeys(json.loads('"' + key) for key in _texts(text, most)))
+    except _TooMany:
+        return None
+
+
+def _capped(values: Iterator[Json], most: int) -> list[Json]:
+    found = []
+    for value in values:
+        found.append(value)
+        if len(found) > most:
+            raise _TooMany
+    return found
+
+
+def _values(algebra: Algebra, term: Term, most: int, depth: int) -> list[Json]:
+    form = algebra.finished_form(term)
+    if form is None or form.gaps or depth > _DEEPEST:
+        raise _TooMany
+    algebra.logic.spend(most)
+    found = _capped((json.loads(text) for node in form.scalars for text in _texts(node, most)), most)
+    for machine in form.machines:
+        found += _capped(_containers(algebra, machine, most, depth), most - len(found))
+    return found
+
+
+def _containers(algebra: Algebra, machine: Machine, most: int, depth: int) -> Iterator[Json]:
+    if machine.gaps:
+        raise _TooMany
+    pending: list[tuple[int, tuple[tuple[Json, Json], ...], int]] = [(0, (), 0)]
+    while pending:
+        number, members, looped = pending.pop()
+        state = machine.states[number]
+        low, high = state.loop or (0, None)
+        if len(pending) > most or len(members) > most or (state.loop and high is None):
+            raise _TooMany
+        if state.accepts or (state.loop and looped >= low):
+            yield [value for _, value in members] if machine.kind == ARRAY else dict(members)
+        if state.skip is not None:
+            pending.append((state.skip, members, 0))
+        for key, term, target in state.edges if looped != high else ():
+            if isinstance(key, Node):
+                raise _TooMany
+            values = _values(algebra, term, most, depth + 1)
+            pending += [(target, (*members, (key, value)), looped + bool(state.loop)) for value in values]
+
+
+def _texts(node: Node, most: int) -> list[str]:
+    if isinstance(node, Literal):
+        return [node.text]
+    if isinstance(node, Chars) and not node.negated and charsets.size(node.ranges) <= most:
+        return [chr(code) for low, high in node.ranges for code in range(low, high + 1)]
+    if isinstance(node, Choice):
+        return _capped((text for option in node.options for text in _texts(option, most)), most)
+    if isinstance(node, Sequence):
+        return _capped(map("".join, product(*(_texts(item, most) for item in node.items))), most)
+    if isinstance(node, Repeat) and node.high is not None and node.high <= most:
+        items = _texts(node.item, most)
+        counts = range(node.low, node.high + 1)
+        return _capped(("".join(parts) for count in counts for parts in product(items, repeat=count)), most)
+    if isinstance(node, Automaton):
+        return _capped(_paths(node, most), most)
+    raise _TooMany
+
+
+def _paths(automaton: Automaton, most: int) -> Iterator[str]:
+    pending = [("", 0, 0)]
+    while pending:
+        text, state, length = pending.pop()
+        if len(pending) > most or length > len(automaton.edges):
+            raise _TooMany
+        if state in automaton.accepting:
+            yield text
+        for label, target in reversed(automaton.edges[state]):
+            pending += [(text + step, target, length + 1) for step in reversed(_texts(label, most))]

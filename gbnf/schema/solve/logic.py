@@ -1,0 +1,300 @@
+"""Builds and rewrites the terms of one schema, within one budget."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from gbnf import limits
+from gbnf.errors import SchemaError
+from gbnf.schema.parse.locations import Json, Locator, Site
+from gbnf.schema.solve.terms import (
+    ARRAY,
+    EVERY_KIND,
+    FALSE,
+    FALSE_VALUE,
+    NULL,
+    NUMBER,
+    OBJECT,
+    STRING,
+    TRUE,
+    TRUE_VALUE,
+    AllOf,
+    AnyOf,
+    AtLeast,
+    Atom,
+    ExactlyOne,
+    Has,
+    If,
+    Items,
+    Kinds,
+    Members,
+    Not,
+    Numbers,
+    Property,
+    Reference,
+    Term,
+    Words,
+)
+
+T = TypeVar("T", bound=Term)
+
+POSITIVE, NEGATIVE, BOTH = 1, 2, 3
+_FLIPPED = (0, NEGATIVE, POSITIVE, BOTH)
+
+
+class Logic:
+    def __init__(self, locator: Locator, steps: int | None = None) -> None:
+        self.locator = locator
+        self.steps_left = limits.SCHEMA_STEPS if steps is None else steps
+        self.sites: dict[Term, Site] = {}  # Where each atom that may be reported first stood.
+        self._made: dict[tuple[Any, ...], Any] = {(Kinds, 0): FALSE, (Kinds, EVERY_KIND): TRUE}
+        self._atoms: dict[Term, dict[Atom, int]] = {}
+        self._restricted: dict[tuple[Term, int], Term | None] = {}
+
+    def spend(self, steps: int) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise SchemaError(
+                "the schema is too complex: its logic has too many combinations to write as a grammar; "
+                "give the branches of oneOf a required property that tells them apart, or use anyOf"
+            )
+
+    def error(self, site: Site, reason: str, below: str = "") -> SchemaError:
+        pointer = self.locator.pointer(site) + below
+        return SchemaError(reason + self.locator.in_document(site), pointer=pointer, keyword=site.keyword)
+
+    # Construction
+
+    def make(self, kind: Callable[..., T], *fields: object) -> T:
+        key = (kind, *fields)
+        term: T | None = self._made.get(key)
+        if term is None:
+            term = self._made[key] = kind(*fields)
+        return term
+
+    def all_of(self, terms: Iterable[Term]) -> Term:
+        parts: dict[Term, None] = {}
+        mask = EVERY_KIND
+        for term in terms:
+            for part in term.parts if type(term) is AllOf else (term,):
+                if type(part) is Kinds:
+                    mask &= part.mask
+                else:
+                    parts[part] = None
+        if not mask or any(type(part) is Not and part.part in parts for part in parts):
+            return FALSE
+        if mask != EVERY_KIND or not parts:
+            parts = {self.make(Kinds, mask): None, **parts}
+        return self.make(AllOf, tuple(parts)) if len(parts) > 1 else next(iter(parts))
+
+    def any_of(self, terms: Iterable[Term]) -> Term:
+        parts: dict[Term, None] = {}
+        mask = 0
+        for term in terms:
+            for part in term.parts if type(term) is AnyOf else (term,):
+                if type(part) is Kinds:
+                    mask |= part.mask
+                else:
+                    parts[part] = None
+        if mask == EVERY_KIND or any(type(part) is Not and part.part in parts for part in parts):
+            return TRUE
+        if mask or not parts:
+            parts[self.make(Kinds, mask)] = None
+        return self.make(AnyOf, tuple(parts)) if len(parts) > 1 else next(iter(parts))
+
+    def both(self, *terms: Term) -> Term:
+        return self.all_of(terms)
+
+    def exactly_one(self, terms: Iterable[Term]) -> Term:
+        counts = Counter(term for term in terms if term is not FALSE)
+        repeated = [term for term, count in counts.items() if count > 1]
+        single = tuple(term for term, count in counts.items() if count == 1)
+        if TRUE in single:
+            return self.all_of(self.negation(term) for term in counts if term is not TRUE)
+        one = self.make(ExactlyOne, single) if len(single) > 1 else self.any_of(single)
+        return self.both(one, *map(self.negation, repeated)) if repeated else one
+
+    def negation(self, term: Term) -> Term:
+        if type(term) is Kinds:
+            return self.make(Kinds, EVERY_KIND ^ term.mask)
+        if type(term) is AnyOf:
+            return self.all_of(map(self.negation, term.parts))
+        return term.part if type(term) is Not else self.make(Not, term)
+
+    def if_else(self, condition: Term, then: Term, otherwise: Term) -> Term:
+        if condition is TRUE or then is otherwise:
+            return then
+        if condition is FALSE:
+            return otherwise
+        if otherwise is FALSE:
+            return self.both(condition, then)
+        if then is FALSE:
+            return self.both(self.negation(condition), otherwise)
+        return self.make(If, condition, then, otherwise)
+
+    def of_kind(self, kind: int, *terms: Term) -> Term:
+        return self.both(self.make(Kinds, kind), *terms)
+
+    def unless(self, atom: Atom) -> Term:
+        """The opposite of the atom, which like it holds for values of other kinds."""
+        return self.negation(self.of_kind(atom.kind, atom))
+
+    def words(self, words: Iterable[str]) -> Term:
+        unique = tuple(dict.fromkeys(words))
+        return self.make(Words, unique, frozenset(unique)) if unique else FALSE
+
+    def numbers(self, values: Iterable[int | float]) -> Term:
+        values = list(values)
+        floats = frozenset(value for value in values if isinstance(value, float))
+        return (
+            self.make(Numbers, tuple(dict.fromkeys(values)), frozenset(values), floats) if values else FALSE
+        )
+
+    def among(self, values: list[Json]) -> Term:
+        strings = self.of_kind(STRING, self.words(value for value in values if type(value) is str))
+        numbers = self.of_kind(NUMBER, self.numbers(value for value in values if type(value) in (int, float)))
+        others = (self.equal_to(value) for value in values if type(value) not in (str, int, float))
+        return self.any_of([strings, numbers, *others])
+
+    def equal_to(self, value: Json) -> Term:
+        if value is None or isinstance(value, bool):
+            return self.make(Kinds, NULL if value is None else TRUE_VALUE if value else FALSE_VALUE)
+        if isinstance(value, str):
+            return self.of_kind(STRING, self.words([value]))
+        if isinstance(value, list):
+            items = [self.make(Items, i, i + 1, self.equal_to(item)) for i, item in enumerate(value)]
+            length = self.make(AtLeast, ARRAY, len(value), None) if value else TRUE
+            return self.of_kind(ARRAY, *items, self.make(Items, len(value), None, FALSE), length)
+        if isinstance(value, dict):
+            properties = [self.make(Property, key, self.equal_to(item)) for key, item in value.items()]
+            no_others = self.make(Members, self.negation(self.words(value)), FALSE, "others")
+            return self.of_kind(OBJECT, *properties, *(self.make(Has, key) for key in value), no_others)
+        return self.of_kind(NUMBER, self.numbers([value]))
+
+    # Rewriting
+
+    def _rebuilt(self, term: Term, rewrite: Callable[[Term], Term]) -> Term:
+        if type(term) is Not:
+            return self.negation(rewrite(term.part))
+        if type(term) is If:
+            self.spend(4)
+            return self.if_else(rewrite(term.condition), rewrite(term.then), rewrite(term.otherwise))
+        assert isinstance(term, AllOf | AnyOf | ExactlyOne)
+        self.spend(4 + len(term.parts))
+        if type(term) is ExactlyOne:
+            return self.exactly_one([rewrite(part) for part in term.parts])
+        decisive = FALSE if type(term) is AllOf else TRUE
+        parts = []
+        for part in term.parts:
+            part = rewrite(part)
+            if part is decisive:
+                return decisive
+            parts.append(part)
+        return self.all_of(parts) if decisive is FALSE else self.any_of(parts)
+
+    def restrict(self, term: Term, kind: int) -> Term:
+        """What the term says of values of one kind: a formula over that kind's atoms alone."""
+        if type(term) is Kinds:
+            return TRUE if term.mask & kind else FALSE
+        if isinstance(term, Atom):
+            return term if term.kind == kind else TRUE
+        if type(term) is AllOf and type(first := term.parts[0]) is Kinds and not first.mask & kind:
+            return FALSE
+        key = (term, kind)
+        result = self._restricted.get(key)
+        if result is not None:
+            return result
+        if type(term) is Reference:
+            if key in self._restricted:
+                raise self.error(
+                    term.site, "this reference leads back to itself without entering a property or item"
+                )
+            self._restricted[key] = None
+            result = self.restrict(term.target, kind)
+        else:
+            result = self._as_one_list(self._rebuilt(term, lambda part: self.restrict(part, kind)))
+        self._restricted[key] = result
+        return result
+
+    def _as_one_list(self, formula: Term) -> Term:
+        """An anyOf or oneOf of constants as the enum that it is, which costs far less."""
+        if type(formula) is not AnyOf and type(formula) is not ExactlyOne:
+            return formula
+        counts: Counter[Any] = Counter()
+        for part in formula.parts:
+            if not isinstance(part, Words | Numbers):
+                return formula
+            counts.update(part.words if isinstance(part, Words) else part.values)
+        kept = (value for value, count in counts.items() if count == 1 or type(formula) is AnyOf)
+        return self.words(kept) if isinstance(formula.parts[0], Words) else self.numbers(kept)
+
+    def atoms(self, formula: Term) -> dict[Atom, int]:
+        """The atoms of a restricted term in order, each with whether it occurs POSITIVE, NEGATIVE or BOTH."""
+        found = self._atoms.get(formula)
+        if found is not None:
+            return found
+        found = {formula: POSITIVE} if isinstance(formula, Atom) else {}
+        if type(formula) is Not:
+            found = {atom: _FLIPPED[sign] for atom, sign in self.atoms(formula.part).items()}
+        elif isinstance(formula, AllOf | AnyOf | ExactlyOne | If):
+            parts = (formula.then, formula.otherwise) if isinstance(formula, If) else formula.parts
+            if isinstance(formula, If):
+                found = dict.fromkeys(self.atoms(formula.condition), BOTH)
+            for part in parts:
+                inner = self.atoms(part)
+                self.spend(len(inner) // 3)
+                for atom, sign in inner.items():
+                    found[atom] = found.get(atom, 0) | sign
+            if isinstance(formula, ExactlyOne):
+                found = dict.fromkeys(found, BOTH)
+        self._atoms[formula] = found
+        return found
+
+    def substitute(self, formula: Term, outcomes: Mapping[Any, Term]) -> Term:
+        """The restricted term with some of its atoms replaced."""
+        done: dict[Term, Term] = {}
+
+        def rewrite(part: Term) -> Term:
+            if isinstance(part, Atom):
+                return outcomes.get(part, part)
+            if part not in done:
+                untouched = outcomes.keys().isdisjoint(self.atoms(part).keys())
+                done[part] = part if untouched else self._rebuilt(part, rewrite)
+            return done[part]
+
+        return rewrite(formula)
+
+    def holds(self, formula: Term, is_true: Callable[[Any], bool]) -> bool:
+        """The truth of a restricted term, given that of each atom."""
+        done: dict[Term, bool] = {}
+
+        def truth(part: Term) -> bool:
+            if isinstance(part, Atom):
+                return is_true(part)
+            if isinstance(part, Not):
+                return not truth(part.part)
+            if part not in done:
+                self.spend(1)
+                if isinstance(part, If):
+                    done[part] = truth(part.then if truth(part.condition) else part.otherwise)
+                elif isinstance(part, ExactlyOne):
+                    done[part] = sum(map(truth, part.parts)) == 1
+                elif isinstance(part, AllOf | AnyOf):
+                    done[part] = (all if isinstance(part, AllOf) else any)(map(truth, part.parts))
+                else:
+                    return part is TRUE
+            return done[part]
+
+        return truth(formula)
+
+    def relax(self, formula: Term, unknown: Mapping[Any, Term]) -> Term:
+        """A formula that allows at least as much, given of each unknown atom only a term that it implies."""
+        for atom, bound in unknown.items():
+            formula = self.any_of(
+                self.substitute(formula, {atom: outcome}) for outcome in self._sides(formula, atom, bound)
+            )
+        return formula
+
+    def _sides(self, formula: Term, atom: Atom, bound: Term) -> list[Term]:
+        sign = self.atoms(formula).get(atom, POSITIVE)
+        return [outcome for outcome, side in ((bound, POSITIVE), (FALSE, NEGATIVE)) if sign & side]

@@ -1,0 +1,178 @@
+"""Arrays and objects as automata that read one item or member at a time.
+
+A state is a place in the array or in the order of keys, and the formula that the rest must satisfy.
+That keeps `not`, `oneOf` and `if` exact without multiplying them out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from gbnf.schema.parse.locations import Gap
+from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.terms import FALSE, NUMBER, TRUE, AtLeast, Atom, Not, Term, conjuncts
+from gbnf.syntax.tree import Node
+
+if TYPE_CHECKING:
+    from gbnf.schema.solve.algebra import Algebra
+
+
+class Edge(NamedTuple):
+    key: (
+        str | Node | None
+    )  # A listed key, the text of free keys after the opening quote, or None for an item.
+    value: Term
+    target: int
+
+
+@dataclass(slots=True)
+class State:
+    edges: list[Edge] = field(default_factory=list)
+    skip: int | None = None  # The state after leaving out an optional key.
+    accepts: bool = False
+    loop: tuple[int, int | None] | None = None  # The edges are taken this many times, and then it ends.
+    gaps: list[Gap] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Machine:
+    kind: int
+    states: list[State]  # Empty if no value fits.
+    distinct: bool = False
+    gaps: list[Gap] = field(default_factory=list)
+
+    def trimmed(self, is_possible: Callable[[Term], bool] | None = None) -> Machine:
+        """Without the edges whose value is not possible, and the states that lead nowhere."""
+        edges = [
+            [e for e in s.edges if is_possible(e.value)] if is_possible else s.edges for s in self.states
+        ]
+        sources: list[list[int]] = [[] for _ in edges]
+        live = set()
+        for number, state in enumerate(self.states):
+            if state.accepts or (state.loop and edges[number]):
+                live.add(number)
+            for edge in edges[number]:
+                sources[edge.target].append(number)
+            if state.skip is not None:
+                sources[state.skip].append(number)
+        pending = list(live)
+        while pending:
+            for source in sources[pending.pop()]:
+                if source not in live:
+                    live.add(source)
+                    pending.append(source)
+        if len(live) == len(edges) and is_possible is None:
+            return self
+        order = [0] if 0 in live else []
+        renamed = {0: 0}
+        for number in order:
+            for target in (*(edge.target for edge in edges[number]), self.states[number].skip):
+                if target in live and target not in renamed:
+                    renamed[target] = len(order)
+                    order.append(target)
+        states = []
+        for number in order:
+            old = self.states[number]
+            kept = [
+                Edge(key, value, renamed[target]) for key, value, target in edges[number] if target in live
+            ]
+            skip = None if old.skip is None else renamed.get(old.skip)
+            states.append(State(kept, skip, old.accepts, old.loop if kept else None, old.gaps))
+        return Machine(self.kind, states, self.distinct, self.gaps)
+
+
+class Progress(NamedTuple):
+    position: int
+    rest: Term
+    low: int = 0  # Bounds on the number of members still to come.
+    high: int | None = None
+    seen: frozenset[object] = frozenset()
+
+
+class Test(NamedTuple):
+    """What becomes of an atom when the next value is, or is not, a `value`."""
+
+    atom: Atom
+    value: Term
+    passed: Term
+    failed: Term
+
+
+class Builder:
+    """Numbers the states of one machine as they are reached."""
+
+    def __init__(self, algebra: Algebra) -> None:
+        self.algebra = algebra
+        self.logic: Logic = algebra.logic
+        self.reached: list[Progress] = []
+        self._numbers: dict[Progress, int] = {}
+
+    def number(self, progress: Progress) -> int:
+        if progress not in self._numbers:
+            self.logic.spend(20)
+            self._numbers[progress] = len(self.reached)
+            self.reached.append(progress)
+        return self._numbers[progress]
+
+    def with_counts(self, progress: Progress) -> Progress:
+        """Moves plain bounds on the count out of the formula. The formula is FALSE if they conflict."""
+        _, rest, low, high, _ = progress
+        if rest is not TRUE:
+            others = []
+            for part in conjuncts(rest):
+                if type(part) is AtLeast:
+                    low = max(low, part.count)
+                elif type(part) is Not and type(part.part) is AtLeast:
+                    high = part.part.count - 1 if high is None else min(high, part.part.count - 1)
+                else:
+                    others.append(part)
+            rest = rest if len(others) == len(conjuncts(rest)) else self.logic.all_of(others)
+        return Progress(
+            progress.position, FALSE if high is not None and low > high else rest, low, high, progress.seen
+        )
+
+    def counted(self, progress: Progress, outcomes: dict[Atom, Term] | None = None) -> Progress:
+        """The progress after one more member, with the outcomes that do not depend on its value."""
+        position, rest, low, high, seen = progress
+        if high == 0:
+            return Progress(position, FALSE)
+        if rest is not TRUE:
+            outcomes = dict(outcomes or {})
+            for atom in self.logic.atoms(rest):
+                if type(atom) is AtLeast:
+                    fewer = self.logic.make(AtLeast, atom.kind, atom.count - 1, atom.site)
+                    outcomes[atom] = fewer if atom.count > 1 else TRUE
+            rest = self.logic.substitute(rest, outcomes)
+        return Progress(position, rest, max(low - 1, 0), None if high is None else high - 1, seen)
+
+    def cases(self, value: Term, rest: Term, tests: Iterable[Test]) -> list[tuple[Term, Term]]:
+        """Splits the values by the tests that matter; each part comes with the formula that then remains."""
+        logic, is_empty = self.logic, self.algebra.is_empty
+        if rest is FALSE or is_empty(value):
+            return []
+        found = [(value, rest)]
+        for test in tests:
+            split = []
+            for part, formula in found:
+                if test.atom not in logic.atoms(formula):
+                    split.append((part, formula))
+                    continue
+                logic.spend(10)
+                passed, failed = (
+                    logic.substitute(formula, {test.atom: o}) for o in (test.passed, test.failed)
+                )
+                inside = logic.both(part, test.value)
+                none_inside = passed is not FALSE and is_empty(inside)
+                if passed is not FALSE and not none_inside:
+                    split.append((inside, passed))
+                if failed is FALSE:
+                    continue
+                # A set of numbers also counts as empty when its numerals are only too long.
+                if none_inside and logic.restrict(part, NUMBER) is FALSE:
+                    split.append((part, failed))
+                elif not is_empty(outside := logic.both(part, logic.negation(test.value))):
+                    split.append((outside, failed))
+            found = split
+        return found

@@ -1,0 +1,233 @@
+"""The strings of a formula: a few words, or regular languages that each have a range of lengths."""
+
+from collections import deque
+from contextlib import suppress
+from functools import lru_cache
+from itertools import groupby
+
+from gbnf import limits
+from gbnf.regular import dfa
+from gbnf.regular.dfa import Dfa, TooLarge
+from gbnf.regular.lengths import dfa_node
+from gbnf.regular.nodes import joined, repeated
+from gbnf.regular.regex import Regex
+from gbnf.schema.emit import json_text
+from gbnf.schema.emit.json_text import QUOTE, quoted, spelled
+from gbnf.schema.parse.locations import Gap
+from gbnf.schema.solve.logic import POSITIVE, Logic
+from gbnf.schema.solve.terms import (
+    FALSE,
+    STRING,
+    TRUE,
+    AllOf,
+    AnyOf,
+    AtLeast,
+    Atom,
+    ExactlyOne,
+    If,
+    Matches,
+    Not,
+    Term,
+    Words,
+    conjuncts,
+)
+from gbnf.syntax.tree import Except, Literal, Node, Repeat, choice
+
+_TOO_LARGE = f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
+_TOO_LONG = f"with the pattern or format beside it, it needs more than {limits.COUNTED_STATES:,} states"
+
+
+class Strings:
+    def __init__(self, logic: Logic) -> None:
+        self.logic = logic
+        self._paid: set[object] = set()
+        self._automata: dict[Term, Dfa] = {}
+        self._bodies: dict[tuple[Term, bool], tuple[list[Node], list[Gap]]] = {}
+
+    def holds(self, term: Term, text: str) -> bool:
+        def is_true(atom: Atom) -> bool:
+            if isinstance(atom, Words):
+                return text in atom.members
+            if isinstance(atom, Matches):
+                found = atom.regex.matches(text)
+                self._pay(atom.regex, atom.regex.work)
+                return found
+            assert isinstance(atom, AtLeast)
+            return len(text) >= atom.count
+
+        return self.logic.holds(self.logic.restrict(term, STRING), is_true)
+
+    def values(self, formula: Term, gaps: list[Gap]) -> list[Node]:
+        """The JSON texts of the strings."""
+        if formula is TRUE:
+            return [json_text.STRING]
+        return [joined(QUOTE, body, QUOTE) for body in self._cached_bodies(formula, gaps, is_key=False)]
+
+    def keys(self, formula: Term, excluded: list[str], gaps: list[Gap]) -> Node | None:
+        """The keys other than `excluded`, from after the opening quote, or None if there is none."""
+        if formula is TRUE:
+            free = joined(Repeat(json_text.KEY_CHAR, 0, None), QUOTE)
+            return Except(free, frozenset(quoted(key)[1:] for key in excluded)) if excluded else free
+        listed = self.logic.words(key for key in excluded if self.holds(formula, key))
+        bodies = self._cached_bodies(self.logic.both(formula, self.logic.negation(listed)), gaps, is_key=True)
+        return joined(choice(*bodies), QUOTE) if bodies else None
+
+    def is_empty(self, formula: Term) -> bool:
+        return not self._cached_bodies(formula, [], is_key=True)
+
+    def _cached_bodies(self, formula: Term, gaps: list[Gap], *, is_key: bool) -> list[Node]:
+        if (formula, is_key) not in self._bodies:
+            found: list[Gap] = []
+            bodies = self._write(formula, json_text.KEY_CHAR if is_key else json_text.CHAR, found)
+            self._bodies[formula, is_key] = (bodies, found if bodies else [])
+        bodies, found = self._bodies[formula, is_key]
+        gaps += found
+        return bodies
+
+    def _write(self, formula: Term, any_char: Node, gaps: list[Gap]) -> list[Node]:
+        candidates = _candidates(formula)
+        if candidates is not None:
+            words = (
+                candidates if type(formula) is Words else [w for w in candidates if self.holds(formula, w)]
+            )
+            return [Literal(quoted(word)[1:-1]) for word in words]
+        bodies = []
+        for low, high, language in self._by_length(self._regular(formula, gaps)):
+            if language is TRUE:
+                bodies.append(repeated(any_char, low, high))
+            elif body := self._body(language, low, high, formula, gaps):
+                bodies.append(body)
+        return bodies
+
+    def _regular(self, formula: Term, gaps: list[Gap]) -> Term:
+        """The formula, loosened where a pattern is irregular, since its automaton matches too much."""
+        for atom, sign in self.logic.atoms(formula).items():
+            if isinstance(atom, Matches) and atom.regex.irregular:
+                gaps.append(Gap(self.logic.sites[atom], f"a grammar cannot hold {atom.regex.irregular.name}"))
+                if sign != POSITIVE:
+                    formula = self.logic.relax(formula, {atom: atom})
+        return formula
+
+    def _by_length(self, formula: Term) -> list[tuple[int, int | None, Term]]:
+        counts = [atom for atom in self.logic.atoms(formula) if isinstance(atom, AtLeast)]
+
+        def at(length: int) -> Term:
+            return self.logic.substitute(formula, {a: TRUE if length >= a.count else FALSE for a in counts})
+
+        starts = sorted({0, *(atom.count for atom in counts)})
+        runs = [(next(lengths), language) for language, lengths in groupby(starts, at)]
+        ends = [*(start - 1 for start, _ in runs[1:]), None]
+        return [(low, high, term) for (low, term), high in zip(runs, ends, strict=True) if term is not FALSE]
+
+    def _body(self, language: Term, low: int, high: int | None, whole: Term, gaps: list[Gap]) -> Node | None:
+        """Gives up the length, and then one pattern after another, for as long as the node is too large."""
+        if language is TRUE:
+            return repeated(json_text.KEY_CHAR, low, high)
+        counts = {atom.count: atom for atom in self.logic.atoms(whole) if isinstance(atom, AtLeast)}
+        given_up: list[Gap] = []
+        attempts = {(low, high): (high or 0) + 1, (low, None): low, (0, None): 0}
+        with suppress(TooLarge):
+            source = language.regex if isinstance(language, Matches) else self._automaton(language)
+            for bounds, count in attempts.items():
+                node, too_large = _node(source, *bounds)
+                self._pay(
+                    (source, bounds), limits.COUNTED_STATES if too_large else len(getattr(node, "edges", ()))
+                )
+                if isinstance(source, Regex):
+                    self._pay(source, source.work)
+                if not too_large:
+                    gaps += given_up
+                    return node
+                if count:
+                    given_up.append(Gap(self.logic.sites[counts[count]], _TOO_LONG))
+        patterns = [atom for atom in self.logic.atoms(language) if isinstance(atom, Matches)]
+        self.logic.spend(limits.SCHEMA_STEPS // (8 if patterns else 1))
+        largest = max(patterns, key=self._size)
+        gaps.append(Gap(self.logic.sites[largest], _TOO_LARGE))
+        return self._body(self.logic.relax(language, {largest: TRUE}), low, high, whole, gaps)
+
+    def _pay(self, what: object, steps: int) -> None:
+        if steps and what not in self._paid:
+            self._paid.add(what)
+            self.logic.spend(steps)
+
+    def _size(self, atom: Matches) -> int:
+        try:
+            return len(self._automaton(atom).rows)
+        except TooLarge:
+            return limits.AUTOMATON_STATES + 1
+
+    def _automaton(self, language: Term) -> Dfa:
+        if language not in self._automata:
+            self._automata[language] = self._build(language)
+        return self._automata[language]
+
+    def _paid_for(self, result: Dfa) -> Dfa:
+        self.logic.spend(100 + len(result.rows) * (8 + len(result.classes) // 4))
+        return result
+
+    def _build(self, language: Term) -> Dfa:
+        logic = self.logic
+        if isinstance(language, Matches):
+            try:
+                return language.regex.dfa()
+            finally:
+                self._pay(language.regex, language.regex.work)
+        if isinstance(language, Words):
+            return self._paid_for(_of_words(language.members))
+        if isinstance(language, Not):
+            return self._paid_for(_complement(self._automaton(language.part)))
+        if isinstance(language, If):
+            opposite = logic.negation(language.condition)
+            cases = logic.both(language.condition, language.then), logic.both(opposite, language.otherwise)
+            return self._automaton(logic.any_of(cases))
+        if isinstance(language, ExactlyOne):
+            automata = [self._automaton(part) for part in language.parts]
+            return self._paid_for(dfa.combine(automata, lambda *verdicts: sum(verdicts) == 1))
+        if not isinstance(language, AllOf | AnyOf):
+            return _complement(_of_words(frozenset())) if language is TRUE else _of_words(frozenset())
+        # By De Morgan's law all the lists of words become one, under an intersection as under a union.
+        side = logic.negation if isinstance(language, AllOf) else lambda part: part
+        lists = [words for part in language.parts if isinstance(words := side(part), Words)]
+        parts = [part for part in language.parts if not isinstance(side(part), Words)]
+        if lists:
+            parts.append(side(logic.words(word for words in lists for word in words.words)))
+        pending = deque(map(self._automaton, parts))
+        while len(pending) > 1:
+            join = _intersection if isinstance(language, AllOf) else _union
+            pending.append(self._paid_for(join(pending.popleft(), pending.popleft())))
+        return pending[0]
+
+
+_of_words = lru_cache(maxsize=128)(dfa.of_words)
+_complement = lru_cache(maxsize=128)(dfa.complement)
+_intersection = lru_cache(maxsize=128)(dfa.intersection)
+_union = lru_cache(maxsize=128)(dfa.union)
+
+
+@lru_cache(maxsize=256)
+def _node(language: Regex | Dfa, low: int, high: int | None) -> tuple[Node | None, bool]:
+    """The node, and whether it is too large. Grammars that share the node share its token masks."""
+    try:
+        if isinstance(language, Regex):
+            return language.node(spelled, low, high), False
+        return dfa_node("pattern", language, spelled, low, high), False
+    except TooLarge:
+        return None, True
+
+
+def _candidates(formula: Term) -> tuple[str, ...] | None:
+    """Words among which every string of the formula is, if the formula lists such."""
+    if isinstance(formula, Words):
+        return formula.words
+    if isinstance(formula, AllOf):
+        return next((words for words in map(_candidates, conjuncts(formula)) if words is not None), None)
+    if isinstance(formula, AnyOf | ExactlyOne | If):
+        found: dict[str, None] = {}
+        for part in (formula.then, formula.otherwise) if isinstance(formula, If) else formula.parts:
+            words = _candidates(part)
+            if words is None:
+                return None
+            found.update(dict.fromkeys(words))
+        return tuple(found)
+    return () if formula is FALSE else None

@@ -1,0 +1,1 @@
+"""Any tree in the form that stock llama.cpp takes: plain GBNF nodes and rule elements."""

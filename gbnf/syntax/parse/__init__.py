@@ -1,0 +1,1 @@
+"""GBNF text to a checked syntax tree."""

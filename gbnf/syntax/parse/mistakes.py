@@ -1,0 +1,174 @@
+"""Says what a syntax error most likely is, and how to mend it."""
+
+import re
+import unicodedata
+from itertools import islice
+
+from lark import Token
+
+from gbnf import limits
+from gbnf.syntax.diagnostics import Diagnostic, Mistake
+from gbnf.syntax.parse.nodes import REGEX_CLASSES, bad_escape, span_of
+from gbnf.syntax.tree import Span
+
+DEFINITION = re.compile(r"[\w-]+[ \t]*:{0,2}=")
+
+_PATH = re.compile(
+    r"[^\r\n\"|=]*\.(?i:gbnf|json|txt|bnf|ebnf|grammar)|(?:[.~]{0,2}/|[A-Za-z]:\\)[^\r\n\"|=]+"
+)
+# Counts names, literals, classes, comments and operators many times faster than the lexer could.
+_PART = re.compile(
+    r'[\w-]+|"[^"\\]*(?:\\.[^"\\]*)*"?|\[[^\]\\]*(?:\\.[^\]\\]*)*\]?|#[^\r\n]*|::=|\S', re.DOTALL
+)
+_JSON = re.compile(r"\{\s*[\"'}]|\[\s*\{")
+_OTHER_DEFINE = re.compile(r":[ \t]*:[ \t]*=|:=|::|==?|:|->|<-|→")
+_QUOTED = re.compile(r"['`‘’‚“”„«»]([^\r\n]*?)['`‘’“”«»\"]|.")
+
+# Text at which parsing stopped, with the code, message and hint for it. The first match counts.
+_KNOWN = [
+    (r'"[^"\n]*[“”]', "wrong-quotes", "this literal ends in a curly quote", 'end it with a straight "'),
+    (r'"', "unclosed", "this literal is never closed", 'end it with "; write a quote inside it as \\"'),
+    (r"\[", "unclosed", "this class is never closed", "end it with ]; write a bracket inside it as \\]"),
+    (r"\]", "syntax", "this ] closes nothing", 'inside a class write \\], and elsewhere "]"'),
+    (r"\)", "syntax", "this ) closes nothing", 'remove it, or write ")" for the character'),
+    (r"```\w*", "syntax", "this is a Markdown code fence", "remove the ``` lines"),
+    (r"//|/\*|--", "comment", "this is not how a comment starts", "comments start with #"),
+    (r"\{\s*,\s*\d+\s*\}", "syntax", "this repetition has no lower bound", "write {0,n} for at most n"),
+    (r"\{\s*\d+\s*(?:-|\.\.|:)\s*\d+\s*\}", "syntax", "bounds are separated by a comma", "write {m,n}"),
+    (
+        r"[*+?]|\{[\s\d,]*\d[\s\d,]*\}",
+        "syntax",
+        "this repetition is malformed or follows nothing that it could repeat",
+        "write x*, x+, x?, x{n}, x{m,} or x{m,n}; a character itself goes in double quotes",
+    ),
+    (r"[{}]", "syntax", "braces hold only the bounds of a repetition", 'write x{m,n}, ( ... )* or "{"'),
+    (
+        r"!?<\[[^>\n]*>?",
+        "bad-token",
+        "these token ids are malformed",
+        "write them as <[1,5-9]>, with no spaces",
+    ),
+    (r"<", "bad-token", "this token is never closed", 'write a token as <think>, and the character as "<"'),
+    (r"!", "syntax", "only a token can follow !", "for any character but some, write a class such as [^abc]"),
+    (r";", "syntax", "a rule ends with its line, not with a semicolon", 'remove it, or write ";"'),
+    (r",", "syntax", "items follow each other without commas", 'remove it, or write "," for the character'),
+    (r"/", "syntax", "GBNF has no / and no /regular expressions/", "separate alternatives with |"),
+    (r"[$^]", "syntax", "GBNF has no anchors", "remove it: a grammar always matches the whole text"),
+    (r"::=", "syntax", "a second rule starts inside this one", "start each rule on a line of its own"),
+]
+
+
+def not_gbnf(text: str) -> Diagnostic | None:
+    """What the text is, if it cannot be a grammar at all."""
+    if len(text) > limits.GRAMMAR_CHARACTERS:
+        message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
+        return Diagnostic("limit", message, Span(0, 1), "put what is written many times into a rule")
+    if len(text) > limits.GRAMMAR_PARTS and (
+        part := next(islice(_PART.finditer(text), limits.GRAMMAR_PARTS, None), None)
+    ):
+        message = f"the grammar has more parts than the limit of {limits.GRAMMAR_PARTS:,}"
+        return Diagnostic("limit", message, Span(*part.span()), "put what is written many times into a rule")
+    if "\0" in text:
+        span = Span(text.index("\0"), text.index("\0") + 1)
+        hint = "if this is a text file, save it as UTF-8; write the character itself as \\x00"
+        return Diagnostic("syntax", "the text holds a NUL character", span, hint)
+    content = text.strip()
+    start = len(text) - len(text.lstrip())
+    if _JSON.match(content):
+        hint = "for a JSON Schema use Grammar.from_json_schema or --schema, or `gbnf convert FILE.json`"
+        return Diagnostic("not-gbnf", "this looks like JSON, not GBNF", Span(start, start + 1), hint)
+    if len(content) < 4096 and not content.startswith(("#", "//", "/*")) and _PATH.fullmatch(content):
+        hint = "load a file with Grammar.from_file, or with --grammar FILE"
+        span = Span(start, start + len(content))
+        return Diagnostic("not-gbnf", "this looks like the path of a file, not like GBNF", span, hint)
+    return None
+
+
+def runs_into_next_rule(tokens: list[Token]) -> Mistake:
+    """For a rule that ends in ::= or |, after which a line break does not count."""
+    name = tokens[0]
+    if tokens[-1].type == "_DEFINE":
+        hint = 'write what it matches after ::=, or "" for the empty text'
+        return Mistake("empty-body", f"rule '{name}' has an empty body", span_of(name), hint)
+    message = f"rule '{name}' ends in |, so it runs into the next rule"
+    return Mistake(
+        "syntax", message, span_of(tokens[-1]), 'remove the |, or write | "" to allow the empty text'
+    )
+
+
+def unclosed_on_its_line(tokens: list[Token]) -> Mistake | None:
+    """A literal or class may span lines, but in a rule with an error it was likely left open."""
+    for token in tokens:
+        if token.type in ("LITERAL", "CLASS") and (line_end := re.search(r"[\r\n]", token)):
+            kind, closer = ("literal", '"') if token.type == "LITERAL" else ("class", "]")
+            span = Span(span_of(token).start, span_of(token).start + line_end.start())
+            hint = (
+                f"end it with {closer}; inside it, write that character as \\{closer} and a backslash as \\\\"
+            )
+            return Mistake("unclosed", f"this {kind} is not closed on its line", span, hint)
+    return None
+
+
+def unexpected(text: str, tokens: list[Token], token: Token) -> Mistake:
+    """Explain why the rule's tokens cannot go on with `token`."""
+    at_end = token.type == "$END"
+    if token is tokens[0] and token.type != "STRAY":
+        return _no_name(text, token)
+    if tokens[0].type == "NAME" and (len(tokens) == 1 or token is tokens[1]):
+        return _no_define(text, tokens[0], None if at_end else token)
+    if at_end:
+        opened = []
+        for part in tokens:
+            if part.type == "OPEN":
+                opened.append(part)
+            elif part.type == "CLOSE":
+                opened.pop()
+        return Mistake("unclosed", "this ( is never closed", span_of(opened[-1]), "end the group with )")
+    return _stray(text, span_of(token).start)
+
+
+def _no_name(text: str, token: Token) -> Mistake:
+    span = span_of(token)
+    if token.type == "SPELLED_TOKEN" and re.match(r"[ \t]*:?:?=", text[span.end : span.end + 80]):
+        hint = f"write {token.strip('<>')} without them, here and where it is used"
+        return Mistake("syntax", "rule names take no angle brackets", span, hint)
+    hint = "a rule is written as name ::= ...; to go on over several lines, put its body in ( )"
+    return Mistake("syntax", "this line does not start with the name of a rule", span, hint)
+
+
+def _no_define(text: str, name: Token, token: Token | None) -> Mistake:
+    if token is not None:
+        start = span_of(token).start
+        if other := _OTHER_DEFINE.match(text, start) or _OTHER_DEFINE.match(text, start - 1):
+            message = f"a rule is defined with ::=, not with {other[0]}"
+            return Mistake("wrong-define", message, Span(*other.span()), f"write {name} ::= ...")
+        if token.type == "STRAY":
+            return _stray(text, start)
+    if name.startswith("--"):
+        return _stray(text, span_of(name).start)
+    hint = "a rule is written as name ::= ..., and its name holds only letters, digits, - and _; "
+    hint += "to go on over several lines, put its body in ( )"
+    return Mistake("syntax", f"expected ::= after '{name}'", span_of(token or name), hint)
+
+
+def _stray(text: str, start: int) -> Mistake:
+    character = text[start]
+    here = Span(start, start + 1)
+    if character == "\\" and text[start + 1 : start + 2] in REGEX_CLASSES:
+        return bad_escape(text[start + 1], start)
+    if character == "\\":
+        hint = 'put it in a literal, as in "\\n"; to go on over several lines, put the body in ( )'
+        return Mistake("bad-escape", "an escape can stand only in a literal or a class", here, hint)
+    for pattern, code, message, hint in _KNOWN:
+        if match := re.match(pattern, text[start : start + 80]):
+            return Mistake(code, message, Span(start, start + match.end()), hint)
+    if character in "'`‘’‚“”„«»" and (quoted := _QUOTED.match(text, start, start + 200)):
+        kind = {"'": "single quotes", "`": "backticks"}.get(character, "curly quotes")
+        content = "..." if quoted[1] is None else quoted[1].replace('"', '\\"')
+        message = f"literals take straight double quotes, not {kind}"
+        return Mistake("wrong-quotes", message, Span(*quoted.span()), f'write "{content}"')
+    if character.isspace() or not character.isprintable():
+        name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+        return Mistake("syntax", f"unexpected invisible character {name}", here, "replace it with a space")
+    hint = f'write "{character}" to match it; rule names hold only ASCII letters, digits, - and _'
+    return Mistake("syntax", f"unexpected character {character}", here, hint)

@@ -1,0 +1,121 @@
+"""GBNF text to a checked syntax tree."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from gbnf import limits
+from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
+from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
+from gbnf.syntax.tree import Chars, Ref, Span
+from gbnf.syntax.written import WrittenTree, span_of_rule
+
+# The modules that use lark are imported late, so that work on schemas starts without it.
+if TYPE_CHECKING:
+    from gbnf.syntax.parse.statements import Reading
+
+_SUGGESTIONS = 20  # Looking for a similar name is slow in a large grammar, so only so many get one.
+
+
+def parse(text: str, *, root: str = "root", file: str | None = None) -> WrittenTree:
+    """Raises GrammarError for the first mistake, and warns of those that llama.cpp lets pass."""
+    tree, reading, errors = parse_leniently(text, root=root, file=file)
+    if errors:
+        raise tree.source.error(
+            min(reading.errors, key=lambda error: error.span or (0, 0), default=errors[0])
+        )
+    for slip in islice(slips(tree, reading), limits.REPORTED_MISTAKES):
+        warnings.warn(tree.source.render(slip), stacklevel=3)
+    return tree
+
+
+def parse_leniently(
+    text: str, *, root: str = "root", file: str | None = None
+) -> tuple[WrittenTree, Reading, list[Diagnostic]]:
+    """The rules that can be read, and every error that keeps them from being a grammar."""
+    from gbnf.syntax.parse.statements import read
+
+    if not isinstance(text, str):
+        raise TypeError(f"a grammar's text must be a str, not {type(text).__name__}")
+    if not isinstance(root, str):
+        raise TypeError(f"root must be the name of a rule, not {type(root).__name__}")
+    source = Source(text.lstrip("\ufeff"), file)
+    reading = read(source.text)
+    rules = {definition.name: definition.body for definition in reading.definitions}
+    spans = {definition.name: definition.span for definition in reading.definitions}
+    tree = WrittenTree(rules, root, source=source, definitions=tuple(reading.definitions), spans=spans)
+    errors = list(reading.errors)
+    if not reading.stopped:
+        errors += islice(_undefined(tree, reading), limits.REPORTED_MISTAKES)
+        if root not in rules and root not in reading.unreadable and (reading.written() or not errors):
+            errors.append(_no_root(root, reading))
+    if not errors and limits.SHORTEST_TEXT < within_depth(Lengths, tree).rules[root] < NEVER:
+        message = f"the shortest text of '{root}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
+        errors.append(Diagnostic("limit", message, span_of_rule(tree, root), "lower the repetitions' bounds"))
+    return tree, reading, errors
+
+
+def _undefined(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
+    unreadable = reading.unreadable
+    reported: set[str] = set()
+    for node in walk(*(definition.body for definition in reading.written())):
+        if not isinstance(node, Ref) or node.name in tree.rules or node.name in unreadable:
+            continue
+        if node.name not in reported:
+            reported.add(node.name)
+            hint = f'define it with {node.name} ::= ..., or write "{node.name}" to match that text'
+            if node.name == "-":
+                hint = "write a range as a class, such as [a-z], and an exception as [^...]"
+            elif len(reported) <= _SUGGESTIONS and (
+                similar := _similar(node.name, [*tree.rules, *unreadable])
+            ):
+                hint = f"did you mean '{similar}'?"
+            yield Diagnostic("undefined-rule", f"rule '{node.name}' is not defined", node.span, hint)
+
+
+def _similar(name: str, names: list[str]) -> str | None:
+    by_spelling = {other[:80].lower(): other for other in names[:5000]}
+    close = get_close_matches(name[:80].lower(), by_spelling, n=1)
+    return by_spelling[close[0]] if close else None
+
+
+def _no_root(root: str, reading: Reading) -> Diagnostic:
+    written = reading.written()
+    names = [definition.name for definition in written]
+    if not names:
+        return Diagnostic("no-root", "the grammar is empty", Span(0, 0), f'start with {root} ::= "..."')
+    used = {node.name for node in walk(*(each.body for each in written)) if isinstance(node, Ref)}
+    unused = [name for name in names if name not in used] or names
+    start = next((name for name in names if name.lower() == root.lower()), unused[0])
+    message = f"there is no rule '{root}', where matching starts"
+    return Diagnostic("no-root", message, written[0].span, f"add the line {root} ::= {start}")
+
+
+def slips(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
+    """The errors that llama.cpp lets pass, so that such a grammar loads here too."""
+    earlier: dict[str, Span | None] = {}
+    for name, body, span in reading.written():
+        if previous := earlier.get(name):
+            line, _ = tree.source.locate(previous.start)
+            message = f"rule '{name}' is defined again, which discards its definition on line {line}"
+            yield Diagnostic("duplicate-rule", message, span, "join the two with |, or rename one")
+        earlier[name] = span
+        for node in walk(body):
+            if isinstance(node, Chars) and node.span and any(low > high for low, high in node.ranges):
+                with suppress(Mistake):  # A bad escape, which has its own error.
+                    yield from _reversed_ranges(tree.source.text, node.span)
+
+
+def _reversed_ranges(text: str, whole: Span) -> Iterator[Diagnostic]:
+    from gbnf.syntax.parse.nodes import class_members
+
+    for (low, high), span in class_members(text[whole.start : whole.end], whole.start):
+        if low > high:
+            message = f"the range {text[span.start : span.end]} is reversed, so it holds no character"
+            hint = "put the lower character first; for a dash itself, write it last in the class"
+            yield Diagnostic("reversed-range", message, span, hint)

@@ -1,0 +1,1 @@
+"""Rewrites grammars as people write them into grammars that a top-down matcher can run."""

@@ -1,0 +1,103 @@
+"""Removes left recursion by the left-corner transform.
+
+In a set of rules that lead to each other, a text of one of them starts with a *base*, an alternative
+of some member that starts with no member. *Steps* then grow it: where `a ::= b tail`, a finished `b`
+and a `tail` make an `a`. So each member becomes a base, and steps that end at that member.
+"""
+
+from gbnf import limits
+from gbnf.errors import GrammarError
+from gbnf.syntax.analysis import Lengths, references
+from gbnf.syntax.builder import NOTHING, either, is_nothing, repeated, then
+from gbnf.syntax.rewrite.nonempty import Splitter
+from gbnf.syntax.tree import EMPTY, Node, Ref, Tree
+
+
+def without_left_recursion(tree: Tree, lengths: Lengths, recursions: list[list[str]]) -> Tree:
+    """No repeated item of the tree may be empty. The result may hold rules that match nothing."""
+    splitter = Splitter(tree, lengths)
+    bodies = splitter.rules.bodies
+    budget = _Budget()
+    system_of: dict[str, _System] = {}
+    for members in recursions:
+        system_of.update(dict.fromkeys(members, _System(members, splitter, budget)))
+
+    def nonempty(name: str) -> Node:
+        splitter.owner = name
+        return system_of[name].solve(name) if name in system_of else splitter.nonempty(bodies[name])
+
+    # Only the members that are still used get solved, since each may cost as much as its whole set.
+    pending, done = [tree.root], {tree.root}
+    original_of: dict[str, str] = {}
+    while pending:
+        name = pending.pop()
+        if name in system_of:
+            nullable = lengths.rules[name] == 0
+            bodies[name] = repeated(splitter.nonempty_rule(name), 0, 1) if nullable else nonempty(name)
+        elif name in original_of:
+            bodies[name] = nonempty(original_of[name])
+        while splitter.undefined:
+            original, new = splitter.undefined.pop()
+            original_of[new] = original
+        used = [other for other in references(bodies[name]) if other not in done]
+        pending += used
+        done.update(used)
+    return Tree({name: body for name, body in bodies.items() if name in done}, tree.root)
+
+
+class _Budget:
+    def __init__(self) -> None:
+        self._left = limits.REWRITTEN_OPTIONS
+
+    def spend(self, options: int, name: str) -> None:
+        self._left -= options
+        if self._left < 0:
+            raise GrammarError(
+                f"removing the left recursion of '{name}' takes more than the limit of "
+                f"{limits.REWRITTEN_OPTIONS:,} alternatives; write it with * or + instead"
+            )
+
+
+class _System:
+    """One set of mutually left-recursive rules."""
+
+    def __init__(self, members: list[str], splitter: Splitter, budget: _Budget) -> None:
+        self._splitter, self._budget = splitter, budget
+        self._bases: dict[str, Node] = {}
+        self._steps: dict[str, list[tuple[Node, str]]] = {name: [] for name in members}
+        self._empty_steps: dict[str, list[str]] = {name: [] for name in members}
+        share = splitter.shared if len(members) > 1 else lambda node: node
+        for name in members:
+            splitter.owner = name
+            for leader, node in splitter.split(splitter.rules.bodies[name], self._steps).items():
+                if leader is None:
+                    self._bases[name] = share(node)
+                    continue
+                if splitter.lengths.nullable(node):
+                    self._empty_steps[leader].append(name)
+                if not is_nothing(tail := splitter.nonempty(node)):
+                    self._steps[leader].append((share(tail), name))
+
+    def solve(self, goal: str) -> Node:
+        """The non-empty texts of one member."""
+        if len(self._steps) == 1:
+            tails = either(*(tail for tail, _ in self._steps[goal]))
+            return then(self._bases.get(goal, NOTHING), repeated(tails, 0, None))
+        rules = self._splitter.rules
+        after = {name: Ref(rules.name(f"{goal}-after-{name}")) for name in self._steps}
+        for name, ref in after.items():
+            same = self._without_text(name)
+            options = [then(tail, after[grown]) for other in same for tail, grown in self._steps[other]]
+            self._budget.spend(len(same) + len(options), goal)
+            rules.bodies[ref.name] = either(*options, *[EMPTY] * (goal in same))
+        return either(*(then(base, after[name]) for name, base in self._bases.items()))
+
+    def _without_text(self, name: str) -> dict[str, None]:
+        """The members that a finished `name` already is."""
+        found, pending = {name: None}, [name]
+        while pending:
+            for grown in self._empty_steps[pending.pop()]:
+                if grown not in found:
+                    found[grown] = None
+                    pending.append(grown)
+        return found

@@ -1,0 +1,102 @@
+"""Rewrites grammars as people write them into grammars that a top-down matcher can run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from gbnf.syntax.analysis import NEVER, Lengths, left_recursions, reachable, walk, within_depth
+from gbnf.syntax.builder import NOTHING, either, repeated, then
+from gbnf.syntax.diagnostics import Diagnostic
+from gbnf.syntax.ranges import LAST_CODE_POINT, characters_of, class_of
+from gbnf.syntax.rewrite.left_recursion import without_left_recursion
+from gbnf.syntax.rewrite.nonempty import without_empty_loops
+from gbnf.syntax.tree import (
+    Chars,
+    Choice,
+    Distinct,
+    Except,
+    Group,
+    Node,
+    Repeat,
+    Sequence,
+    SpelledToken,
+    Tokens,
+    Tree,
+)
+from gbnf.syntax.written import WrittenTree, error_in, span_of_rule
+
+
+def runnable(tree: Tree) -> Tree:
+    """The same language without left recursion, repeats of what may be empty, dead ends and unused rules."""
+    return within_depth(_runnable, tree)
+
+
+def _runnable(tree: Tree) -> Tree:
+    lengths = Lengths(tree)
+    if lengths.rules[tree.root] == NEVER:
+        raise error_in(tree, matches_nothing(tree, tree.root))
+    tree = _pruned(tree, lengths)
+    if any(isinstance(n, Repeat) and lengths.nullable(n.item) for n in walk(*tree.rules.values())):
+        tree, lengths = _pruned_again(without_empty_loops(tree, lengths))
+    if recursions := left_recursions(tree, lengths):
+        tree, _ = _pruned_again(without_left_recursion(tree, lengths, recursions))
+    return tree
+
+
+def matches_nothing(tree: Tree, name: str) -> Diagnostic:
+    hint = "every way through it recurses without end or needs a class with no characters; add a way out"
+    return Diagnostic("matches-nothing", f"rule '{name}' matches nothing", span_of_rule(tree, name), hint)
+
+
+def _pruned_again(tree: Tree) -> tuple[Tree, Lengths]:
+    lengths = Lengths(tree)
+    return _pruned(tree, lengths), lengths
+
+
+def _pruned(tree: Tree, lengths: Lengths) -> Tree:
+    def prune(node: Node) -> Node:
+        if lengths.of(node) == NEVER:
+            return NOTHING
+        if isinstance(node, Group):
+            return prune(node.item)
+        if isinstance(node, Sequence):
+            return then(*[prune(item) for item in node.items])
+        if isinstance(node, Choice):
+            return either(*[prune(option) for option in node.options])
+        if isinstance(node, Repeat):
+            return repeated(prune(node.item), node.low, node.high)
+        if isinstance(node, Distinct | Except):
+            return replace(node, item=prune(node.item))
+        if isinstance(node, Chars) and any(not low <= high <= LAST_CODE_POINT for low, high in node.ranges):
+            return class_of(characters_of(node))
+        return node
+
+    rules = {name: prune(body) for name, body in tree.rules.items()}
+    used = reachable(rules, tree.root)
+    return Tree({name: body for name, body in rules.items() if name in used}, tree.root)
+
+
+def resolve_tokens(tree: Tree, lookup: Callable[[str], int | None]) -> Tree:
+    """The tree with ids for tokens such as `<think>`, or the same object if it has none."""
+    if not any(isinstance(node, SpelledToken) for node in walk(*tree.rules.values())):
+        return tree
+
+    def resolve(node: Node) -> Node:
+        if isinstance(node, SpelledToken):
+            token = lookup(node.spelling)
+            if token is None:
+                message = f"{node.spelling} is not a single token of this vocabulary"
+                hint = f'write "{node.spelling}" to match it as text; a rule is named without < >'
+                raise error_in(tree, Diagnostic("unknown-token", message, node.span, hint))
+            return Tokens(((token, token),), node.negated, span=node.span)
+        if isinstance(node, Sequence):
+            return replace(node, items=tuple([resolve(item) for item in node.items]))
+        if isinstance(node, Choice):
+            return replace(node, options=tuple([resolve(option) for option in node.options]))
+        if isinstance(node, Repeat | Group | Distinct | Except):
+            return replace(node, item=resolve(node.item))
+        return node
+
+    if isinstance(tree, WrittenTree):
+        definitions = tuple(d._replace(body=within_depth(resolve, d.body)) for d in tree.definitions)
+        return replace(tree, rules={d.name: d.body for d in definitions}, definitions=definitions)
+    return Tree({name: within_depth(resolve, body) for name, body in tree.rules.items()}, tree.root)
