@@ -8,9 +8,9 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from gbnf.chat.formats.calls import CallFormat
-from gbnf.chat.instructions import describe_result
 from gbnf.chat.messages import Picture, Turn, pictures_in
 from gbnf.chat.template import ChatTemplate, Message, PromptTokenizer, unused_characters
+from gbnf.chat.tool_wording import describe_result
 from gbnf.errors import ModelError
 
 if TYPE_CHECKING:

@@ -10,17 +10,12 @@ from gbnf.chat.formats.calls import GENERIC, format_of
 from gbnf.chat.formats.grammar import markup_of, reply_grammar
 from gbnf.chat.formats.layout import Layout
 from gbnf.chat.formats.parser import LayoutParser
-from gbnf.chat.instructions import (
-    BESIDE_TOOLS,
-    ask_for_answer,
-    describe_choices_about_images,
-    describe_tools,
-    tool_as_dict,
-)
+from gbnf.chat.instructions import describe_choices_about_images
 from gbnf.chat.messages import Turn, pictures_in, read_conversation, read_images, with_system
 from gbnf.chat.outputs import Output, read_output
 from gbnf.chat.prompts import Prompt, chat_prompt, raw_prompt, with_calls_laid_out, with_instructions
 from gbnf.chat.template import template_of, template_source
+from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_tools, tool_as_dict
 from gbnf.chat.tools import read_tools
 from gbnf.decoding.reasoning_budget import ReasoningBudget, Thinking
 from gbnf.decoding.request import ReplyParser, Request
