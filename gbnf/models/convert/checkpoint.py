@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,12 @@ class StoredTensor:
         if self.dtype == "BF16":
             return (data.astype(np.uint32) << 16).view(np.float32)
         return data.astype(np.float32)
+
+    def halves(self) -> tuple[StoredTensor, StoredTensor]:
+        """The first and the second half of its rows."""
+        first = replace(self, shape=(self.shape[0] // 2, *self.shape[1:]))
+        size = math.prod(first.shape) * np.dtype(_STORED_AS[self.dtype]).itemsize
+        return first, replace(first, offset=self.offset + size)
 
 
 def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:

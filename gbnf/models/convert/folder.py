@@ -13,12 +13,12 @@ from rich.console import Console
 from rich.progress import Progress
 
 from gbnf.errors import ModelError
+from gbnf.models.convert.architectures import ARCHITECTURES, Architecture
 from gbnf.models.convert.checkpoint import Unsupported, read_json, read_tensors
 from gbnf.models.convert.projector import projector
 from gbnf.models.convert.text import text_model
 from gbnf.models.convert.writer import Output
 
-_TEXT_CLASS = "LlamaForCausalLM"
 _VISION_CLASSES = {
     "idefics3": "Idefics3ForConditionalGeneration",
     "smolvlm": "SmolVLMForConditionalGeneration",
@@ -29,40 +29,46 @@ _IMAGE_SIDE = ("model.vision_model.", "model.connector.")
 def check_architecture(config_file: Path, name: str) -> None:
     """Raise if the model with this config.json cannot be converted; no weights are needed to tell."""
     with _explained(name):
-        _has_vision(read_json(config_file))
+        _text_architecture(read_json(config_file))
 
 
 def convert(folder: Path, name: str, model: Path, mmproj: Path) -> None:
     """Write `model`, and `mmproj` if the model takes images. The caller holds the lock on both."""
     with _explained(name):
         config = read_json(folder / "config.json")
-        has_vision = _has_vision(config)
+        architecture = _text_architecture(config)
         tensors = read_tensors(folder)
         outputs: dict[Path, Output] = {}
-        if has_vision:
+        if config.get("model_type") in _VISION_CLASSES:
             image_side = {key: tensors.pop(key) for key in list(tensors) if key.startswith(_IMAGE_SIDE)}
             outputs[mmproj] = projector(folder, config, image_side)
             tensors = {key.replace("model.text_model.", "model."): value for key, value in tensors.items()}
             config = {"tie_word_embeddings": config.get("tie_word_embeddings")} | config["text_config"]
-        outputs[model] = text_model(folder, config, tensors)  # Last: its presence means that all is done.
+        # Last, since its presence means that all is done.
+        outputs[model] = text_model(folder, architecture, config, tensors)
         with _progress(name, sum(output.n_elements for output in outputs.values())) as advance:
             for path, output in outputs.items():
                 output.header.add_name(name)
                 _write_atomically(output, path, advance)
 
 
-def _has_vision(config: dict[str, Any]) -> bool:
-    kind = config.get("model_type")
-    is_vision = kind in _VISION_CLASSES
-    text_kind = config["text_config"].get("model_type", "llama") if is_vision else kind
-    expected = _VISION_CLASSES.get(str(kind), _TEXT_CLASS)
-    declared = (config.get("architectures") or [None])[0]
-    if declared not in (None, expected) or text_kind not in ("llama", None) or not (declared or kind):
-        found = declared if declared not in (None, expected) else text_kind or "not declared"
-        raise Unsupported(f"its architecture is {found}, and only Llama and Idefics3 (SmolVLM) are converted")
+def _text_architecture(config: dict[str, Any]) -> Architecture:
+    kind, declared = config.get("model_type"), (config.get("architectures") or [None])[0]
+    text_config = config["text_config"] if kind in _VISION_CLASSES else config
+    text_kind = text_config.get("model_type") or "llama"
+    architecture = ARCHITECTURES.get(text_kind)
+    expected = _VISION_CLASSES.get(str(kind), (architecture or ARCHITECTURES["llama"]).model_class)
+    if not (declared or kind):
+        raise Unsupported("its architecture is not declared")
+    if architecture is None or declared not in (None, expected):
+        raise Unsupported(
+            f"its architecture is {text_kind if declared in (None, expected) else declared}, "
+            "and only Llama, Granite, SmolLM3 and Idefics3 (SmolVLM) are converted"
+        )
     if config.get("quantization_config"):
         raise Unsupported("its weights are already quantized for another runtime")
-    return is_vision
+    architecture.extra_settings(text_config)
+    return architecture
 
 
 def _write_atomically(output: Output, path: Path, advance: Callable[[int], object]) -> None:

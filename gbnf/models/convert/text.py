@@ -1,4 +1,4 @@
-"""The Llama architecture, from Hugging Face's layout to llama.cpp's."""
+"""A text model, from Hugging Face's layout to llama.cpp's."""
 
 from __future__ import annotations
 
@@ -10,15 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
+from gbnf.models.convert.architectures import Architecture, in_llama_layout
 from gbnf.models.convert.checkpoint import StoredTensor, Unsupported, setting
 from gbnf.models.convert.tokenizer import add_tokenizer
 from gbnf.models.convert.writer import Output
 
 
-def text_model(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTensor]) -> Output:
+def text_model(
+    folder: Path, architecture: Architecture, config: dict[str, Any], tensors: dict[str, StoredTensor]
+) -> Output:
     if config.get("hidden_act", "silu") != "silu":
         raise Unsupported(f"it uses the activation {config['hidden_act']}, where Llama has silu")
-    width, inner = setting(config, "hidden_size"), setting(config, "intermediate_size")
+    width = setting(config, "hidden_size")
+    inner = setting(config, "shared_intermediate_size", setting(config, "intermediate_size"))
     n_layers, n_tokens = setting(config, "num_hidden_layers"), setting(config, "vocab_size")
     n_heads = setting(config, "num_attention_heads", 32)
     n_kv_heads = setting(config, "num_key_value_heads", n_heads)
@@ -26,7 +30,7 @@ def text_model(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTe
     if n_heads % n_kv_heads or head % 2:
         raise ModelError("config.json describes attention heads that do not divide evenly")
 
-    output = Output("llama", tensors)
+    output = Output(architecture.gguf_name, in_llama_layout(tensors))
     output.take("model.embed_tokens.weight", "token_embd.weight", (n_tokens, width))
     for layer in range(n_layers):
         source, name = f"model.layers.{layer}.", f"blk.{layer}."
@@ -60,6 +64,8 @@ def text_model(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTe
     header.add_key_length(head)
     header.add_value_length(head)
     header.add_layer_norm_rms_eps(float(config.get("rms_norm_eps", 1e-6)))
+    for key, value in architecture.extra_settings(config).items():
+        header.add_float32(f"{architecture.gguf_name}.{key}", value)
     _add_rotary_settings(output, config, head)
     add_tokenizer(header, folder, n_tokens)
     return output

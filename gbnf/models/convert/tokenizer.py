@@ -12,6 +12,7 @@ from gguf import TokenType
 from gbnf.errors import ModelError
 from gbnf.models.convert.checkpoint import Unsupported, read_json
 
+_CONTROL_SPELLING = re.compile(r"<[|\uff5c].+[|\uff5c]>")  # Not every tokenizer marks these as special.
 _GPT2_WORDS = "words"
 _SINGLE_DIGITS = "digits"
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -55,7 +56,9 @@ def add_tokenizer(header: gguf.GGUFWriter, folder: Path, n_tokens: int) -> None:
 def _tokens(tokenizer: dict[str, Any], count: int, is_sentencepiece: bool) -> tuple[list[str], list[int]]:
     entries = {token: (text, TokenType.NORMAL) for text, token in tokenizer["model"]["vocab"].items()}
     for added in tokenizer.get("added_tokens") or []:
-        text, kind = added["content"], TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
+        text = added["content"]
+        is_control = added["special"] or _CONTROL_SPELLING.fullmatch(text)
+        kind = TokenType.CONTROL if is_control else TokenType.USER_DEFINED
         if kind == TokenType.USER_DEFINED and is_sentencepiece:
             text = text.replace("▁", " ")  # llama.cpp takes an added token's text as it stands.
         entries[added["id"]] = text, kind
@@ -112,7 +115,9 @@ def _splitting_name(tokenizer: dict[str, Any]) -> str:
     normalizers = {step["type"] for step in _steps(tokenizer, "normalizer", "normalizers")}
     if tuple(described) not in _SPLITTING_NAMES or normalizers - {"NFC"}:
         raise Unsupported("its tokenizer splits text in a way that this converter does not know")
-    return _SPLITTING_NAMES[tuple(described)]
+    name = _SPLITTING_NAMES[tuple(described)]
+    # "llama-bpe" also keeps a word whole if it is a token. "dbrx" splits alike, but always merges.
+    return "dbrx" if name == "llama-bpe" and tokenizer["model"].get("ignore_merges") is False else name
 
 
 def _add_end_tokens(ids: dict[str, int], folder: Path, n_tokens: int) -> None:
