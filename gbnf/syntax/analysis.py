@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 from gbnf.errors import GrammarError
 from gbnf.recursion import deep
 from gbnf.syntax.ranges import is_empty_class
+from gbnf.syntax.traversal import WITH_CHILDREN, children
 from gbnf.syntax.tree import (
     Automaton,
     Chars,
@@ -28,8 +29,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 NEVER = 1 << 62  # The length of what matches nothing.
-_WRAPPERS = (Repeat, Group, Distinct, Except)
-_WITH_PARTS = frozenset({Sequence, Choice, *_WRAPPERS})
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,15 +40,6 @@ def within_depth(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs)
         raise GrammarError("the grammar is nested too deeply; move inner parts into rules") from None
 
 
-def children(node: Node) -> tuple[Node, ...]:
-    """The parts of a node. An automaton counts as a terminal."""
-    if isinstance(node, Sequence):
-        return node.items
-    if isinstance(node, Choice):
-        return node.options
-    return (node.item,) if isinstance(node, _WRAPPERS) else ()
-
-
 def walk(*nodes: Node) -> list[Node]:
     """Every node at or under these, in reading order."""
     found = []
@@ -57,7 +47,7 @@ def walk(*nodes: Node) -> list[Node]:
     while pending:
         node = pending.pop()
         found.append(node)
-        if type(node) in _WITH_PARTS:
+        if type(node) in WITH_CHILDREN:
             pending += children(node)[::-1]
     return found
 

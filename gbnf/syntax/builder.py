@@ -1,9 +1,23 @@
 """Tools for passes that write new rules."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 
-from gbnf.syntax.tree import EMPTY, Choice, Literal, Node, Ref, Repeat, Sequence, choice, sequence
+from gbnf.syntax.analysis import within_depth
+from gbnf.syntax.traversal import leaf_mapper, map_children
+from gbnf.syntax.tree import (
+    EMPTY,
+    Choice,
+    Group,
+    Literal,
+    Node,
+    Ref,
+    Repeat,
+    Sequence,
+    Tree,
+    choice,
+    sequence,
+)
 
 NOTHING = Choice(())
 
@@ -30,6 +44,14 @@ class Rules:
         name = self.name(wanted)
         self.bodies[name] = body
         return Ref(name)
+
+    def embed(self, tree: Tree, prefix: str) -> Ref:
+        """Add another tree's rules as `prefix-name`, numbered where that is taken. Returns its root."""
+        names = {name: self.name(f"{prefix}-{name}") for name in tree.rules}
+        renamed = leaf_mapper(lambda node: Ref(names[node.name]) if isinstance(node, Ref) else node)
+        for name, body in tree.rules.items():
+            self.bodies[names[name]] = within_depth(renamed, body)
+        return Ref(names[tree.root])
 
 
 def is_nothing(node: Node) -> bool:
@@ -64,6 +86,17 @@ def repeated(item: Node, low: int, high: int | None) -> Node:
     if is_nothing(item):
         return NOTHING if low else EMPTY
     return item if low == high == 1 else Repeat(item, low, high)
+
+
+def map_flat(node: Node, function: Callable[[Node], Node]) -> Node:
+    """As `map_children`, but without groups, and without parts that are empty or match nothing."""
+    if isinstance(node, Sequence):
+        return then(*[function(item) for item in node.items])
+    if isinstance(node, Choice):
+        return either(*[function(option) for option in node.options])
+    if isinstance(node, Repeat):
+        return repeated(function(node.item), node.low, node.high)
+    return function(node.item) if isinstance(node, Group) else map_children(node, function)
 
 
 def after_one(node: Repeat, item: Node) -> Node:

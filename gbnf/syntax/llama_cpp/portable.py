@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 
-from gbnf.syntax.analysis import Lengths, children, components, references, walk, within_depth
-from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, repeated, then
+from gbnf.syntax.analysis import Lengths, components, references, walk, within_depth
+from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, map_flat, repeated, then
 from gbnf.syntax.llama_cpp import limits as stock
 from gbnf.syntax.llama_cpp.automata import automaton_rules
 from gbnf.syntax.llama_cpp.exceptions import WordRemover
 from gbnf.syntax.ranges import LAST_CODE_POINT
+from gbnf.syntax.traversal import children
 from gbnf.syntax.tree import (
     EMPTY,
     AnyChar,
@@ -99,11 +100,7 @@ class _Expander:
     def _plain(self, node: Node) -> Node:
         if isinstance(node, Ref):
             return Ref(self._names[node.name])
-        if isinstance(node, Sequence):
-            return then(*[self._plain(item) for item in node.items])
-        if isinstance(node, Choice):
-            return either(*[self._plain(option) for option in node.options])
-        if isinstance(node, Group | Distinct):
+        if isinstance(node, Distinct):
             return self._plain(node.item)
         if isinstance(node, Repeat):
             return self._repeat(self._plain(node.item), node.low, node.high)
@@ -117,7 +114,7 @@ class _Expander:
         if isinstance(node, Tokens) and not node.ranges:
             last = 2**32 - 1
             return Tokens(((last, last),), negated=True) if node.negated else either()
-        return node
+        return map_flat(node, self._plain)
 
     def _once(self, node: Node, expand: Callable[[], Node]) -> Node:
         if node not in self._expanded:

@@ -10,10 +10,10 @@ from lark import Lark, Token, UnexpectedToken
 from lark.lark import PostLex
 
 from gbnf import limits
-from gbnf.syntax.analysis import children
 from gbnf.syntax.diagnostics import Diagnostic, Mistake
 from gbnf.syntax.parse import mistakes
 from gbnf.syntax.parse.nodes import NodeBuilder, span_of, too_many_repetitions
+from gbnf.syntax.traversal import children
 from gbnf.syntax.tree import Group, Node, Repeat, Span
 from gbnf.syntax.written import Definition
 

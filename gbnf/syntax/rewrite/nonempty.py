@@ -1,11 +1,11 @@
 """Separates the empty text from what a node matches, so that no loop can spin without matching."""
 
 from collections.abc import Container
-from dataclasses import replace
 
-from gbnf.syntax.analysis import Lengths, children
-from gbnf.syntax.builder import NOTHING, Rules, after_one, either, is_empty, repeated, then
-from gbnf.syntax.tree import EMPTY, Automaton, Choice, Distinct, Node, Ref, Repeat, Sequence, Tree
+from gbnf.syntax.analysis import Lengths
+from gbnf.syntax.builder import NOTHING, Rules, after_one, either, is_empty, map_flat, repeated, then
+from gbnf.syntax.traversal import children
+from gbnf.syntax.tree import EMPTY, Automaton, Choice, Node, Ref, Repeat, Sequence, Tree
 
 # Non-empty texts, by the rule that they start with: what follows it, or under None the other texts whole.
 Split = dict[str | None, Node]
@@ -98,12 +98,6 @@ def without_empty_loops(tree: Tree, lengths: Lengths) -> Tree:
     bodies = splitter.rules.bodies
 
     def mend(node: Node) -> Node:
-        if isinstance(node, Sequence):
-            return then(*[mend(item) for item in node.items])
-        if isinstance(node, Choice):
-            return either(*[mend(option) for option in node.options])
-        if isinstance(node, Distinct):
-            return replace(node, item=mend(node.item))
         if isinstance(node, Repeat):
             item = mend(node.item)
             if not lengths.nullable(item):
@@ -114,7 +108,7 @@ def without_empty_loops(tree: Tree, lengths: Lengths) -> Tree:
             if isinstance(item, Repeat) and None in (node.high, item.high):
                 return repeated(item.item, 0, None)
             return repeated(splitter.nonempty(item), 0, node.high)
-        return node
+        return map_flat(node, mend)
 
     for splitter.owner, body in tree.rules.items():
         bodies[splitter.owner] = mend(body)

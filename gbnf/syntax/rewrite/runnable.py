@@ -4,20 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gbnf.syntax.analysis import NEVER, Lengths, left_recursions, reachable, walk, within_depth
-from gbnf.syntax.builder import NOTHING, either, repeated, then
+from gbnf.syntax.builder import NOTHING, map_flat
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.ranges import LAST_CODE_POINT, characters_of, class_of
 from gbnf.syntax.rewrite.left_recursion import without_left_recursion
 from gbnf.syntax.rewrite.nonempty import without_empty_loops
+from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import (
     Chars,
-    Choice,
-    Distinct,
-    Except,
-    Group,
     Node,
     Repeat,
-    Sequence,
     SpelledToken,
     Tokens,
     Tree,
@@ -56,19 +52,9 @@ def _pruned(tree: Tree, lengths: Lengths) -> Tree:
     def prune(node: Node) -> Node:
         if lengths.of(node) == NEVER:
             return NOTHING
-        if isinstance(node, Group):
-            return prune(node.item)
-        if isinstance(node, Sequence):
-            return then(*[prune(item) for item in node.items])
-        if isinstance(node, Choice):
-            return either(*[prune(option) for option in node.options])
-        if isinstance(node, Repeat):
-            return repeated(prune(node.item), node.low, node.high)
-        if isinstance(node, Distinct | Except):
-            return replace(node, item=prune(node.item))
         if isinstance(node, Chars) and any(not low <= high <= LAST_CODE_POINT for low, high in node.ranges):
             return class_of(characters_of(node))
-        return node
+        return map_flat(node, prune)
 
     rules = {name: prune(body) for name, body in tree.rules.items()}
     used = reachable(rules, tree.root)
@@ -88,13 +74,7 @@ def resolve_tokens(tree: Tree, lookup: Callable[[str], int | None]) -> Tree:
                 hint = f'write "{node.spelling}" to match it as text; a rule is named without < >'
                 raise error_in(tree, Diagnostic("unknown-token", message, node.span, hint))
             return Tokens(((token, token),), node.negated, span=node.span)
-        if isinstance(node, Sequence):
-            return replace(node, items=tuple([resolve(item) for item in node.items]))
-        if isinstance(node, Choice):
-            return replace(node, options=tuple([resolve(option) for option in node.options]))
-        if isinstance(node, Repeat | Group | Distinct | Except):
-            return replace(node, item=resolve(node.item))
-        return node
+        return map_children(node, resolve)
 
     if isinstance(tree, WrittenTree):
         definitions = tuple(d._replace(body=within_depth(resolve, d.body)) for d in tree.definitions)

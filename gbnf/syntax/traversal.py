@@ -1,0 +1,48 @@
+"""The one place that knows which nodes have parts. A pass names only the nodes that it treats specially."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from gbnf.syntax.tree import Choice, Distinct, Except, Group, Node, Repeat, Sequence
+
+_WRAPPERS = (Repeat, Group, Distinct, Except)
+WITH_CHILDREN = frozenset({Sequence, Choice, *_WRAPPERS})
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    """The parts of a node. An automaton counts as a terminal."""
+    if isinstance(node, Sequence):
+        return node.items
+    if isinstance(node, Choice):
+        return node.options
+    return (node.item,) if isinstance(node, _WRAPPERS) else ()
+
+
+def with_children(node: Node, parts: Iterable[Node]) -> Node:
+    """A node like this one, with other parts in the order of `children`."""
+    if isinstance(node, Sequence):
+        return Sequence(tuple(parts), span=node.span)
+    if isinstance(node, Choice):
+        return Choice(tuple(parts), span=node.span)
+    if isinstance(node, _WRAPPERS):
+        (item,) = parts
+        return replace(node, item=item)
+    return node
+
+
+def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
+    if type(node) not in WITH_CHILDREN:
+        return node
+    return with_children(node, [function(part) for part in children(node)])
+
+
+def leaf_mapper(function: Callable[[Node], Node]) -> Callable[[Node], Node]:
+    """A pass that applies `function` to every node without parts. Shared parts stay shared."""
+    done: dict[int, tuple[Node, Node]] = {}
+
+    def mapped(node: Node) -> Node:
+        if id(node) not in done:
+            done[id(node)] = node, map_children(node, mapped) if children(node) else function(node)
+        return done[id(node)][1]
+
+    return mapped
