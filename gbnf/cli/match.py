@@ -16,8 +16,8 @@ from gbnf.errors import Error
 from gbnf.syntax.diagnostics import Diagnostic, Source
 
 if TYPE_CHECKING:
-    from gbnf.debug.earley import Parse
     from gbnf.debug.explain import Verdict
+    from gbnf.syntax.earley import Parse
 
 _SHOWN_EXPECTED = 12
 _SHOWN_RULES = 10

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from gbnf.debug.earley import Parser
 from gbnf.errors import GrammarError
 from gbnf.syntax.analysis import Lengths, cycles, references, walk
 from gbnf.syntax.diagnostics import Diagnostic, warning
+from gbnf.syntax.earley import Parser
 from gbnf.syntax.examples import example
 from gbnf.syntax.printer import operator, quoted, spelled
 from gbnf.syntax.tree import Choice, Group, Node, Ref, Repeat, Sequence, Span, Tree

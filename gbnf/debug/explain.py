@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from gbnf.debug.earley import Chart, Parse, Parser
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.syntax.analysis import walk
 from gbnf.syntax.diagnostics import Diagnostic
+from gbnf.syntax.earley import Chart, Parse, Parser
 from gbnf.syntax.printer import quoted
 from gbnf.syntax.tree import Span, SpelledToken, Tokens
 from gbnf.syntax.written import WrittenTree

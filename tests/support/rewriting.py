@@ -1,7 +1,7 @@
 """Checks every rewriting of one grammar against brute force and against llama.cpp."""
 
-from gbnf.debug.earley import Parser
 from gbnf.syntax.analysis import NEVER, Lengths, left_recursions, reachable, walk
+from gbnf.syntax.earley import Parser
 from gbnf.syntax.llama_cpp.elements import stock_tree
 from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf

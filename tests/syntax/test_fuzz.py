@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import gbnf
-from gbnf.debug.earley import Parser
 from gbnf.debug.lint import lint
+from gbnf.syntax.earley import Parser
 from gbnf.syntax.examples import example
 from gbnf.syntax.llama_cpp.elements import lower, stock_tree
 from gbnf.syntax.parse.parser import parse

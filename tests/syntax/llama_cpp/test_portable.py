@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gbnf.debug.earley import Parser
 from gbnf.syntax import tree as t
+from gbnf.syntax.earley import Parser
 from gbnf.syntax.llama_cpp import limits as stock_limits
 from gbnf.syntax.llama_cpp.elements import lower, stock_tree
 from gbnf.syntax.parse.parser import parse

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from gbnf import limits
-from gbnf.debug.positions import END, Enter, Position, Positions, Terminal
 from gbnf.errors import GrammarError
+from gbnf.syntax.positions import END, Enter, Position, Positions, Terminal
 from gbnf.syntax.tree import Node, Ref, Tree
 
 _LONGEST_FORCED = 10_000

@@ -2,7 +2,7 @@ import pytest
 
 import gbnf
 from gbnf import limits
-from gbnf.debug.earley import Parser
+from gbnf.syntax.earley import Parser
 from gbnf.syntax.parse.parser import parse
 
 
