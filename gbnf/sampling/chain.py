@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from gbnf.options import SamplerOptions
 from gbnf.sampling.gumbel import winner
+from gbnf.sampling.penalties import Penalties, repeating_tokens
 from gbnf.sampling.ranking import Ids, Scores, best_first
-from gbnf.sampling.repetition import penalised, repeating_tokens
 
 if TYPE_CHECKING:
     from gbnf.matching.interface import Guide
@@ -36,7 +36,10 @@ class NoToken(ValueError):
 
 
 class SamplerChain:
-    """`Sampler` lists the steps. The options have been checked, and none is missing."""
+    """`Sampler` lists the steps. The options have been checked, and none is missing.
+
+    `logit_bias` maps token ids to numbers that are finite or -inf.
+    """
 
     def __init__(self, options: SamplerOptions) -> None:
         self._temperature = temperature = options["temperature"]
@@ -44,9 +47,7 @@ class SamplerChain:
         self._top_k = max(options["top_k"], self._min_keep) if options["top_k"] > 0 else 0
         self._top_p = options["top_p"]
         self._min_p = options["min_p"]
-        self._penalty = options["repetition_penalty"]
-        if self._penalty == 0:
-            raise ValueError("repetition_penalty must be above 0; 1 switches it off")
+        self._penalties = Penalties(options)
         self._ngram_size = options["no_repeat_ngram_size"]
         self._seed = options["seed"]
         self._random = random.Random(self._seed)
@@ -79,7 +80,7 @@ class SamplerChain:
 
     def sample_guided(self, logits: Scores, guide: Guide | None, history: Sequence[int] = ()) -> int:
         """What `sample(logits, guide.mask(), history)` gives, without the mask where one token decides."""
-        uses_history = self._penalty != 1 or self._ngram_size
+        uses_history = self._penalties.use_history or self._ngram_size
         earlier = np.array(history, dtype=np.intp) if uses_history else NO_HISTORY
         if guide is None:
             return self.sample_row(logits, None, earlier)
@@ -94,7 +95,7 @@ class SamplerChain:
         self, logits: Scores, history: Ids, allows: Callable[[int], bool], mask: Callable[[], Mask | None]
     ) -> int:
         key = 0 if self._is_greedy else self._random.getrandbits(64)
-        scores = penalised(logits, history, self._penalty) if self._penalty != 1 else logits
+        scores = self._penalties.applied(logits, history)
         best = int(scores.argmax())
         if not scores.item(best) < math.inf:
             raise NoToken(f"logits must be finite or -inf, but that of token {best} is {scores[best]}")

@@ -1,10 +1,14 @@
-"""Checks of the sampler's arrays."""
+"""Checks of the sampler's arguments."""
 
+import math
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gbnf.checks import integer
 from gbnf.sampling.ranking import Ids, Scores
 
 
@@ -26,6 +30,23 @@ def mask_array(mask: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     if array.shape != shape[-1:]:
         raise ValueError(f"mask has the shape {list(array.shape)}, but logits have {list(shape)}")
     return np.broadcast_to(array, shape)
+
+
+def biases(logit_bias: object) -> dict[int, float]:
+    if logit_bias is None:
+        return {}
+    if not isinstance(logit_bias, Mapping):
+        raise TypeError(
+            f"logit_bias must be a dict from token ids to numbers, not {type(logit_bias).__name__}"
+        )
+    checked = {}
+    for token, bias in logit_bias.items():
+        if isinstance(bias, bool) or not isinstance(bias, Real):
+            raise TypeError(f"the logit_bias of token {token} must be a number, not {bias!r}")
+        if not float(bias) < math.inf:
+            raise ValueError(f"the logit_bias of token {token} must be finite or -inf, not {bias}")
+        checked[integer("a token id in logit_bias", token, 0, 2**31)] = float(bias)
+    return checked
 
 
 def history_array(history: Any, vocabulary_size: int) -> Ids:

@@ -1,7 +1,7 @@
-"""Drawing from a distribution by a race: each token gets a random exponential time, divided by its weight.
+"""Gumbel-max sampling: add Gumbel noise to each token's log-weight, and take the largest.
 
-A token's time depends only on the draw's key and the token's id. The winner is therefore the same however the
-candidates were found, and rounding noise in the logits changes it only when the race is that close.
+A token's noise depends only on the draw's key and the token's id. The winner is therefore the same however
+the candidates were found, and rounding errors in the logits change it only when two tokens are that close.
 """
 
 import numpy as np
@@ -24,4 +24,5 @@ def winner(tokens: Ids, weights: NDArray[np.float64], key: int) -> int:
         bits ^= bits >> shift
         bits *= factor
     uniform = ((bits >> _SPARE_BITS) + 0.5) * 2.0**-52
+    # The noise is -log(-log(uniform)), so this orders the tokens alike with one logarithm.
     return int(tokens[np.argmin(weights / np.log(uniform))])

@@ -1,6 +1,6 @@
 """The public sampler, which needs no model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,12 @@ from gbnf.sampling.chain import NO_HISTORY, SamplerChain
 class Sampler:
     """Chooses tokens from logits.
 
-    The steps, in order: repetition penalty, n-gram ban, mask, temperature, top-k, top-p, min-p. The last
-    three leave at least `min_keep` tokens. A temperature up to 1e-5 is greedy; a `top_k` of 0 or -1 is off.
+    The steps, in order: logit bias, repetition penalty, presence and frequency penalties, n-gram ban, mask,
+    temperature, top-k, top-p, min-p. The last three leave at least `min_keep` tokens. A temperature up to
+    1e-5 is greedy; a `top_k` of 0 or -1 is off.
+
+    `logit_bias` maps token ids to what is added to their logits; -inf bans a token. The logit of a token in
+    the history loses `presence_penalty` once, and `frequency_penalty` for each occurrence.
     """
 
     def __init__(
@@ -28,10 +32,15 @@ class Sampler:
         min_keep: int = 1,
         repetition_penalty: float = 1.0,
         no_repeat_ngram_size: int = 0,
+        presence_penalty: float = 0.0,
+        frequency_penalty: float = 0.0,
+        logit_bias: Mapping[int, float] | None = None,
         seed: int | None = None,
     ) -> None:
-        options = {name: value for name, value in locals().items() if name != "self"}
-        self._chain = SamplerChain(checked(options))
+        options = {name: value for name, value in locals().items() if name not in ("self", "logit_bias")}
+        settings = checked(options)
+        settings["logit_bias"] = checks.biases(logit_bias)
+        self._chain = SamplerChain(settings)
 
     def sample(
         self,
