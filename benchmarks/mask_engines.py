@@ -15,6 +15,7 @@ class Ours:
     def __init__(self, vocab, engine="numpy"):
         self.name = "gbnf" if engine == "numpy" else "llama.cpp"
         self.vocab, self.engine = vocab, engine
+        self.flags = np.zeros(len(vocab), np.bool_)
 
     def prepare(self):
         gbnf.Grammar.from_string('root ::= "a"').matcher(self.vocab, engine=self.engine).mask()
@@ -23,7 +24,7 @@ class Ours:
         """A matcher that has given its first mask, or None if the schema is refused."""
         try:
             matcher = gbnf.Grammar.from_json_schema(schema, **OPTIONS).matcher(self.vocab, engine=self.engine)
-            matcher.mask()
+            matcher.mask(self.flags)
         except gbnf.Error:
             return None
         return matcher
@@ -34,7 +35,7 @@ class Ours:
         seconds = []
         for token in tokens:
             start = clock()
-            matcher.mask()
+            matcher.mask(self.flags)
             accepted = matcher.accept(token)
             seconds.append(clock() - start)
             if not accepted:

@@ -16,6 +16,7 @@ import numpy as np
 import gbnf
 from benchmarks.data import SHARED_DATA, real_schemas
 from benchmarks.mask_engines import Guidance, Ours, XGrammar
+from gbnf.constraint import MATCHERS
 from gbnf.matching import caches
 
 VOCABULARY = SHARED_DATA / "vocab-llama-bpe.gguf"
@@ -110,7 +111,7 @@ def main():
     ours, guidance = Ours(vocab), Guidance(vocab)
     preparing = {engine.name: timed(engine.prepare) for engine in (ours, guidance)}
     our_runs, their_runs = both_passes([ours, guidance], rows)
-    megabytes = caches.weight() / 2**20
+    megabytes = MATCHERS.caches.weight() / 2**20
 
     peers = [(guidance, their_runs)]
     slow = [(Ours(vocab, "llama.cpp"), 2 if arguments.quick else 10)]

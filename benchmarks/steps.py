@@ -12,8 +12,8 @@ import numpy as np
 import gbnf
 from benchmarks.mask_engines import Guidance, Ours
 from benchmarks.masks import sample
+from gbnf.constraint import MATCHERS
 from gbnf.llama import library
-from gbnf.matching import caches
 from gbnf.models import sources
 from gbnf.options import checked
 from gbnf.sampling.chain import SamplerChain
@@ -58,7 +58,7 @@ def main():
     print("| sampler | schemas | steps | gbnf, µs | llguidance, µs | ratio |\n|---|--:|--:|--:|--:|--:|")
     results = {}
     for name, options in SAMPLERS.items():
-        caches.clear()
+        MATCHERS.caches.clear()
         seconds = [[], []]
         for schema, tokens, logits in recordings:
             for engine, found in zip(engines, seconds, strict=True):

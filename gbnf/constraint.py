@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
 from gbnf import checks
 from gbnf.errors import GrammarError
-from gbnf.matching import caches
-from gbnf.matching.compiler import Program, compile_tree
+from gbnf.matching.compiler import Program
+from gbnf.matching.factory import MatcherFactory
 from gbnf.matching.text import matches
 from gbnf.options import Engine
 from gbnf.schema.cache import RecentSchemas
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
     from gbnf.matching.interface import Guide
     from gbnf.schema.compiler import CompiledSchema
+
+MATCHERS = MatcherFactory()  # One for the process, so that all grammars share its caches.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=MATCHERS.after_fork)
 
 
 class Constraint:
@@ -63,12 +68,10 @@ class Constraint:
         return self._with_token_ids(tokenizer)._matcher(tokenizer, engine, forbid_repeats=True)
 
     def _matcher(self, tokenizer: Tokenizer, engine: str, *, forbid_repeats: bool) -> Guide:
-        from gbnf.matching.engine import numpy_guide
-
         checks.one_of("engine", engine, get_args(Engine))
         forbid_repeats = forbid_repeats and self._program.has_distinct_marks
         program = self._program_without_repeats if forbid_repeats else self._program
-        guide = numpy_guide(program, tokenizer.table, forbid_repeats=forbid_repeats)
+        guide = MATCHERS.guide(program, tokenizer.table, forbid_repeats=forbid_repeats)
         if engine == "numpy":
             return guide
         from gbnf.llama.native import NativeMatcher
@@ -78,7 +81,9 @@ class Constraint:
         if native is None or native[0] is not tokenizer:
             native = self._native = (tokenizer, NativeGrammar(stock_tree(self.tree), tokenizer))
         narrow = forbid_repeats or bool(program.named_tokens)
-        return NativeMatcher(native[1], guide, tokenizer.table, narrow=narrow)
+        return NativeMatcher(
+            native[1], guide, tokenizer.table, MATCHERS.scanner(tokenizer.table), narrow=narrow
+        )
 
     def _with_token_ids(self, tokenizer: Tokenizer) -> Constraint:
         if not self._spells_tokens:
@@ -98,12 +103,11 @@ class Constraint:
 
     @cached_property
     def _program(self) -> Program:
-        caches.note_grammar(self)
-        return compile_tree(self.runnable)
+        return MATCHERS.compile(self.runnable)
 
     @cached_property
     def _program_without_repeats(self) -> Program:
-        return compile_tree(self.runnable, forbid_repeats=True)
+        return MATCHERS.compile(self.runnable, forbid_repeats=True)
 
 
 _recent: RecentSchemas[Constraint] = RecentSchemas()

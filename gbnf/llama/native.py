@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import copy
 import operator
-import weakref
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gbnf.llama.native_grammar import NativeGrammar
 from gbnf.matching.interface import Guide
-from gbnf.matching.masks import Flags
+from gbnf.matching.masks import Flags, handed_out
+from gbnf.matching.scanner import Scanner
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.wellformed import Utf8Matcher
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-_holding_nul: weakref.WeakKeyDictionary[TokenTable, frozenset[int]] = weakref.WeakKeyDictionary()
 
 
 class NativeMatcher(Guide):
@@ -28,25 +26,24 @@ class NativeMatcher(Guide):
     terminals and repeats), `narrow` has that matcher vouch for each token of the mask too.
     """
 
-    def __init__(self, start: NativeGrammar, beside: Guide, table: TokenTable, *, narrow: bool) -> None:
+    def __init__(
+        self, start: NativeGrammar, beside: Guide, table: TokenTable, scanner: Scanner, *, narrow: bool
+    ) -> None:
         self._start = start
         self._table = table
         self._narrow = narrow
-        if table not in _holding_nul:
-            _holding_nul[table] = frozenset(token for token, piece in enumerate(table.pieces) if 0 in piece)
-        self._misread = _holding_nul[table]
+        self._misread = scanner.corpus.tokens_holding(b"\0")
         self._beside = beside
-        self._utf8 = Utf8Matcher(table)
+        self._utf8 = Utf8Matcher(table, scanner)
         self._grammar: NativeGrammar | None = start
 
-    def mask(self) -> Flags:
+    def mask(self, out: Flags | None = None) -> Flags:
         if self._grammar is None:
-            return self._beside.mask()
+            return self._beside.mask(out)
         flags = self._grammar.allowed(np.arange(len(self._table)))
         flags &= (self._beside if self._narrow else self._utf8).mask()
         flags[list(self._misread)] = False
-        flags.setflags(write=False)
-        return flags
+        return handed_out(flags, out)
 
     def allows(self, token: int) -> bool:
         token = operator.index(token)

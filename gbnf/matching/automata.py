@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gbnf.matching.expressions import EMPTY, Expr, Named, alternatives, concat, new_serial
+from gbnf.matching.expressions import EMPTY, Expr, Fed, Named, Pool
 from gbnf.syntax.tree import Automaton, Node
 
 
 class Machine:
-    def __init__(self, automaton: Automaton, compile_label: Callable[[Node], Expr]) -> None:
+    def __init__(self, pool: Pool, automaton: Automaton, compile_label: Callable[[Pool, Node], Expr]) -> None:
+        pool.tables.spend(300 * len(automaton.edges))
+        self.pool = pool
         self.automaton = automaton
         self._compile_label = compile_label
         self._labels: dict[int, Expr] = {}
@@ -27,7 +29,7 @@ class Machine:
     def _label(self, label: Node) -> Expr:
         expr = self._labels.get(id(label))
         if expr is None:
-            expr = self._labels[id(label)] = self._compile_label(label)
+            expr = self._labels[id(label)] = self._compile_label(self.pool, label)
         return expr
 
 
@@ -37,17 +39,18 @@ class State(Named):
     __slots__ = ("index", "machine")
 
     def __init__(self, machine: Machine, index: int) -> None:
-        self.serial = new_serial()
+        super().__init__(machine.pool, 0, index in machine.automaton.accepting)
         self.machine = machine
         self.index = index
-        self.nullable = index in machine.automaton.accepting
-        self.first = 0
         for label, _ in machine.edges(index):
             self.first |= label.first
 
+    def feed(self, data: bytes, follow: int) -> Fed:
+        return Expr.feed(self, data, follow)
+
     @property
     def body(self) -> Expr:
-        machine = self.machine
-        return alternatives(
-            concat(label, machine.state(target)) for label, target in machine.edges(self.index)
+        machine, pool = self.machine, self.pool
+        return pool.alternatives(
+            pool.concat(label, machine.state(target)) for label, target in machine.edges(self.index)
         )

@@ -1,44 +1,54 @@
-"""One memory budget for everything that matching remembers, over all grammars and vocabularies.
+"""The memory budget of matching, and the limit on the work of one step.
 
-Any cache may be emptied at any time: live matchers keep their states, and only lose time.
+Any table may be emptied at any time and from any thread: matchers keep their states, and only lose time.
 """
 
 from __future__ import annotations
 
+import math
 import os
 import threading
+import time
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from gbnf import limits
+from gbnf.errors import GrammarError
+from gbnf.recursion import deep
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+STEP_WORK = 3_000_000  # Parts of expressions that one mask or one token may visit.
 
 _CHECK_EVERY_BYTES = 1 << 20
-_BYTES_OF_A_MISS = 4096
+_BYTES_OF_A_STEP = 4096
 # Scratch results are mostly of use to one grammar. Kept longer, they only slow the garbage collector.
 _MOST_SCRATCH_BYTES = 8 << 20
 _MOST_DEAD_GRAMMARS = 200
+_BYTES_OF_A_MASKED_STATE = 200
+_BYTES_OF_A_SUCCESSOR = 200
 
 
-class Caches:
-    """A group of dictionaries that are weighed and emptied together."""
+class Tables:
+    """Dictionaries that all grammars share, weighed and emptied together. Get them from `Caches.tables`."""
 
-    def __init__(self) -> None:
+    def __init__(self, caches: Caches) -> None:
+        self._caches = caches
         self._tables: list[tuple[dict[Any, Any], int, bool]] = []
         self._extra_bytes = 0
-        with _lock:
-            _groups.add(self)
 
-    def table(self, entry_bytes: int, *, scratch: bool = False) -> dict[Any, Any]:
-        """A new cache. Scratch results are quick to work out again, so they are dropped first."""
+    def new(self, entry_bytes: int, *, scratch: bool = False) -> dict[Any, Any]:
+        """Another table. Scratch results are quick to work out again, so they are dropped first."""
         table: dict[Any, Any] = {}
         self._tables.append((table, entry_bytes, scratch))
         return table
 
     def spend(self, size: int) -> None:
         """Count memory that an entry holds beyond its table's usual weight."""
-        global _unchecked_bytes
         self._extra_bytes += size
-        _unchecked_bytes += size
+        self._caches.unchecked_bytes += size
 
     def weight(self, *, only_scratch: bool = False) -> int:
         tables = sum(
@@ -54,53 +64,153 @@ class Caches:
             self._extra_bytes = 0
 
 
-_lock = threading.RLock()
-_groups: weakref.WeakSet[Caches] = weakref.WeakSet()
-_unchecked_bytes = 0
-_grammars: weakref.WeakSet[object] = weakref.WeakSet()
-_grammars_in_caches = 0
+class Weighed(Protocol):
+    def pieces(self) -> list[tuple[object, int]]:
+        """The objects that hold its memory, which others may share, each with its bytes."""
 
-SHARED = Caches()
+
+class Memo:
+    """The masks and transitions that one grammar has met on one vocabulary. Get one from `Caches.memo`."""
+
+    __slots__ = ("__weakref__", "last_used", "masks", "successors")
+
+    def __init__(self) -> None:
+        self.masks: dict[Any, Any] = {}
+        self.successors: dict[tuple[int, int], Any] = {}
+        self.last_used = time.monotonic()
+
+    def weight(self) -> int:
+        """Without the masks themselves."""
+        return len(self.masks) * _BYTES_OF_A_MASKED_STATE + len(self.successors) * _BYTES_OF_A_SUCCESSOR
+
+    def clear(self) -> None:
+        self.masks.clear()
+        self.successors.clear()
+
+
+class _Step(threading.local):
+    work_left = math.inf
+
+
+class Caches:
+    """Keeps the shared tables and each grammar's memo within one budget.
+
+    Past it, the shared tables are emptied, and so are the memos but for those used last.
+    """
+
+    def __init__(self) -> None:
+        self.unchecked_bytes = 0
+        self._groups: list[weakref.ref[Tables]] = []
+        self._memos: list[weakref.ref[Memo]] = []
+        self._memo_bytes = 0
+        self._grammars: weakref.WeakSet[object] = weakref.WeakSet()
+        self._grammars_in_tables = 0
+        self._step = _Step()
+
+    def tables(self) -> Tables:
+        tables = Tables(self)
+        self._groups.append(weakref.ref(tables))
+        return tables
+
+    def memo(self) -> Memo:
+        memo = Memo()
+        self._memos.append(weakref.ref(memo))
+        return memo
+
+    def add_mask(self, memo: Memo, state: object, mask: Weighed) -> None:
+        memo.masks[state] = mask
+        self._memo_bytes += _BYTES_OF_A_MASKED_STATE
+
+    def add_successor(self, memo: Memo, key: tuple[int, int], state: object) -> None:
+        memo.successors[key] = state
+        self._memo_bytes += _BYTES_OF_A_SUCCESSOR
+
+    def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run one step on expressions, within the limits on work, depth and memory."""
+        step = self._step
+        try:
+            step.work_left = STEP_WORK
+            return function(*args, **kwargs)
+        except RecursionError:
+            return self._run_deep(lambda: function(*args, **kwargs))
+        finally:
+            step.work_left = math.inf
+            self.unchecked_bytes += _BYTES_OF_A_STEP
+            if self.unchecked_bytes > _CHECK_EVERY_BYTES:
+                self._keep_budget()
+
+    def work(self, amount: int) -> None:
+        """Count work towards the limit of the step that this thread runs."""
+        step = self._step
+        step.work_left -= amount
+        if step.work_left < 0:
+            raise GrammarError(
+                f"matching one token takes more than {STEP_WORK:,} steps, because the text so far can be read"
+                " in too many ways; make the grammar less ambiguous (`gbnf check` shows where it is)"
+            )
+
+    def note_grammar(self, grammar: object) -> None:
+        """Empty the tables when much of them belongs to grammars that are gone, so that memory stays flat."""
+        self._grammars.add(grammar)
+        self._grammars_in_tables += 1
+        alive = len(self._grammars)
+        if self._grammars_in_tables - alive > max(_MOST_DEAD_GRAMMARS, alive // 3):
+            self._grammars_in_tables = alive
+            self._evict(budget() // 2)
+
+    def weight(self) -> int:
+        """An estimate of the bytes held."""
+        return self._memo_bytes + sum(group.weight() for group in _living(self._groups))
+
+    def clear(self) -> None:
+        self._evict(0)
+
+    def _run_deep(self, function: Callable[[], T]) -> T:
+        def limited() -> T:
+            self._step.work_left = STEP_WORK
+            return function()
+
+        try:
+            return deep(limited)
+        except RecursionError:
+            message = "the text leaves too many nested readings open; make the grammar less ambiguous"
+            raise GrammarError(message) from None
+
+    def _keep_budget(self) -> None:
+        self.unchecked_bytes = 0
+        groups = _living(self._groups)
+        if sum(group.weight(only_scratch=True) for group in groups) > _MOST_SCRATCH_BYTES:
+            for group in groups:
+                group.clear(only_scratch=True)
+        if self.weight() > budget() - _CHECK_EVERY_BYTES:
+            self._evict(budget() // 2)
+
+    def _evict(self, room: int) -> None:
+        """Empty the shared tables, and keep as many of the latest memos as fit in `room`."""
+        for group in _living(self._groups):
+            group.clear()
+        self._memos = [memo for memo in self._memos if memo()]
+        counted: set[int] = set()
+        kept = 0
+        for memo in sorted(_living(self._memos), key=lambda memo: -memo.last_used):
+            masks: set[Weighed] = set(memo.masks.values()) if kept < room else set()
+            pieces = {id(piece): size for mask in masks for piece, size in mask.pieces()}
+            weight = memo.weight() + sum(size for piece, size in pieces.items() if piece not in counted)
+            if kept + weight <= room:
+                kept += weight
+                counted.update(pieces)
+            else:
+                memo.clear()
+        self._memo_bytes = kept
 
 
 def budget() -> int:
-    """The bytes that all caches together may hold."""
+    """The bytes that the caches may hold."""
     megabytes = os.environ.get("GBNF_CACHE_MB") or str(limits.CACHE_MEGABYTES)
     if not megabytes.isdecimal() or int(megabytes) == 0:
         raise ValueError(f"GBNF_CACHE_MB must be a positive whole number of megabytes, not {megabytes!r}")
     return int(megabytes) << 20
 
 
-def weight(*, only_scratch: bool = False) -> int:
-    with _lock:
-        return sum(group.weight(only_scratch=only_scratch) for group in _groups)
-
-
-def clear(*, only_scratch: bool = False) -> None:
-    with _lock:
-        for group in _groups:
-            group.clear(only_scratch=only_scratch)
-
-
-def note_grammar(grammar: object) -> None:
-    """Empty the caches when much of them belongs to grammars that are gone, so that memory stays flat."""
-    global _grammars_in_caches
-    with _lock:
-        _grammars.add(grammar)
-        _grammars_in_caches += 1
-        if _grammars_in_caches - len(_grammars) > max(_MOST_DEAD_GRAMMARS, len(_grammars) // 3):
-            clear()
-            _grammars_in_caches = len(_grammars)
-
-
-def tidy() -> None:
-    """Keep within the budget. Call it after each cache miss, when no computation is under way."""
-    global _unchecked_bytes
-    _unchecked_bytes += _BYTES_OF_A_MISS
-    if _unchecked_bytes < _CHECK_EVERY_BYTES:
-        return
-    _unchecked_bytes = 0
-    if weight(only_scratch=True) > _MOST_SCRATCH_BYTES:
-        clear(only_scratch=True)
-    if weight() > budget() - _CHECK_EVERY_BYTES:
-        clear()
+def _living(references: list[weakref.ref[T]]) -> list[T]:
+    return [living for reference in references if (living := reference()) is not None]

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from gbnf.errors import GrammarError
-from gbnf.matching import caches
 from gbnf.matching import expressions as ex
 from gbnf.matching.automata import Machine
-from gbnf.matching.caches import SHARED
-from gbnf.matching.expressions import EMPTY, Expr, Rule
-from gbnf.matching.repeats import Progress, unrepeated
+from gbnf.matching.caches import Caches, Memo
+from gbnf.matching.expressions import EMPTY, Expr, Pool, Rule
+from gbnf.matching.repeats import Progress, Unrepeated
+from gbnf.matching.tokens import TokenTable
+from gbnf.matching.without import without
 from gbnf.recursion import deep
 from gbnf.syntax import tree as nodes
 from gbnf.syntax.analysis import components, reachable, references
@@ -21,38 +24,37 @@ from gbnf.syntax.tree import Node, Ranges, Tree
 _LONGEST_LITERAL = 256
 _MANY_RULES = 3000
 
-_classes: dict[tuple[Ranges, bool], Expr] = SHARED.table(400)
-_machines: dict[nodes.Automaton, Machine] = SHARED.table(1000)
-_latest_rules: dict[str, Rule] = SHARED.table(200)
 
+@dataclass(eq=False)
+class Program:
+    """A compiled grammar, with what it has met on each vocabulary."""
 
-class Program(NamedTuple):
+    pool: Pool
     start: Expr
-    named_tokens: Ranges
-    spells_tokens: bool
-    has_distinct_marks: bool
+    named_tokens: Ranges = ()
+    spells_tokens: bool = False
+    has_distinct_marks: bool = False
+    memos: WeakKeyDictionary[TokenTable, Memo] = field(default_factory=WeakKeyDictionary)
 
 
-def compile_tree(tree: Tree, *, forbid_repeats: bool = False) -> Program:
-    """With `forbid_repeats`, the tree's `Distinct` marks take effect."""
+def compile_tree(tree: Tree, pool: Pool | None = None, *, forbid_repeats: bool = False) -> Program:
+    """Without a pool, the program shares nothing. With `forbid_repeats`, `Distinct` marks take effect."""
     try:
-        return deep(_compile, tree, forbid_repeats)
+        return deep(_compile, tree, pool or Pool(Caches()), forbid_repeats)
     except RecursionError:
         raise GrammarError("the grammar's rules are nested too deeply to match") from None
-    finally:
-        caches.tidy()
 
 
-def _compile(tree: Tree, forbid_repeats: bool) -> Program:
+def _compile(tree: Tree, pool: Pool, forbid_repeats: bool) -> Program:
     """Recursive rules are shared between grammars by a guess.
 
     The latest rule of the same name is taken to be this one. That is right if every such rule's
     definition then compiles to the object that it already has.
     """
-    guesses = _latest_rules
+    guesses = pool.latest_rules
     order = _dependencies_first(tree) if len(tree.rules) > _MANY_RULES else []
     for last_try in (False, False, True):
-        compiler = _Compiler(tree, {} if last_try else guesses, forbid_repeats)
+        compiler = _Compiler(tree, pool, {} if last_try else guesses, forbid_repeats)
         for name in order:
             compiler.rule(name)
         start = compiler.rule(tree.root)
@@ -60,8 +62,9 @@ def _compile(tree: Tree, forbid_repeats: bool) -> Program:
             break
         for name in compiler.wrong_guesses:
             guesses.pop(name, None)
-    _latest_rules.update(compiler.recursive)
-    return Program(start, merged(compiler.named_tokens), compiler.spells_tokens, compiler.has_distinct_marks)
+    guesses.update(compiler.recursive)
+    named_tokens = merged(compiler.named_tokens)
+    return Program(pool, start, named_tokens, compiler.spells_tokens, compiler.has_distinct_marks)
 
 
 def _dependencies_first(tree: Tree) -> list[str]:
@@ -71,12 +74,19 @@ def _dependencies_first(tree: Tree) -> list[str]:
     return [component[0] for component in components(graph)]
 
 
-def _compile_label(label: Node) -> Expr:
-    return _Compiler(Tree({}), {}, False).expression(label)
+def _compile_label(pool: Pool, label: Node) -> Expr:
+    return _Compiler(Tree({}), pool, {}, False).expression(label)
+
+
+def _class(pool: Pool, ranges: Ranges, negated: bool) -> Expr:
+    ranges = characters_of(nodes.Chars(ranges, negated))
+    is_one_character = len(ranges) == 1 and ranges[0][0] == ranges[0][1]
+    return pool.literal(chr(ranges[0][0]).encode()) if is_one_character else pool.characters(ranges)
 
 
 class _Compiler:
-    def __init__(self, tree: Tree, guesses: dict[str, Rule], forbid_repeats: bool) -> None:
+    def __init__(self, tree: Tree, pool: Pool, guesses: dict[str, Rule], forbid_repeats: bool) -> None:
+        self._pool = pool
         self._rules = tree.rules
         self._guesses = guesses
         self._forbid_repeats = forbid_repeats
@@ -97,7 +107,7 @@ class _Compiler:
         if done is not None:
             return done
         if name in self._started:
-            rule = self._guesses.get(name) or Rule(*self._opening(nodes.Ref(name)))
+            rule = self._guesses.get(name) or Rule(self._pool, *self._opening(nodes.Ref(name)))
             self._done[name] = self.recursive[name] = rule
             return rule
         self._started.add(name)
@@ -139,32 +149,25 @@ class _Compiler:
     def _literal(self, node: nodes.Literal) -> Expr:
         text = node.text.encode()
         if len(text) <= _LONGEST_LITERAL:
-            return ex.literal(text)
+            return self._pool.literal(text)
         expr = EMPTY
         for start in reversed(range(0, len(text), _LONGEST_LITERAL)):
-            expr = ex.concat(ex.literal(text[start : start + _LONGEST_LITERAL]), expr)
+            expr = self._pool.concat(self._pool.literal(text[start : start + _LONGEST_LITERAL]), expr)
         return expr
 
     def _chars(self, node: nodes.Chars) -> Expr:
-        key = (node.ranges, node.negated)
-        expr = _classes.get(key)
-        if expr is None:
-            ranges = characters_of(node)
-            is_one_character = len(ranges) == 1 and ranges[0][0] == ranges[0][1]
-            expr = ex.literal(chr(ranges[0][0]).encode()) if is_one_character else ex.characters(ranges)
-            _classes[key] = expr
-        return expr
+        return self._pool.interned(_class, node.ranges, node.negated)
 
     def _any_char(self, node: nodes.AnyChar) -> Expr:
-        return ex.characters(EVERY_CHARACTER)
+        return self._pool.characters(EVERY_CHARACTER)
 
     def _tokens(self, node: nodes.Tokens) -> Expr:
         self.named_tokens.update(node.ranges)
-        return ex.Terminal(node.ranges, node.negated)
+        return ex.Terminal(self._pool, node.ranges, node.negated)
 
     def _spelled_token(self, node: nodes.SpelledToken) -> Expr:
         self.spells_tokens = True
-        return ex.Terminal((), node.negated)
+        return ex.Terminal(self._pool, (), node.negated)
 
     def _ref(self, node: nodes.Ref) -> Expr:
         return self._done.get(node.name) or self.rule(node.name)
@@ -172,11 +175,11 @@ class _Compiler:
     def _sequence(self, node: nodes.Sequence) -> Expr:
         expr = EMPTY
         for item in reversed(node.items):
-            expr = ex.concat(_BUILDERS[type(item)](self, item), expr)
+            expr = self._pool.concat(_BUILDERS[type(item)](self, item), expr)
         return expr
 
     def _choice(self, node: nodes.Choice) -> Expr:
-        return ex.alternatives([_BUILDERS[type(option)](self, option) for option in node.options])
+        return self._pool.alternatives([_BUILDERS[type(option)](self, option) for option in node.options])
 
     def _group(self, node: nodes.Group) -> Expr:
         return self.expression(node.item)
@@ -186,23 +189,19 @@ class _Compiler:
             return EMPTY
         item = self.expression(node.item)
         if node.high == 1:
-            return item if node.low else ex.alternatives((item, EMPTY))
-        return ex.repeat(item, node.low, node.high)
+            return item if node.low else self._pool.alternatives((item, EMPTY))
+        return self._pool.repeat(item, node.low, node.high)
 
     def _automaton(self, node: nodes.Automaton) -> Expr:
-        machine = _machines.get(node)
-        if machine is None:
-            machine = _machines[node] = Machine(node, _compile_label)
-            SHARED.spend(300 * len(node.edges))
-        return machine.state(0)
+        return self._pool.interned(Machine, node, _compile_label).state(0)
 
     def _except(self, node: nodes.Except) -> Expr:
-        return ex.without(self.expression(node.item), frozenset(word.encode() for word in node.words))
+        return without(self._pool, self.expression(node.item), frozenset(map(str.encode, node.words)))
 
     def _distinct(self, node: nodes.Distinct) -> Expr:
         self.has_distinct_marks = True
         item = self.expression(node.item)
-        return unrepeated(item, Progress()) if self._forbid_repeats else item
+        return self._pool.interned(Unrepeated, item, Progress()) if self._forbid_repeats else item
 
 
 _BUILDERS: dict[type[Node], Callable[[_Compiler, Any], Expr]] = {

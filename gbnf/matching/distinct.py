@@ -12,11 +12,10 @@ from gbnf import limits
 from gbnf.errors import GenerationError
 from gbnf.matching import endings, text
 from gbnf.matching import expressions as ex
-from gbnf.matching.caches import SHARED
 from gbnf.matching.endings import Ending
-from gbnf.matching.expressions import Expr
+from gbnf.matching.expressions import Expr, Pool
 from gbnf.matching.interface import Guide
-from gbnf.matching.masks import Flags
+from gbnf.matching.masks import Flags, handed_out
 from gbnf.matching.matcher import TextMatcher
 from gbnf.matching.repeats import Unrepeated
 from gbnf.matching.terminals import openings
@@ -28,8 +27,6 @@ _Trail: TypeAlias = "tuple[_Trail, bytes | ex.Terminal] | None"
 
 _FEW_TOKENS = 300
 
-_endings: dict[Expr, Ending | None] = SHARED.table(600, scratch=True)
-
 
 class DistinctGuide(Guide):
     """Allows a token only if an ending without repeats is known to follow it.
@@ -39,21 +36,20 @@ class DistinctGuide(Guide):
 
     def __init__(self, inner: TextMatcher) -> None:
         self._inner = inner
-        if _ending(inner._state) is None:
+        if _ending(inner.state) is None:
             raise GenerationError(
                 "found no output without a repeated item or key: the schema asks for more different"
                 " ones (minItems, minProperties) than it allows"
             )
 
-    def mask(self) -> Flags:
+    def mask(self, out: Flags | None = None) -> Flags:
         flags = self._inner.mask().copy()
         for token in self._suspects(flags):
             flags[token] = self.allows(token)
-        flags.setflags(write=False)
-        return flags
+        return handed_out(flags, out)
 
     def allows(self, token: int) -> bool:
-        state = self._inner._successor(token)
+        state = self._inner.successor(token)
         return state is not None and _ending(state) is not None
 
     def accept(self, token: int) -> bool:
@@ -82,10 +78,10 @@ class DistinctGuide(Guide):
         twin = inner.copy()
         if all(twin.accept(token) for token in tokens):
             return tokens
-        return inner._spell(_ending(inner._state) or [])
+        return inner.spell(_ending(inner.state) or [])
 
     def ending_bound(self) -> int:
-        parts = _ending(self._inner._state) or []
+        parts = _ending(self._inner.state) or []
         length = sum(len(part) if isinstance(part, bytes) else 1 for part in parts)
         return max(length, self._inner.ending_bound())
 
@@ -99,15 +95,15 @@ class DistinctGuide(Guide):
         if len(allowed) <= _FEW_TOKENS:
             return [int(token) for token in allowed]
         inner = self._inner
-        corpus = inner._scanner.corpus
+        corpus = inner.scanner.corpus
         suspects = set(corpus.tokens_holding(b'",]}\\'))
-        for container in _open_containers(inner._state):
+        for container in _open_containers(inner.state):
             written = container.progress.member
             for spelling in container.progress.spellings:
                 if spelling.startswith(written):
                     rest = spelling[len(written) :][: corpus.longest]
                     for size, lead in itertools.product(range(1, len(rest) + 1), (b"", b" ")):
-                        suspects.update(inner._text_tokens(lead + rest[:size]))
+                        suspects.update(inner.text_tokens(lead + rest[:size]))
         return [token for token in suspects if flags[token]]
 
 
@@ -126,14 +122,10 @@ def _open_containers(state: Expr) -> list[Unrepeated]:
 
 
 def _ending(state: Expr) -> Ending | None:
-    try:
-        return _endings[state]
-    except KeyError:
-        ending = _endings[state] = text.bounded(_find_ending, state)
-        return ending
+    return [] if state.nullable else state.pool.caches.run(state.pool.interned, _find_ending, state)
 
 
-def _find_ending(state: Expr) -> Ending | None:
+def _find_ending(pool: Pool, state: Expr) -> Ending | None:
     ending = endings.shortest_ending(state)
     return ending if _completes(state, ending) else _search(state)
 

@@ -11,9 +11,8 @@ from gbnf import limits
 from gbnf.errors import GenerationError
 from gbnf.matching import expressions as ex
 from gbnf.matching.automata import Machine, State
-from gbnf.matching.caches import SHARED
-from gbnf.matching.expressions import Expr
-from gbnf.matching.repeats import Unrepeated
+from gbnf.matching.expressions import Expr, Pool
+from gbnf.matching.without import Without
 
 Ending: TypeAlias = list[bytes | ex.Terminal]
 
@@ -24,13 +23,10 @@ _PLAINEST_FIRST = bytes(
     )
 )
 
-_distances: dict[Expr, int] = SHARED.table(100)
-_routes: dict[Machine, dict[int, tuple[int, Expr, int]]] = SHARED.table(500)
-
 
 def distance(state: Expr) -> int:
     """The length of the shortest ending, in bytes; a token terminal counts as one."""
-    known = _distances.get(state)
+    known = 0 if state.nullable else state.pool.distances.get(state)
     if known is not None:
         return known
     estimates: dict[ex.Rule, int] = {}
@@ -41,7 +37,8 @@ def distance(state: Expr) -> int:
         for rule in reversed(before):
             estimates[rule] = min(estimates[rule], measure(rule.definition))
         if estimates == before:
-            _distances.update(measure.found)
+            for expr, length in measure.found.items():
+                expr.pool.distances[expr] = length
             return result
 
 
@@ -68,10 +65,10 @@ def shortest_ending(state: Expr) -> Ending:
         elif isinstance(expr, ex.Rep):
             ending += shortest_ending(expr.item) * expr.low
         elif isinstance(expr, State):
-            _, label, target = _route(expr.machine)[expr.index]
+            _, label, target = expr.pool.interned(_route, expr.machine)[expr.index]
             pending += (expr.machine.state(target), label)
-        elif isinstance(expr, Unrepeated):
-            pending.append(expr.item)
+        elif (simpler := expr.shortest()) is not None:
+            pending.append(simpler)
         else:
             bits, following = min(expr.moves(), key=lambda move: (distance(move[1]), _oddness(move[0])))
             ending.append(bytes([plainest(bits)]))
@@ -98,7 +95,7 @@ class _Measure:
     def __call__(self, expr: Expr) -> int:
         if expr.nullable:
             return 0
-        known = _distances.get(expr) or self.found.get(expr)
+        known = expr.pool.distances.get(expr) or self.found.get(expr)
         if known is None:
             known = self.found[expr] = min(self._measure(expr), _UNREACHED)
         return known
@@ -117,38 +114,35 @@ class _Measure:
         if isinstance(expr, ex.Terminal):
             return 1
         if isinstance(expr, State):
-            return _route(expr.machine)[expr.index][0]
-        if isinstance(expr, Unrepeated):
-            return self(expr.item)
-        if isinstance(expr, ex.Without):
+            return expr.pool.interned(_route, expr.machine)[expr.index][0]
+        if (simpler := expr.shortest()) is not None:
+            return self(simpler)
+        if isinstance(expr, Without):
             return self._around_words(expr)
         return 1 + min(self(target) for _, target in expr.moves())
 
-    def _around_words(self, expr: ex.Without) -> int:
+    def _around_words(self, expr: Without) -> int:
         best = _UNREACHED
-        for _, target in sorted(expr.moves(), key=lambda move: isinstance(move[1], ex.Without)):
-            if not isinstance(target, ex.Without) or self(target.item) < best:
+        for _, target in sorted(expr.moves(), key=lambda move: isinstance(move[1], Without)):
+            if not isinstance(target, Without) or self(target.item) < best:
                 best = min(best, self(target))
         return 1 + best
 
 
-def _route(machine: Machine) -> dict[int, tuple[int, Expr, int]]:
+def _route(pool: Pool, machine: Machine) -> dict[int, tuple[int, Expr, int]]:
     """For each state of an automaton: its distance, and the label and target of the edge to take."""
-    route = _routes.get(machine)
-    if route is None:
-        arriving: dict[int, list[tuple[int, Expr]]] = {}
-        for source in range(len(machine.automaton.edges)):
-            for label, target in machine.edges(source):
-                arriving.setdefault(target, []).append((source, label))
-        route = {state: (0, ex.EMPTY, state) for state in machine.automaton.accepting}
-        queue = sorted((0, state) for state in route)
-        while queue:
-            length, target = heapq.heappop(queue)
-            for source, label in arriving.pop(target, ()):
-                longer = length + distance(label)
-                if source not in route or longer < route[source][0]:
-                    route[source] = (longer, label, target)
-                    heapq.heappush(queue, (longer, source))
-        _routes[machine] = route
-        SHARED.spend(150 * len(route))
+    arriving: dict[int, list[tuple[int, Expr]]] = {}
+    for source in range(len(machine.automaton.edges)):
+        for label, target in machine.edges(source):
+            arriving.setdefault(target, []).append((source, label))
+    route = {state: (0, ex.EMPTY, state) for state in machine.automaton.accepting}
+    queue = sorted((0, state) for state in route)
+    while queue:
+        length, target = heapq.heappop(queue)
+        for source, label in arriving.pop(target, ()):
+            longer = length + distance(label)
+            if source not in route or longer < route[source][0]:
+                route[source] = (longer, label, target)
+                heapq.heappush(queue, (longer, source))
+    pool.tables.spend(150 * len(route))
     return route

@@ -1,17 +1,18 @@
 """Languages over bytes. A grammar is one, and so is every state: the language of what may still follow.
 
-Equal expressions are one object, in whichever grammar they occur, so that what is worked out for a
-JSON string in one schema serves all the others. Build them with the functions at the end.
+The state after some bytes is the Brzozowski derivative of the state before them. A `Pool` builds expressions
+by hash-consing: equal ones are one object, in whichever grammar they occur, so what is worked out for a JSON
+string in one schema serves all the others.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeAlias, TypeVar
 
 from gbnf.matching import utf8
-from gbnf.matching.caches import SHARED
+from gbnf.matching.caches import Caches
 from gbnf.syntax.tree import Ranges
 
 TERMINAL_BIT = 1 << 256
@@ -20,22 +21,14 @@ ALL_BYTES = TERMINAL_BIT - 1
 Fed: TypeAlias = "tuple[Expr | None, tuple[bytes, ...]]"
 Moves: TypeAlias = "list[tuple[int, Expr]]"
 
+T = TypeVar("T")
+
 new_serial = itertools.count().__next__
 
 NO_MATCH: Fed = (None, ())
+_MISSING: Any = object()
 _LONGEST_UNIT = 16
 _MOST_FED = 400  # These results seldom help beyond the next few steps.
-
-_literals: dict[bytes, Lit] = SHARED.table(260)
-_classes: dict[tuple[Ranges, int], Class] = SHARED.table(900)
-_sequences: dict[tuple[int, int], Seq] = SHARED.table(230)
-_stacks: dict[tuple[int, int], Stack] = SHARED.table(230)
-_unions: dict[tuple[int, ...], Expr] = SHARED.table(300)
-_repeats: dict[tuple[int, int, int | None], Rep] = SHARED.table(300)
-_exceptions: dict[tuple[Expr, frozenset[bytes]], Without] = SHARED.table(600)
-_units: dict[Expr, bytes | None] = SHARED.table(100)
-_moves: dict[Expr, Moves] = SHARED.table(400, scratch=True)
-_fed: dict[tuple[int, bytes, int], Fed] = SHARED.table(280, scratch=True)
 
 
 class Expr:
@@ -44,10 +37,17 @@ class Expr:
     Large caches are keyed by `serial`, since the garbage collector skips tuples of plain numbers.
     """
 
-    __slots__ = ("first", "nullable", "serial")
+    __slots__ = ("first", "nullable", "pool", "serial")
+    pool: Pool
     serial: int
     first: int
     nullable: bool
+
+    def __init__(self, pool: Pool, first: int, nullable: bool) -> None:
+        self.pool = pool
+        self.serial = new_serial()
+        self.first = first
+        self.nullable = nullable
 
     def feed(self, data: bytes, follow: int) -> Fed:
         """Match `data`, whose first byte is in `first`.
@@ -56,11 +56,11 @@ class Expr:
         suffixes of the data that remain after a whole match, if they start with a byte in `follow`.
         """
         rests: tuple[bytes, ...] = ()
-        state = self
+        state, moves = self, self.pool.moves
         for index, byte in enumerate(data):
             if index and state.nullable and follow >> byte & 1:
                 rests += (data[index:],)
-            for bits, target in _moves.get(state) or state.moves():
+            for bits, target in moves.get(state) or state.moves():
                 if bits >> byte & 1:
                     state = target
                     break
@@ -70,25 +70,38 @@ class Expr:
 
     def moves(self) -> Moves:
         """Disjoint sets of next bytes, each with what remains after any of them."""
-        moves = _moves.get(self)
+        moves = self.pool.moves.get(self)
         if moves is None:
-            moves = _moves[self] = self._find_moves()
+            moves = self.pool.moves[self] = self.find_moves()
+            self.pool.caches.work(4 + len(moves))
         return moves
 
-    def _find_moves(self) -> Moves:
+    def find_moves(self) -> Moves:
+        return []
+
+    def shortest(self) -> Expr | None:
+        """A simpler expression whose shortest text is one of this one's, where `endings` needs to be told."""
+        return None
+
+
+class _Empty(Expr):
+    """The empty text, which belongs to no pool."""
+
+    def __init__(self) -> None:
+        self.serial, self.first, self.nullable = new_serial(), 0, True
+
+    def moves(self) -> Moves:
         return []
 
 
-EMPTY = Expr()
-EMPTY.serial = new_serial()
-EMPTY.first = 0
-EMPTY.nullable = True
+EMPTY: Expr = _Empty()
 
 
 class Lit(Expr):
     __slots__ = ("text",)
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, pool: Pool, text: bytes) -> None:
+        self.pool = pool
         self.serial = new_serial()
         self.text = text
         self.first = 1 << text[0]
@@ -97,13 +110,13 @@ class Lit(Expr):
     def feed(self, data: bytes, follow: int) -> Fed:
         text = self.text
         if text.startswith(data):
-            return literal(text[len(data) :]), ()
+            return self.pool.literal(text[len(data) :]), ()
         if data.startswith(text) and follow >> data[len(text)] & 1:
             return None, (data[len(text) :],)
         return NO_MATCH
 
-    def _find_moves(self) -> Moves:
-        return [(self.first, literal(self.text[1:]))]
+    def find_moves(self) -> Moves:
+        return [(self.first, self.pool.literal(self.text[1:]))]
 
 
 class Class(Expr):
@@ -111,16 +124,14 @@ class Class(Expr):
 
     __slots__ = ("_groups", "pending")
 
-    def __init__(self, ranges: Ranges, pending: int) -> None:
-        self.serial = new_serial()
+    def __init__(self, pool: Pool, ranges: Ranges, pending: int) -> None:
         self.pending = pending
         self._groups = utf8.next_bytes(ranges, pending)
-        self.first = sum(self._groups.values())
-        self.nullable = False
+        super().__init__(pool, sum(self._groups.values()), nullable=False)
 
-    def _find_moves(self) -> Moves:
+    def find_moves(self) -> Moves:
         return [
-            (bits, characters(ranges, pending) if pending else EMPTY)
+            (bits, self.pool.characters(ranges, pending) if pending else EMPTY)
             for (ranges, pending), bits in self._groups.items()
         ]
 
@@ -130,18 +141,17 @@ class Terminal(Expr):
 
     __slots__ = ("negated", "ranges")
 
-    def __init__(self, ranges: Ranges, negated: bool) -> None:
-        self.serial = new_serial()
+    def __init__(self, pool: Pool, ranges: Ranges, negated: bool) -> None:
+        super().__init__(pool, TERMINAL_BIT, nullable=False)
         self.ranges = ranges
         self.negated = negated
-        self.first = TERMINAL_BIT
-        self.nullable = False
 
 
 class Seq(Expr):
     __slots__ = ("head", "tail")
 
-    def __init__(self, head: Expr, tail: Expr) -> None:
+    def __init__(self, pool: Pool, head: Expr, tail: Expr) -> None:
+        self.pool = pool
         self.serial = new_serial()
         self.head = head
         self.tail = tail
@@ -153,15 +163,15 @@ class Seq(Expr):
             self.nullable = False
 
     def feed(self, data: bytes, follow: int) -> Fed:
-        key = (self.serial, data, follow)
-        fed = _fed.get(key)
+        pool, key = self.pool, (self.serial, data, follow)
+        fed = pool.fed.get(key)
         if fed is not None:
             return fed
         head, tail = self.head, self.tail
         if not head.nullable or head.first >> data[0] & 1:
             remains, middles = head.feed(data, tail.first | follow if tail.nullable else tail.first)
             if remains is not None:
-                remains = self if remains is head else push(remains, tail)
+                remains = self if remains is head else pool.push(remains, tail)
         else:
             remains, middles = NO_MATCH
         rests: tuple[bytes, ...] = ()
@@ -173,15 +183,15 @@ class Seq(Expr):
             if tail.first >> middle[0] & 1:
                 other, more = tail.feed(middle, follow)
                 if other is not None:
-                    remains = other if remains is None else union((remains, other))
+                    remains = other if remains is None else pool.union((remains, other))
                 if more:
                     rests = tuple({*rests, *more}) if rests else more
-        fed = _fed[key] = (remains, rests)
+        fed = pool.fed[key] = (remains, rests)
         return fed
 
-    def _find_moves(self) -> Moves:
-        moves = [(bits, push(target, self.tail)) for bits, target in self.head.moves()]
-        return _overlay(moves + self.tail.moves()) if self.head.nullable else moves
+    def find_moves(self) -> Moves:
+        moves = [(bits, self.pool.push(target, self.tail)) for bits, target in self.head.moves()]
+        return self.pool.overlay(moves + self.tail.moves()) if self.head.nullable else moves
 
 
 class Stack(Seq):
@@ -193,7 +203,8 @@ class Stack(Seq):
 class Alt(Expr):
     __slots__ = ("options",)
 
-    def __init__(self, options: tuple[Expr, ...]) -> None:
+    def __init__(self, pool: Pool, options: tuple[Expr, ...]) -> None:
+        self.pool = pool
         self.serial = new_serial()
         self.options = options
         first, nullable = 0, False
@@ -208,10 +219,11 @@ class Alt(Expr):
         options = [option for option in self.options if option.first & bit]
         if len(options) == 1:
             return options[0].feed(data, follow)
-        key = (self.serial, data, follow)
-        fed = _fed.get(key)
+        pool, key = self.pool, (self.serial, data, follow)
+        fed = pool.fed.get(key)
         if fed is not None:
             return fed
+        pool.caches.work(len(options))
         remainders = []
         rests: tuple[bytes, ...] = ()
         for option in options:
@@ -221,12 +233,12 @@ class Alt(Expr):
             if more:
                 rests = tuple({*rests, *more}) if rests else more
         if len(remainders) > 1:
-            remainders[0] = union(remainders)
-        fed = _fed[key] = (remainders[0] if remainders else None, rests)
+            remainders[0] = pool.union(remainders)
+        fed = pool.fed[key] = (remainders[0] if remainders else None, rests)
         return fed
 
-    def _find_moves(self) -> Moves:
-        return _overlay([move for option in self.options for move in option.moves()])
+    def find_moves(self) -> Moves:
+        return self.pool.overlay([move for option in self.options for move in option.moves()])
 
 
 class Named(Expr):
@@ -238,7 +250,10 @@ class Named(Expr):
     def body(self) -> Expr:
         raise NotImplementedError
 
-    def _find_moves(self) -> Moves:
+    def feed(self, data: bytes, follow: int) -> Fed:
+        return self.body.feed(data, follow)
+
+    def find_moves(self) -> Moves:
         return self.body.moves()
 
 
@@ -247,11 +262,6 @@ class Rule(Named):
 
     __slots__ = ("definition",)
     definition: Expr
-
-    def __init__(self, first: int, nullable: bool) -> None:
-        self.serial = new_serial()
-        self.first = first
-        self.nullable = nullable
 
     @property
     def body(self) -> Expr:
@@ -266,25 +276,20 @@ class Rep(Named):
 
     __slots__ = ("high", "item", "low")
 
-    def __init__(self, item: Expr, low: int, high: int | None) -> None:
-        self.serial = new_serial()
+    def __init__(self, pool: Pool, item: Expr, low: int, high: int | None) -> None:
+        super().__init__(pool, item.first, low == 0)
         self.item = item
         self.low = low
         self.high = high
-        self.first = item.first
-        self.nullable = low == 0
 
     def after(self, count: int) -> Expr:
         if self.high is None:
-            return repeat(self.item, max(self.low - count, 0), None) if self.low else self
-        return repeat(self.item, max(self.low - count, 0), self.high - count)
+            return self.pool.repeat(self.item, max(self.low - count, 0), None) if self.low else self
+        return self.pool.repeat(self.item, max(self.low - count, 0), self.high - count)
 
     @property
     def body(self) -> Expr:
-        return concat(self.item, self.after(1))
-
-    def feed(self, data: bytes, follow: int) -> Fed:
-        return self.body.feed(data, follow)
+        return self.pool.concat(self.item, self.after(1))
 
 
 class Loop(Rep):
@@ -298,7 +303,7 @@ class Loop(Rep):
         if not (follow & item.first or data.lstrip(self.one_byte_units)):
             return (self.after(len(data)), ()) if high is None or len(data) <= high else NO_MATCH
         rests: tuple[bytes, ...] = ()
-        state, count = EMPTY, 0
+        state, count, moves = EMPTY, 0, self.pool.moves
         for index, byte in enumerate(data):
             if state is EMPTY:
                 if index and count >= self.low and follow >> byte & 1:
@@ -307,188 +312,166 @@ class Loop(Rep):
                     return None, rests
                 state = item
                 count += 1
-            for bits, target in _moves.get(state) or state.moves():
+            for bits, target in moves.get(state) or state.moves():
                 if bits >> byte & 1:
                     state = target
                     break
             else:
                 return None, rests
-        return push(state, self.after(count)), rests
+        return self.pool.push(state, self.after(count)), rests
 
 
-class Without(Expr):
-    """The texts of `item` other than `words`; see `syntax.tree.Except`."""
+class Pool:
+    """Builds expressions by hash-consing, and remembers what was worked out for them.
 
-    __slots__ = ("item", "words")
-
-    def __init__(self, item: Expr, words: frozenset[bytes]) -> None:
-        self.serial = new_serial()
-        self.item = item
-        self.words = words
-        self.first = item.first
-        self.nullable = False
-
-    def feed(self, data: bytes, follow: int) -> Fed:
-        remains, rests = self.item.feed(data, follow)
-        if rests and data[: -len(rests[0])] in self.words:
-            return NO_MATCH
-        if remains is None:
-            return None, rests
-        size = len(data)
-        words = [word[size:] for word in self.words if word.startswith(data)]
-        return NO_MATCH if b"" in words else (without(remains, frozenset(words)), rests)
-
-    def _find_moves(self) -> Moves:
-        initials = {word[:1] for word in self.words}
-        special = sum(1 << initial[0] for initial in initials)
-        moves = [(bits & ~special, target) for bits, target in self.item.moves() if bits & ~special]
-        for initial in sorted(initials):
-            if self.first >> initial[0] & 1 and (remains := self.feed(initial, 0)[0]) is not None:
-                moves.append((1 << initial[0], remains))
-        return moves
-
-
-def literal(text: bytes) -> Expr:
-    found = _literals.get(text)
-    if found is None:
-        if not text:
-            return EMPTY
-        found = _literals[text] = Lit(text)
-    return found
-
-
-def characters(ranges: Ranges, pending: int = 0) -> Expr:
-    found = _classes.get((ranges, pending))
-    if found is None:
-        found = _classes[ranges, pending] = Class(ranges, pending)
-    return found
-
-
-def concat(head: Expr, tail: Expr) -> Expr:
-    if tail is EMPTY:
-        return head
-    if head is EMPTY:
-        return tail
-    key = (head.serial, tail.serial)
-    found = _sequences.get(key)
-    if found is None:
-        found = _sequences[key] = Seq(head, tail)
-    return found
-
-
-def push(head: Expr, tail: Expr) -> Expr:
-    """`concat` for states."""
-    if head is EMPTY:
-        return tail
-    if tail is EMPTY:
-        return head
-    if type(head) is Stack:
-        tail = push(head.tail, tail)
-        head = head.head
-    key = (head.serial, tail.serial)
-    found = _stacks.get(key)
-    if found is None:
-        found = _stacks[key] = Stack(head, tail)
-    return found
-
-
-def alternatives(options: Iterable[Expr]) -> Expr:
-    """A choice as the grammar has it."""
-    ordered = tuple(dict.fromkeys(options))
-    if len(ordered) == 1:
-        return ordered[0]
-    key = tuple(sorted([option.serial for option in ordered]))
-    found = _unions.get(key)
-    if found is None:
-        found = _unions[key] = Alt(ordered)
-        SHARED.spend(16 * len(ordered))
-    return found
-
-
-def union(states: Iterable[Expr]) -> Expr:
-    """A choice of states, in which those that start alike share their start.
-
-    This keeps ambiguous grammars polynomial, as a graph-structured stack does.
+    Two threads may build one expression twice, which costs only time.
     """
-    states = tuple(states)
-    key = tuple(sorted([state.serial for state in states]))
-    found = _unions.get(key)
-    if found is not None:
+
+    def __init__(self, caches: Caches) -> None:
+        self.caches = caches
+        self.tables = tables = caches.tables()
+        self.moves: dict[Expr, Moves] = tables.new(400, scratch=True)
+        self.fed: dict[tuple[int, bytes, int], Fed] = tables.new(280, scratch=True)
+        self.distances: dict[Expr, int] = tables.new(100)
+        self.latest_rules: dict[str, Rule] = tables.new(200)
+        self._literals: dict[bytes, Lit] = tables.new(260)
+        self._classes: dict[tuple[Ranges, int], Class] = tables.new(900)
+        self._sequences: dict[tuple[int, int], Seq] = tables.new(230)
+        self._stacks: dict[tuple[int, int], Stack] = tables.new(230)
+        self._unions: dict[tuple[int, ...], Expr] = tables.new(300)
+        self._repeats: dict[tuple[int, int, int | None], Rep] = tables.new(300)
+        self._others: dict[tuple[Hashable, ...], Any] = tables.new(500)
+
+    def interned(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """`make(pool, *arguments)`, made once: another kind of expression, or a fact about one."""
+        key = (make, *arguments)
+        found: T = self._others.get(key, _MISSING)
+        if found is _MISSING:
+            found = self._others[key] = make(self, *arguments)
         return found
-    by_head: dict[Expr, dict[Expr, Expr]] = {}
-    for state in states:
-        for option in state.options if type(state) is Alt else (state,):
-            head, tail = (option.head, option.tail) if isinstance(option, Seq) else (option, EMPTY)
-            by_head.setdefault(head, {})[tail] = option
-    options = [
-        next(iter(tails.values())) if len(tails) == 1 else push(head, union(tails))
-        for head, tails in by_head.items()
-    ]
-    found = _unions[key] = alternatives(options)
-    return found
 
+    def literal(self, text: bytes) -> Expr:
+        found = self._literals.get(text)
+        if found is None:
+            if not text:
+                return EMPTY
+            found = self._literals[text] = Lit(self, text)
+        return found
 
-def repeat(item: Expr, low: int, high: int | None) -> Expr:
-    key = (item.serial, low, high)
-    found = _repeats.get(key)
-    if found is None:
-        if high == 0 or item is EMPTY:
-            return EMPTY
-        one_byte_units = _one_byte_units(item)
-        if one_byte_units is None:
-            found = Rep(item, low, high)
-        else:
-            found = Loop(item, low, high)
-            found.one_byte_units = one_byte_units
-        _repeats[key] = found
-    return found
+    def characters(self, ranges: Ranges, pending: int = 0) -> Expr:
+        found = self._classes.get((ranges, pending))
+        if found is None:
+            found = self._classes[ranges, pending] = Class(self, ranges, pending)
+        return found
 
+    def concat(self, head: Expr, tail: Expr) -> Expr:
+        if tail is EMPTY:
+            return head
+        if head is EMPTY:
+            return tail
+        key = (head.serial, tail.serial)
+        found = self._sequences.get(key)
+        if found is None:
+            found = self._sequences[key] = Seq(self, head, tail)
+        return found
 
-def without(item: Expr, words: frozenset[bytes]) -> Expr:
-    if not words:
-        return item
-    found = _exceptions.get((item, words))
-    if found is None:
-        found = _exceptions[item, words] = Without(item, words)
-        SHARED.spend(100 * len(words))
-    return found
+    def push(self, head: Expr, tail: Expr) -> Expr:
+        """`concat` for states."""
+        if head is EMPTY:
+            return tail
+        if tail is EMPTY:
+            return head
+        if type(head) is Stack:
+            tail = self.push(head.tail, tail)
+            head = head.head
+        key = (head.serial, tail.serial)
+        found = self._stacks.get(key)
+        if found is None:
+            found = self._stacks[key] = Stack(self, head, tail)
+        return found
+
+    def alternatives(self, options: Iterable[Expr]) -> Expr:
+        """A choice as the grammar has it."""
+        ordered = tuple(dict.fromkeys(options))
+        if len(ordered) == 1:
+            return ordered[0]
+        key = tuple(sorted([option.serial for option in ordered]))
+        found = self._unions.get(key)
+        if found is None:
+            found = self._unions[key] = Alt(self, ordered)
+            self.tables.spend(16 * len(ordered))
+        return found
+
+    def union(self, states: Iterable[Expr]) -> Expr:
+        """A choice of states, in which those that start alike share their start.
+
+        This keeps ambiguous grammars polynomial, as a graph-structured stack does.
+        """
+        states = tuple(states)
+        key = tuple(sorted([state.serial for state in states]))
+        found = self._unions.get(key)
+        if found is not None:
+            return found
+        by_head: dict[Expr, dict[Expr, Expr]] = {}
+        for state in states:
+            for option in state.options if type(state) is Alt else (state,):
+                head, tail = (option.head, option.tail) if isinstance(option, Seq) else (option, EMPTY)
+                by_head.setdefault(head, {})[tail] = option
+        self.caches.work(len(states) + len(by_head))
+        options = [
+            next(iter(tails.values())) if len(tails) == 1 else self.push(head, self.union(tails))
+            for head, tails in by_head.items()
+        ]
+        found = self._unions[key] = self.alternatives(options)
+        return found
+
+    def repeat(self, item: Expr, low: int, high: int | None) -> Expr:
+        key = (item.serial, low, high)
+        found = self._repeats.get(key)
+        if found is None:
+            if high == 0 or item is EMPTY:
+                return EMPTY
+            one_byte_units = item.pool.interned(_one_byte_units, item)
+            if one_byte_units is None:
+                found = Rep(self, item, low, high)
+            else:
+                found = Loop(self, item, low, high)
+                found.one_byte_units = one_byte_units
+            self._repeats[key] = found
+        return found
+
+    def overlay(self, moves: Moves) -> Moves:
+        """The same moves with disjoint sets of bytes."""
+        regions: list[tuple[int, list[Expr]]] = []
+        covered = 0
+        for bits, target in moves:
+            if bits & covered:
+                for index, (region, targets) in enumerate(regions.copy()):
+                    if region & bits:
+                        if region & ~bits:
+                            regions[index] = (region & bits, targets)
+                            regions.append((region & ~bits, targets.copy()))
+                        targets.append(target)
+            if bits & ~covered:
+                regions.append((bits & ~covered, [target]))
+            covered |= bits
+        return [(bits, targets[0] if len(targets) == 1 else self.union(targets)) for bits, targets in regions]
 
 
 def advance(state: Expr, data: bytes) -> Expr | None:
-    """The state after `data`, which is not empty, or None if it cannot follow."""
-    if len(_fed) > _MOST_FED:
-        _fed.clear()
-    return state.feed(data, 0)[0] if state.first >> data[0] & 1 else None
+    """The Brzozowski derivative: the state after `data`, which is not empty, or None if it cannot follow."""
+    if not state.first >> data[0] & 1:
+        return None
+    if len(state.pool.fed) > _MOST_FED:
+        state.pool.fed.clear()
+    return state.feed(data, 0)[0]
 
 
-def _overlay(moves: Moves) -> Moves:
-    regions: list[tuple[int, list[Expr]]] = []
-    covered = 0
-    for bits, target in moves:
-        if bits & covered:
-            for index, (region, targets) in enumerate(regions.copy()):
-                if region & bits:
-                    if region & ~bits:
-                        regions[index] = (region & bits, targets)
-                        regions.append((region & ~bits, targets.copy()))
-                    targets.append(target)
-        if bits & ~covered:
-            regions.append((bits & ~covered, [target]))
-        covered |= bits
-    return [(bits, targets[0] if len(targets) == 1 else union(targets)) for bits, targets in regions]
-
-
-def _one_byte_units(item: Expr) -> bytes | None:
+def _one_byte_units(pool: Pool, item: Expr) -> bytes | None:
     """The bytes that are a whole item alone, or None if the item is no unit."""
-    try:
-        return _units[item]
-    except KeyError:
-        pass
-    units = None
     if _is_small_and_finite(item) and _is_prefix_free(item):
-        units = utf8.members(sum(bits for bits, target in item.moves() if target is EMPTY))
-    _units[item] = units
-    return units
+        return utf8.members(sum(bits for bits, target in item.moves() if target is EMPTY))
+    return None
 
 
 def _is_small_and_finite(item: Expr) -> bool:

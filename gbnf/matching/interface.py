@@ -15,8 +15,12 @@ class Matcher(ABC):
     """The state of one completion under one grammar. Get one from `Grammar.matcher`."""
 
     @abstractmethod
-    def mask(self) -> NDArray[np.bool_]:
-        """A read-only array over the vocabulary, true for each token that may come next."""
+    def mask(self, out: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+        """An array over the vocabulary, true for each token that may come next.
+
+        It is read-only and never changes. Given `out`, an array of bool as long as the vocabulary, the
+        mask is written there instead, and `out` is returned.
+        """
 
     @abstractmethod
     def accept(self, token: int) -> bool:

@@ -6,15 +6,13 @@ array of their ids, or a flag for every token and then a 1, in which no array of
 
 from __future__ import annotations
 
-import sys
-from collections import deque
 from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnf.matching.caches import Caches
+from gbnf.matching.caches import Tables
 
 Flags: TypeAlias = NDArray[np.bool_]
 Parts: TypeAlias = tuple[int | bytes, ...]
@@ -23,41 +21,56 @@ NO_PARTS: Parts = ()
 
 _MOST_LOOSE_TOKENS = 6
 _MOST_LISTED_TOKENS = 3000
-_MOST_BUFFERED_BASES = 48
-_MOST_BUFFERS = 3
 
 
 class Mask:
-    """A base that many masks share, as the parts that hold flags, plus some other tokens."""
+    """A read-only array that many masks share, plus some other tokens."""
 
     __slots__ = ("base", "tokens")
 
-    def __init__(self, base: tuple[bytes, ...], tokens: NDArray[np.intp]) -> None:
+    def __init__(self, base: Flags, tokens: NDArray[np.intp]) -> None:
         self.base = base
         self.tokens = tokens
 
+    def array(self, out: Flags | None = None) -> Flags:
+        """An array that never changes, or `out` filled."""
+        if out is not None:
+            fill(out, self.base)[self.tokens] = True
+            return out
+        if not len(self.tokens):
+            return self.base
+        flags = self.base.copy()
+        flags[self.tokens] = True
+        flags.setflags(write=False)
+        return flags
 
-class _Buffer:
-    """An array that is handed out again, with other tokens set, once nobody refers to it any more."""
+    def pieces(self) -> list[tuple[object, int]]:
+        return [(self.base, self.base.nbytes), (self, 200 + self.tokens.nbytes)]
 
-    __slots__ = ("idle_references", "public", "tokens", "writable")
 
-    def __init__(self, base: Flags) -> None:
-        self.writable = base.copy()
-        # Views of an array over a memoryview refer to that array, so they are counted too.
-        self.public: Flags = np.frombuffer(self.writable.data.toreadonly(), np.bool_)
-        self.tokens: NDArray[np.intp] = np.zeros(0, np.intp)
-        self.idle_references = sys.getrefcount(self.public)
+def fill(out: Flags, flags: Flags) -> Flags:
+    """Copy flags into a caller's array."""
+    if not isinstance(out, np.ndarray) or out.dtype != flags.dtype:
+        raise TypeError(f"out must be a numpy array of bool, not {getattr(out, 'dtype', type(out).__name__)}")
+    if out.shape != flags.shape:
+        raise ValueError(f"out must have the shape [{len(flags)}] of the vocabulary, not {list(out.shape)}")
+    out[...] = flags
+    return out
+
+
+def handed_out(flags: Flags, out: Flags | None) -> Flags:
+    """What `Matcher.mask(out)` returns, given flags that nobody will write to."""
+    flags.setflags(write=False)
+    return flags if out is None else fill(out, flags)
 
 
 class Masks:
-    def __init__(self, size: int, caches: Caches) -> None:
+    def __init__(self, size: int, tables: Tables) -> None:
         self._size = size
-        self._caches = caches
-        self._bulks: dict[bytes, bytes] = caches.table(100)
-        self._bases: dict[tuple[bytes, ...], Flags] = caches.table(300)
-        self._masks: dict[Parts, Mask] = caches.table(350)
-        self._buffers: dict[tuple[bytes, ...], deque[_Buffer]] = caches.table(2 * size)
+        self._tables = tables
+        self._bulks: dict[bytes, bytes] = tables.new(100)
+        self._bases: dict[tuple[bytes, ...], Flags] = tables.new(300)
+        self._masks: dict[Parts, Mask] = tables.new(350)
 
     def parts(self, tokens: NDArray[np.integer]) -> Parts:
         if len(tokens) <= _MOST_LOOSE_TOKENS:
@@ -69,7 +82,7 @@ class Masks:
             flags[tokens] = flags[-1] = True
             bulk = flags.tobytes()
         shared = self._bulks.setdefault(bulk, bulk)
-        self._caches.spend(len(bulk) if shared is bulk else 0)
+        self._tables.spend(len(bulk) if shared is bulk else 0)
         return (shared,)
 
     def condensed(self, parts: Parts) -> Parts:
@@ -104,36 +117,17 @@ class Masks:
             tokens = np.frombuffer(b"".join([tokens.tobytes(), *[b for b in bulks if not b[-1]]]), np.intp)
             if base:
                 tokens = tokens[~self._flags(base)[tokens]]
-        mask = self._masks[parts] = Mask(base, tokens)
-        self._caches.spend(tokens.nbytes + 8 * len(parts))
+        mask = self._masks[parts] = Mask(self._flags(base), tokens)
+        self._tables.spend(tokens.nbytes + 8 * len(parts))
         return mask
-
-    def array(self, mask: Mask) -> Flags:
-        """Setting a few flags takes a fraction of the time of filling a new array."""
-        buffers = self._buffers.get(mask.base)
-        if buffers is None:
-            if len(self._buffers) > _MOST_BUFFERED_BASES:
-                self._buffers.clear()
-            buffers = self._buffers[mask.base] = deque(maxlen=_MOST_BUFFERS)
-        try:
-            buffer = buffers.popleft()
-        except IndexError:
-            buffer = _Buffer(self._flags(mask.base))
-        if buffer.tokens is not mask.tokens:
-            if sys.getrefcount(buffer.public) > buffer.idle_references:
-                buffers.append(buffer)
-                buffer = _Buffer(self._flags(mask.base))
-            buffer.writable[buffer.tokens] = False
-            buffer.writable[mask.tokens] = True
-            buffer.tokens = mask.tokens
-        flags = buffer.public
-        buffers.append(buffer)
-        return flags
 
     def _flags(self, base: tuple[bytes, ...]) -> Flags:
         flags = self._bases.get(base)
         if flags is None:
             arrays = [np.frombuffer(bulk, np.bool_, self._size) for bulk in set(base)]
-            flags = self._bases[base] = reduce(np.logical_or, arrays or [np.zeros(self._size, np.bool_)])
-            self._caches.spend(0 if len(arrays) == 1 else self._size)
+            if len(arrays) != 1:
+                either = reduce(np.logical_or, arrays, np.zeros(self._size, np.bool_))
+                arrays = [np.frombuffer(either.tobytes(), np.bool_)]
+                self._tables.spend(self._size)
+            flags = self._bases[base] = arrays[0]
         return flags

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import operator
+import time
 from typing import TYPE_CHECKING
 
 from gbnf.errors import GenerationError
 from gbnf.matching import endings, text
-from gbnf.matching.expressions import EMPTY, Expr, Terminal, advance
+from gbnf.matching.caches import Memo
+from gbnf.matching.compiler import Program
+from gbnf.matching.expressions import EMPTY, Expr, Pool, Terminal, advance
 from gbnf.matching.interface import Guide
-from gbnf.matching.masks import Flags
-from gbnf.matching.scanner import scanner_for
+from gbnf.matching.masks import Flags, Mask
+from gbnf.matching.scanner import Scanner
 from gbnf.matching.tokens import TokenTable
 
 if TYPE_CHECKING:
@@ -21,72 +23,89 @@ if TYPE_CHECKING:
 _LONGEST_ENDING_TOKEN = 32
 
 
+def _memo(pool: Pool, start: Expr, vocabulary: int) -> Memo:
+    """Interned, so that a grammar that is built again finds what it met before."""
+    return pool.caches.memo()
+
+
 class TextMatcher(Guide):
     """Matches a grammar without token terminals."""
 
-    def __init__(self, start: Expr, table: TokenTable) -> None:
-        self._start = self._state = start
-        self._table = table
-        self._scanner = scanner = scanner_for(table)
-        self._mask_of = scanner.mask_of
-        self._successors = scanner.successors
-        self._array = scanner.masks.array
+    def __init__(self, program: Program, table: TokenTable, scanner: Scanner) -> None:
+        self.state = self._start = program.start
+        self.table = table
+        self.scanner = scanner
+        self._caches = caches = program.pool.caches
+        memo = program.memos.get(table) or program.pool.interned(_memo, program.start, scanner.serial)
+        self._memo = program.memos[table] = memo
+        self._masks: dict[Expr, Mask] = memo.masks
+        self._successors: dict[tuple[int, int], Expr] = memo.successors
+        self._run = caches.run
+        memo.last_used = time.monotonic()
 
-    def mask(self) -> Flags:
-        state = self._state
-        return self._array(self._mask_of.get(state) or text.bounded(self._scanner.find_mask, state))
+    def mask(self, out: Flags | None = None) -> Flags:
+        return (self._masks.get(self.state) or self._find_mask()).array(out)
 
     def accept(self, token: int) -> bool:
-        state = self._successors.get((self._state.serial, token)) if type(token) is int else None
+        state = self._successors.get((self.state.serial, token)) if type(token) is int else None
         if state is None:
-            state = self._successor(token)
+            state = self.successor(token)
             if state is None:
                 return False
-        self._state = state
+        self.state = state
         return True
 
     def allows(self, token: int) -> bool:
-        return self._successor(token) is not None
+        return self.successor(token) is not None
 
     @property
     def is_complete(self) -> bool:
-        return self._state.nullable
+        return self.state.nullable
 
     def reset(self) -> None:
-        self._state = self._start
+        self.state = self._start
+        self._memo.last_used = time.monotonic()
 
     def copy(self) -> Self:
-        return copy.copy(self)
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def forced_bytes(self) -> bytes:
-        return text.forced_bytes(self._state)
+        return text.forced_bytes(self.state)
 
     @property
     def must_end(self) -> bool:
-        return not self._state.first
+        return not self.state.first
 
     def ending(self) -> list[int]:
-        return self._spell(text.bounded(endings.shortest_ending, self._state))
+        return self.spell(self._run(endings.shortest_ending, self.state))
 
     def ending_bound(self) -> int:
-        return text.bounded(endings.distance, self._state)
+        return self._run(endings.distance, self.state)
 
-    def _successor(self, token: int) -> Expr | None:
-        token, state, table = operator.index(token), self._state, self._table
+    def _find_mask(self) -> Mask:
+        mask = self._run(self.scanner.find_mask, self.state)
+        self._caches.add_mask(self._memo, self.state, mask)
+        return mask
+
+    def successor(self, token: int) -> Expr | None:
+        """The state after the token, or None if it is not allowed."""
+        token, state, table = operator.index(token), self.state, self.table
         if not 0 <= token < len(table.pieces):
             return None
         piece = table.pieces[token]
         if token in table.end:
-            successor = EMPTY if state.nullable else None
-        elif piece and state.first >> piece[0] & 1 and token not in table.control:
-            successor = self._successors.get((state.serial, token)) or text.bounded(advance, state, piece)
-        else:
+            return EMPTY if state.nullable else None
+        if not piece or not state.first >> piece[0] & 1 or token in table.control:
             return None
-        if successor is not None:
-            self._successors[state.serial, token] = successor
+        key = (state.serial, token)
+        successor = self._successors.get(key)
+        if successor is None and (successor := self._run(advance, state, piece)) is not None:
+            self._caches.add_successor(self._memo, key, successor)
         return successor
 
-    def _spell(self, ending: endings.Ending) -> list[int]:
+    def spell(self, ending: endings.Ending) -> list[int]:
         tokens: list[int] = []
         for _, group in itertools.groupby(ending, type):
             run = list(group)
@@ -97,14 +116,14 @@ class TextMatcher(Guide):
     def _token_for(self, terminal: Terminal) -> int:
         raise AssertionError("a grammar with token terminals needs a TerminalMatcher")
 
-    def _text_tokens(self, piece: bytes) -> tuple[int, ...]:
-        return self._scanner.corpus.whole_tokens.bucket(piece[0]).tokens.get(piece, ())
+    def text_tokens(self, piece: bytes) -> tuple[int, ...]:
+        return self.scanner.corpus.whole_tokens.bucket(piece[0]).tokens.get(piece, ())
 
     def _fewest_tokens(self, data: bytes) -> list[int]:
         best_from = {len(data): (0, 0, 0)}  # For each offset: tokens needed, the first, and its end.
         for start in reversed(range(len(data))):
             for end in range(min(start + _LONGEST_ENDING_TOKEN, len(data)), start, -1):
-                if end in best_from and (tokens := self._text_tokens(data[start:end])):
+                if end in best_from and (tokens := self.text_tokens(data[start:end])):
                     count = best_from[end][0] + 1
                     if start not in best_from or count < best_from[start][0]:
                         best_from[start] = (count, tokens[-1], end)

@@ -6,8 +6,7 @@ import json
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from gbnf.matching.caches import SHARED
-from gbnf.matching.expressions import EMPTY, NO_MATCH, Expr, Fed, Moves, new_serial
+from gbnf.matching.expressions import EMPTY, NO_MATCH, Expr, Fed, Moves, Pool
 from gbnf.syntax.json_values import identity
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_OBJECT = b'"\\,{'
@@ -27,20 +26,16 @@ class Progress(NamedTuple):
     spellings: tuple[bytes, ...] = ()
 
 
-_known: dict[tuple[int, Progress], Unrepeated] = SHARED.table(700)
-
-
 class Unrepeated(Expr):
     """It refuses the byte that completes a repeat. `first` and `moves` take no account of that."""
 
     __slots__ = ("item", "progress")
 
-    def __init__(self, item: Expr, progress: Progress) -> None:
-        self.serial = new_serial()
+    def __init__(self, pool: Pool, item: Expr, progress: Progress) -> None:
+        super().__init__(pool, item.first, item.nullable)
         self.item = item
         self.progress = progress
-        self.first = item.first
-        self.nullable = item.nullable
+        pool.tables.spend(200 + len(progress.member) + (0 if progress.member else 70 * len(progress.seen)))
 
     def feed(self, data: bytes, follow: int) -> Fed:
         remains, rests = self.item.feed(data, follow)
@@ -51,17 +46,13 @@ class Unrepeated(Expr):
             return NO_MATCH
         if remains is None or remains is EMPTY:
             return remains, rests
-        return unrepeated(remains, progress), rests
+        return self.pool.interned(Unrepeated, remains, progress), rests
 
-    def _find_moves(self) -> Moves:
+    def find_moves(self) -> Moves:
         return self.item.moves()
 
-
-def unrepeated(item: Expr, progress: Progress) -> Expr:
-    found = _known.get((item.serial, progress))
-    if found is None:
-        found = _known[item.serial, progress] = Unrepeated(item, progress)
-    return found
+    def shortest(self) -> Expr:
+        return self.item
 
 
 def _read(progress: Progress, data: bytes) -> Progress | None:
@@ -93,7 +84,6 @@ def _read(progress: Progress, data: bytes) -> Progress | None:
                 return None
             seen, spellings, in_value = seen | {value}, (*spellings, bytes(member)), is_object
             member.clear()
-            SHARED.spend(70 * len(seen))
         if closes:
             break
     return Progress(is_object, depth, in_string, escaped, in_value, bytes(member), seen, spellings)

@@ -8,7 +8,6 @@ remembered, and since equal expressions and equal sets are one object, grammars 
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -17,14 +16,14 @@ from numpy.typing import NDArray
 
 from gbnf.matching import expressions as ex
 from gbnf.matching.automata import State
-from gbnf.matching.caches import Caches
-from gbnf.matching.expressions import ALL_BYTES, Expr
+from gbnf.matching.expressions import ALL_BYTES, Expr, Pool
 from gbnf.matching.masks import NO_PARTS, Flags, Mask, Masks, Parts
 from gbnf.matching.repeats import Unrepeated
 from gbnf.matching.suffixes import Corpus, Indexes, Suffixes
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.trie import Trie
 from gbnf.matching.walk import Walked, Walker
+from gbnf.matching.without import Without
 
 Split: TypeAlias = tuple[Parts, Suffixes | None]
 
@@ -34,49 +33,43 @@ _FEW_EXITS = 2000
 _MOST_WORK = 250_000  # Leftovers made for one mask.
 _MANY_PARTS = 150  # Long chains of choices and ambiguous grammars would pile them up.
 
-_scanners: weakref.WeakKeyDictionary[TokenTable, Scanner] = weakref.WeakKeyDictionary()
-
 
 class _TooAmbiguous(Exception):
     """Many tokens can be split in many ways. It is then faster to walk the whole state as an automaton."""
 
 
-def scanner_for(table: TokenTable) -> Scanner:
-    scanner = _scanners.get(table)
-    if scanner is None:
-        scanner = _scanners[table] = Scanner(table)
-    return scanner
-
-
 class Scanner:
-    """Everything that is remembered about one vocabulary."""
+    """Everything that grammars share on one vocabulary."""
 
-    def __init__(self, table: TokenTable) -> None:
-        self.caches = caches = Caches()
-        self.corpus = Corpus(table, caches)
+    def __init__(self, table: TokenTable, pool: Pool) -> None:
+        self.pool = pool
+        self.serial = ex.new_serial()
+        self.tables = tables = pool.caches.tables()
+        self.corpus = Corpus(table, tables)
         self._trie = Trie(self.corpus, len(table))
-        self.masks = Masks(len(table), caches)
-        self.mask_of: dict[Expr, Mask] = caches.table(60)
-        self.successors: dict[tuple[int, int], Expr] = caches.table(150)
-        self.character_ends: dict[Expr, Flags] = caches.table(200 + len(table))
+        self.masks = Masks(len(table), tables)
+        self.character_ends: dict[Expr, Flags] = tables.new(200 + len(table))
         self._end = tuple(table.end)
         self._work = 0
+        self.start_afresh()
+        self._splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
+        self._literals: dict[tuple[int, int], Split] = tables.new(320, scratch=True)
+        self._walks: dict[tuple[int, int, int], Split] = tables.new(300)
+        self._counted: dict[tuple[Expr, Suffixes, int], Walked] = tables.new(800)
+        self._insides: dict[tuple[Expr, Suffixes, int | None], Parts] = tables.new(150)
+        self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = tables.new(500)
+
+    def start_afresh(self) -> None:
+        """Drop all that a thread may be in the middle of, as a forked process must."""
         self._lock = threading.Lock()
         self._walker = Walker(self.corpus)
-        self._splits: dict[tuple[int, int, int], Split] = caches.table(320, scratch=True)
-        self._literals: dict[tuple[int, int], Split] = caches.table(320, scratch=True)
-        self._walks: dict[tuple[int, int, int], Split] = caches.table(300)
-        self._counted: dict[tuple[Expr, Suffixes, int], Walked] = caches.table(800)
-        self._insides: dict[tuple[Expr, Suffixes, int | None], Parts] = caches.table(150)
-        self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = caches.table(500)
 
     def find_mask(self, state: Expr) -> Mask:
         """The text tokens that the state allows, and the end tokens if it is complete."""
         tokens = self.corpus.whole_tokens
         with self._lock:
             parts = self._allowed(state, tokens) if state.first & tokens.first else NO_PARTS
-            mask = self.mask_of[state] = self.masks.mask(parts + self._end if state.nullable else parts)
-        return mask
+            return self.masks.mask(parts + self._end if state.nullable else parts)
 
     def _allowed(self, state: Expr, tokens: Suffixes) -> Parts:
         self._work = 0
@@ -143,6 +136,7 @@ class Scanner:
             for option in expr.options
             if option.first & first
         ]
+        self.pool.caches.work(len(splits))
         if len(splits) == 1:
             split = splits[0]
         else:
@@ -153,8 +147,9 @@ class Scanner:
         self._splits[key] = split
         return split
 
-    def _rule(self, expr: ex.Rule, suffixes: Suffixes, follow: int) -> Split:
-        return _SPLITTERS[type(expr.definition)](self, expr.definition, suffixes, follow)
+    def _named(self, expr: ex.Named, suffixes: Suffixes, follow: int) -> Split:
+        body = expr.body
+        return _SPLITTERS[type(body)](self, body, suffixes, follow)
 
     def _unrepeated(self, expr: Unrepeated, suffixes: Suffixes, follow: int) -> Split:
         return _SPLITTERS[type(expr.item)](self, expr.item, suffixes, follow)
@@ -163,7 +158,7 @@ class Scanner:
         body = self._within_reach(expr).body
         return _SPLITTERS[type(body)](self, body, suffixes, follow)
 
-    def _without(self, expr: ex.Without, suffixes: Suffixes, follow: int) -> Split:
+    def _without(self, expr: Without, suffixes: Suffixes, follow: int) -> Split:
         key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is None:
@@ -193,13 +188,13 @@ class Scanner:
         split = self._walks.get(key)
         if split is not None:
             return split
-        endless = ex.repeat(expr.item, 0, None)
+        endless = expr.pool.repeat(expr.item, 0, None)
         walked = self._counted.get((endless, suffixes, follow))
         if walked is None:
             walked = self._counted[endless, suffixes, follow] = self._walk(
                 endless, suffixes, follow, count=True
             )
-            self.caches.spend(sum(array.nbytes for array in walked))
+            self.tables.spend(sum(array.nbytes for array in walked))
         high = self.corpus.longest if expr.high is None else expr.high
         parts = self._insides.get((endless, suffixes, high))
         if parts is None:
@@ -227,7 +222,7 @@ class Scanner:
         high = None if expr.high is None or expr.high > longest else expr.high
         if high == expr.high and expr.low <= longest:
             return expr
-        simpler = ex.repeat(expr.item, min(expr.low, longest), high)
+        simpler = expr.pool.repeat(expr.item, min(expr.low, longest), high)
         assert isinstance(simpler, ex.Rep)
         return simpler
 
@@ -250,16 +245,26 @@ class Scanner:
         return self._reduced.get(key)
 
 
-_SPLITTERS: dict[type[Expr], Callable[[Scanner, Any, Suffixes, int], Split]] = {
-    ex.Lit: Scanner._literal,
-    ex.Class: Scanner._regular,
-    ex.Seq: Scanner._sequence,
-    ex.Stack: Scanner._sequence,
-    ex.Alt: Scanner._choice,
-    ex.Rule: Scanner._rule,
-    ex.Rep: Scanner._repeat,
-    ex.Loop: Scanner._loop,
-    ex.Without: Scanner._without,
-    State: Scanner._regular,
-    Unrepeated: Scanner._unrepeated,
-}
+_Splitter: TypeAlias = Callable[[Scanner, Any, Suffixes, int], Split]
+
+
+class _Splitters(dict[type[Expr], _Splitter]):
+    def __missing__(self, kind: type[Expr]) -> _Splitter:
+        """Any other expression is split by its body if it has one, and else walked as an automaton."""
+        self[kind] = Scanner._named if issubclass(kind, ex.Named) else Scanner._regular
+        return self[kind]
+
+
+_SPLITTERS = _Splitters(
+    {
+        ex.Lit: Scanner._literal,
+        ex.Seq: Scanner._sequence,
+        ex.Stack: Scanner._sequence,
+        ex.Alt: Scanner._choice,
+        ex.Rep: Scanner._repeat,
+        ex.Loop: Scanner._loop,
+        Without: Scanner._without,
+        State: Scanner._regular,
+        Unrepeated: Scanner._unrepeated,
+    }
+)

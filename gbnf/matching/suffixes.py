@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnf.matching.caches import Caches
+from gbnf.matching.caches import Tables
 from gbnf.matching.expressions import new_serial
 from gbnf.matching.tokens import TokenTable
 
@@ -33,10 +33,10 @@ class Bucket(NamedTuple):
 class Corpus:
     """The text tokens laid end to end, so that a suffix is one number: its position."""
 
-    def __init__(self, table: TokenTable, caches: Caches) -> None:
-        self._caches = caches
-        self._sets: dict[bytes, Suffixes] = caches.table(600)
-        self._unions: dict[frozenset[Suffixes], Suffixes] = caches.table(350)
+    def __init__(self, table: TokenTable, tables: Tables) -> None:
+        self._tables = tables
+        self._sets: dict[bytes, Suffixes] = tables.new(600)
+        self._unions: dict[frozenset[Suffixes], Suffixes] = tables.new(350)
         self._holders: dict[bytes, frozenset[int]] = {}
         special = table.control | table.end
         tokens = [token for token, piece in enumerate(table.pieces) if piece and token not in special]
@@ -53,7 +53,7 @@ class Corpus:
         self.whole_tokens = Suffixes(self, ends - strides + 1)
         for byte in range(256):
             self.whole_tokens.bucket(byte)
-        caches.clear()
+        tables.clear()
 
     def suffixes(self, positions: Indexes) -> Suffixes | None:
         """The one object for this set of positions, or None if there are none."""
@@ -66,7 +66,7 @@ class Corpus:
         found = self._sets.get(identity)
         if found is None:
             found = self._sets[identity] = Suffixes(self, np.frombuffer(identity, np.intp))
-            self._caches.spend(9 * len(keys))
+            self._tables.spend(9 * len(keys))
         return found
 
     def union(self, sets: Iterable[Suffixes]) -> Suffixes:
@@ -95,7 +95,7 @@ class Corpus:
             while (suffix := suffix[:-1]) and suffix not in tokens:
                 tokens[suffix] = ()
         order = sorted(range(len(texts)), key=texts.__getitem__)
-        self._caches.spend(500 + 100 * len(texts) + 110 * len(tokens))
+        self._tables.spend(500 + 100 * len(texts) + 110 * len(tokens))
         return Bucket(tuple(map(texts.__getitem__, order)), tuple(map(starts.__getitem__, order)), tokens)
 
 

@@ -5,7 +5,6 @@ As in llama.cpp, a token that any terminal names is never matched as text.
 
 from __future__ import annotations
 
-import copy
 import operator
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -13,11 +12,11 @@ import numpy as np
 
 from gbnf.errors import GenerationError, GrammarError
 from gbnf.matching import expressions as ex
-from gbnf.matching import text
-from gbnf.matching.caches import SHARED
-from gbnf.matching.expressions import EMPTY, TERMINAL_BIT, Expr, Terminal
-from gbnf.matching.masks import Flags
+from gbnf.matching.compiler import Program
+from gbnf.matching.expressions import EMPTY, TERMINAL_BIT, Expr, Pool, Terminal
+from gbnf.matching.masks import Flags, handed_out
 from gbnf.matching.matcher import TextMatcher
+from gbnf.matching.scanner import Scanner
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.wellformed import Utf8Matcher
 from gbnf.syntax.ranges import holds
@@ -28,36 +27,36 @@ if TYPE_CHECKING:
 
 Openings: TypeAlias = dict[Terminal, Expr]
 
-_openings: dict[Expr, Openings] = SHARED.table(350)
-
 
 def openings(expr: Expr) -> Openings:
     """The terminals that can come first, each with what remains after it."""
-    found = _openings.get(expr) if expr.first & TERMINAL_BIT else {}
-    if found is None:
-        pairs: list[tuple[Terminal, Expr]]
-        if isinstance(expr, Terminal):
-            pairs = [(expr, EMPTY)]
-        elif isinstance(expr, ex.Seq):
-            pairs = [(terminal, ex.push(rest, expr.tail)) for terminal, rest in openings(expr.head).items()]
-            pairs += openings(expr.tail).items() if expr.head.nullable else ()
-        elif isinstance(expr, ex.Alt):
-            pairs = [pair for option in expr.options for pair in openings(option).items()]
-        else:
-            assert isinstance(expr, ex.Named)
-            pairs = list(openings(expr.body).items())
-        found = {}
-        for terminal, rest in pairs:
-            found[terminal] = ex.union((found[terminal], rest)) if terminal in found else rest
-        _openings[expr] = found
+    return expr.pool.interned(_openings, expr) if expr.first & TERMINAL_BIT else {}
+
+
+def _openings(pool: Pool, expr: Expr) -> Openings:
+    pairs: list[tuple[Terminal, Expr]]
+    if isinstance(expr, Terminal):
+        pairs = [(expr, EMPTY)]
+    elif isinstance(expr, ex.Seq):
+        pairs = [(terminal, pool.push(rest, expr.tail)) for terminal, rest in openings(expr.head).items()]
+        pairs += openings(expr.tail).items() if expr.head.nullable else ()
+    elif isinstance(expr, ex.Alt):
+        pairs = [pair for option in expr.options for pair in openings(option).items()]
+    else:
+        assert isinstance(expr, ex.Named)
+        pairs = list(openings(expr.body).items())
+    found: Openings = {}
+    for terminal, rest in pairs:
+        found[terminal] = pool.union((found[terminal], rest)) if terminal in found else rest
     return found
 
 
 class TerminalMatcher(TextMatcher):
     """A terminal takes a token that stops inside a character only where another terminal can finish it."""
 
-    def __init__(self, start: Expr, table: TokenTable, named: Ranges) -> None:
-        super().__init__(start, table)
+    def __init__(self, program: Program, table: TokenTable, scanner: Scanner) -> None:
+        super().__init__(program, table, scanner)
+        named = program.named_tokens
         beyond = max(high for _, high in named)
         if beyond >= len(table):
             raise GrammarError(
@@ -65,44 +64,43 @@ class TerminalMatcher(TextMatcher):
                 " token ids differ between models"
             )
         self._named = named
-        self._utf8 = Utf8Matcher(table)
+        self._utf8 = Utf8Matcher(table, scanner)
 
-    def mask(self) -> Flags:
-        table, utf8 = self._table, self._utf8
+    def mask(self, out: Flags | None = None) -> Flags:
+        table, utf8 = self.table, self._utf8
         flags = super().mask() & ~self._flags(self._named)
-        for terminal, rest in text.bounded(openings, self._state).items():
+        for terminal, rest in self._run(openings, self.state).items():
             fitting = (utf8.mask() if rest.first & TERMINAL_BIT else utf8.mask_of_character_ends()).copy()
             if utf8.is_complete:
                 fitting[[token for token in table.control if table.pieces[token]]] = True
             flags |= fitting & (self._flags(terminal.ranges) ^ terminal.negated)
         flags &= utf8.mask() | utf8.is_complete
         flags[list(table.end)] = self.is_complete
-        flags.setflags(write=False)
-        return flags
+        return handed_out(flags, out)
 
     def accept(self, token: int) -> bool:
-        state = self._successor(token)
+        state = self.successor(token)
         if state is None:
             return False
         self._utf8.accept(token)
-        self._state = state
+        self.state = state
         return True
 
     @property
     def is_complete(self) -> bool:
-        return self._state.nullable and self._utf8.is_complete
+        return self.state.nullable and self._utf8.is_complete
 
     def reset(self) -> None:
         super().reset()
         self._utf8.reset()
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
+        twin = super().copy()
         twin._utf8 = self._utf8.copy()
         return twin
 
     def ending(self) -> list[int]:
-        if self._utf8.is_complete or not self._state.first & TERMINAL_BIT:
+        if self._utf8.is_complete or not self.state.first & TERMINAL_BIT:
             return super().ending()
         twin = self.copy()
         tokens = self._utf8.ending()
@@ -113,8 +111,8 @@ class TerminalMatcher(TextMatcher):
     def ending_bound(self) -> int:
         return super().ending_bound() if self._utf8.is_complete else len(self.ending())
 
-    def _successor(self, token: int) -> Expr | None:
-        token, table, utf8 = operator.index(token), self._table, self._utf8
+    def successor(self, token: int) -> Expr | None:
+        token, table, utf8 = operator.index(token), self.table, self._utf8
         if token in table.end:
             return EMPTY if self.is_complete else None
         is_control = token in table.control
@@ -122,18 +120,18 @@ class TerminalMatcher(TextMatcher):
             return None
         states = [
             rest
-            for terminal, rest in text.bounded(openings, self._state).items()
+            for terminal, rest in self._run(openings, self.state).items()
             if holds(terminal.ranges, token) != terminal.negated
             and (is_control or rest.first & TERMINAL_BIT or utf8.ends_character(token))
         ]
-        if not holds(self._named, token) and (as_text := super()._successor(token)) is not None:
+        if not holds(self._named, token) and (as_text := super().successor(token)) is not None:
             states.append(as_text)
         if len(states) > 1:
-            return text.bounded(ex.union, states)
+            return self._run(self.state.pool.union, states)
         return states[0] if states else None
 
     def _token_for(self, terminal: Terminal) -> int:
-        table, utf8 = self._table, Utf8Matcher(self._table)
+        table, utf8 = self.table, Utf8Matcher(self.table, self.scanner)
         candidates = np.flatnonzero(self._flags(terminal.ranges) ^ terminal.negated).tolist()
         for token in sorted(candidates, key=table.control.__contains__):
             is_whole = table.pieces[token] if token in table.control else utf8.ends_character(token)
@@ -141,11 +139,11 @@ class TerminalMatcher(TextMatcher):
                 return int(token)
         raise GenerationError("the grammar needs a token that can never be written, such as an end token")
 
-    def _text_tokens(self, piece: bytes) -> tuple[int, ...]:
-        return tuple(token for token in super()._text_tokens(piece) if not holds(self._named, token))
+    def text_tokens(self, piece: bytes) -> tuple[int, ...]:
+        return tuple(token for token in super().text_tokens(piece) if not holds(self._named, token))
 
     def _flags(self, ranges: Ranges) -> Flags:
-        flags = np.zeros(len(self._table), np.bool_)
+        flags = np.zeros(len(self.table), np.bool_)
         for low, high in ranges:
             flags[low : high + 1] = True
         return flags

@@ -1,16 +1,7 @@
 """Matches plain text, without a vocabulary and without numpy."""
 
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
-
 from gbnf import limits
-from gbnf.errors import GrammarError
-from gbnf.matching import caches
 from gbnf.matching.expressions import TERMINAL_BIT, Expr, advance
-from gbnf.recursion import deep
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _CHUNK_BYTES = 24
 
@@ -26,7 +17,7 @@ def after_text(state: Expr, text: str) -> Expr | None:
 
 def after_bytes(state: Expr, data: bytes) -> Expr | None:
     for start in range(0, len(data), _CHUNK_BYTES):
-        remains = bounded(advance, state, data[start : start + _CHUNK_BYTES])
+        remains = _step(state, data[start : start + _CHUNK_BYTES])
         if remains is None:
             return None
         state = remains
@@ -39,7 +30,7 @@ def forced_bytes(state: Expr) -> bytes:
         if state.first == TERMINAL_BIT:
             break
         byte = state.first.bit_length() - 1
-        remains = bounded(advance, state, bytes([byte]))
+        remains = _step(state, bytes([byte]))
         if remains is None:
             break
         forced.append(byte)
@@ -47,15 +38,5 @@ def forced_bytes(state: Expr) -> bytes:
     return bytes(forced)
 
 
-def bounded(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run a computation on expressions within the limits on depth and on cache memory."""
-    try:
-        result = function(*args, **kwargs)
-    except RecursionError:
-        try:
-            result = deep(function, *args, **kwargs)
-        except RecursionError:
-            message = "the text leaves too many nested readings open; make the grammar less ambiguous"
-            raise GrammarError(message) from None
-    caches.tidy()
-    return result
+def _step(state: Expr, data: bytes) -> Expr | None:
+    return state.pool.caches.run(advance, state, data) if state.first else None

@@ -7,9 +7,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from gbnf import Grammar
+from gbnf.constraint import MATCHERS
 from gbnf.grammar import constraint_of
-from gbnf.matching.compiler import compile_tree
-from gbnf.matching.matcher import TextMatcher
 from gbnf.matching.tokens import TokenTable
 from tests.support.grammars import grammar_texts
 from tests.support.matching import fuzz
@@ -27,7 +26,7 @@ def test_masks_agree_with_the_listed_texts():
         def check(source, walk_seed):
             grammar, rng = Grammar.from_string(source), random.Random(walk_seed)
             texts = language(constraint_of(grammar).tree, 5)
-            matcher, written = TextMatcher(compile_tree(constraint_of(grammar).runnable).start, TABLE), ""
+            matcher, written = MATCHERS.guide(MATCHERS.compile(constraint_of(grammar).runnable), TABLE), ""
             for _ in range(4):
                 mask = matcher.mask()
                 assert mask.tolist() == [matcher.allows(token) for token in range(len(PIECES))]

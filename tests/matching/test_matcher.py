@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import gbnf
 from gbnf import Grammar
+from gbnf.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.matching import caches
 from gbnf.vocabulary import tokenizer_of
@@ -58,6 +59,19 @@ def test_masks_are_read_only_and_outlive_the_step(spm, engine):
         first[0] = True
     feed(matcher, spm, "a").mask()
     assert first.dtype == np.bool_ and first.shape == (len(spm),) and np.array_equal(first, kept)
+
+
+def test_a_mask_can_be_written_into_the_callers_array(spm, engine):
+    matcher = Grammar.from_string('root ::= "a" [b-z]* <think>?').matcher(spm, engine=engine)
+    plain = Grammar.from_string('root ::= "a" [b-z]*').matcher(spm, engine=engine)
+    rows = np.ones((len(spm), 2), np.bool_)
+    for letter in "ab":
+        for each, out in zip((matcher, plain), rows.T, strict=True):
+            assert each.mask(out=out) is out and np.array_equal(out, each.mask())
+            feed(each, spm, letter)
+    for wrong in ([False] * len(spm), np.zeros(len(spm), np.int8), rows, rows[1:, 0]):
+        with pytest.raises((TypeError, ValueError), match="out must"):
+            plain.mask(out=wrong)
 
 
 def test_copies_and_resets_are_independent(spm, engine):
@@ -163,7 +177,7 @@ def test_ctrl_c_at_any_point_leaves_the_caches_sound(spm):
     grammar = Grammar.from_string('root ::= "{" ([a-z]{1,5} | "é"+) [^}]* "}"')
     expected = feed(grammar.matcher(spm), spm, "{a").mask()
     for calls in range(1, 1500, 23):
-        caches.clear()
+        MATCHERS.caches.clear()
         remaining = iter(range(calls))
 
         def interrupt(frame, event, argument, remaining=remaining):
@@ -191,7 +205,7 @@ def test_threads_share_a_grammar_while_the_caches_are_emptied(spm):
             if (token := pick(matcher.mask() & no_digits, spm, rng)) is not None:
                 matcher.accept(token)
             if walk_seed >= 12:
-                caches.clear()
+                MATCHERS.caches.clear()
         return found
 
     no_digits = np.array(
@@ -204,13 +218,41 @@ def test_threads_share_a_grammar_while_the_caches_are_emptied(spm):
 
 def test_the_caches_stay_within_their_budget(spm, monkeypatch):
     monkeypatch.setenv("GBNF_CACHE_MB", "4")
-    caches.clear()
+    MATCHERS.caches.clear()
     matcher = Grammar.from_string('root ::= [a-z]{0,100000} "."').matcher(spm)
     weights = []
     for _ in range(20_000):
         assert matcher.mask().any() and matcher.accept(byte_token(spm, ord("a")))
-        weights.append(caches.weight())
+        weights.append(MATCHERS.caches.weight())
     assert 2 << 20 < max(weights) <= 4 << 20
+
+
+def test_what_was_used_lately_stays_when_the_caches_are_full(spm, monkeypatch):
+    def misses(grammar):
+        matcher, before = grammar.matcher(spm), len(found)
+        for _ in range(50):
+            matcher.mask()
+            feed(matcher, spm, "a")
+        return len(found) - before
+
+    scanner, found = MATCHERS.scanner(tokenizer_of(spm).table), []
+    find_mask = scanner.find_mask
+    monkeypatch.setattr(scanner, "find_mask", lambda state: found.append(None) or find_mask(state))
+    monkeypatch.setenv("GBNF_CACHE_MB", "4")
+    favourite, *others = [Grammar.from_string(f'root ::= [a-z]{{0,99}} "{number}"') for number in range(300)]
+    assert misses(favourite) == 50
+    for other in others:
+        assert (misses(other), misses(favourite)) == (50, 0)
+    assert (misses(others[-5]), misses(others[0])) == (0, 50)
+
+
+def test_one_step_has_a_limit_on_its_work(spm, monkeypatch):
+    matcher = Grammar.from_string('root ::= "a" root root? | "b" root? | "a"').matcher(spm)
+    monkeypatch.setattr(caches, "STEP_WORK", 300)
+    with pytest.raises(gbnf.GrammarError, match=r"more than 300 steps.*less ambiguous"):
+        feed(matcher, spm, "ab" * 200)
+    monkeypatch.undo()
+    assert feed(matcher, spm, "a").is_complete
 
 
 def test_a_wrong_budget_is_named(monkeypatch):
@@ -232,13 +274,13 @@ def test_a_wrong_budget_is_named(monkeypatch):
 )
 def test_work_grows_linearly_with_the_text(spm, source, unit, end):
     matcher = Grammar.from_string(source).matcher(spm)
-    caches.clear()
+    MATCHERS.caches.clear()
     growth = []
     for _ in range(4):
-        before = caches.weight()
+        before = MATCHERS.caches.weight()
         for _ in range(100):
             feed(matcher, spm, unit).mask()
-        growth.append(caches.weight() - before)
+        growth.append(MATCHERS.caches.weight() - before)
     assert growth[3] <= 1.5 * growth[1] + 1000
     assert feed(matcher, spm, end).is_complete
 
@@ -260,13 +302,13 @@ def test_a_mask_that_is_still_in_use_is_never_overwritten(spm):
 
 def test_grammars_that_are_gone_do_not_pile_up(spm, monkeypatch):
     monkeypatch.setattr(caches, "_MOST_DEAD_GRAMMARS", 20)
-    monkeypatch.setattr(caches, "_grammars", weakref.WeakSet())
-    monkeypatch.setattr(caches, "_grammars_in_caches", 0)
-    caches.clear()
+    monkeypatch.setattr(MATCHERS.caches, "_grammars", weakref.WeakSet())
+    monkeypatch.setattr(MATCHERS.caches, "_grammars_in_tables", 0)
+    MATCHERS.caches.clear()
     weights = []
     for number in range(300):
         feed(Grammar.from_string(f'root ::= "{number}" [a-z]*').matcher(spm), spm, f"{number}a").mask()
-        weights.append(caches.weight())
+        weights.append(MATCHERS.caches.weight())
     assert max(weights[200:]) < 3 * max(weights[:50])
 
 

@@ -1,0 +1,62 @@
+"""The owner of everything that matching remembers."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from gbnf.matching.caches import Caches
+from gbnf.matching.compiler import Program, compile_tree
+from gbnf.matching.expressions import Pool
+from gbnf.matching.tokens import TokenTable
+from gbnf.syntax.tree import Tree
+
+if TYPE_CHECKING:
+    from gbnf.matching.interface import Guide
+    from gbnf.matching.scanner import Scanner
+
+
+class MatcherFactory:
+    """Compiles trees and makes their matchers, which share its caches and their budget.
+
+    Any thread may use it. Compiling takes no lock, so it never holds up another thread's mask.
+    """
+
+    def __init__(self) -> None:
+        self.caches = Caches()
+        self._pool = Pool(self.caches)
+        self._scanners: WeakKeyDictionary[TokenTable, Scanner] = WeakKeyDictionary()
+        self._indexing = threading.Lock()
+
+    def compile(self, tree: Tree, *, forbid_repeats: bool = False) -> Program:
+        """With `forbid_repeats`, the tree's `Distinct` marks take effect."""
+        program = compile_tree(tree, self._pool, forbid_repeats=forbid_repeats)
+        self.caches.note_grammar(program)
+        return program
+
+    def guide(self, program: Program, table: TokenTable, *, forbid_repeats: bool = False) -> Guide:
+        """The numpy engine's matcher. `forbid_repeats` is as the program was compiled."""
+        from gbnf.matching.distinct import DistinctGuide
+        from gbnf.matching.matcher import TextMatcher
+        from gbnf.matching.terminals import TerminalMatcher
+
+        kind = TerminalMatcher if program.named_tokens else TextMatcher
+        matcher = kind(program, table, self.scanner(table))
+        return DistinctGuide(matcher) if forbid_repeats else matcher
+
+    def scanner(self, table: TokenTable) -> Scanner:
+        """The index of a vocabulary, built on first use."""
+        from gbnf.matching.scanner import Scanner
+
+        if table not in self._scanners:
+            with self._indexing:
+                if table not in self._scanners:
+                    self._scanners[table] = Scanner(table, self._pool)
+        return self._scanners[table]
+
+    def after_fork(self) -> None:
+        """Free the locks of threads that a forked process does not have."""
+        self._indexing = threading.Lock()
+        for scanner in self._scanners.values():
+            scanner.start_afresh()
