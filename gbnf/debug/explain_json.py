@@ -10,19 +10,13 @@ from typing import Any
 
 from gbnf import files
 from gbnf.debug.explain import Verdict, explain
-from gbnf.debug.json_text import (
-    compacted,
-    path_at,
-    path_of_pointer,
-    repeated_keys,
-    span_of_path,
-    spelled_path,
-)
 from gbnf.debug.key_order import compact_json, in_accepted_order
 from gbnf.errors import SchemaError
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.schema.compiler import Mismatch
 from gbnf.syntax.diagnostics import Diagnostic
+from gbnf.syntax.json_pointers import path_of_pointer, spelled_path
+from gbnf.syntax.json_scanner import compacted, path_at, repeated_keys, span_of_path
 from gbnf.syntax.tree import Span
 
 _SHOWN_KEYS = 12

@@ -1,58 +1,70 @@
-"""Everything that is wrong or doubtful in a JSON Schema."""
+"""Everything that is wrong or doubtful in a JSON Schema, or in a file of tools."""
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from gbnf.debug.json_text import JsonPath, path_of_pointer, repeated_keys, span_of_path, spelled_path
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import compile_schema
 from gbnf.schema.parse.dialects import UNDECLARED
-from gbnf.schema.parse.envelopes import unwrapped
-from gbnf.schema.parse.spelling import misspelt_keywords
+from gbnf.schema.parse.envelopes import Unwrapped, tools_in, unwrapped
+from gbnf.schema.parse.locations import Finding
+from gbnf.schema.parse.spelling import misspellings
 from gbnf.syntax.diagnostics import Diagnostic, Severity, warning
+from gbnf.syntax.json_pointers import path_of_pointer, pointer_to, spelled_path
+from gbnf.syntax.json_scanner import repeated_keys, span_of_path
 
 _PLACED = 200  # Finding a place reads the whole text, so only so many findings get one.
 _ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
 
 
-def lint_schema(text: str, schema: Any, path: Path | None) -> list[Diagnostic]:
-    """`schema` is what `text` holds, and `path` is where its references start from."""
+def lint_schema(text: str, document: Any, path: Path | None, pointer: str = "") -> list[Diagnostic]:
+    """`text` holds `document`, whose references start from `path`. `pointer` picks a part of it."""
+    tools = None if pointer else tools_in(document)
     found: list[Diagnostic] = []
-    inner = unwrapped(schema)
-    envelope = _path_to(inner, schema)
+    for part in [pointer_to(place) for place, _ in tools] if tools else [pointer]:
+        try:
+            inner = unwrapped(document, part)
+        except SchemaError as error:
+            inner, findings = Unwrapped(None, envelope=part), [_finding(error)]
+        else:
+            findings = list(_findings(document, path, part, inner))
+        for code, place, message, hint in findings:
+            in_file = inner.envelope + place
+            span = span_of_path(text, path_of_pointer(in_file), key=True) if len(found) < _PLACED else None
+            place = in_file if part else place
+            severity: Severity = "error" if code == "bad-schema" else "warning"
+            found.append(Diagnostic(code, f"at #{place}: {message}", span, hint, severity, place))
+    for key, span in islice(repeated_keys(text), _PLACED):
+        message = f"{spelled_path(key)} is given again, which discards its earlier value"
+        found.append(warning("duplicate-key", message, span, "join the two, or remove one"))
+    return sorted(found, key=lambda item: (item.severity, item.span or (0, 0)))
 
-    def add(
-        code: str, severity: Severity, pointer: str, keyword: str | None, message: str, hint: str
-    ) -> None:
-        place = envelope + path_of_pointer(pointer)
-        span = None
-        if len(found) < _PLACED:
-            named = keyword is not None and place[-1:] != (keyword,)
-            span = span_of_path(text, (*place, keyword), key=True) if named and keyword else None
-            span = span or span_of_path(text, place, key=True)
-        found.append(Diagnostic(code, f"at #{pointer}: {message}", span, hint, severity, pointer))
 
+def _finding(error: SchemaError) -> Finding:
+    return Finding("bad-schema", error.pointer, error.reason, "")
+
+
+def _findings(document: Any, path: Path | None, pointer: str, inner: Unwrapped) -> Iterator[Finding]:
+    misspelt = misspellings(inner.document)
+    misspelt = [each for each in misspelt if each.pointer.startswith(f"{inner.pointer}/")]
     try:
-        compiled = compile_schema(schema, path=path)
+        compiled = compile_schema(document, path=path, pointer=pointer)
     except SchemaError as error:
-        add("bad-schema", "error", error.pointer, error.keyword, error.reason, "")
+        yield _finding(error)
     else:
         for gap in compiled.unenforced:
             message = f"{gap.keyword} is not enforced by the grammar: {gap.reason}"
             hint = "`gbnf generate` still gives only valid results; `gbnf convert` needs --no-strict"
-            add("unenforced", "warning", gap.pointer, gap.keyword, message, hint)
-    for pointer, word, suggestion in misspelt_keywords(inner):
-        message = f"'{word}' is no keyword, so it has no effect"
-        add("misspelt-keyword", "warning", pointer, word, message, f"did you mean '{suggestion}'?")
-    if not found and (stray := _key_of_no_schema(inner)) is not None:
-        message = "nothing here is a keyword that constrains, so this allows any JSON"
-        hint = 'a schema describes the data, as in {"type": "object", "properties": {...}}'
-        add("no-keywords", "warning", "", stray, message, hint)
-    for place, span in islice(repeated_keys(text), _PLACED):
-        message = f"{spelled_path(place)} is given again, which discards its earlier value"
-        found.append(warning("duplicate-key", message, span, "join the two, or remove one"))
-    return sorted(found, key=lambda item: (item.severity, item.span or (0, 0)))
+            yield Finding("unenforced", gap.pointer, message, hint)
+        yield from compiled.findings
+        misspelt = misspellings(compiled.schema, inner.pointer)
+        if not misspelt and _key_of_no_schema(compiled.schema) is not None:
+            message = "nothing here is a keyword that constrains, so this allows any JSON"
+            hint = 'a schema describes the data, as in {"type": "object", "properties": {...}}'
+            yield Finding("no-keywords", inner.pointer, message, hint)
+    yield from misspelt
 
 
 def _key_of_no_schema(schema: Any) -> str | None:
@@ -60,13 +72,3 @@ def _key_of_no_schema(schema: Any) -> str | None:
     if not isinstance(schema, dict) or schema.keys() & UNDECLARED.keywords:
         return None
     return next((key for key in schema if key not in _ANNOTATIONS and not key.startswith("$")), None)
-
-
-def _path_to(inner: Any, envelope: Any) -> JsonPath:
-    pending: list[tuple[JsonPath, Any]] = [((), envelope)]
-    for path, value in pending:  # The list grows meanwhile.
-        if value is inner:
-            return path
-        if isinstance(value, dict):
-            pending += [((*path, key), item) for key, item in value.items()]
-    return ()

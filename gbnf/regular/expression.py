@@ -29,6 +29,7 @@ class Times:
     item: Expression
     low: int
     high: int | None
+    lazy: bool = False  # Matters only to where Python's re ends a match.
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,7 @@ def times(item: Expression, low: int, high: int | None) -> Expression:
         return NOTHING if low else EMPTY
     if low == high == 1:
         return item
-    if isinstance(item, Times) and (low == high or (item.low <= 1)):
+    if isinstance(item, Times) and not item.lazy and (low == high or (item.low <= 1)):
         most = None if high is None or item.high is None else high * item.high
         return Times(item.item, low * item.low, most)
     return Times(item, low, high)

@@ -16,10 +16,12 @@ from gbnf.regular.expression import (
     ANYTHING,
     EMPTY,
     END,
+    NOTHING,
     START,
     Expression,
     Look,
     OneOf,
+    Times,
     concat,
     descendants,
     either,
@@ -147,11 +149,14 @@ class _Parser:
             low, high = int(match[2] or 0), int(match[3]) if match[3] else None
         if high is not None and low > high:
             self.fail(f"the counts in {match[0]} are in the wrong order", match.start())
+        lazy = False
         if self.take("+"):
             self.irregulars.append(Irregular("a possessive quantifier", match.start()))
         else:
-            self.take("?")
+            lazy = self.take("?") and self.python
         self.translation.append(self.pattern[match.start() : self.at])
+        if lazy and low != high and item not in (EMPTY, NOTHING):
+            return Times(item, low, high, lazy=True)
         return times(item, low, high)
 
     def atom(self) -> Expression:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+import warnings
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
@@ -14,16 +16,20 @@ from gbnf.schema.conflicts import unsatisfiable
 from gbnf.schema.emit.json_text import LAYOUTS
 from gbnf.schema.emit.rules import Writer
 from gbnf.schema.parse.envelopes import unwrapped
-from gbnf.schema.parse.keywords import Reader
-from gbnf.schema.parse.locations import Json, escaped
+from gbnf.schema.parse.keywords import HANDLERS
+from gbnf.schema.parse.locations import Finding, Json
+from gbnf.schema.parse.reader import SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
+from gbnf.schema.solve.enumeration import scalars_of
 from gbnf.schema.solve.logic import Logic
-from gbnf.syntax.tree import Tree
+from gbnf.syntax.json_pointers import pointer_to
+from gbnf.syntax.tree import Node, Tree
 
 if TYPE_CHECKING:
     from referencing import Registry
 
+_FEW_VALUES = 100
 _UNCHECKABLE = (GrammarError, ValueError, ArithmeticError)
 
 
@@ -49,19 +55,59 @@ class CompiledSchema:
     tree: Tree
     schema: Json
     unenforced: tuple[Unenforced, ...]
-    _documents: Documents = field(repr=False)
+    notices: tuple[Finding, ...]  # What anyone who compiles it must be told, such as repairs.
+    documents: Documents = field(repr=False)
+    _targets: tuple[tuple[Json, Json], ...] = field(repr=False)
+    _scalars: list[Node] | None = field(repr=False)  # The texts of all values, if all are scalars.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledSchema, tuple(getattr(self, each.name) for each in fields(self))
+
+    @cached_property
+    def values(self) -> list[Json] | None:
+        """All the valid values, if they are scalars that the schema lists, or that are few.
+
+        Strings come first, in the schema's order, then numbers, true, false and null.
+        """
+        return None if self._scalars is None else scalars_of(self._scalars, _FEW_VALUES)
+
+    def target(self, part: Json) -> Json | None:
+        """What the reference in `part` names, or None if it has no reference in force.
+
+        `part` is `schema`, an object inside it, or one inside an earlier target: the very object, not a copy.
+        """
+        return self._target_by_id.get(id(part))
+
+    @cached_property
+    def _target_by_id(self) -> dict[int, Json]:
+        return {id(part): target for part, target in self._targets}
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """The notices, and what the schema forbids though its author seems to have meant otherwise."""
+        return self.notices
+
+    def warn_once(self, subject: str = "the schema") -> None:
+        """Gives the findings as warnings, on the first call only."""
+        for finding in self._unwarned[:]:
+            self._unwarned.clear()
+            warnings.warn(f"{subject}: {finding}", stacklevel=2)
+
+    @cached_property
+    def _unwarned(self) -> list[Finding]:
+        return list(self.findings)
 
     def validate(self, value: Json) -> None:
         from gbnf.schema.validation import first_error
 
         try:
-            error = deep(first_error, self._documents, value)
+            error = deep(first_error, self.documents, value)
         except RecursionError:
             raise Mismatch("", "the value is nested too deeply to be checked") from None
         except _UNCHECKABLE as failure:
             raise Mismatch("", f"the value cannot be checked: {failure}") from None
         if error is not None:
-            raise Mismatch("".join(f"/{escaped(step)}" for step in error.absolute_path), error.message)
+            raise Mismatch(pointer_to(error.absolute_path), error.message)
 
     def is_valid(self, value: Json) -> bool:
         try:
@@ -78,7 +124,7 @@ class CompiledSchema:
         from gbnf.schema.validation import passes_everywhere
 
         try:
-            return deep(passes_everywhere, self._documents, value)
+            return deep(passes_everywhere, self.documents, value)
         except (RecursionError, *_UNCHECKABLE):
             return False
 
@@ -90,14 +136,17 @@ def compile_schema(
     extra_keys: bool = False,
     registry: Registry[Json] | None = None,
     path: str | os.PathLike[str] | None = None,
+    pointer: str = "",
 ) -> CompiledSchema:
-    """`path` is the schema's file, beside which references may lead."""
+    """`path` is the schema's file, beside which references may lead. `pointer` picks a part of it."""
     if not isinstance(whitespace, str) or whitespace not in LAYOUTS:
         raise ValueError(f"whitespace must be one of {', '.join(map(repr, LAYOUTS))}, not {whitespace!r}")
-    if not isinstance(schema, dict | bool):
+    if not isinstance(schema, dict | bool) and not pointer:
         raise SchemaError(f"a schema must be an object, true or false, not {type(schema).__name__}")
     try:
-        return deep(lambda: _compile(Documents(_own_copy(schema), registry, path), whitespace, extra_keys))
+        found = deep(lambda: unwrapped(_own_copy(schema), pointer))
+        documents = Documents(found.document, registry, path, found.pointer)
+        return deep(_compile, documents, found.notices, whitespace, extra_keys)
     except RecursionError:
         raise SchemaError(f"the schema is nested too deeply; the limit is {limits.SCHEMA_DEPTH:,}") from None
     except GrammarError as error:
@@ -106,14 +155,16 @@ def compile_schema(
 
 def _own_copy(schema: Json) -> Json:
     try:
-        return unwrapped(json.loads(json.dumps(schema)))
+        return json.loads(json.dumps(schema))
     except (TypeError, ValueError) as error:
         raise SchemaError(f"the schema is not JSON data: {error}") from None
 
 
-def _compile(documents: Documents, whitespace: str, extra_keys: bool) -> CompiledSchema:
+def _compile(
+    documents: Documents, notices: tuple[Finding, ...], whitespace: str, extra_keys: bool
+) -> CompiledSchema:
     logic = Logic(documents.locator)
-    reader = Reader(documents, logic)
+    reader = SchemaReader(documents, logic, HANDLERS)
     algebra = Algebra(logic, extra_keys=extra_keys, exponents=whitespace == "flexible")
     form = algebra.solve(reader.read_root())
     if not form.machines and not form.scalars:
@@ -122,7 +173,9 @@ def _compile(documents: Documents, whitespace: str, extra_keys: bool) -> Compile
     tree = writer.tree(form)
     locator = documents.locator
     unenforced = {
-        Unenforced(locator.pointer(site), site.keyword, reason + locator.in_document(site)): None
-        for site, reason in dict.fromkeys(writer.gaps)
+        Unenforced(locator.pointer(location), location.keyword, reason + locator.in_document(location)): None
+        for location, reason in dict.fromkeys(writer.gaps)
     }
-    return CompiledSchema(tree, documents.root, tuple(unenforced), documents)
+    scalars = None if form.machines or form.gaps else form.scalars
+    targets = tuple(reader.targets.values())
+    return CompiledSchema(tree, documents.root, tuple(unenforced), notices, documents, targets, scalars)

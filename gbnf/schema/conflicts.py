@@ -3,8 +3,9 @@
 from gbnf import limits
 from gbnf.errors import SchemaError
 from gbnf.schema.parse.dialects import subschemas
-from gbnf.schema.parse.keywords import Reader
-from gbnf.schema.parse.locations import Site, brief
+from gbnf.schema.parse.keywords import HANDLERS
+from gbnf.schema.parse.locations import Location, brief
+from gbnf.schema.parse.reader import SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
@@ -12,27 +13,30 @@ from gbnf.schema.solve.logic import Logic
 _MOST_NAMED = 6
 
 
-def unsatisfiable(documents: Documents, visited: list[Site]) -> SchemaError:
+def unsatisfiable(documents: Documents, visited: list[Location]) -> SchemaError:
     core = _core(documents, visited)
-    holders = {id(site.schema) for site in core}
+    holders = {id(location.schema) for location in core}
 
-    def only_leads_to_others(site: Site) -> bool:
-        inside = subschemas({site.keyword: site.schema[site.keyword]})
-        return site.keyword not in ("not", "oneOf") and any(id(inner) in holders for _, inner in inside)
+    def only_leads_to_others(location: Location) -> bool:
+        inside = subschemas({location.keyword: location.schema[location.keyword]})
+        return location.keyword not in ("not", "oneOf") and any(id(inner) in holders for _, inner in inside)
 
-    named = [site for site in core if not only_leads_to_others(site)]
-    on_the_way = {id(site.schema) for site in core if site.keyword == "properties" and site not in named}
+    named = [location for location in core if not only_leads_to_others(location)]
+    on_the_way = {
+        id(location.schema) for location in core if location.keyword == "properties" and location not in named
+    }
     gist = [
-        site
-        for site in named
-        if id(site.schema) not in on_the_way or site.keyword not in ("type", "required")
+        location
+        for location in named
+        if id(location.schema) not in on_the_way or location.keyword not in ("type", "required")
     ]
     named = gist if len(gist) > 1 else named
     if not named:
         return SchemaError("the schema is false, which allows no value")
     locator = documents.locator
     parts = [
-        f"{site.keyword} {brief(site.schema[site.keyword])} at #{locator.pointer(site)}" for site in named
+        f"{location.keyword} {brief(location.schema[location.keyword])} at #{locator.pointer(location)}"
+        for location in named
     ]
     if len(parts) > _MOST_NAMED:
         parts[_MOST_NAMED - 1 : -1] = [f"{len(parts) - _MOST_NAMED} more"]
@@ -45,22 +49,22 @@ def unsatisfiable(documents: Documents, visited: list[Site]) -> SchemaError:
     return SchemaError(reason, pointer=locator.pointer(named[-1]), keyword=named[-1].keyword)
 
 
-def _core(documents: Documents, sites: list[Site]) -> list[Site]:
+def _core(documents: Documents, locations: list[Location]) -> list[Location]:
     steps_left = limits.SCHEMA_STEPS // 2
     ignored: set[tuple[int, str]] = set()
-    size = len(sites)
+    size = len(locations)
     while size > 1:
         size = (size + 1) // 2
-        for chunk in [sites[start : start + size] for start in range(0, len(sites), size)]:
-            trial = ignored | {(id(site.schema), site.keyword) for site in chunk}
+        for chunk in [locations[start : start + size] for start in range(0, len(locations), size)]:
+            trial = ignored | {(id(location.schema), location.keyword) for location in chunk}
             logic = Logic(documents.locator, steps_left)
-            reader = Reader(documents, logic, trial)
+            reader = SchemaReader(documents, logic, HANDLERS, trial)
             try:
                 form = Algebra(logic, extra_keys=True, exponents=False).solve(reader.read_root())
                 logic.spend(500 + 20 * len(reader.visited))
             except SchemaError:
-                return sites
+                return locations
             steps_left = logic.steps_left
             if not form.machines and not form.scalars:
-                ignored, sites = trial, reader.visited
-    return sites
+                ignored, locations = trial, reader.visited
+    return locations

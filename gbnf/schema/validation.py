@@ -22,8 +22,8 @@ from gbnf.schema.parse.dialects import (
     DRAFT2019,
     DRAFT2020,
     UNDECLARED,
-    Draft,
-    draft_of,
+    Dialect,
+    dialect_of,
 )
 from gbnf.schema.parse.locations import Json
 from gbnf.schema.parse.references import Documents, ensure_stack_room
@@ -31,7 +31,7 @@ from gbnf.schema.solve.numerals import exact
 
 Errors = Iterator[ValidationError]
 
-_STOCK: dict[Draft, Any] = {
+_STOCK: dict[Dialect, Any] = {
     DRAFT4: jsonschema.Draft4Validator,
     DRAFT6: jsonschema.Draft6Validator,
     DRAFT7: jsonschema.Draft7Validator,
@@ -42,7 +42,7 @@ _STOCK: dict[Draft, Any] = {
 
 
 def first_error(documents: Documents, value: Json) -> ValidationError | None:
-    validator = _validator(documents.draft)(documents.root, _resolver=documents.resolver)
+    validator = _at_root(_validator(documents.scope.dialect), documents)
     error: ValidationError | None = best_match(validator.iter_errors(value))
     return error
 
@@ -52,13 +52,17 @@ def passes_everywhere(documents: Documents, value: Json) -> bool:
     if first_error(documents, value) is not None:
         return False
     try:
-        return bool(_STOCK[documents.draft](documents.root, _resolver=documents.resolver).is_valid(value))
+        return bool(_at_root(_STOCK[documents.scope.dialect], documents).is_valid(value))
     except (re.error, ArithmeticError, AttributeError, TypeError):
         return True  # As it comes, it cannot read this schema at all.
 
 
+def _at_root(validator: Any, documents: Documents) -> Any:
+    return validator(documents.root, _resolver=documents.scope.resolver or documents.resolver)
+
+
 @cache
-def _validator(draft: Draft) -> Any:
+def _validator(dialect: Dialect) -> Any:
     keywords: dict[str, Callable[..., Errors]] = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
@@ -70,24 +74,26 @@ def _validator(draft: Draft) -> Any:
             for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
         },
     }
-    if "additionalItems" in draft.keywords:
+    if "additionalItems" in dialect.keywords:
         keywords["additionalItems"] = _additional_items
-    if "unevaluatedProperties" in draft.keywords:
+    if "unevaluatedProperties" in dialect.keywords:
         keywords["unevaluatedProperties"] = _unevaluated_properties
-    if draft is UNDECLARED:
+    if dialect is UNDECLARED:
         older = _STOCK[DRAFT2019].VALIDATORS
         keywords |= {"items": _items, "$recursiveRef": older["$recursiveRef"]}
         keywords["dependencies"] = _STOCK[DRAFT7].VALIDATORS["dependencies"]
         keywords = {
-            name: _nullable(name, check) for name, check in (_STOCK[draft].VALIDATORS | keywords).items()
+            name: _nullable(name, check) for name, check in (_STOCK[dialect].VALIDATORS | keywords).items()
         }
-    validator: Any = jsonschema.validators.extend(_STOCK[draft], keywords)  # type: ignore[no-untyped-call]
+    validator: Any = jsonschema.validators.extend(_STOCK[dialect], keywords)  # type: ignore[no-untyped-call]
 
     def evolve(self: Any, **changes: Any) -> Any:
         """jsonschema's own goes back to its stock classes wherever it meets `$schema`."""
         ensure_stack_room()
         schema = changes.get("schema", self.schema)
-        return _validator(draft_of(schema, draft))(schema, _resolver=changes.get("_resolver", self._resolver))
+        return _validator(dialect_of(schema, dialect))(
+            schema, _resolver=changes.get("_resolver", self._resolver)
+        )
 
     validator.evolve = evolve
     return validator

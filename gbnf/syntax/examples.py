@@ -2,13 +2,13 @@
 
 import json
 import random
-import re
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from gbnf import limits
 from gbnf.errors import GrammarError
+from gbnf.syntax import json_scanner
 from gbnf.syntax.analysis import NEVER, Lengths, cycles, references, within_depth
 from gbnf.syntax.json_values import identity
 from gbnf.syntax.printer import spelled
@@ -250,14 +250,7 @@ def _ends_before_repeat(text: str) -> list[int]:
     return []
 
 
-_SEPARATOR = re.compile(r"\s*[\[{,:]\s*")
-
-
 def _members(text: str) -> Iterator[tuple[Hashable, int]]:
-    decode = json.JSONDecoder().raw_decode
-    position = 0
-    while separator := _SEPARATOR.match(text, position):
-        value, position = decode(text, separator.end())
-        if text.lstrip().startswith("{") and (colon := _SEPARATOR.match(text, position)):
-            _, position = decode(text, colon.end())
-        yield identity(value), position
+    for value in json_scanner.values(text):
+        if len(value.path) == 1:
+            yield identity(json.loads(text[slice(*(value.key or value.span))])), value.span.end

@@ -347,3 +347,20 @@ def test_llama_cpp_loads_every_grammar_and_accepts_its_examples(schema):
     grammar = Grammar.from_json_schema(schema)
     text = grammar.example(seed=0)
     assert "\0" in text or stock.accepts(grammar.to_gbnf(), text)
+
+
+@pytest.mark.parametrize(
+    ("schema", "values"),
+    [
+        ({"enum": ["b", "", "a", None], "minLength": 1}, ["b", "a", None]),
+        ({"$ref": "#x", "$defs": {"d": {"$anchor": "x", "type": "boolean"}}}, [True, False]),
+        ({"oneOf": [{"enum": ["a", "b"]}, {"const": "b"}, {"const": 1.0}]}, ["a", 1]),
+        ({"enum": list(map(str, range(5000)))}, list(map(str, range(5000)))),
+        ({**INT, "minimum": 1, "maximum": 3}, [1, 2, 3]),
+        ({**INT, "minimum": 1}, None),
+        ({"enum": ["a", {}]}, None),
+        ({"pattern": "^a$"}, None),
+    ],
+)
+def test_the_values_are_listed_where_they_are_few(schema, values):
+    assert compile_schema(schema).values == values

@@ -1,4 +1,4 @@
-"""The drafts of JSON Schema, and which keywords each one knows."""
+"""The dialects of JSON Schema, one for each draft, and which keywords each one knows."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from gbnf.schema.parse.locations import Json
 
 
 @dataclass(frozen=True, eq=False)
-class Draft:
+class Dialect:
     name: str
     keywords: frozenset[str]  # Those that constrain a value.
     id_keyword: str = "$id"
@@ -32,13 +32,13 @@ _2019 = _7 - {"dependencies"} | _names("""
 """)
 _2020 = _2019 - {"$recursiveRef", "additionalItems"} | {"$dynamicRef", "prefixItems"}
 
-DRAFT4 = Draft("4", _4, "id", ref_hides_siblings=True)
-DRAFT6 = Draft("6", _6, ref_hides_siblings=True)
-DRAFT7 = Draft("7", _7, ref_hides_siblings=True)
-DRAFT2019 = Draft("2019-09", _2019)
-DRAFT2020 = Draft("2020-12", _2020)
+DRAFT4 = Dialect("4", _4, "id", ref_hides_siblings=True)
+DRAFT6 = Dialect("6", _6, ref_hides_siblings=True)
+DRAFT7 = Dialect("7", _7, ref_hides_siblings=True)
+DRAFT2019 = Dialect("2019-09", _2019)
+DRAFT2020 = Dialect("2020-12", _2020)
 # Without `$schema`: 2020-12, with the spellings of the older drafts and of OpenAPI.
-UNDECLARED = Draft("undeclared", _7 | _2019 | _2020 | {"nullable"})
+UNDECLARED = Dialect("undeclared", _7 | _2019 | _2020 | {"nullable"})
 
 _DECLARED = {"04": DRAFT4, "06": DRAFT6, "07": DRAFT7, "2019-09": DRAFT2019, "2020-12": DRAFT2020}
 _DRAFT_URI = re.compile(r"https?://json-schema\.org/draft[-/]([\d-]+)/(?:hyper-)?schema#?")
@@ -50,7 +50,7 @@ _HOLD_SCHEMAS = _names("""
 NAME_SCHEMAS = _names("properties patternProperties dependencies dependentSchemas definitions $defs")
 
 
-def draft_of(schema: Json, default: Draft) -> Draft:
+def dialect_of(schema: Json, default: Dialect) -> Dialect:
     uri = schema.get("$schema") if isinstance(schema, dict) else None
     match = _DRAFT_URI.fullmatch(uri) if isinstance(uri, str) else None
     return _DECLARED.get(match[1], default) if match else default

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from gbnf.syntax.json_pointers import pointer_to, steps_of
+
+__all__ = ["Finding", "Gap", "Json", "Location", "Locator", "brief", "steps_of"]
+
 Json: TypeAlias = Any
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Site:
+class Location:
     """One keyword of one schema object."""
 
     schema: dict[str, Json]
@@ -19,8 +23,20 @@ class Site:
 class Gap(NamedTuple):
     """A place where the grammar allows more than the schema does."""
 
-    site: Site
+    location: Location
     reason: str
+
+
+class Finding(NamedTuple):
+    """Something doubtful in a schema that compiles. `code` names its kind."""
+
+    code: str
+    pointer: str
+    message: str
+    hint: str
+
+    def __str__(self) -> str:
+        return f"at #{self.pointer}: {self.message}; {self.hint}"
 
 
 class Locator:
@@ -33,12 +49,12 @@ class Locator:
     def add(self, uri: str, document: Json) -> None:
         self._unread.append((uri, document))
 
-    def pointer(self, site: Site) -> str:
-        return "".join(f"/{escaped(step)}" for step in reversed([site.keyword, *self._steps(site.schema)]))
+    def pointer(self, location: Location) -> str:
+        return pointer_to(reversed([location.keyword, *self._steps(location.schema)]))
 
-    def in_document(self, site: Site) -> str:
-        """Words that name the site's document, if that is not the root."""
-        uri = self._place(site.schema)[0]
+    def in_document(self, location: Location) -> str:
+        """Words that name the location's document, if that is not the root."""
+        uri = self._place(location.schema)[0]
         return f" (in {uri})" if uri else ""
 
     def _steps(self, node: Json) -> Iterator[str | int]:
@@ -58,14 +74,6 @@ class Locator:
                     steps = node.items() if isinstance(node, dict) else enumerate(node)
                     pending += [(child, node, step) for step, child in steps]
         return self._places.get(id(wanted), ("", None, ""))
-
-
-def escaped(step: str | int) -> str:
-    return str(step).replace("~", "~0").replace("/", "~1")
-
-
-def steps_of(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
 
 
 def brief(value: Json) -> str:

@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import unquote, urldefrag, urlsplit
+from urllib.parse import quote, unquote, urldefrag, urlsplit
 
 from referencing import Anchor, Registry, Resource, Specification
 from referencing.exceptions import NoSuchResource, Unresolvable, Unretrievable
 from referencing.jsonschema import DynamicAnchor, lookup_recursive_ref
 
 from gbnf import files
-from gbnf.errors import Error
-from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Draft, draft_of, subschemas
+from gbnf.errors import Error, SchemaError
+from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Dialect, dialect_of, subschemas
 from gbnf.schema.parse.locations import Json, Locator
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError)
 class Scope(NamedTuple):
     """What reading a schema depends on besides the schema. The resolver is None at the root resource."""
 
-    draft: Draft
+    dialect: Dialect
     resolver: Resolver[Json] | None
     dynamic: tuple[str, ...] = ()
 
@@ -45,27 +45,44 @@ def ensure_stack_room(frames: int = 50) -> None:
 
 
 class Documents:
+    """The schema, `root`, stands at `pointer` in `document`, which was read from the file `path`."""
+
     def __init__(
-        self, root: Json, registry: Registry[Json] | None, path: str | os.PathLike[str] | None
+        self,
+        document: Json,
+        registry: Registry[Json] | None,
+        path: str | os.PathLike[str] | None,
+        pointer: str = "",
     ) -> None:
         if registry is not None and not isinstance(registry, Registry):
             raise TypeError(f"registry must be a referencing.Registry, not {type(registry).__name__}")
-        self.root = root
-        self.draft = draft_of(root, UNDECLARED)
-        self.locator = Locator(root)
+        self.document = document
+        self.pointer = pointer
+        self.locator = Locator(document)
         self.given = registry
         self.path = None if path is None else Path(path).resolve()
         self._retrieved: dict[str, Resource[Json]] = {}
         self._is_dynamic: dict[str, bool] = {}
+        self.dialect = dialect_of(document, UNDECLARED)
+        self.root, self.scope = document, Scope(self.dialect, None)
+        if pointer:
+            try:
+                self.root, self.scope = self.follow("$ref", f"#{quote(pointer)}", self.scope)
+            except BadReference as error:
+                raise SchemaError(str(error), pointer=pointer) from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The documents that were read travel along, in place of the registry and the files."""
-        read = {uri: resource.contents for uri, resource in self._retrieved.items()}
-        return _restored, (self.root, self.path, read)
+        return _restored, (self.document, self.path, self.pointer, self.retrieved)
+
+    @property
+    def retrieved(self) -> dict[str, Json]:
+        """The other documents that references have led to, by URI, in the order in which they were read."""
+        return {uri: resource.contents for uri, resource in self._retrieved.items()}
 
     @cached_property
     def resolver(self) -> Resolver[Json]:
-        resource = _specification(self.draft).create_resource(self.root)
+        resource = _specification(self.dialect).create_resource(self.document)
         uri = self.path.as_uri() if self.path else "urn:gbnf:schema"
         registry: Registry[Json] = Registry(retrieve=self._retrieve)  # type: ignore[call-arg]
         registry = registry.with_resource(uri, resource)
@@ -78,30 +95,30 @@ class Documents:
     def entered(self, schema: dict[str, Json], scope: Scope) -> Scope:
         """The scope inside a schema that stands within another one."""
         if "$schema" in schema:
-            scope = scope._replace(draft=draft_of(schema, scope.draft))
-        if scope.draft.id_keyword in schema:
+            scope = scope._replace(dialect=dialect_of(schema, scope.dialect))
+        if scope.dialect.id_keyword in schema:
             ensure_stack_room()
-            resource = _specification(scope.draft).create_resource(schema)
+            resource = _specification(scope.dialect).create_resource(schema)
             with suppress(ValueError):
                 return scope._replace(resolver=(scope.resolver or self.resolver).in_subresource(resource))
         return scope
 
     def follow(self, keyword: str, reference: str, scope: Scope) -> tuple[Json, Scope]:
         ensure_stack_room()
-        resolver, draft = scope.resolver or self.resolver, scope.draft
+        resolver, dialect = scope.resolver or self.resolver, scope.dialect
         try:
             found = (
                 lookup_recursive_ref(resolver) if keyword == "$recursiveRef" else resolver.lookup(reference)
             )
             if not reference.startswith("#"):
-                draft = draft_of(resolver.lookup(urldefrag(reference).url).contents, draft)
+                dialect = dialect_of(resolver.lookup(urldefrag(reference).url).contents, dialect)
             visited = dict.fromkeys(reversed([uri for uri, _ in found.resolver.dynamic_scope()]))
             dynamic = tuple(uri for uri in visited if self._has_dynamic_anchor(uri, found.resolver))
         except (Unresolvable, *_MISSHAPEN) as error:
             raise BadReference(f"{reference!r} cannot be resolved: {self._why(error)}") from None
         if not isinstance(found.contents, dict | bool):
             raise BadReference(f"{reference!r} leads to something that is not a schema")
-        return found.contents, Scope(draft_of(found.contents, draft), found.resolver, dynamic)
+        return found.contents, Scope(dialect_of(found.contents, dialect), found.resolver, dynamic)
 
     def _why(self, error: Exception) -> str:
         cause = error.__cause__
@@ -131,7 +148,9 @@ class Documents:
         if uri not in self._retrieved:
             contents = self._document(uri)
             self.locator.add(uri, contents)
-            self._retrieved[uri] = _specification(draft_of(contents, self.draft)).create_resource(contents)
+            self._retrieved[uri] = _specification(dialect_of(contents, self.dialect)).create_resource(
+                contents
+            )
         return self._retrieved[uri]
 
     def _document(self, uri: str) -> Json:
@@ -154,27 +173,27 @@ class Documents:
         if self.path is None:
             return None
         wanted = urlsplit(uri)
-        for base in map(urlsplit, (self.path.as_uri(), _identifier(self.root, self.draft) or "")):
+        for base in map(urlsplit, (self.path.as_uri(), _identifier(self.document, self.dialect) or "")):
             if base[:2] == wanted[:2] and base.scheme:
                 folder = unquote(base.path).rpartition("/")[0] or "/"
                 return (self.path.parent / os.path.relpath(unquote(wanted.path), folder)).resolve()
         return None
 
 
-def _restored(root: Json, path: Path | None, read: dict[str, Json]) -> Documents:
+def _restored(document: Json, path: Path | None, pointer: str, read: dict[str, Json]) -> Documents:
     resources = ((uri, Specification.OPAQUE.create_resource(contents)) for uri, contents in read.items())
-    return Documents(root, Registry().with_resources(resources), path)
+    return Documents(document, Registry().with_resources(resources), path, pointer)
 
 
-def _identifier(schema: Json, draft: Draft) -> str | None:
-    if not isinstance(schema, dict) or (draft.ref_hides_siblings and "$ref" in schema):
+def _identifier(schema: Json, dialect: Dialect) -> str | None:
+    if not isinstance(schema, dict) or (dialect.ref_hides_siblings and "$ref" in schema):
         return None
-    identifier = schema.get(draft.id_keyword)
+    identifier = schema.get(dialect.id_keyword)
     return identifier if isinstance(identifier, str) and not identifier.startswith("#") else None
 
 
 @cache
-def _specification(draft: Draft) -> Specification[Json]:
+def _specification(dialect: Dialect) -> Specification[Json]:
     """How `referencing` finds identifiers. Its own ways trip over mixed drafts and malformed schemas."""
 
     def anchors_in(specification: Specification[Json], schema: Json) -> Iterator[Any]:
@@ -192,13 +211,13 @@ def _specification(draft: Draft) -> Specification[Json]:
             if isinstance(step, str) and step in NAME_SCHEMAS:
                 if next(steps, None) is None:
                     return resolver
-            elif isinstance(step, str) and step not in draft.keywords:
+            elif isinstance(step, str) and step not in dialect.keywords:
                 return resolver
         return resolver.in_subresource(subresource)
 
     return Specification(  # type: ignore[call-arg]
-        name=draft.name,
-        id_of=lambda schema: _identifier(schema, draft),
+        name=dialect.name,
+        id_of=lambda schema: _identifier(schema, dialect),
         subresources_of=lambda schema: (inner for _, inner in subschemas(schema)),
         anchors_in=anchors_in,
         maybe_in_subresource=maybe_in_subresource,

@@ -1,9 +1,12 @@
-"""Finds words in a schema that look like keywords gone wrong, which validators pass over in silence."""
+"""Finds misspelt keywords and formats, which validators pass over in silence."""
 
 import difflib
+from collections.abc import Iterator
 
+from gbnf.schema.parse import formats
 from gbnf.schema.parse.dialects import UNDECLARED, subschemas
-from gbnf.schema.parse.locations import Json, escaped
+from gbnf.schema.parse.locations import Finding, Json
+from gbnf.syntax.json_pointers import pointer_to
 
 _ANNOTATIONS = frozenset(
     """
@@ -16,21 +19,55 @@ _SYNONYMS = {"min": "minimum", "max": "maximum", "regex": "pattern", "props": "p
 _BY_LETTERS = {keyword.lower().lstrip("$"): keyword for keyword in UNDECLARED.keywords | {"$defs", "$schema"}}
 
 
+_FORMAT_BY_LETTERS = {name.replace("-", ""): name for name in formats.NAMES} | {
+    "url": "uri",
+    "guid": "uuid",
+    "timestamp": "date-time",
+    "mail": "email",
+}
+
+
+def misspellings(schema: Json, pointer: str = "") -> list[Finding]:
+    """Those of a schema that stands at `pointer`."""
+    found = []
+    for place, word, meant in misspelt_keywords(schema):
+        message = f"'{word}' is no keyword, so it has no effect"
+        found.append(Finding("misspelt-keyword", pointer + place, message, f"did you mean '{meant}'?"))
+    for place, part in _parts(schema):
+        name = part.get("format")
+        if isinstance(name, str) and name not in formats.NAMES and (meant := _format_meant(name)):
+            message = f"'{name}' is no format that JSON Schema defines, so it has no effect"
+            found.append(
+                Finding("misspelt-format", f"{pointer}{place}/format", message, f"did you mean '{meant}'?")
+            )
+    return found
+
+
 def misspelt_keywords(schema: Json) -> list[tuple[str, str, str]]:
     """The pointer, the word and the keyword that was likely meant, in the order of the document."""
-    found = []
+    return [
+        (pointer + pointer_to([word]), word, suggestion)
+        for pointer, part in _parts(schema)
+        for word in part
+        if (suggestion := _suggestion(word))
+    ]
+
+
+def _parts(schema: Json) -> Iterator[tuple[str, dict[str, Json]]]:
     pending = [("", schema)] if isinstance(schema, dict) else []
     while pending:
-        pointer, current = pending.pop()
-        for word in current:
-            if suggestion := _suggestion(word):
-                found.append((f"{pointer}/{escaped(word)}", word, suggestion))
-        inside = [
-            (pointer + "".join(f"/{escaped(s)}" for s in steps), inner)
-            for steps, inner in subschemas(current)
-        ]
-        pending += reversed(inside)
-    return found
+        pointer, part = pending.pop()
+        yield pointer, part
+        pending += reversed([(pointer + pointer_to(steps), inner) for steps, inner in subschemas(part)])
+
+
+def _format_meant(name: str) -> str:
+    letters = "".join(filter(str.isalnum, name.lower()))
+    close = difflib.get_close_matches(letters, _FORMAT_BY_LETTERS, n=1, cutoff=0.75)
+    is_own = (
+        letters.startswith(("int", "uint", "uuid")) and letters[-1].isdigit()
+    )  # As in OpenAPI and pydantic.
+    return _FORMAT_BY_LETTERS[close[0]] if close and not is_own else ""
 
 
 def _suggestion(word: str) -> str | None:

@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from gbnf.schema.parse.dialects import DRAFT2019
-from gbnf.schema.parse.locations import Json, Site
+from gbnf.schema.parse.locations import Json, Location
+from gbnf.schema.parse.reader import SchemaReader
 from gbnf.schema.parse.references import Scope
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.terms import OBJECT, TRUE, Has, Items, Members, Property, Term
 
-if TYPE_CHECKING:
-    from gbnf.schema.parse.keywords import Reader
-
 T = TypeVar("T")
 
 
-def properties(reader: Reader, site: Site, _: Json, scope: Scope) -> Term:
-    logic, value = reader.logic, reader.child(site, scope)
+def properties(reader: SchemaReader, location: Location, _: Json, scope: Scope) -> Term:
+    logic, value = reader.logic, reader.child(location, scope)
     listed: dict[str, list[Term]] = {}
     covers: list[tuple[Term, Term]] = []
-    for condition, found, _scope in _applied(reader, site.schema, scope, TRUE, ()):
+    for condition, found, _scope in _applied(reader, location.schema, scope, TRUE, ()):
         if found.keyword == "properties":
             for key in found.schema["properties"]:
                 listed.setdefault(key, []).append(condition)
         elif found.keyword == "patternProperties":
             covers += [(condition, reader.pattern(found, pattern)) for pattern in found.schema[found.keyword]]
-        elif found.keyword == "additionalProperties" or _is_nested(found, site):
+        elif found.keyword == "additionalProperties" or _is_nested(found, location):
             covers.append((condition, TRUE))
 
     def uncovered(key_sets: list[Term]) -> Term:
@@ -46,18 +44,18 @@ def properties(reader: Reader, site: Site, _: Json, scope: Scope) -> Term:
     return _by_cases(logic, covers, [], uncovered)
 
 
-def items(reader: Reader, site: Site, _: Json, scope: Scope) -> Term:
-    logic, value = reader.logic, reader.child(site, scope)
+def items(reader: SchemaReader, location: Location, _: Json, scope: Scope) -> Term:
+    logic, value = reader.logic, reader.child(location, scope)
     covers: list[tuple[Term, int | Term]] = []  # A number of leading items, or the items of some term.
-    for condition, found, inner_scope in _applied(reader, site.schema, scope, TRUE, ()):
+    for condition, found, inner_scope in _applied(reader, location.schema, scope, TRUE, ()):
         if found.keyword in ("items", "prefixItems") and isinstance(found.schema[found.keyword], list):
             covers.append((condition, len(found.schema[found.keyword])))
         elif found.keyword in ("items", "additionalItems"):
             if reader.first_covered(found, inner_scope) is not None:
                 covers.append((condition, TRUE))
-        elif found.keyword == "contains" and inner_scope.draft is not DRAFT2019:
+        elif found.keyword == "contains" and inner_scope.dialect is not DRAFT2019:
             covers.append((condition, reader.child(found, inner_scope)))
-        elif _is_nested(found, site):
+        elif _is_nested(found, location):
             covers.append((condition, TRUE))
 
     def uncovered(found: list[int | Term]) -> Term:
@@ -68,8 +66,8 @@ def items(reader: Reader, site: Site, _: Json, scope: Scope) -> Term:
     return _by_cases(logic, covers, [], uncovered)
 
 
-def _is_nested(found: Site, site: Site) -> bool:
-    return found.keyword == site.keyword and found.schema is not site.schema
+def _is_nested(found: Location, location: Location) -> bool:
+    return found.keyword == location.keyword and found.schema is not location.schema
 
 
 def _by_cases(
@@ -90,31 +88,31 @@ def _by_cases(
 
 
 def _applied(
-    reader: Reader, schema: Json, scope: Scope, condition: Term, path: tuple[int, ...]
-) -> Iterator[tuple[Term, Site, Scope]]:
+    reader: SchemaReader, schema: Json, scope: Scope, condition: Term, path: tuple[int, ...]
+) -> Iterator[tuple[Term, Location, Scope]]:
     """Every keyword that applies to the same value, with the condition under which it does."""
     if isinstance(schema, bool) or id(schema) in path:
         return
     logic = reader.logic
     logic.spend(30 + 2 * len(path))
-    for site in reader.sites(schema, scope):
-        yield condition, site, scope
+    for location in reader.locations(schema, scope):
+        yield condition, location, scope
         inside: list[tuple[tuple[Json, Scope], Term]] = []
-        if site.keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
-            inside = [(reader.target(site, scope), TRUE)]
-        elif site.keyword in ("allOf", "anyOf", "oneOf"):
-            parts = [reader.inner(site, scope, index) for index in range(len(schema[site.keyword]))]
-            inside = [(part, TRUE if site.keyword == "allOf" else reader.read(*part)) for part in parts]
-        elif site.keyword == "if":
-            test = reader.child(site, scope)
+        if location.keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+            inside = [(reader.target(location, scope), TRUE)]
+        elif location.keyword in ("allOf", "anyOf", "oneOf"):
+            parts = [reader.inner(location, scope, index) for index in range(len(schema[location.keyword]))]
+            inside = [(part, TRUE if location.keyword == "allOf" else reader.read(*part)) for part in parts]
+        elif location.keyword == "if":
+            test = reader.child(location, scope)
             cases = {"if": test, "then": test, "else": logic.negation(test)}
             inside = [
-                (reader.inner(Site(schema, k), scope), case) for k, case in cases.items() if k in schema
+                (reader.inner(Location(schema, k), scope), case) for k, case in cases.items() if k in schema
             ]
-        elif site.keyword in ("dependentSchemas", "dependencies"):
+        elif location.keyword in ("dependentSchemas", "dependencies"):
             inside = [
-                (reader.inner(site, scope, key), logic.of_kind(OBJECT, logic.make(Has, key)))
-                for key, dependency in schema[site.keyword].items()
+                (reader.inner(location, scope, key), logic.of_kind(OBJECT, logic.make(Has, key)))
+                for key, dependency in schema[location.keyword].items()
                 if not isinstance(dependency, list)
             ]
         for (inner, inner_scope), case in inside:

@@ -3,16 +3,15 @@
 Intersection, union and complement are operations on terms; the normal form decides emptiness.
 """
 
-from dataclasses import dataclass, field
-
 from gbnf.schema.emit import json_text
-from gbnf.schema.parse.locations import Gap, Json
+from gbnf.schema.parse.locations import Json
 from gbnf.schema.solve.arrays import array_machine
 from gbnf.schema.solve.logic import POSITIVE, Logic
-from gbnf.schema.solve.machines import Machine
+from gbnf.schema.solve.machines import Form, Machine
 from gbnf.schema.solve.numbers import number_values
 from gbnf.schema.solve.objects import object_machines
 from gbnf.schema.solve.strings import Strings
+from gbnf.schema.solve.tags import Tags
 from gbnf.schema.solve.terms import (
     ARRAY,
     FALSE,
@@ -26,17 +25,15 @@ from gbnf.schema.solve.terms import (
     AllOf,
     AnyOf,
     ExactlyOne,
-    Has,
     Items,
     Members,
-    Numbers,
     Property,
     Term,
     Unique,
-    Words,
-    conjuncts,
 )
-from gbnf.syntax.tree import Literal, Node
+from gbnf.syntax.tree import Literal
+
+__all__ = ["Algebra", "Form"]
 
 _CONSTANTS = {TRUE_VALUE: Literal("true"), FALSE_VALUE: Literal("false"), NULL: Literal("null")}
 # Up to this many combinations, alternatives under one allOf are multiplied out, so that each keeps
@@ -44,17 +41,11 @@ _CONSTANTS = {TRUE_VALUE: Literal("true"), FALSE_VALUE: Literal("false"), NULL: 
 _MOST_COMBINATIONS = 64
 
 
-@dataclass(slots=True, eq=False)
-class Form:
-    machines: list[Machine] = field(default_factory=list)
-    scalars: list[Node] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-
-
 class Algebra:
     def __init__(self, logic: Logic, *, extra_keys: bool, exponents: bool) -> None:
         self.logic = logic
         self.strings = Strings(logic)
+        self.tags = Tags(logic)
         self.extra_keys = extra_keys
         self.exponents = exponents
         self.enumerated: dict[tuple[Term, int], list[Json] | None] = {}
@@ -63,8 +54,6 @@ class Algebra:
         self._machines: dict[tuple[Term, int], list[Machine]] = {}
         self._finished: list[Form] = []
         self._is_recursive = False
-        self._outlines: dict[Term, tuple[set[str], dict[str, Term]]] = {}
-        self._tags: dict[Term, tuple[frozenset[object], frozenset[object]]] = {}
 
     def solve(self, root: Term) -> Form:
         """The form of the root. Afterwards `form` knows every value that its machines name."""
@@ -159,41 +148,6 @@ class Algebra:
             for part in formula.parts
             for atom, sign in self.logic.atoms(part).items()
         )
-
-    def outline(self, formula: Term) -> tuple[set[str], dict[str, Term]]:
-        """The keys that an object formula plainly requires, and the values that it gives to keys."""
-        if formula not in self._outlines:
-            parts = conjuncts(formula)
-            self._outlines[formula] = (
-                {part.key for part in parts if isinstance(part, Has)},
-                {part.key: part.value for part in parts if isinstance(part, Property)},
-            )
-        return self._outlines[formula]
-
-    def plainly_differ(self, left: Term, right: Term) -> bool:
-        """A quick test for disjoint terms, by their kinds and their listed values. It may miss some."""
-        left_tags, right_tags = self._tags_of(left), self._tags_of(right)
-        return left_tags[0].isdisjoint(right_tags[1]) and left_tags[1].isdisjoint(right_tags[0])
-
-    def is_listed(self, term: Term) -> bool:
-        """Whether the term plainly allows only a list of scalars."""
-        return self._tags_of(term)[0].isdisjoint((OBJECT, ARRAY, STRING, NUMBER))
-
-    def _tags_of(self, term: Term) -> tuple[frozenset[object], frozenset[object]]:
-        """The whole kinds and single values that cover the term; and the same with those values' kinds."""
-        if term not in self._tags:
-            tags: set[object] = set()
-            kinds = set()
-            for kind in KINDS:
-                formula = self.logic.restrict(term, kind)
-                listed = next((p for p in conjuncts(formula) if isinstance(p, Words | Numbers)), None)
-                if listed is not None:
-                    tags.update((kind, value) for value in listed.members)
-                    kinds.add(kind)
-                elif formula is not FALSE:
-                    tags.add(kind)
-            self._tags[term] = (frozenset(tags), frozenset(tags | kinds))
-        return self._tags[term]
 
     def _drop_endless_values(self) -> None:
         """Removes what only an infinitely deep value could satisfy."""

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from gbnf import limits
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import values_of
-from gbnf.schema.solve.machines import Builder, Edge, Machine, Progress, State, Test
+from gbnf.schema.solve.machines import Edge, Machine, MachineBuilder, Progress, Solver, State, Test
 from gbnf.schema.solve.terms import (
     ARRAY,
     FALSE,
@@ -23,9 +22,6 @@ from gbnf.schema.solve.terms import (
 )
 from gbnf.syntax.json_values import identity
 
-if TYPE_CHECKING:
-    from gbnf.schema.solve.algebra import Algebra
-
 _NOT_UNIQUE = "a grammar can hold uniqueItems only over a small enum"
 _MOST_VALUES = 100
 
@@ -34,8 +30,8 @@ class _TooManyValues(Exception):
     pass
 
 
-def array_machine(algebra: Algebra, formula: Term) -> Machine:
-    logic = algebra.logic
+def array_machine(solver: Solver, formula: Term) -> Machine:
+    logic = solver.logic
     gaps = []
     atoms = logic.atoms(formula)
     if any(isinstance(atom, Contains) for atom in atoms):
@@ -43,31 +39,31 @@ def array_machine(algebra: Algebra, formula: Term) -> Machine:
         large = [
             a for a in atoms if isinstance(a, AtLeast | Contains) and a.count > limits.CONTAINS_COUNT + 1
         ]
-        gaps += [Gap(logic.sites[atom], reason) for atom in large]
+        gaps += [Gap(logic.locations[atom], reason) for atom in large]
         formula = logic.relax(formula, dict.fromkeys(large, TRUE))
     try:
-        machine = _Arrays(algebra, formula).build()
+        machine = _Arrays(solver, formula).build()
     except _TooManyValues:
         unique = [atom for atom in atoms if isinstance(atom, Unique)]
-        gaps += [Gap(atom.site, _NOT_UNIQUE) for atom in unique]
-        machine = _Arrays(algebra, logic.relax(formula, dict.fromkeys(unique, TRUE))).build()
+        gaps += [Gap(atom.location, _NOT_UNIQUE) for atom in unique]
+        machine = _Arrays(solver, logic.relax(formula, dict.fromkeys(unique, TRUE))).build()
         machine.distinct = any(isinstance(part, Unique) for part in conjuncts(formula))
-        if machine.distinct and _runs_out_of_values(algebra, machine):
+        if machine.distinct and _runs_out_of_values(solver, machine):
             machine.states = []
     machine.gaps = gaps
     return machine
 
 
-def _runs_out_of_values(algebra: Algebra, machine: Machine) -> bool:
+def _runs_out_of_values(solver: Solver, machine: Machine) -> bool:
     if not machine.states or (loop := machine.states[0].loop) is None or loop[0] < 2:
         return False
-    item = algebra.logic.any_of(edge.value for edge in machine.states[0].edges)
-    return values_of(algebra, item, min(loop[0] - 1, 10_000)) is not None
+    item = solver.logic.any_of(edge.value for edge in machine.states[0].edges)
+    return values_of(solver, item, min(loop[0] - 1, 10_000)) is not None
 
 
-class _Arrays(Builder):
-    def __init__(self, algebra: Algebra, formula: Term) -> None:
-        super().__init__(algebra)
+class _Arrays(MachineBuilder):
+    def __init__(self, solver: Solver, formula: Term) -> None:
+        super().__init__(solver)
         self.at_index: dict[int, list[Term]] = {}
         self.from_index: list[Items] = []
         others = []
@@ -101,7 +97,7 @@ class _Arrays(Builder):
         ends = logic.holds(progress.rest, lambda atom: not isinstance(atom, AtLeast | Contains))
         state = State(accepts=ends and progress.low == 0)
         if progress.rest is TRUE and index == self.last:
-            if progress.high != 0 and not self.algebra.is_empty(value):
+            if progress.high != 0 and not self.solver.is_empty(value):
                 state.edges, state.loop = [Edge(None, value, own)], progress[2:4]
             return state
         after = self.counted(progress)._replace(position=min(index + 1, self.last))
@@ -136,7 +132,7 @@ class _Arrays(Builder):
         """Under uniqueItems each value has its own edge, to a state that remembers it."""
         if not any(atom in self.logic.atoms(after.rest) for atom in unique):
             return [(part, after._replace(seen=frozenset()))]
-        values = values_of(self.algebra, part, _MOST_VALUES)
+        values = values_of(self.solver, part, _MOST_VALUES)
         if values is None or len(self.reached) > limits.UNIQUE_STATES:
             raise _TooManyValues
         most = len(values) if after.high is None else after.high
@@ -155,6 +151,6 @@ class _Arrays(Builder):
                 target = after._replace(
                     seen=frozenset() if after.high == 0 else after.seen | {identity(value)}
                 )
-            if not self.algebra.is_empty(item):
+            if not self.solver.is_empty(item):
                 edges.append((item, target))
         return edges

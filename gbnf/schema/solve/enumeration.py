@@ -5,17 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING
 
 from gbnf.regular import charsets
 from gbnf.schema.parse.locations import Json
-from gbnf.schema.solve.machines import Machine
+from gbnf.schema.solve.machines import Machine, Solver
 from gbnf.schema.solve.terms import ARRAY, Term
 from gbnf.syntax.json_values import identity
 from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Node, Repeat, Sequence
-
-if TYPE_CHECKING:
-    from gbnf.schema.solve.algebra import Algebra
 
 _DEEPEST = 12
 
@@ -24,17 +20,29 @@ class _TooMany(Exception):
     pass
 
 
-def values_of(algebra: Algebra, term: Term, most: int) -> list[Json] | None:
+def values_of(solver: Solver, term: Term, most: int) -> list[Json] | None:
     """The distinct values, or None if there are more than `most`."""
-    if (term, most) not in algebra.enumerated:
+    if (term, most) not in solver.enumerated:
         try:
             found = list(
-                {identity(value): value for value in _values(algebra, term, 2 * most + 2, 0)}.values()
+                {identity(value): value for value in _values(solver, term, 2 * most + 2, 0)}.values()
             )
         except _TooMany:
             found = None
-        algebra.enumerated[term, most] = found if found is None or len(found) <= most else None
-    return algebra.enumerated[term, most]
+        solver.enumerated[term, most] = found if found is None or len(found) <= most else None
+    return solver.enumerated[term, most]
+
+
+def scalars_of(nodes: list[Node], most: int) -> list[Json] | None:
+    """The distinct values that the nodes spell, or None if one of them has more than `most` texts."""
+    try:
+        values = [json.loads(text) for node in nodes for text in _texts(node, most)]
+    except _TooMany:
+        return None
+    distinct: dict[object, Json] = {}
+    for value in values:
+        distinct.setdefault(identity(value), value)
+    return list(distinct.values())
 
 
 def keys_of(text: Node, most: int) -> list[str] | None:
@@ -53,18 +61,18 @@ def _capped(values: Iterator[Json], most: int) -> list[Json]:
     return found
 
 
-def _values(algebra: Algebra, term: Term, most: int, depth: int) -> list[Json]:
-    form = algebra.finished_form(term)
+def _values(solver: Solver, term: Term, most: int, depth: int) -> list[Json]:
+    form = solver.finished_form(term)
     if form is None or form.gaps or depth > _DEEPEST:
         raise _TooMany
-    algebra.logic.spend(most)
+    solver.logic.spend(most)
     found = _capped((json.loads(text) for node in form.scalars for text in _texts(node, most)), most)
     for machine in form.machines:
-        found += _capped(_containers(algebra, machine, most, depth), most - len(found))
+        found += _capped(_containers(solver, machine, most, depth), most - len(found))
     return found
 
 
-def _containers(algebra: Algebra, machine: Machine, most: int, depth: int) -> Iterator[Json]:
+def _containers(solver: Solver, machine: Machine, most: int, depth: int) -> Iterator[Json]:
     if machine.gaps:
         raise _TooMany
     pending: list[tuple[int, tuple[tuple[Json, Json], ...], int]] = [(0, (), 0)]
@@ -81,7 +89,7 @@ def _containers(algebra: Algebra, machine: Machine, most: int, depth: int) -> It
         for key, term, target in state.edges if looped != high else ():
             if isinstance(key, Node):
                 raise _TooMany
-            values = _values(algebra, term, most, depth + 1)
+            values = _values(solver, term, most, depth + 1)
             pending += [(target, (*members, (key, value)), looped + bool(state.loop)) for value in values]
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from gbnf import limits
 from gbnf.errors import SchemaError
-from gbnf.schema.parse.locations import Json, Locator, Site
+from gbnf.schema.parse.locations import Json, Location, Locator
 from gbnf.schema.solve.terms import (
     ARRAY,
     EVERY_KIND,
@@ -46,7 +46,7 @@ class Logic:
     def __init__(self, locator: Locator, steps: int | None = None) -> None:
         self.locator = locator
         self.steps_left = limits.SCHEMA_STEPS if steps is None else steps
-        self.sites: dict[Term, Site] = {}  # Where each atom that may be reported first stood.
+        self.locations: dict[Term, Location] = {}  # Where each atom that may be reported first stood.
         self._made: dict[tuple[Any, ...], Any] = {(Kinds, 0): FALSE, (Kinds, EVERY_KIND): TRUE}
         self._atoms: dict[Term, dict[Atom, int]] = {}
         self._restricted: dict[tuple[Term, int], Term | None] = {}
@@ -59,9 +59,11 @@ class Logic:
                 "give the branches of oneOf a required property that tells them apart, or use anyOf"
             )
 
-    def error(self, site: Site, reason: str, below: str = "") -> SchemaError:
-        pointer = self.locator.pointer(site) + below
-        return SchemaError(reason + self.locator.in_document(site), pointer=pointer, keyword=site.keyword)
+    def error(self, location: Location, reason: str, below: str = "") -> SchemaError:
+        pointer = self.locator.pointer(location) + below
+        return SchemaError(
+            reason + self.locator.in_document(location), pointer=pointer, keyword=location.keyword
+        )
 
     # Construction
 
@@ -207,7 +209,7 @@ class Logic:
         if type(term) is Reference:
             if key in self._restricted:
                 raise self.error(
-                    term.site, "this reference leads back to itself without entering a property or item"
+                    term.location, "this reference leads back to itself without entering a property or item"
                 )
             self._restricted[key] = None
             result = self.restrict(term.target, kind)

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
-from gbnf.schema.parse.locations import Gap
+from gbnf.schema.parse.locations import Gap, Json
 from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.strings import Strings
+from gbnf.schema.solve.tags import Tags
 from gbnf.schema.solve.terms import FALSE, NUMBER, TRUE, AtLeast, Atom, Not, Term, conjuncts
 from gbnf.syntax.tree import Node
-
-if TYPE_CHECKING:
-    from gbnf.schema.solve.algebra import Algebra
 
 
 class Edge(NamedTuple):
@@ -83,6 +82,31 @@ class Machine:
         return Machine(self.kind, states, self.distinct, self.gaps)
 
 
+@dataclass(slots=True, eq=False)
+class Form:
+    """The normal form of a term: a machine for each branch of objects or arrays, and the scalars' texts."""
+
+    machines: list[Machine] = field(default_factory=list)
+    scalars: list[Node] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+
+class Solver(Protocol):
+    """What building a machine needs to know of the values inside it. `algebra.Algebra` is the one solver."""
+
+    logic: Logic
+    strings: Strings
+    tags: Tags
+    extra_keys: bool
+    enumerated: dict[tuple[Term, int], list[Json] | None]
+
+    def is_empty(self, term: Term) -> bool: ...
+
+    def finished_form(self, term: Term) -> Form | None: ...
+
+    def machines(self, formula: Term, kind: int) -> list[Machine]: ...
+
+
 class Progress(NamedTuple):
     position: int
     rest: Term
@@ -100,12 +124,12 @@ class Test(NamedTuple):
     failed: Term
 
 
-class Builder:
+class MachineBuilder:
     """Numbers the states of one machine as they are reached."""
 
-    def __init__(self, algebra: Algebra) -> None:
-        self.algebra = algebra
-        self.logic: Logic = algebra.logic
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
+        self.logic: Logic = solver.logic
         self.reached: list[Progress] = []
         self._numbers: dict[Progress, int] = {}
 
@@ -142,14 +166,14 @@ class Builder:
             outcomes = dict(outcomes or {})
             for atom in self.logic.atoms(rest):
                 if type(atom) is AtLeast:
-                    fewer = self.logic.make(AtLeast, atom.kind, atom.count - 1, atom.site)
+                    fewer = self.logic.make(AtLeast, atom.kind, atom.count - 1, atom.location)
                     outcomes[atom] = fewer if atom.count > 1 else TRUE
             rest = self.logic.substitute(rest, outcomes)
         return Progress(position, rest, max(low - 1, 0), None if high is None else high - 1, seen)
 
     def cases(self, value: Term, rest: Term, tests: Iterable[Test]) -> list[tuple[Term, Term]]:
         """Splits the values by the tests that matter; each part comes with the formula that then remains."""
-        logic, is_empty = self.logic, self.algebra.is_empty
+        logic, is_empty = self.logic, self.solver.is_empty
         if rest is FALSE or is_empty(value):
             return []
         found = [(value, rest)]

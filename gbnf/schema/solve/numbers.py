@@ -119,7 +119,9 @@ def _range_nodes(
                 for n in _single(logic, value, condition, as_float=True)
             ]
     gaps.append(
-        Gap(logic.sites[hardest], f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states")
+        Gap(
+            logic.locations[hardest], f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
+        )
     )
     return _range_nodes(logic, span, logic.relax(condition, {hardest: TRUE}), gaps, exponents=exponents)
 
@@ -128,7 +130,7 @@ def _table(
     logic: Logic, condition: Term, atoms: list[MultipleOf]
 ) -> frozenset[tuple[tuple[bool, ...], bool]]:
     """The allowed pairs of which divisors divide a numeral, and whether it has a point."""
-    # Draft 4 does not count 1.0 as an integer, so that spelling must be right either way.
+    # Dialect 4 does not count 1.0 as an integer, so that spelling must be right either way.
     if_no_integer = logic.substitute(condition, {INTEGER: FALSE})
     allowed = []
     for divides in product((False, True), repeat=len(atoms)):

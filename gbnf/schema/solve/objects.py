@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import keys_of
 from gbnf.schema.solve.logic import NEGATIVE, POSITIVE
-from gbnf.schema.solve.machines import Builder, Edge, Machine, Progress, State, Test
+from gbnf.schema.solve.machines import Edge, Machine, MachineBuilder, Progress, Solver, State, Test
 from gbnf.schema.solve.terms import (
     FALSE,
     LISTING,
@@ -28,9 +28,6 @@ from gbnf.schema.solve.terms import (
 )
 from gbnf.syntax.tree import Node
 
-if TYPE_CHECKING:
-    from gbnf.schema.solve.algebra import Algebra
-
 _REPEATS = "a grammar cannot keep unlisted keys from repeating, and a repeat would count twice"
 _FEW_KEYS = 200
 _MANY_CONDITIONS = 5
@@ -45,19 +42,19 @@ class _FreeKeys(NamedTuple):
     gaps: list[Gap]
 
 
-def object_machines(algebra: Algebra, formula: Term) -> list[Machine]:
+def object_machines(solver: Solver, formula: Term) -> list[Machine]:
     parts = conjuncts(formula)
     speaks_of_others = any(type(part) is Members and part.role == "others" for part in parts)
-    if not algebra.extra_keys and LISTING in parts and not speaks_of_others:
-        machines = _Objects(algebra, parts, closed=True).build()
+    if not solver.extra_keys and LISTING in parts and not speaks_of_others:
+        machines = _Objects(solver, parts, closed=True).build()
         if any(machine.states for machine in machines):
             return machines
-    return _Objects(algebra, parts, closed=False).build()
+    return _Objects(solver, parts, closed=False).build()
 
 
-class _Objects(Builder):
-    def __init__(self, algebra: Algebra, parts: tuple[Term, ...], *, closed: bool) -> None:
-        super().__init__(algebra)
+class _Objects(MachineBuilder):
+    def __init__(self, solver: Solver, parts: tuple[Term, ...], *, closed: bool) -> None:
+        super().__init__(solver)
         self.closed = closed
         self.declared: dict[str, list[Term]] = {}
         self.required: dict[str, None] = {}
@@ -89,16 +86,16 @@ class _Objects(Builder):
     def applies(self, rule: Members, key: str) -> bool:
         if type(rule.keys) is Not and type(rule.keys.part) is Words:
             return key not in rule.keys.part.members
-        return self.algebra.strings.holds(rule.keys, key)
+        return self.solver.strings.holds(rule.keys, key)
 
     def goes_without_saying(self, part: Term) -> bool:
         """Whether the part forbids only objects that plainly differ from these, as in a tagged oneOf."""
         if type(part) is not Not:
             return False
         self.logic.spend(2)
-        required, values = self.algebra.outline(part.part)
+        required, values = self.solver.tags.outline(part.part)
         for key, value in values.items():
-            if (key in required or key in self.required) and self.algebra.plainly_differ(
+            if (key in required or key in self.required) and self.solver.tags.plainly_differ(
                 self.value(key), value
             ):
                 return True
@@ -137,12 +134,12 @@ class _Objects(Builder):
         return atom.value is TRUE or atom.value in self.declared.get(atom.key, ())
 
     def build(self) -> list[Machine]:
-        if any(self.algebra.is_empty(self.value(key)) for key in self.required):
+        if any(self.solver.is_empty(self.value(key)) for key in self.required):
             return []
         if self.formula is not TRUE:
             whole, self.formula = self.formula, self.simplified()
             if (tag := self.tag()) is not None:
-                return [m for case in self.by_tag(tag, whole) for m in self.algebra.machines(case, OBJECT)]
+                return [m for case in self.by_tag(tag, whole) for m in self.solver.machines(case, OBJECT)]
         start = self.with_counts(Progress(0, self.formula))
         self.counts = [atom for atom in self.logic.atoms(self.formula) if isinstance(atom, AtLeast)]
         if start.low > len(self.required) + 1:
@@ -165,7 +162,7 @@ class _Objects(Builder):
         dependent: Counter[str] = Counter()
         for atom, sign in signs.items():
             if isinstance(atom, Property):
-                is_question = sign & NEGATIVE and self.algebra.is_listed(atom.value)
+                is_question = sign & NEGATIVE and self.solver.tags.is_listed(atom.value)
                 (asked if is_question else dependent)[atom.key] += 1
         if not asked:
             return None
@@ -248,7 +245,7 @@ class _Objects(Builder):
         ]
         if state.edges and (progress.low > 1 or needs_two):
             wanted = [atom for atom in self.counts if self.logic.atoms(self.formula)[atom] & POSITIVE]
-            state.gaps += [Gap(atom.site, _REPEATS) for atom in wanted if atom.site]
+            state.gaps += [Gap(atom.location, _REPEATS) for atom in wanted if atom.location]
         return state
 
     @cached_property
@@ -257,7 +254,7 @@ class _Objects(Builder):
 
     @cached_property
     def free(self) -> list[_FreeKeys]:
-        logic, strings = self.logic, self.algebra.strings
+        logic, strings = self.logic, self.solver.strings
         patterns = [rule for rule in self.rules if rule.role == "pattern"]
         if self.closed and not patterns and not self.open_rules:
             return []
@@ -298,6 +295,6 @@ class _Objects(Builder):
         for keys, rules in classes:
             gaps: list[Gap] = []
             value = logic.all_of(rule.value for rule in rules if rule in self.rules)
-            if not self.algebra.is_empty(value) and (text := strings.keys(keys, list(listed), gaps)):
+            if not self.solver.is_empty(value) and (text := strings.keys(keys, list(listed), gaps)):
                 found.append(_FreeKeys(text, value, [rule for rule in rules if rule not in self.rules], gaps))
         return found

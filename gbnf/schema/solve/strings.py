@@ -103,7 +103,9 @@ class Strings:
         """The formula, loosened where a pattern is irregular, since its automaton matches too much."""
         for atom, sign in self.logic.atoms(formula).items():
             if isinstance(atom, Matches) and atom.regex.irregular:
-                gaps.append(Gap(self.logic.sites[atom], f"a grammar cannot hold {atom.regex.irregular.name}"))
+                gaps.append(
+                    Gap(self.logic.locations[atom], f"a grammar cannot hold {atom.regex.irregular.name}")
+                )
                 if sign != POSITIVE:
                     formula = self.logic.relax(formula, {atom: atom})
         return formula
@@ -139,11 +141,11 @@ class Strings:
                     gaps += given_up
                     return node
                 if count:
-                    given_up.append(Gap(self.logic.sites[counts[count]], _TOO_LONG))
+                    given_up.append(Gap(self.logic.locations[counts[count]], _TOO_LONG))
         patterns = [atom for atom in self.logic.atoms(language) if isinstance(atom, Matches)]
         self.logic.spend(limits.SCHEMA_STEPS // (8 if patterns else 1))
         largest = max(patterns, key=self._size)
-        gaps.append(Gap(self.logic.sites[largest], _TOO_LARGE))
+        gaps.append(Gap(self.logic.locations[largest], _TOO_LARGE))
         return self._body(self.logic.relax(language, {largest: TRUE}), low, high, whole, gaps)
 
     def _pay(self, what: object, steps: int) -> None:

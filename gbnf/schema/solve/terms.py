@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from gbnf.regular.regex import Regex
-from gbnf.schema.parse.locations import Site
+from gbnf.schema.parse.locations import Location
 
 OBJECT, ARRAY, STRING, NUMBER, TRUE_VALUE, FALSE_VALUE, NULL = KINDS = tuple(1 << bit for bit in range(7))
 EVERY_KIND = sum(KINDS)
@@ -62,7 +62,7 @@ class If(Term):
 class Reference(Term):
     """The only way to a cycle. `target` is set once the schema that it names has been read."""
 
-    site: Site
+    location: Location
     name: str
     target: Term = TRUE
 
@@ -78,7 +78,9 @@ class AtLeast(Atom):
 
     kind: int  # type: ignore[misc]
     count: int
-    site: Site | None  # Only where it may have to be reported, so that other equal bounds are one term.
+    location: (
+        Location | None
+    )  # Only where it may have to be reported, so that other equal bounds are one term.
 
 
 @dataclass(slots=True, eq=False)
@@ -144,7 +146,7 @@ class Contains(Atom):
 @dataclass(slots=True, eq=False)
 class Unique(Atom):
     kind = ARRAY
-    site: Site
+    location: Location
 
 
 @dataclass(slots=True, eq=False)

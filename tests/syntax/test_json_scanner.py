@@ -3,7 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gbnf.debug.json_text import compacted, path_at, span_of_path, spelled_path
+from gbnf.syntax.json_pointers import pointer_to, spelled_path
+from gbnf.syntax.json_scanner import compacted, end_of_value, path_at, span_of_path, spans
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.text('a ,:"\\[]{}', max_size=4),
@@ -43,3 +44,20 @@ def test_words_are_not_run_together():
 
 def test_odd_keys_are_quoted():
     assert spelled_path(("items", 0, "unit price")) == '$.items[0]["unit price"]'
+
+
+@given(VALUES)
+def test_every_pointer_has_the_span_of_its_value(value):
+    text = f"call({json.dumps(value, indent=1)} , [1])"
+    found = {pointer: json.loads(text[start:end]) for pointer, (start, end) in spans(text, 5).items()}
+    assert found == {pointer_to(path): inner for path, inner in places(value)}
+    assert text[end_of_value(text, 5) :] == " , [1])"
+
+
+@given(VALUES)
+def test_a_text_cut_short_has_the_spans_that_have_begun(value):
+    text = json.dumps([value])
+    for end in range(len(text)):
+        begun = {pointer: (a, min(b, end)) for pointer, (a, b) in spans(text).items() if a < end}
+        assert spans(text[:end]) == begun
+        assert end_of_value(text[:end]) is None

@@ -1,0 +1,59 @@
+"""Quick tests that tell terms apart by their tags: the constants that they list, and their kinds."""
+
+from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.terms import (
+    ARRAY,
+    FALSE,
+    KINDS,
+    NUMBER,
+    OBJECT,
+    STRING,
+    Has,
+    Numbers,
+    Property,
+    Term,
+    Words,
+    conjuncts,
+)
+
+
+class Tags:
+    def __init__(self, logic: Logic) -> None:
+        self.logic = logic
+        self._outlines: dict[Term, tuple[set[str], dict[str, Term]]] = {}
+        self._tags: dict[Term, tuple[frozenset[object], frozenset[object]]] = {}
+
+    def outline(self, formula: Term) -> tuple[set[str], dict[str, Term]]:
+        """The keys that an object formula plainly requires, and the values that it gives to keys."""
+        if formula not in self._outlines:
+            parts = conjuncts(formula)
+            self._outlines[formula] = (
+                {part.key for part in parts if isinstance(part, Has)},
+                {part.key: part.value for part in parts if isinstance(part, Property)},
+            )
+        return self._outlines[formula]
+
+    def plainly_differ(self, left: Term, right: Term) -> bool:
+        """A quick test for disjoint terms, by their kinds and their listed values. It may miss some."""
+        left_tags, right_tags = self._tags_of(left), self._tags_of(right)
+        return left_tags[0].isdisjoint(right_tags[1]) and left_tags[1].isdisjoint(right_tags[0])
+
+    def is_listed(self, term: Term) -> bool:
+        """Whether the term plainly allows only a list of scalars."""
+        return self._tags_of(term)[0].isdisjoint((OBJECT, ARRAY, STRING, NUMBER))
+
+    def _tags_of(self, term: Term) -> tuple[frozenset[object], frozenset[object]]:
+        """The whole kinds and single values that cover the term; and the same with those values' kinds."""
+        if term not in self._tags:
+            tags: set[object] = set()
+            kinds = set()
+            for kind in KINDS:
+                formula = self.logic.restrict(term, kind)
+                listed = next((p for p in conjuncts(formula) if isinstance(p, Words | Numbers)), None)
+                if listed is not None:
+                    tags.update((kind, value) for value in listed.members)
+                    kinds.add(kind)
+                elif formula is not FALSE:
+                    tags.add(kind)
+            self._tags[term] = (frozenset(tags), frozenset(tags | kinds))
+        return self._tags[term]
