@@ -80,7 +80,7 @@ def test_what_has_no_plain_meaning_is_an_error(tool, message):
 
 
 def test_a_pointer_picks_a_part_whose_references_lead_through_the_document():
-    with pytest.raises(SchemaError, match="OpenAPI.*FILE#/components/schemas/Loan"):
+    with pytest.raises(SchemaError, match=r"OpenAPI.*FILE#/components/schemas/Loan"):
         schema_constraint(OPENAPI)
     with pytest.raises(SchemaError, match="nothing is at that place"):
         schema_constraint(OPENAPI, pointer="/components/schemas/Gone")

@@ -19,12 +19,8 @@ _SYNONYMS = {"min": "minimum", "max": "maximum", "regex": "pattern", "props": "p
 _BY_LETTERS = {keyword.lower().lstrip("$"): keyword for keyword in UNDECLARED.keywords | {"$defs", "$schema"}}
 
 
-_FORMAT_BY_LETTERS = {name.replace("-", ""): name for name in formats.NAMES} | {
-    "url": "uri",
-    "guid": "uuid",
-    "timestamp": "date-time",
-    "mail": "email",
-}
+_FORMAT_BY_LETTERS = {name.replace("-", ""): name for name in formats.NAMES}
+_FORMAT_SYNONYMS = {"url": "uri", "guid": "uuid", "timestamp": "date-time"}
 
 
 def misspellings(schema: Json, pointer: str = "") -> list[Finding]:
@@ -63,6 +59,8 @@ def _parts(schema: Json) -> Iterator[tuple[str, dict[str, Json]]]:
 
 def _format_meant(name: str) -> str:
     letters = "".join(filter(str.isalnum, name.lower()))
+    if letters in _FORMAT_SYNONYMS:
+        return _FORMAT_SYNONYMS[letters]
     close = difflib.get_close_matches(letters, _FORMAT_BY_LETTERS, n=1, cutoff=0.75)
     is_own = (
         letters.startswith(("int", "uint", "uuid")) and letters[-1].isdigit()
