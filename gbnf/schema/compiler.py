@@ -14,7 +14,9 @@ from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.recursion import deep
 from gbnf.schema.conflicts import unsatisfiable
 from gbnf.schema.emit.json_text import LAYOUTS
-from gbnf.schema.emit.rules import Writer
+from gbnf.schema.emit.notation import Notation
+from gbnf.schema.emit.notation_rules import NotationEmitter
+from gbnf.schema.emit.rules import RuleEmitter
 from gbnf.schema.parse.envelopes import unwrapped
 from gbnf.schema.parse.keywords import HANDLERS
 from gbnf.schema.parse.locations import Finding, Json
@@ -137,8 +139,12 @@ def compile_schema(
     registry: Registry[Json] | None = None,
     path: str | os.PathLike[str] | None = None,
     pointer: str = "",
+    notation: Notation | None = None,
 ) -> CompiledSchema:
-    """`path` is the schema's file, beside which references may lead. `pointer` picks a part of it."""
+    """`path` is the schema's file, beside which references may lead. `pointer` picks a part of it.
+
+    With a `notation`, the schema must be of objects, and the tree spells them in that notation.
+    """
     if not isinstance(whitespace, str) or whitespace not in LAYOUTS:
         raise ValueError(f"whitespace must be one of {', '.join(map(repr, LAYOUTS))}, not {whitespace!r}")
     if not isinstance(schema, dict | bool) and not pointer:
@@ -146,7 +152,7 @@ def compile_schema(
     try:
         found = deep(lambda: unwrapped(_own_copy(schema), pointer))
         documents = Documents(found.document, registry, path, found.pointer)
-        return deep(_compile, documents, found.notices, whitespace, extra_keys)
+        return deep(_compile, documents, found.notices, whitespace, extra_keys, notation)
     except RecursionError:
         raise SchemaError(f"the schema is nested too deeply; the limit is {limits.SCHEMA_DEPTH:,}") from None
     except GrammarError as error:
@@ -161,7 +167,11 @@ def _own_copy(schema: Json) -> Json:
 
 
 def _compile(
-    documents: Documents, notices: tuple[Finding, ...], whitespace: str, extra_keys: bool
+    documents: Documents,
+    notices: tuple[Finding, ...],
+    whitespace: str,
+    extra_keys: bool,
+    notation: Notation | None,
 ) -> CompiledSchema:
     logic = Logic(documents.locator)
     reader = SchemaReader(documents, logic, HANDLERS)
@@ -169,12 +179,12 @@ def _compile(
     form = algebra.solve(reader.read_root())
     if not form.machines and not form.scalars:
         raise unsatisfiable(documents, reader.visited)
-    writer = Writer(algebra, LAYOUTS[whitespace])
-    tree = writer.tree(form)
+    emitter = NotationEmitter(algebra, notation) if notation else RuleEmitter(algebra, LAYOUTS[whitespace])
+    tree = emitter.tree(form)
     locator = documents.locator
     unenforced = {
         Unenforced(locator.pointer(location), location.keyword, reason + locator.in_document(location)): None
-        for location, reason in dict.fromkeys(writer.gaps)
+        for location, reason in dict.fromkeys(emitter.gaps)
     }
     scalars = None if form.machines or form.gaps else form.scalars
     targets = tuple(reader.targets.values())

@@ -1,5 +1,7 @@
 """Writes normal forms as the rules of a grammar."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from functools import cache
@@ -8,8 +10,8 @@ from gbnf.regular.nodes import joined, repeated
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.json_text import QUOTE, Layout, quoted
 from gbnf.schema.parse.locations import Gap
-from gbnf.schema.solve.algebra import Algebra, Form
-from gbnf.schema.solve.machines import Machine, State
+from gbnf.schema.solve.algebra import Algebra
+from gbnf.schema.solve.machines import Form, Machine, State
 from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term
 from gbnf.syntax.tree import (
     EMPTY,
@@ -30,30 +32,83 @@ _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9]+")
 _LONGEST_INLINE = 60
 
 
-class Writer:
-    def __init__(self, algebra: Algebra, layout: Layout) -> None:
+class RuleEmitter:
+    """Writes JSON. A subclass spells values in another way by overriding the public methods after `tree`.
+
+    An emitter `beside` another adds to the same grammar, for values that are nested in the other's.
+    """
+
+    def __init__(self, algebra: Algebra, layout: Layout, beside: RuleEmitter | None = None) -> None:
         self.algebra = algebra
         self.layout = layout
-        self.gaps: list[Gap] = []
-        self._rules: dict[str, Node] = {}
-        self._shared: dict[str, Node] = {}
-        self._uses = Counter(["root", *json_text.NAMED])
+        self.gaps: list[Gap] = beside.gaps if beside else []
+        self._rules: dict[str, Node] = beside._rules if beside else {}
+        self._shared: dict[str, Node] = beside._shared if beside else {}
+        self._uses: Counter[str] = beside._uses if beside else Counter(["root", *json_text.NAMED])
+        self._pending: list[tuple[str, Term, RuleEmitter]] = beside._pending if beside else []
         self._values: dict[Form, Node] = {}
         self._machines: dict[int, Node] = {}
-        self._pending: list[tuple[str, Form]] = []
-        self._padding, self._comma, self._colon = map(self._linked, layout)
+        self._padding, self._comma, self._colon = map(self.linked, layout)
 
     def tree(self, root: Form) -> Tree:
-        self._values[root] = Ref("root")
-        self._pending.append(("root", root))
         if not root.machines:
             self._shared.clear()
-        for name, form in self._pending:
+        self._rules["root"] = EMPTY
+        self.gaps += root.gaps
+        self._rules["root"] = choice(*self.root_options(root))
+        for name, term, emitter in self._pending:
             self._rules[name] = EMPTY  # Keeps its place before the rules of its parts.
-            self.gaps += form.gaps
-            options = [self._container(machine, name) for machine in form.machines]
-            self._rules[name] = choice(*options, *map(self._linked, form.scalars))
+            self.gaps += self.algebra.form(term).gaps
+            self._rules[name] = choice(*emitter.options(term, name))
         return Tree(self._rules | self._shared)
+
+    def root_options(self, form: Form) -> list[Node]:
+        self._values[form] = Ref("root")
+        return self._options(form, "root")
+
+    def options(self, term: Term, name: str) -> list[Node]:
+        """The ways to write a value of the term, for the rule `name`."""
+        return self._options(self.algebra.form(term), name)
+
+    def inline(self, form: Form) -> Node | None:
+        """The value's text, if it needs no rule of its own."""
+        only = form.scalars[0] if len(form.scalars) == 1 and not form.machines and not form.gaps else None
+        return self.linked(only) if only and (type(only) is Literal or id(only) in _NAME_OF_SHARED) else None
+
+    def enclosed(self, machine: Machine, members: Node | None, may_be_empty: bool) -> Node:
+        opening, closing = map(Literal, "[]" if machine.kind == ARRAY else "{}")
+        inside: Node = EMPTY
+        if members:
+            inside = joined(EMPTY if machine.kind == ARRAY else QUOTE, members, self._padding)
+            inside = Repeat(inside, 0, 1) if may_be_empty else inside
+        node = joined(opening, self._padding, inside, closing)
+        return Distinct(node) if machine.distinct else node
+
+    def separator(self, kind: int) -> Node:
+        return self._comma if kind == ARRAY else joined(self._comma, QUOTE)
+
+    def member(self, key: str | Node | None, value: Node) -> Node:
+        """An item, or a key with its value."""
+        if key is None:
+            return value
+        text = Literal(self.key_text(key)) if isinstance(key, str) else self.free_keys(key)
+        return joined(text, self.after_key(key, value))
+
+    def key_text(self, key: str) -> str:
+        """No other key's text starts with it. In JSON, the opening quote has been written."""
+        return quoted(key)[1:]
+
+    def free_keys(self, keys: Node) -> Node:
+        return self.linked(keys)
+
+    def after_key(self, key: str | Node, value: Node) -> Node:
+        return joined(self._colon, value)
+
+    def _options(self, form: Form, name: str) -> list[Node]:
+        return [
+            *(self.container(machine, name) for machine in form.machines),
+            *map(self.linked, form.scalars),
+        ]
 
     def _name(self, hint: str) -> str:
         name = base = _NOT_IN_NAMES.sub("-", hint).strip("-")[:40].strip("-") or "x"
@@ -65,38 +120,30 @@ class Writer:
         self._uses[name] += 1
         return name
 
-    def _linked(self, node: Node) -> Node:
+    def linked(self, node: Node) -> Node:
         return _linked(node, self._shared)
 
     def _value(self, term: Term, hint: str) -> Node:
         form = self.algebra.form(term)
         if form not in self._values:
-            only = form.scalars[0] if len(form.scalars) == 1 and not form.machines and not form.gaps else None
-            if only and (type(only) is Literal or id(only) in _NAME_OF_SHARED):
-                self._values[form] = self._linked(only)
+            if inline := self.inline(form):
+                self._values[form] = inline
             else:
                 name = self._name("value" if term is TRUE else term.name if type(term) is Reference else hint)
                 self._values[form] = Ref(name)
-                self._pending.append((name, form))
+                self._pending.append((name, term, self))
         return self._values[form]
 
-    def _container(self, machine: Machine, name: str) -> Node:
+    def container(self, machine: Machine, name: str) -> Node:
         if id(machine) not in self._machines:
             self.gaps += machine.gaps
-            opening, closing = map(Literal, "[]" if machine.kind == ARRAY else "{}")
-            members, may_be_empty = self._members(machine, name)
-            inside: Node = EMPTY
-            if members:
-                inside = joined(EMPTY if machine.kind == ARRAY else QUOTE, members, self._padding)
-                inside = Repeat(inside, 0, 1) if may_be_empty else inside
-            node = joined(opening, self._padding, inside, closing)
-            self._machines[id(machine)] = Distinct(node) if machine.distinct else node
+            self._machines[id(machine)] = self.enclosed(machine, *self._members(machine, name))
         return self._machines[id(machine)]
 
     def _members(self, machine: Machine, name: str) -> tuple[Node | None, bool]:
-        """One or more members, from after the first key's quote; and whether there may be none."""
+        """One or more members, and whether there may be none."""
         states = machine.states
-        separator = self._comma if machine.kind == ARRAY else joined(self._comma, QUOTE)
+        separator = self.separator(machine.kind)
         may_end, goes_on, landing = _follow_skips(states)
         uses = Counter(landing[edge.target] for state in states if not state.loop for edge in state.edges)
         uses.update(landing[state.skip] for state in states if state.edges and state.skip is not None)
@@ -154,17 +201,12 @@ class Writer:
 
     def _member_options(self, state: State, name: str) -> list[tuple[Node, int]]:
         """Each key with its values, and the state that follows."""
-        grouped: dict[tuple[object, int], tuple[Node, list[Node]]] = {}
+        grouped: dict[tuple[object, int], tuple[str | Node | None, list[Node]]] = {}
         for key, term, target in state.edges:
-            if isinstance(key, str):
-                head, hint = joined(Literal(quoted(key)[1:]), self._colon), key
-            elif key is None:
-                head, hint = EMPTY, f"{name}-item"
-            else:
-                head, hint = joined(self._linked(key), self._colon), f"{name}-value"
+            hint = key if isinstance(key, str) else f"{name}-item" if key is None else f"{name}-value"
             group = (id(key) if isinstance(key, Node) else key, target)
-            grouped.setdefault(group, (head, []))[1].append(self._value(term, hint))
-        return [(joined(head, choice(*values)), target) for (_, target), (head, values) in grouped.items()]
+            grouped.setdefault(group, (key, []))[1].append(self._value(term, hint))
+        return [(self.member(key, choice(*values)), target) for (_, target), (key, values) in grouped.items()]
 
 
 def _linked(node: Node, shared: dict[str, Node]) -> Node:

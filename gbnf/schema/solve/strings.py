@@ -6,10 +6,10 @@ from functools import lru_cache
 from itertools import groupby
 
 from gbnf import limits
-from gbnf.regular import dfa
+from gbnf.regular import charsets, dfa
 from gbnf.regular.dfa import Dfa, TooLarge
 from gbnf.regular.lengths import dfa_node
-from gbnf.regular.nodes import joined, repeated
+from gbnf.regular.nodes import Spelling, joined, repeated
 from gbnf.regular.regex import Regex
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.json_text import QUOTE, quoted, spelled
@@ -43,6 +43,7 @@ class Strings:
         self._paid: set[object] = set()
         self._automata: dict[Term, Dfa] = {}
         self._bodies: dict[tuple[Term, bool], tuple[list[Node], list[Gap]]] = {}
+        self._keys: dict[int, tuple[Node, Term, list[str]]] = {}
 
     def holds(self, term: Term, text: str) -> bool:
         def is_true(atom: Atom) -> bool:
@@ -67,10 +68,26 @@ class Strings:
         """The keys other than `excluded`, from after the opening quote, or None if there is none."""
         if formula is TRUE:
             free = joined(Repeat(json_text.KEY_CHAR, 0, None), QUOTE)
-            return Except(free, frozenset(quoted(key)[1:] for key in excluded)) if excluded else free
-        listed = self.logic.words(key for key in excluded if self.holds(formula, key))
-        bodies = self._cached_bodies(self.logic.both(formula, self.logic.negation(listed)), gaps, is_key=True)
-        return joined(choice(*bodies), QUOTE) if bodies else None
+            node = Except(free, frozenset(quoted(key)[1:] for key in excluded)) if excluded else free
+        elif bodies := self._cached_bodies(self._without(formula, excluded), gaps, is_key=True):
+            node = joined(choice(*bodies), QUOTE)
+        else:
+            return None
+        self._keys[id(node)] = (node, formula, excluded)
+        return node
+
+    def formula_of_keys(self, node: Node) -> Term:
+        """The strings of a node that `keys` gave."""
+        _, formula, excluded = self._keys[id(node)]
+        return self._without(formula, excluded)
+
+    def in_spelling(self, formula: Term, spell: Spelling) -> list[Node]:
+        """The texts of the strings, without delimiters, with characters spelled otherwise than in JSON."""
+        return self._write(formula, spell(charsets.ANY), [], spell)
+
+    def _without(self, formula: Term, words: list[str]) -> Term:
+        listed = self.logic.words(word for word in words if self.holds(formula, word))
+        return self.logic.both(formula, self.logic.negation(listed))
 
     def is_empty(self, formula: Term) -> bool:
         return not self._cached_bodies(formula, [], is_key=True)
@@ -84,18 +101,20 @@ class Strings:
         gaps += found
         return bodies
 
-    def _write(self, formula: Term, any_char: Node, gaps: list[Gap]) -> list[Node]:
+    def _write(self, formula: Term, any_char: Node, gaps: list[Gap], spell: Spelling = spelled) -> list[Node]:
         candidates = _candidates(formula)
         if candidates is not None:
             words = (
                 candidates if type(formula) is Words else [w for w in candidates if self.holds(formula, w)]
             )
-            return [Literal(quoted(word)[1:-1]) for word in words]
+            if spell is spelled:
+                return [Literal(quoted(word)[1:-1]) for word in words]
+            return [joined(*(spell(charsets.of(character)) for character in word)) for word in words]
         bodies = []
         for low, high, language in self._by_length(self._regular(formula, gaps)):
             if language is TRUE:
                 bodies.append(repeated(any_char, low, high))
-            elif body := self._body(language, low, high, formula, gaps):
+            elif body := self._body(language, low, high, formula, gaps, spell):
                 bodies.append(body)
         return bodies
 
@@ -121,17 +140,19 @@ class Strings:
         ends = [*(start - 1 for start, _ in runs[1:]), None]
         return [(low, high, term) for (low, term), high in zip(runs, ends, strict=True) if term is not FALSE]
 
-    def _body(self, language: Term, low: int, high: int | None, whole: Term, gaps: list[Gap]) -> Node | None:
+    def _body(
+        self, language: Term, low: int, high: int | None, whole: Term, gaps: list[Gap], spell: Spelling
+    ) -> Node | None:
         """Gives up the length, and then one pattern after another, for as long as the node is too large."""
         if language is TRUE:
-            return repeated(json_text.KEY_CHAR, low, high)
+            return repeated(spell(charsets.ANY), low, high)
         counts = {atom.count: atom for atom in self.logic.atoms(whole) if isinstance(atom, AtLeast)}
         given_up: list[Gap] = []
         attempts = {(low, high): (high or 0) + 1, (low, None): low, (0, None): 0}
         with suppress(TooLarge):
             source = language.regex if isinstance(language, Matches) else self._automaton(language)
             for bounds, count in attempts.items():
-                node, too_large = _node(source, *bounds)
+                node, too_large = _node(source, spell, *bounds)
                 self._pay(
                     (source, bounds), limits.COUNTED_STATES if too_large else len(getattr(node, "edges", ()))
                 )
@@ -146,7 +167,7 @@ class Strings:
         self.logic.spend(limits.SCHEMA_STEPS // (8 if patterns else 1))
         largest = max(patterns, key=self._size)
         gaps.append(Gap(self.logic.locations[largest], _TOO_LARGE))
-        return self._body(self.logic.relax(language, {largest: TRUE}), low, high, whole, gaps)
+        return self._body(self.logic.relax(language, {largest: TRUE}), low, high, whole, gaps, spell)
 
     def _pay(self, what: object, steps: int) -> None:
         if steps and what not in self._paid:
@@ -208,12 +229,12 @@ _union = lru_cache(maxsize=128)(dfa.union)
 
 
 @lru_cache(maxsize=256)
-def _node(language: Regex | Dfa, low: int, high: int | None) -> tuple[Node | None, bool]:
+def _node(language: Regex | Dfa, spell: Spelling, low: int, high: int | None) -> tuple[Node | None, bool]:
     """The node, and whether it is too large. Grammars that share the node share its token masks."""
     try:
         if isinstance(language, Regex):
-            return language.node(spelled, low, high), False
-        return dfa_node("pattern", language, spelled, low, high), False
+            return language.node(spell, low, high), False
+        return dfa_node("pattern", language, spell, low, high), False
     except TooLarge:
         return None, True
 

@@ -1,0 +1,159 @@
+"""Writes normal forms as rules in a notation other than JSON."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, partial
+
+from gbnf.regular import charsets
+from gbnf.regular.nodes import Spelling, joined, plain
+from gbnf.regular.regex import Regex
+from gbnf.schema.emit import json_text
+from gbnf.schema.emit.json_text import LAYOUTS
+from gbnf.schema.emit.notation import CONSTANTS, KEY, Brackets, Nested, Notation, Quoting
+from gbnf.schema.emit.rules import RuleEmitter
+from gbnf.schema.solve.algebra import Algebra
+from gbnf.schema.solve.machines import Form, Machine
+from gbnf.schema.solve.terms import ARRAY, FALSE, OBJECT, STRING, TRUE, Matches, Term
+from gbnf.syntax.tree import EMPTY, Literal, Node, Ranges, Repeat, Sequence, choice
+
+_ESCAPES = {"\\": "\\", "'": "'", '"': '"', "\n": "n", "\r": "r", "\t": "t"}
+
+
+class NotationEmitter(RuleEmitter):
+    """Leaves repeated items and keys to validation, as the matcher looks for them only in JSON."""
+
+    def __init__(self, algebra: Algebra, notation: Notation, beside: RuleEmitter | None = None) -> None:
+        super().__init__(algebra, LAYOUTS["spaced"], beside)
+        self._notation = notation
+        self._nested = [self._emitter(nested) for nested in notation.nested]
+
+    def _emitter(self, notation: Nested) -> RuleEmitter:
+        if isinstance(notation, Notation):
+            return NotationEmitter(self.algebra, notation, self)
+        return self if notation == "same" else RuleEmitter(self.algebra, self.layout, self)
+
+    def root_options(self, form: Form) -> list[Node]:
+        return [self.container(machine, "root") for machine in form.machines]
+
+    def options(self, term: Term, name: str) -> list[Node]:
+        form, labels = self.algebra.form(term), self._notation.labels
+        options = [
+            _framed(labels.array if machine.kind == ARRAY else labels.object, nested.container(machine, name))
+            for machine in form.machines
+            for nested in self._nested
+        ]
+        for scalar in form.scalars:
+            first = scalar.items[0] if type(scalar) is Sequence else scalar
+            text = first.text if type(first) is Literal else ""
+            if scalar is json_text.BOOLEAN or text in CONSTANTS:
+                label = labels.null if text == "null" else labels.boolean
+                words = CONSTANTS[text] if text else CONSTANTS["true"] + CONSTANTS["false"]
+                options += [Literal(label + word) for word in words]
+            elif not text.startswith('"'):
+                options.append(_framed(labels.number, self.linked(scalar)))
+        return options + self._strings(self.algebra.logic.restrict(term, STRING), self._notation.strings)
+
+    def inline(self, form: Form) -> Node | None:
+        return None
+
+    def enclosed(self, machine: Machine, members: Node | None, may_be_empty: bool) -> Node:
+        brackets = self._brackets(machine.kind)
+        filled = [_framed(brackets.open, members, brackets.close)] if members else []
+        return choice(*filled, *[_framed(brackets.empty, EMPTY)] * (may_be_empty or not members))
+
+    def separator(self, kind: int) -> Node:
+        return _framed(self._brackets(kind).separator, EMPTY)
+
+    def key_text(self, key: str) -> str:
+        quoting = self._notation.key
+        text = _escaped(key, quoting.close) if quoting.escapes else key
+        return quoting.open + text + quoting.close + self._notation.colon
+
+    def free_keys(self, keys: Node) -> Node:
+        return _framed("", self._bare_keys(keys), self._notation.colon)
+
+    def after_key(self, key: str | Node, value: Node) -> Node:
+        before, repeats, after = self._notation.after_value.partition(KEY)
+        # No grammar can make a closing tag repeat a free key, so the reader takes any.
+        again = EMPTY if not repeats else Literal(key) if isinstance(key, str) else self._bare_keys(key)
+        return joined(value, _framed(before, again, after))
+
+    def _bare_keys(self, keys: Node) -> Node:
+        logic, quoting = self.algebra.logic, self._notation.key
+        formula = self.algebra.strings.formula_of_keys(keys)
+        if not quoting.close:
+            formula = logic.both(formula, logic.negation(logic.words([""])))
+        return choice(*self._strings(logic.restrict(formula, STRING), (quoting,)))
+
+    def _brackets(self, kind: int) -> Brackets:
+        return self._notation.object if kind == OBJECT else self._notation.array
+
+    def _strings(self, formula: Term, quotings: tuple[Quoting, ...]) -> list[Node]:
+        logic, strings = self.algebra.logic, self.algebra.strings
+        found = []
+        for quoting in quotings if formula is not FALSE else ():
+            if not quoting.escapes:
+                ends_early = logic.make(Matches, _early_end(quoting))
+                bodies = strings.in_spelling(logic.both(formula, logic.negation(ends_early)), plain)
+            elif formula is TRUE:
+                bodies = [_any_literal(quoting)]
+            else:
+                bodies = strings.in_spelling(formula, _escaping(quoting.close))
+            found += [_framed(quoting.open, body, quoting.close) for body in bodies]
+        return found
+
+
+def _framed(before: str, node: Node, after: str = "") -> Node:
+    return joined(Literal(before) if before else EMPTY, node, Literal(after) if after else EMPTY)
+
+
+@cache
+def _early_end(quoting: Quoting) -> Regex:
+    """Finds a terminator in a string, also one that only the terminator after the string completes."""
+    ends = quoting.terminators
+    starts = {end[:length] for end in ends for length in range(1, len(end))}
+    overlaps = [
+        start
+        for start in sorted(starts)
+        if any(end in (start + last)[: len(start) + len(end) - 1] for end in ends for last in ends)
+    ]
+    patterns = [
+        *map(re.escape, (*ends, *quoting.reserved)),
+        *(rf"{re.escape(start)}\Z" for start in overlaps),
+    ]
+    return Regex("|".join(patterns), search=True, name="text", flags=0)
+
+
+def _escaped(text: str, quote: str) -> str:
+    return "".join(f"\\{_ESCAPES[c]}" if c in f"\\\n\r\t{quote}" else c for c in text)
+
+
+@cache
+def _escaping(quote: str) -> Spelling:
+    return cache(partial(_literal_character, quote))
+
+
+def _literal_character(quote: str, ranges: Ranges) -> Node:
+    bare = charsets.intersection(ranges, charsets.complement(charsets.of(f"\\{quote}")))
+    escapes = [
+        Literal(f"\\{letter}")
+        for character, letter in _ESCAPES.items()
+        if charsets.intersection(ranges, charsets.of(character))
+    ]
+    return choice(*([plain(bare)] if bare else []), *escapes)
+
+
+@cache
+def _any_literal(quoting: Quoting) -> Node:
+    """The inside of any Python string. Some templates escape no quotes, so only a terminator ends it."""
+    quote = Literal(quoting.close)
+    escape = joined(Literal("\\"), plain(charsets.ANY))
+
+    def other_than(characters: str) -> Node:
+        return choice(plain(charsets.complement(charsets.of(f"\\{quoting.close}{characters}"))), escape)
+
+    if not quoting.terminators:
+        return Repeat(other_than(""), 0, None)
+    inner_quote = joined(Repeat(quote, 1, None), other_than("".join(end[-1] for end in quoting.terminators)))
+    return joined(Repeat(choice(other_than(""), inner_quote), 0, None), Repeat(quote, 0, None))
