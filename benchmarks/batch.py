@@ -9,6 +9,7 @@ import warnings
 
 import gbnf
 from benchmarks.extraction import MAX_TOKENS, N_CTX, Peer, arguments, report, run_ours, tasks
+from gbnf.model import runner_of
 
 
 def main():
@@ -25,13 +26,13 @@ def main():
         model.generate("Warm up.", output={"enum": ["yes", "no"]})
         peer.run("Warm up.", {"enum": ["yes", "no"]})
         peer.forget()
-        model._loop.forget()
+        runner_of(model).engine.clear_cache()
         # A loop over the first 8 prompts is the start of the loop over all 32.
         theirs = [peer.run(prompt, schema).seconds for prompt, schema in jobs]
         loop = [run_ours(model, prompt, output=schema).seconds for prompt, schema in jobs]
         for size in sizes:
             prompts, schemas = zip(*jobs[:size], strict=True)
-            model._loop.forget()
+            runner_of(model).engine.clear_cache()
             start = time.perf_counter()
             results = model.batch(prompts, output=schemas, max_tokens=MAX_TOKENS, **parallel)
             seconds = time.perf_counter() - start

@@ -12,6 +12,7 @@ import gbnf
 from benchmarks.data import request_of
 from benchmarks.extraction import N_CTX, Peer, arguments, prompt_tokens, report, run_ours, tasks
 from gbnf.chat.outputs import read_output
+from gbnf.model import runner_of
 
 
 def free_prompt(model, prompt, schema):
@@ -34,11 +35,11 @@ def measure(model, peer, task, records, ablate):
     prompts = task.prompts[:records]
 
     def ours_with(**options):
-        model._loop.forget()
+        runner_of(model).engine.clear_cache()
         return [run_ours(model, prompt, output=task.schema, **options) for prompt in prompts]
 
     def free_with(**options):
-        model._loop.forget()
+        runner_of(model).engine.clear_cache()
         return [
             run_ours(model, free_prompt(model, prompt, task.schema), max_tokens=run.tokens, **options)
             for prompt, run in zip(prompts, ours, strict=True)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gbnf.errors import Error, GenerationError, GrammarError, ModelError, SchemaError
+from gbnf.errors import Error, GenerationError, GenerationTimeout, GrammarError, ModelError, SchemaError
 
 if TYPE_CHECKING:
     from gbnf.grammar import Grammar
@@ -19,6 +19,7 @@ __all__ = [
     "Chunk",
     "Error",
     "GenerationError",
+    "GenerationTimeout",
     "Grammar",
     "GrammarError",
     "Matcher",

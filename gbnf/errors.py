@@ -45,3 +45,7 @@ class GenerationError(Error):
     def __init__(self, message: str, *, text: str = "") -> None:
         super().__init__(message)
         self.text = text
+
+
+class GenerationTimeout(GenerationError, TimeoutError):
+    """A completion had no result within its `timeout`."""

@@ -5,25 +5,22 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections import deque
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, aclosing, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
-from gbnf import checks
-from gbnf.chat.request import make_request
-from gbnf.decoding.jump_forward import JumpForward
-from gbnf.errors import Error
+from gbnf import checks, forking
 from gbnf.llama import library
 from gbnf.llama.context import Context, default_threads
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import resolve
-from gbnf.options import BatchOptions, Options, checked, split_batch
-from gbnf.results import Chunk, Result, TraceStep
+from gbnf.options import BatchOptions, Options, split_batch
+from gbnf.results import Chunk, Result
 from gbnf.runtime.backend import Backend
-from gbnf.runtime.scheduler import Loop
-from gbnf.runtime.sequence import Completion
-from gbnf.sampling.chain import SamplerChain
+from gbnf.runtime.completion import Completion
+from gbnf.runtime.runner import PARALLEL, Runner, outcome_of
 from gbnf.vocabulary import Vocabulary, tokenizer_of
 
 if TYPE_CHECKING:
@@ -32,14 +29,12 @@ if TYPE_CHECKING:
     from gbnf.llama.vision import Projector
 
 T = TypeVar("T")
-Key = TypeVar("Key")
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
 Outcomes: TypeAlias = list[Result[T] | Exception]
 
 _DEFAULT_CONTEXT = 8192
 _CONTEXT_RANGE = (16, 2**24)
 _MOST_THREADS = 512
-_PARALLEL = 16
 
 
 def load(
@@ -64,7 +59,7 @@ def load(
     n_gpu_layers = checks.integer("n_gpu_layers", n_gpu_layers, -1, 2**31 - 1)
     library.set_verbose(checks.flag("verbose", verbose))
     files = resolve(source, mmproj)
-    with ExitStack() as on_failure:
+    with forking.postponed(), ExitStack() as on_failure:
         weights = on_failure.enter_context(closing(Weights(files.model, n_gpu_layers=n_gpu_layers)))
         projector = None
         if files.mmproj is not None:
@@ -82,17 +77,14 @@ def load(
 
 
 class Model:
-    """A loaded model, from `gbnf.load`. It is a context manager, and safe to use from several threads."""
+    """A loaded model, from `gbnf.load`. It is a context manager. Calls from all threads share decodes."""
 
     def __init__(
         self, backend: Backend, vocabulary: Vocabulary, path: Path, projector: Projector | None = None
     ) -> None:
-        self._loop = Loop(backend)
+        self._runner = Runner(backend, tokenizer_of(vocabulary), projector)
         self._vocabulary = vocabulary
-        self._tokenizer = tokenizer_of(vocabulary)
         self._path = path
-        self._projector = projector
-        self._jump_forward = JumpForward(self._tokenizer)
 
     @property
     def path(self) -> Path:
@@ -102,7 +94,7 @@ class Model:
     @property
     def n_ctx(self) -> int:
         """How many tokens a prompt and its reply may have together."""
-        return self._loop.backend.n_ctx
+        return self._runner.engine.backend.n_ctx
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -110,7 +102,7 @@ class Model:
 
     def close(self) -> None:
         """Free the model's memory. A call in another thread finishes or raises `ModelError`."""
-        self._loop.close()
+        self._runner.engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -140,9 +132,36 @@ class Model:
         `output` is a `Grammar`, a JSON Schema, a Python type or a compiled regular expression. The result
         matches it, even when the tokens run out. docs/generation.md lists the options.
         """
-        completion = self._complete(prompt, {"output": output, **options})
+        completion = self._runner.start(prompt, {"output": output, **options})
+        deque(self._runner.run(completion))
         _warn_if_closed_early([completion])
-        return _result(completion)
+        return completion.result()
+
+    @overload
+    async def agenerate(
+        self, prompt: Prompt, *, output: type[T], **options: Unpack[Options]
+    ) -> Result[T]: ...
+    @overload
+    async def agenerate(
+        self, prompt: Prompt, *, output: re.Pattern[str] | None = None, **options: Unpack[Options]
+    ) -> Result[str]: ...
+    @overload
+    async def agenerate(
+        self, prompt: Prompt, *, output: TypeForm[T], **options: Unpack[Options]
+    ) -> Result[T]: ...
+    @overload
+    async def agenerate(
+        self, prompt: Prompt, *, output: object, **options: Unpack[Options]
+    ) -> Result[Any]: ...
+    async def agenerate(
+        self, prompt: Prompt, *, output: object = None, **options: Unpack[Options]
+    ) -> Result[Any]:
+        """`generate` for asyncio. Cancelling it ends the decoding."""
+        completion = await self._runner.astart(prompt, {"output": output, **options})
+        async for _ in self._runner.arun(completion):
+            pass
+        _warn_if_closed_early([completion])
+        return completion.result()
 
     @overload
     def stream(
@@ -164,7 +183,35 @@ class Model:
         self, prompt: Prompt, *, output: object = None, **options: Unpack[Options]
     ) -> Generator[Chunk[Any]]:
         """Like `generate`, but yields chunks as the reply grows. The last one has the `result`."""
-        return self._chunks(self._start(prompt, {"output": output, **options}))
+        return self._chunks(self._runner.start(prompt, {"output": output, **options}, streamed=True))
+
+    @overload
+    def astream(
+        self, prompt: Prompt, *, output: type[T], **options: Unpack[Options]
+    ) -> AsyncGenerator[Chunk[T]]: ...
+    @overload
+    def astream(
+        self, prompt: Prompt, *, output: re.Pattern[str] | None = None, **options: Unpack[Options]
+    ) -> AsyncGenerator[Chunk[str]]: ...
+    @overload
+    def astream(
+        self, prompt: Prompt, *, output: TypeForm[T], **options: Unpack[Options]
+    ) -> AsyncGenerator[Chunk[T]]: ...
+    @overload
+    def astream(
+        self, prompt: Prompt, *, output: object, **options: Unpack[Options]
+    ) -> AsyncGenerator[Chunk[Any]]: ...
+    async def astream(
+        self, prompt: Prompt, *, output: object = None, **options: Unpack[Options]
+    ) -> AsyncGenerator[Chunk[Any]]:
+        """`stream` for asyncio. Its arguments are checked when the first chunk is awaited."""
+        completion = await self._runner.astart(prompt, {"output": output, **options}, streamed=True)
+        async with aclosing(self._runner.arun(completion)) as chunks:
+            async for chunk in chunks:
+                if chunk.result:
+                    _warn_if_closed_early([completion])
+                yield chunk
+        completion.result()
 
     @overload
     def batch(
@@ -188,7 +235,7 @@ class Model:
         *,
         output: object = None,
         per_prompt: Sequence[Mapping[str, Any]] | None = None,
-        parallel: int = _PARALLEL,
+        parallel: int = PARALLEL,
         **options: Unpack[Options],
     ) -> Outcomes[Any]:
         """Answer many prompts, up to `parallel` at a time. One that fails has its exception in its place.
@@ -197,83 +244,29 @@ class Model:
         for each. `per_prompt` is a dict of options for each prompt, which override the others.
         """
         shared, requests = split_batch(prompts, {"output": output, **options}, per_prompt)
-        self._check_shared_options(shared)
-        finished = dict(self._complete_many(requests, parallel))
-        outcomes = [finished[index] for index in range(len(requests))]
-        _warn_if_closed_early([each for each in outcomes if isinstance(each, Completion)])
-        return [_outcome(each) for each in outcomes]
+        self._runner.check_shared(shared)
+        ended = dict(self._runner.run_many(requests, parallel))
+        _warn_if_closed_early([each for each in ended.values() if isinstance(each, Completion)])
+        return [outcome_of(ended[index]) for index in range(len(requests))]
 
-    def _run_many(
-        self, requests: Iterable[tuple[Key, Prompt, Mapping[str, Any]]], *, parallel: int = _PARALLEL
-    ) -> Iterator[tuple[Key, Result[Any] | Exception]]:
-        """Outcomes in the order in which they finish. Requests are read only as they are needed."""
-        for key, completion in self._complete_many(requests, parallel):
-            yield key, _outcome(completion)
-
-    def _trace(self, prompt: Prompt, **options: Any) -> tuple[Result[Any], list[TraceStep]]:
-        completion = self._complete(prompt, options, traced=True)
-        _warn_if_closed_early([completion])
-        return _result(completion), completion.steps
-
-    def _start(self, prompt: Prompt, options: Mapping[str, Any], *, traced: bool = False) -> Completion:
-        settings = checked(options)
-        with self._loop.lock:
-            self._loop.check_open()
-            request = make_request(prompt, options.get("output"), settings, self._tokenizer, self._projector)
-            return Completion(
-                request, settings, self._tokenizer, self._jump_forward, self.n_ctx, traced=traced
-            )
-
-    def _complete(self, prompt: Prompt, options: Mapping[str, Any], *, traced: bool = False) -> Completion:
-        # Held throughout, so that calls from other threads do not evict this one's tokens.
-        with self._loop.lock:
-            completion = self._start(prompt, options, traced=traced)
-            for _ in self._loop.run([(None, completion)]):
-                pass
-        return completion
-
-    def _chunks(self, completion: Completion) -> Generator[Chunk[Any]]:
-        with closing(self._loop.run([(None, completion)])) as steps:
-            for _ in steps:
-                if completion.error is not None:
-                    raise completion.error
-                _warn_if_closed_early([completion])
-                if chunk := completion.chunk():
-                    yield chunk
+    def _run_many(self, requests: Iterable[Any], *, parallel: int = PARALLEL) -> Any:
+        return self._runner.outcomes(requests, parallel)
 
     def _check_shared_options(self, options: Mapping[str, Any]) -> None:
-        """A mistake that every prompt of a batch would share raises, in place of filling the list."""
-        settings = checked(options)
-        SamplerChain(settings)
-        with self._loop.lock:
-            self._loop.check_open()
-            if options.get("output") is not None or settings["tools"]:
-                make_request(".", options.get("output"), settings, self._tokenizer)
+        self._runner.check_shared(options)
 
-    def _complete_many(
-        self, requests: Iterable[tuple[Key, Prompt, Mapping[str, Any]]], parallel: int
-    ) -> Iterator[tuple[Key, Completion | Exception]]:
-        def start(prompt: Prompt, options: Mapping[str, Any]) -> Completion | Exception:
-            self._loop.check_open()
-            try:
-                return self._start(prompt, options)
-            except (Error, TypeError, ValueError) as error:
-                return error
-
-        work = ((key, start(prompt, options)) for key, prompt, options in requests)
-        with closing(self._loop.run(work, checks.integer("parallel", parallel, 1))) as steps:
-            yield from ((key, each) for key, each in steps if isinstance(each, Exception) or each.is_over)
+    def _chunks(self, completion: Completion) -> Generator[Chunk[Any]]:
+        with closing(self._runner.run(completion)) as chunks:
+            for chunk in chunks:
+                if chunk.result:
+                    _warn_if_closed_early([completion])
+                yield chunk
+        completion.result()
 
 
-def _outcome(completion: Completion | Exception) -> Result[Any] | Exception:
-    return completion if isinstance(completion, Exception) else completion.error or _result(completion)
-
-
-def _result(completion: Completion) -> Result[Any]:
-    if completion.error is not None:
-        raise completion.error
-    assert completion.result is not None
-    return completion.result
+def runner_of(model: Model) -> Runner:
+    """The inside of a model."""
+    return model._runner
 
 
 def _warn_if_closed_early(completions: Sequence[Completion]) -> None:

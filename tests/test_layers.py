@@ -9,9 +9,20 @@ import gbnf
 
 PACKAGE = Path(gbnf.__file__).parent
 LAYERS = [
-    *("errors", "limits", "checks", "recursion", "files", "options", "results", "generation"),
-    *("syntax", "regular", "schema", "matching", "sampling", "models", "llama"),
-    *("constraint", "vocabulary", "grammar", "decoding", "chat", "runtime", "model"),
+    *(
+        "errors",
+        "limits",
+        "checks",
+        "recursion",
+        "threads",
+        "forking",
+        "files",
+        "options",
+        "results",
+        "generation",
+    ),
+    *("syntax", "regular", "lark", "schema", "matching", "sampling", "models", "llama"),
+    *("constraint", "composition", "vocabulary", "grammar", "decoding", "chat", "runtime", "model"),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]
 

@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 
 import gbnf
+from gbnf.model import runner_of
 from tests.conftest import THREADS
 from tests.support.scripted import random_logits, scripted_model
 
@@ -43,7 +44,7 @@ def test_a_repeated_call_has_the_same_logits_although_its_prompt_is_cached(model
 
 
 def test_a_seed_reproduces_a_run_bit_for_bit_whatever_ran_before_or_beside_it(model):
-    if not model._loop.backend.n_exact_batch:
+    if not runner_of(model).engine.backend.n_exact_batch:
         pytest.skip("this build of llama.cpp rounds differently for each size of decode")
     options = {"temperature": 1.0, "max_tokens": 10, "logprobs": True, "seed": 1}
     first = model.generate(STORY, **options)

@@ -34,6 +34,7 @@ def trace(
     """Generate, and show for each token how hard the grammar pushed the model."""
     from gbnf.debug.trace import Trace
     from gbnf.debug.trace_page import trace_page
+    from gbnf.model import runner_of
 
     if file == prompt == "-":
         raise typer.BadParameter("only one input can come from standard input")
@@ -42,7 +43,7 @@ def trace(
     if prompt == "-":
         prompt = files.decode_text(inputs.read_bytes("-"), file=inputs.STDIN)
     with model_options.open_model(loading) as loaded:
-        result, steps = loaded._trace(prompt, output=grammar, **options)
+        result, steps = runner_of(loaded).trace(prompt, {"output": grammar, **options})
         found = Trace(
             Path(given.name).name, Path(loaded.path).stem, prompt, result.text, str(result.stop_reason), steps
         )

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gbnf.decoding.decoder import Decoder
+    from gbnf.decoding.estimates import Estimates
     from gbnf.decoding.items import Item
     from gbnf.decoding.jump_forward import JumpForward
     from gbnf.matching.interface import Guide
@@ -46,7 +47,14 @@ class Drafter:
         self._written = 0
 
     def guess(
-        self, decoder: Decoder, items: list[Item], *, known: int, room: int, company: int
+        self,
+        decoder: Decoder,
+        items: list[Item],
+        estimates: Estimates,
+        *,
+        known: int,
+        room: int,
+        company: int,
     ) -> list[list[int]]:
         """Guessed tokens, each with those that it would force: as many as promise to save the most time.
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,19 +14,21 @@ from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
+from gbnf.threads import in_thread
 
 if TYPE_CHECKING:
     from gbnf.llama.vision import ImageChunk, Projector
     from gbnf.llama.weights import Weights
 
-_BATCH_TOKENS = 512
+BATCH_TOKENS = 512
 # From 64 tokens on, llama.cpp's CPU attention takes a faster path that rounds differently.
 _EXACT_BATCH_TOKENS = 63
 # Enough to reach the kernels for several tokens, some of which take four at a time.
 _PROBE_TOKENS = 4
 _SEQUENCES = 32
-# A recurrent model keeps a whole state for each sequence, used or not.
-_RECURRENT_SEQUENCES = 4
+# A recurrent model keeps a whole state for each sequence, used or not. This is the budget for all.
+_STATE_BYTES = 512 << 20
+_FEWEST_SEQUENCES = 8
 
 
 class Span(NamedTuple):
@@ -42,30 +45,19 @@ class Context:
 
     def __init__(self, weights: Weights, projector: Projector | None, *, n_ctx: int, n_threads: int) -> None:
         self._llama = llama = library.load()
-        model = weights.pointer
-        is_recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
+        has_state = weights.cache_kind in ("recurrent", "hybrid")
         self.n_ctx = n_ctx
-        self.n_sequences = min(_RECURRENT_SEQUENCES if is_recurrent else _SEQUENCES, n_ctx)
-
-        params = llama.llama_context_default_params()
-        params.n_ctx = n_ctx
-        params.n_batch = params.n_ubatch = _BATCH_TOKENS
-        params.n_seq_max = self.n_sequences
-        params.kv_unified = True
-        params.n_threads = params.n_threads_batch = n_threads
-        params.no_perf = True
-        with library.logged_call():
-            self._pointer = llama.llama_init_from_model(model, params)
-        if not self._pointer:
-            raise ModelError(
-                f"llama.cpp could not make a context of {n_ctx} tokens ({library.recent_errors()}); "
-                "try a smaller n_ctx"
-            )
-        self.n_batch = int(llama.llama_n_batch(self._pointer))
-        self._batch = llama.llama_batch_init(self.n_batch, 0, 1)
+        self.n_sequences = min(_sequences_with_state(weights) if has_state else _SEQUENCES, n_ctx - 1)
+        self.window = llama.llama_model_n_swa(weights.pointer)
+        # One more sequence holds the cells that `forget` keeps.
+        self._pointer = _new_context(weights, n_ctx, self.n_sequences + (not has_state), n_threads)
+        self.n_batch = llama.llama_n_batch(self._pointer)
+        self._batch = _Batch(self.n_batch)
         self._projector = projector
         self._n_vocab = len(weights.tokenizer)
-        self._free = weakref.finalize(self, _free, llama, self._pointer, self._batch, projector, weights)
+        self._row_type = ctypes.c_float * self._n_vocab
+        self._suppressed = weights.tokenizer.suppressed
+        self._free = weakref.finalize(self, _free, self._pointer, projector, weights)
         # At exit a daemon thread may still be decoding.
         self._free.atexit = False
         self._memory = llama.llama_get_memory(self._pointer)
@@ -74,30 +66,25 @@ class Context:
             raise ModelError("this is an embedding model, which cannot generate text")
         self.can_rewind = False
         self.n_exact_batch = 0
-        if not is_recurrent:
-            self._probe()
+        if not has_state:
+            _in_own_thread(self._probe)
 
-    def decode(self, spans: Sequence[Span]) -> list[list[NDArray[np.float32]]]:
-        """For each span, the logits at its outputs. They are views that the next call overwrites."""
-        batch = self._batch
-        if sum(len(span.tokens) for span in spans) > self.n_batch:
+    def decode(self, spans: Sequence[Span], *, exact: bool = False) -> list[list[NDArray[np.float32]]]:
+        """For each span, the logits at its outputs. They are views that the next call overwrites.
+
+        `exact` gives a lone token the logits that it would get among others, at the cost of a free cell.
+        """
+        size = sum(len(span.tokens) for span in spans)
+        if size > self.n_batch:
             raise ModelError(f"one decode takes at most {self.n_batch} tokens")
-        outputs = []
-        index = 0
-        for span in spans:
-            first = index
-            for position, token in enumerate(span.tokens, span.position):
-                batch.token[index] = token
-                batch.pos[index] = position
-                batch.n_seq_id[index] = 1
-                batch.seq_id[index][0] = span.sequence
-                batch.logits[index] = False
-                index += 1
-            outputs.append([first + offset for offset in span.outputs])
-            for output in outputs[-1]:
-                batch.logits[output] = True
-        batch.n_tokens = index
-        if status := self._llama.llama_decode(self._pointer, batch):
+        if exact and size == 1:
+            # In a long context, llama.cpp's CPU attention sums in another order for a single token.
+            [span] = spans
+            logits = self.decode([span._replace(tokens=[*span.tokens] * 2)])
+            self.forget(span.sequence, span.position + 1)
+            return logits
+        outputs = self._batch.fill(spans)
+        if status := self._llama.llama_decode(self._pointer, self._batch.native):
             raise ModelError(f"llama.cpp failed to decode (status {status}): {library.recent_errors()}")
         return [[self._logits(output) for output in wanted] for wanted in outputs]
 
@@ -107,10 +94,23 @@ class Context:
             self._pointer, image, sequence=sequence, position=position, n_batch=self.n_batch
         )
 
-    def forget(self, sequence: int, position: int) -> None:
-        """Remove the sequence's tokens from `position` on. Without `can_rewind`, only 0 works."""
+    def can_resume(self, sequence: int, position: int) -> bool:
+        """Whether the sequence still has every cell that a token at this earlier position attends to."""
+        oldest = self._llama.llama_memory_seq_pos_min(self._memory, sequence)
+        return self.can_rewind and 0 <= oldest <= max(0, position - self.window)
+
+    def forget(self, sequence: int, position: int, *, keep_cells: bool = False) -> None:
+        """Remove the sequence's tokens from `position` on, which is 0 or one where it `can_resume`.
+
+        With `keep_cells`, their cells stay occupied until `free_kept_cells`.
+        """
+        if keep_cells:
+            self._llama.llama_memory_seq_cp(self._memory, sequence, self.n_sequences, position, -1)
         if not self._llama.llama_memory_seq_rm(self._memory, sequence, position, -1):
             raise ModelError(f"llama.cpp could not rewind this model's cache to position {position}")
+
+    def free_kept_cells(self) -> None:
+        self.forget(self.n_sequences, 0)
 
     def share(self, source: int, target: int, position: int) -> None:
         """Give the empty sequence `target` the tokens of `source` before `position`, at no cost in space."""
@@ -136,15 +136,93 @@ class Context:
         pointer = self._llama.llama_get_logits_ith(self._pointer, index)
         if not pointer:
             raise ModelError(f"llama.cpp gave no logits: {library.recent_errors()}")
-        return np.ctypeslib.as_array(pointer, shape=(self._n_vocab,))
+        row = self._row_type.from_address(ctypes.addressof(pointer.contents))
+        logits = np.frombuffer(memoryview(row), np.float32)
+        if self._suppressed:
+            logits[self._suppressed] = -np.inf
+        return logits
 
 
-def _free(llama: Any, pointer: Any, batch: Any, projector: Projector | None, weights: Weights) -> None:
-    llama.llama_batch_free(batch)
-    llama.llama_free(pointer)
-    if projector is not None:
-        projector.close()
-    weights.close()
+class _Batch:
+    """A `llama_batch` over numpy arrays, which are filled a span at a time."""
+
+    def __init__(self, size: int) -> None:
+        self._tokens, self._positions, self._sequences = np.zeros((3, size), np.int32)
+        self._counting = np.arange(size, dtype=np.int32)
+        self._wanted = np.zeros(size, np.int8)
+        self._ones = np.ones(size, np.int32)
+        # Each token has a list of sequences, here always of one.
+        self._lists = np.arange(size, dtype=np.uintp) * 4 + np.uintp(self._sequences.ctypes.data)
+        self.native = library.load().llama_batch()
+        arrays: dict[str, NDArray[Any]] = {
+            "token": self._tokens,
+            "pos": self._positions,
+            "logits": self._wanted,
+        }
+        for name, array in (arrays | {"n_seq_id": self._ones, "seq_id": self._lists}).items():
+            setattr(self.native, name, array.ctypes.data_as(type(getattr(self.native, name))))
+
+    def fill(self, spans: Sequence[Span]) -> list[list[int]]:
+        """For each span, where its outputs are in the batch."""
+        outputs, start = [], 0
+        for span in spans:
+            end = start + len(span.tokens)
+            self._tokens[start:end] = span.tokens
+            self._positions[start:end] = self._counting[: end - start] + span.position
+            self._sequences[start:end] = span.sequence
+            outputs.append([start + offset for offset in span.outputs])
+            start = end
+        self._wanted[:start] = False
+        self._wanted[[output for wanted in outputs for output in wanted]] = True
+        self.native.n_tokens = start
+        return outputs
+
+
+def _new_context(weights: Weights, n_ctx: int, n_sequences: int, n_threads: int) -> Any:
+    llama = library.load()
+    params = llama.llama_context_default_params()
+    params.n_ctx = n_ctx
+    params.n_batch = params.n_ubatch = BATCH_TOKENS
+    params.n_seq_max = n_sequences
+    params.kv_unified = params.swa_full = params.no_perf = True
+    params.offload_kqv = params.op_offload = weights.n_gpu_layers != 0
+    params.n_threads = params.n_threads_batch = n_threads
+    with library.logged_call():
+        pointer = llama.llama_init_from_model(weights.pointer, params)
+    if not pointer:
+        raise ModelError(
+            f"llama.cpp could not make a context of {n_ctx} tokens ({library.recent_errors()}); "
+            "try a smaller n_ctx"
+        )
+    return pointer
+
+
+def _sequences_with_state(weights: Weights) -> int:
+    """How many states fit their budget. Only a context that has decoded something tells their size."""
+    llama, batch = library.load(), _Batch(1)
+    batch.fill([Span(0, 0, [0], [])])
+    pointer = _new_context(weights, 16, 1, 1)
+    try:
+        _in_own_thread(lambda: llama.llama_decode(pointer, batch.native))
+        size = llama.llama_state_seq_get_size(pointer, 0)
+    finally:
+        with library.logged_call():
+            llama.llama_free(pointer)
+    return max(_FEWEST_SEQUENCES, min(_SEQUENCES, _STATE_BYTES // max(1, size)))
+
+
+def _in_own_thread(decode: Callable[[], object]) -> None:
+    """A thread that has decoded would wait for its OpenMP threads in a forked child, which has none."""
+    with library.logged_call():
+        in_thread(decode).result()
+
+
+def _free(pointer: Any, projector: Projector | None, weights: Weights) -> None:
+    with library.logged_call():
+        library.load().llama_free(pointer)
+        if projector is not None:
+            projector.close()
+        weights.close()
 
 
 def default_threads() -> int:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from types import FrameType
 from typing import Any
 
 from gbnf.errors import ModelError
@@ -95,24 +96,36 @@ def recent_errors() -> str:
 
 @contextmanager
 def logged_call() -> Iterator[list[int]]:
-    """Wrap a slow call that logs, so that `recent_errors` tells of it alone and Ctrl-C is not lost.
+    """Wrap a call that logs, so that `recent_errors` tells of it alone and no signal is lost.
 
-    ctypes swallows a KeyboardInterrupt that is raised inside the log callback. So the signal is held in
-    the list that this yields, and delivered when the block ends.
+    Python runs signal handlers inside the log callback, where ctypes would swallow what they raise. So that
+    is held until the block ends, and the list that this yields has the signals whose handlers raised.
     """
     _log.errors.clear()
     held: list[int] = []
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield held
-        return
-    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    raised: list[BaseException] = []
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        found = {int(number): signal.getsignal(number) for number in signal.valid_signals()}
+        handlers = {number: handler for number, handler in found.items() if callable(handler)}
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except BaseException as error:
+            held.append(number)
+            raised.append(error)
+
     try:
+        for number in handlers:
+            signal.signal(number, hold)
         yield held
     finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(signal.SIGINT, None)
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is hold:  # A handler may have put another in its place.
+                signal.signal(number, handler)
+        if raised:
+            raise raised[0]
 
 
 def describe() -> str:

@@ -38,6 +38,10 @@ class Tokenizer:
         self.bos = self._if_token(llama.llama_vocab_bos(pointer))
         self.eos = self._if_token(llama.llama_vocab_eos(pointer))
         self.adds_bos: bool = self.bos is not None and llama.llama_vocab_get_add_bos(pointer)
+        count = ctypes.c_int32()
+        suppressed = llama.llama_vocab_get_suppress_tokens(pointer, ctypes.byref(count))
+        # Tokens that the model's makers say must never be generated.
+        self.suppressed: list[int] = [token for token in suppressed[: count.value] if 0 <= token < len(self)]
         self._splits_by_regex = llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_BPE
         self._has_byte_fallback = llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_SPM
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from typing import Any
+from typing import Any, Literal
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
@@ -53,6 +53,16 @@ class Weights:
         if not self._free.alive:
             raise ModelError("the model is closed")
         return self._pointer
+
+    @property
+    def cache_kind(self) -> Literal["plain", "sliding-window", "recurrent", "hybrid"]:
+        """What the model keeps of earlier tokens: all their cells, recent ones, a state, or a mix."""
+        llama = library.load()
+        if llama.llama_model_is_hybrid(self.pointer):
+            return "hybrid"
+        if llama.llama_model_is_recurrent(self.pointer):
+            return "recurrent"
+        return "sliding-window" if llama.llama_model_n_swa(self.pointer) else "plain"
 
     def metadata(self, key: str) -> str | None:
         """A string or number of the GGUF's header, as text."""

@@ -1,225 +1,210 @@
-"""The one decoding loop: it runs one completion, a stream or a batch, a decode at a time."""
+"""Decides which sequences share the next decode, and runs it."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Generator, Iterable
-from typing import TypeVar
+import time
+from dataclasses import dataclass
 
-from gbnf.decoding.items import cells, common_prefix
-from gbnf.errors import Error, ModelError
+from gbnf.decoding.estimates import Estimates
+from gbnf.decoding.items import Item, cells
 from gbnf.llama.context import Span
 from gbnf.runtime.backend import Backend
-from gbnf.runtime.kv_cache import Cache, Slot
-from gbnf.runtime.sequence import Completion, Feed
+from gbnf.runtime.kv_cache import KVCache, Slot
+from gbnf.runtime.sequence import Feed, Sequence
 
-Key = TypeVar("Key")
-
-# A completion waits a step for a neighbour's prompt if that saves it this many tokens.
-_WORTH_WAITING = 4
-# The cells that a new completion must leave for each running one, so that few are evicted half done.
+# The fewest tokens that are worth a step's wait for a neighbour's prefill, or a checkpoint.
+_WORTH_SHARING = 4
+# The cells that a new sequence must leave for each running one, so that few are preempted half done.
 _HEADROOM = 32
+# Beside other callers, a prompt is read in parts of about this long, and at least this many tokens.
+_PREFILL_SECONDS = 0.1
+_PREFILL_TOKENS = 64
 
 
-class Loop:
-    """Serves completions from any number of threads, one step at a time."""
+@dataclass
+class _Running:
+    slot: Slot
+    feed: Feed
+    # The lengths at which the slot is still to be checkpointed.
+    checkpoints: set[int]
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
-        self.lock = threading.RLock()
-        self._cache = Cache(backend)
-        self._is_closed = False
-        self._is_stepping = False
-        self._was_interrupted = False
-
-    def close(self) -> None:
-        with self.lock:
-            self._is_closed = True
-            # A signal handler can get here in the middle of its own thread's step, which then does it.
-            if not self._is_stepping:
-                self.backend.close()
-
-    def check_open(self) -> None:
-        if self._is_closed:
-            raise ModelError("the model is closed; call gbnf.load() again")
-
-    def forget(self) -> None:
-        """Empty the KV cache."""
-        with self.lock:
-            self.check_open()
-            self._cache.clear()
-
-    def run(
-        self, work: Iterable[tuple[Key, Completion | Exception]], parallel: int = 1
-    ) -> Generator[tuple[Key, Completion | Exception]]:
-        """Yield each active completion after every step, until it is over. Work is taken as needed."""
-        work = iter(work)
-        parallel = min(parallel, self.backend.n_sequences)
-        active: dict[Completion, Key] = {}
-        try:
-            while True:
-                while len(active) < parallel and (entry := next(work, None)):
-                    key, completion = entry
-                    if isinstance(completion, Exception):
-                        yield entry
-                    else:
-                        active[completion] = key
-                if not active:
-                    return
-                self._step(list(active))
-                for completion, key in list(active.items()):
-                    if completion.is_over:
-                        del active[completion]
-                    yield key, completion
-        finally:
-            for completion in active:
-                completion.abandon()
-
-    def _step(self, completions: list[Completion]) -> None:
-        with self.lock:
-            self.check_open()
-            if self._was_interrupted:
-                self._cache.clear()
-            # Stays set if anything, such as Ctrl-C, leaves the record and the cache at odds.
-            self._was_interrupted = True
-            try:
-                self._is_stepping = True
-                step = _Step(self.backend, self._cache, [each for each in completions if not each.is_over])
-                step.run()
-            finally:
-                self._is_stepping = False
-                if self._is_closed:
-                    self.backend.close()
-            self._was_interrupted = not step.is_clean
-            # Only now, since this runs the caller's validators, which may use the model themselves.
-            for completion in completions:
-                completion.conclude()
+    @property
+    def pending(self) -> list[Item]:
+        return self.feed.items[len(self.slot.items) :]
 
 
-class _Step:
-    """One decode, shared among as many completions as fit, the oldest first.
+class Scheduler:
+    """A sequence is *waiting* until it has a slot of the KV cache, and *running* from then on.
 
-    A step is exact if its completions sample with a seed. llama.cpp's rounding depends on a decode's size
-    and on the order of a sequence's cells, so exact steps are small and leave no gaps for later tokens.
+    A running sequence is preempted when the cache is full, when its stream is not being read, or when the
+    model cannot take back tokens for it. It then waits again, and what the cache has lost is decoded anew.
     """
 
-    def __init__(self, backend: Backend, cache: Cache, completions: list[Completion]) -> None:
-        self._completions = completions
-        self._is_exact = backend.n_exact_batch > 0 and all(completion.is_seeded for completion in completions)
+    def __init__(self, backend: Backend) -> None:
+        self.waiting: list[Sequence] = []
+        self.running: dict[Sequence, _Running] = {}  # The oldest first.
         self._backend = backend
-        self._cache = cache
-        self._running: dict[Completion, Slot] = {}
-        self._feeds: dict[Completion, Feed] = {}
-        self._spans: dict[Completion, Span] = {}
-        self._limit = backend.n_exact_batch if self._is_exact else backend.n_batch
-        self._scheduled = 0
-        self._is_full = False
-        self.is_clean = True
+        self._cache = KVCache(backend)
+        self._estimates = Estimates()
+        # A quarter of the slots is left for checkpoints.
+        self._most_running = backend.n_sequences - backend.n_sequences // 4 * self._cache.needs_checkpoints
 
-    def run(self) -> None:
-        completions, cache = self._completions, self._cache
-        if not completions:
-            return
-        if self._is_exact and cache.is_idle and not cache.is_pristine:
-            cache.clear()
-        starts_afresh = cache.is_idle
-        is_alone = len(completions) == 1 and (starts_afresh or cache.slot_of(completions[0]) is not None)
-        cache.is_pristine &= self._is_exact and is_alone
-        may_draft = self._backend.can_rewind and (is_alone or not self._is_exact)
-        for completion in completions:
-            feed = self._feeds[completion] = completion.feed(len(completions) if may_draft else None)
-            if slot := self._cache.slot_of(completion):
-                self._running[completion] = slot
-                self._cache.cut(slot, common_prefix(slot.items, feed.reusable))
-        for completion in completions:
-            if self._scheduled < self._limit and (completion in self._running or self._admit(completion)):
-                self._schedule(completion)
-            if not self.is_clean:
-                return
-        if starts_afresh if self._is_exact else len(self._running) == len(completions):
-            self._cache.drop_free_slots()
-        if self._spans:
-            self._decode()
+    def add(self, sequence: Sequence) -> None:
+        self.waiting.append(sequence)
 
-    def _decode(self) -> None:
+    def step(self, *, is_shared: bool) -> None:
+        """One decode. `is_shared` tells that several callers wait, whom a long prefill would stall."""
+        self.remove_finished()
+        ready = [sequence for sequence in (*self.running, *self.waiting) if not sequence.is_paused]
+        exact = any(map(self._must_be_exact, ready))
+        if not exact:
+            self._cache.free_kept_cells()
+        may_draft = self._backend.can_rewind and (len(ready) == 1 or not exact)
+        company = min(len(ready), self._most_running) if may_draft else 0
         try:
-            decoded = self._backend.decode(list(self._spans.values()))
-        except Error as error:
-            self._fail(self._spans, error)
-            return
-        for (completion, span), logits in zip(self._spans.items(), decoded, strict=True):
-            slot = self._running[completion]
-            rows = {len(slot.items) + offset: row for offset, row in zip(span.outputs, logits, strict=True)}
-            self._cache.extend(slot, list(span.tokens))
-            completion.advance(self._feeds[completion], rows)
+            self._update_running(company)
+            self._admit(company)
+            batch = self._schedule(exact, is_shared)
+            if any(each.slot.must_be_exact and not each.slot.is_exact for each in self.running.values()):
+                self.clear()
+            elif batch:
+                self._decode(batch, exact)
+        except BaseException as error:
+            for sequence in self.running or ready:
+                sequence.fail(error)
+            self.clear()
+        self.remove_finished()
 
-    def _fail(self, completions: Iterable[Completion], error: Error) -> None:
-        self.is_clean = False
-        for completion in completions:
-            completion.fail(error)
+    def preempt(self, sequence: Sequence) -> None:
+        self._cache.release(self.running.pop(sequence).slot)
+        self.waiting.insert(0, sequence)
 
-    def _is_better_later(self, completion: Completion) -> bool:
-        """Whether a neighbour has yet to decode a prefix that this completion could then share."""
-        if not self._backend.can_rewind:
-            return False
-        items = self._feeds[completion].reusable
-        decoded = self._cache.longest_prefix(items)[1]
-        coming = max((common_prefix(self._feeds[other].items, items) for other in self._running), default=0)
-        return cells(items[decoded:coming]) >= _WORTH_WAITING
+    def remove_finished(self) -> None:
+        for sequence in [sequence for sequence in self.running if sequence.is_finished]:
+            self._cache.release(self.running.pop(sequence).slot)
+        self.waiting = [sequence for sequence in self.waiting if not sequence.is_finished]
 
-    def _admit(self, completion: Completion) -> bool:
-        feed = self._feeds[completion]
-        if self._is_full or self._is_better_later(completion):
-            return False
-        avoid_gaps = self._is_exact and bool(self._running)
-        slot = self._cache.lend(completion, feed.reusable, self._running.values(), avoid_gaps=avoid_gaps)
-        if self._running:
-            needed = cells(feed.items[len(slot.items) :]) + _HEADROOM * (len(self._running) + 1)
-            needed += self._scheduled
-            if not self._cache.make_room(needed, [slot, *self._running.values()]):
-                slot.owner = None
-                # Or smaller prompts could overtake this one for ever.
-                self._is_full = True
-                return False
-        self._running[completion] = slot
-        completion.note_cached(cells(slot.items))
-        return True
+    def clear(self) -> None:
+        """Preempt every sequence, and empty the cache."""
+        self.waiting[:0] = self.running
+        self.running.clear()
+        self._cache.clear()
 
-    def _schedule(self, completion: Completion) -> None:
-        """Decode the completion's next images now, and add the tokens after them to the batch."""
-        slot, feed = self._running[completion], self._feeds[completion]
-        while not isinstance(image := feed.items[len(slot.items)], int):
-            if not self._make_room(completion, image.n_tokens):
+    def _must_be_exact(self, sequence: Sequence) -> bool:
+        return sequence.is_seeded and self._backend.n_exact_batch > 0
+
+    def _update_running(self, company: int) -> None:
+        """Ask each running sequence for its tokens, and take back those that it no longer has."""
+        for sequence, running in reversed([*self.running.items()]):
+            feed = None if sequence.is_paused else sequence.feed(company, self._estimates)
+            if feed and self._cache.rewind(running.slot, feed.shared_with(running.slot.items)):
+                running.feed = feed
+            else:
+                self.preempt(sequence)
+
+    def _admit(self, company: int) -> None:
+        """Give slots to waiting sequences, in their order, for as long as their prompts fit."""
+        for sequence in self.waiting.copy():
+            if len(self.running) == self._most_running:
                 return
-            try:
-                self._backend.decode_image(image, slot.sequence, slot.position)
-            except Error as error:
-                self._fail([completion], error)
-                return
-            self._cache.extend(slot, [image])
-        start = len(slot.items)
-        end = start + self._limit - self._scheduled
-        is_inexact = min(end, len(feed.items)) - start > self._backend.n_exact_batch
-        if is_inexact and feed.is_first and len(self._feeds) == 1 and start < feed.rows[0]:
+            feed = None if sequence.is_paused else sequence.feed(company, self._estimates)
+            if not feed:
+                continue
+            items, exact = feed.items[: feed.rows[0]], self._must_be_exact(sequence)
+            if self._waits_for_neighbour(items, exact):
+                continue
+            seen = self._cache.longest_seen(items)
+            slot = self._cache.acquire(items, exact=exact, preamble=sequence.preamble)
+            running = _Running(slot, feed, set())
+            needed = sum(cells(each.pending) + _HEADROOM for each in (running, *self.running.values()))
+            if self.running and not self._cache.make_room(needed, at_any_cost=False):
+                self._cache.release(slot)
+                return  # Or smaller prompts could overtake this one for ever.
+            for length in (*sequence.checkpoints, seen):
+                self._plan_checkpoint(running, length)
+            self.waiting.remove(sequence)
+            self.running[sequence] = running
+            sequence.note_cached(slot.cells)
+
+    def _waits_for_neighbour(self, items: list[Item], exact: bool) -> bool:
+        """Whether a running sequence has yet to decode a prefix of the items, which could then be shared."""
+        cached = self._cache.longest_prefix(items, exact=exact)[1]
+        for running in self.running.values():
+            shared = running.feed.shared_with(items)
+            if len(running.slot.items) < shared and cells(items[cached:shared]) >= _WORTH_SHARING:
+                self._plan_checkpoint(running, shared)
+                return True
+        return False
+
+    def _plan_checkpoint(self, running: _Running, length: int) -> None:
+        held = len(running.slot.items)
+        nearest = max(each for each in (0, held, *running.checkpoints) if each <= length)
+        if self._cache.needs_checkpoints and held < length and length - nearest >= _WORTH_SHARING:
+            running.checkpoints.add(length)
+
+    def _schedule(self, exact: bool, is_shared: bool) -> dict[Sequence, list[Item]]:
+        """The items that each sequence gets to decode. The youngest are preempted until there is room."""
+        while True:
+            batch = self._fill_batch(exact, is_shared)
+            if self._cache.make_room(sum(map(cells, batch.values())) + exact, at_any_cost=True):
+                return batch
+            if len(self.running) <= 1:
+                return batch
+            self.preempt(next(reversed(self.running)))
+
+    def _fill_batch(self, exact: bool, is_shared: bool) -> dict[Sequence, list[Item]]:
+        """Those that need the fewest tokens come first, so that a prefill never holds up a reply."""
+        room = self._backend.n_exact_batch if exact else self._backend.n_batch
+        part = max(_PREFILL_TOKENS, self._estimates.tokens_in(_PREFILL_SECONDS)) if is_shared else room
+        pending = {sequence: running.pending for sequence, running in self.running.items()}
+        batch = {}
+        for sequence in sorted(pending, key=lambda sequence: len(pending[sequence])):
+            if room:
+                batch[sequence] = self._next_part(sequence, pending[sequence][: min(part, room)])
+                room -= len(batch[sequence])
+        return batch
+
+    def _next_part(self, sequence: Sequence, items: list[Item]) -> list[Item]:
+        """The start of the items that one decode can take: an image, or tokens up to the next stop."""
+        running = self.running[sequence]
+        held, stops = len(running.slot.items), running.checkpoints
+        if len(self.running) == 1 and not sequence.has_begun and len(items) > self._backend.n_exact_batch:
             # Stopping where a repeat of this call would start gives both the same logits, bit for bit.
-            end = min(end, feed.rows[0])
-        tokens: list[int] = []
-        for item in feed.items[start:end]:
-            if not isinstance(item, int):
-                break
-            tokens.append(item)
-        if not self._make_room(completion, len(tokens)):
-            return
-        outputs = [row - start for row in feed.rows if row < start + len(tokens)]
-        self._spans[completion] = Span(slot.sequence, slot.position, tokens, outputs)
-        self._scheduled += len(tokens)
+            stops = stops | {running.feed.rows[0]}
+        lengths = [stop - held for stop in stops if stop > held]
+        lengths += [max(1, index) for index, item in enumerate(items) if not isinstance(item, int)]
+        return items[: min(lengths, default=None)]
 
-    def _make_room(self, completion: Completion, needed: int) -> bool:
-        """Find cells for the completion, at the cost of younger ones if need be."""
-        needed += self._scheduled
-        while not self._cache.make_room(needed, self._running.values()):
-            youngest = next(other for other in reversed(self._feeds) if other in self._running)
-            if youngest is completion:
-                return False
-            self._cache.evict(self._running.pop(youngest))
-        return True
+    def _decode(self, batch: dict[Sequence, list[Item]], exact: bool) -> None:
+        spans: dict[Sequence, Span] = {}
+        for sequence, items in batch.items():
+            slot, feed = self.running[sequence].slot, self.running[sequence].feed
+            if not isinstance(image := items[0], int):
+                try:
+                    self._backend.decode_image(image, slot.sequence_id, slot.position)
+                except Exception as error:  # Only this sequence fails, though the cache is now in doubt.
+                    sequence.fail(error)
+                    self.clear()
+                    return
+                self._extend(sequence, items, exact=True)
+                continue
+            held = len(slot.items)
+            outputs = [row - held for row in feed.rows if row < held + len(items)]
+            tokens = [item for item in items if isinstance(item, int)]
+            spans[sequence] = Span(slot.sequence_id, slot.position, tokens, outputs)
+        if not spans:
+            return
+        size, start = sum(len(span.tokens) for span in spans.values()), time.perf_counter()
+        decoded = self._backend.decode([*spans.values()], exact=exact)
+        self._estimates.observe(size, time.perf_counter() - start)
+        was_exact = exact or 1 < size <= self._backend.n_exact_batch
+        for sequence, logits in zip(spans, decoded, strict=True):
+            feed = self.running[sequence].feed
+            self._extend(sequence, batch[sequence], exact=was_exact)
+            sequence.advance(feed, dict(zip(feed.rows, logits, strict=False)))
+
+    def _extend(self, sequence: Sequence, items: list[Item], *, exact: bool) -> None:
+        running = self.running[sequence]
+        self._cache.extend(running.slot, items, exact=exact)
+        if len(running.slot.items) in running.checkpoints:
+            self._cache.checkpoint(running.slot)

@@ -9,6 +9,7 @@ import pytest
 import gbnf
 from gbnf.llama.context import Context, Span
 from gbnf.llama.weights import Weights
+from gbnf.model import runner_of
 from tests.support.checkpoints import tiny_gguf
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*closed early")
@@ -90,11 +91,11 @@ def test_a_batch_that_llama_cpp_cannot_take_is_an_error(context, span):
 def test_a_batch_that_overflows_the_cache_equals_single_calls(request, kind, n_ctx):
     options = {"raw": True, "output": WORDS}
     with gbnf.load(request.getfixturevalue(kind), n_ctx=n_ctx, n_threads=1) as model:
-        assert model._loop.backend.can_rewind == (kind == "transformer")
+        assert runner_of(model).engine.backend.can_rewind == (kind == "transformer")
         prompts = [prompt[-20:] for prompt in PROMPTS] if n_ctx == 64 else PROMPTS
         alone = []
         for prompt in prompts:
-            model._loop.forget()
+            runner_of(model).engine.clear_cache()
             alone.append(model.generate(prompt, **options))
         assert [model.generate(prompt, **options) for prompt in prompts] == alone
         assert model.batch(prompts, **options) == alone

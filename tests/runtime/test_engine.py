@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator
 
 import gbnf
+from gbnf.model import runner_of
 from tests.support.scripted import random_logits, scripted_model, writes
 from tests.support.vocabularies import sentencepiece_gguf
 
@@ -109,7 +110,7 @@ def test_a_mistake_in_the_whole_batch_raises(small, prompts, options, error):
 def test_requests_are_read_only_as_needed(small):
     numbers = count()
     requests = ((number, "hello", {"max_tokens": 3}) for number in numbers)
-    assert len(dict(islice(noisy(small)._run_many(requests, parallel=4), 10))) == 10
+    assert len(dict(islice(runner_of(noisy(small)).outcomes(requests, parallel=4), 10))) == 10
     assert next(numbers) <= 14
 
 

@@ -8,10 +8,11 @@ import zlib
 from functools import cache
 from itertools import count
 from pathlib import Path
+from weakref import WeakSet
 
 import numpy as np
 
-from gbnf.model import Model
+from gbnf.model import Model, runner_of
 from gbnf.vocabulary import tokenizer_of
 
 
@@ -22,9 +23,10 @@ class ScriptedBackend:
         self.script = script
         self.n_ctx = n_ctx
         self.n_batch = n_batch
-        self.n_exact_batch = min(n_batch, 63)
+        self.n_exact_batch = min(n_batch, 63) if can_rewind else 0
         self.n_sequences = n_sequences
         self.can_rewind = can_rewind
+        self.window = 0
         self.prompts = []
         self.decodes = []
         self.images = []
@@ -39,7 +41,7 @@ class ScriptedBackend:
     def logit_rows(self):
         return sum(len(span.outputs) for spans in self.decodes for span in spans)
 
-    def decode(self, spans):
+    def decode(self, spans, *, exact=False):
         assert 0 < sum(len(span.tokens) for span in spans) <= self.n_batch
         assert len({span.sequence for span in spans}) == len(spans)
         self.decodes.append(list(spans))
@@ -55,16 +57,26 @@ class ScriptedBackend:
         self.images.append(image)
         self._store(sequence, position, [image])
 
-    def forget(self, sequence, position):
+    def can_resume(self, sequence, position):
+        return self.can_rewind
+
+    def forget(self, sequence, position, *, keep_cells=False):
         assert self.can_rewind or position == 0
-        self._sequences[sequence] = self._before(sequence, position)
+        before = self._before(sequence, position)
+        self._kept += self._sequences[sequence][len(before) :] if keep_cells else []
+        self._sequences[sequence] = before
+
+    def free_kept_cells(self):
+        self._kept = []
 
     def share(self, source, target, position):
-        assert self.can_rewind and not self._sequences[target]
+        assert not self._sequences[target]
         self._sequences[target] = self._before(source, position)
+        assert self.can_rewind or self._sequences[target] == self._sequences[source]
 
     def clear(self):
         self._sequences = [[] for _ in range(self.n_sequences)]
+        self._kept = []
 
     def close(self):
         self._sequences = None
@@ -73,7 +85,7 @@ class ScriptedBackend:
         held = self._sequences[sequence]
         assert position == sum(getattr(item, "n_positions", 1) for _, item in held)
         held += [(next(self._cell_ids), item) for item in items]
-        cells = dict(cell for held in self._sequences for cell in held)
+        cells = dict(cell for held in [*self._sequences, self._kept] for cell in held)
         assert sum(getattr(item, "n_tokens", 1) for item in cells.values()) <= self.n_ctx
 
     def _before(self, sequence, position):
@@ -91,14 +103,20 @@ class ScriptedBackend:
 
 
 class ScriptedModel(Model):
-    @property
-    def backend(self):
-        return self._loop.backend
+    """Tells its backend where each prompt ends."""
 
-    def _start(self, prompt, settings, **options):
-        completion = super()._start(prompt, settings, **options)
-        self.backend.prompts.append(completion._prompt)
-        return completion
+    def __init__(self, backend, *arguments):
+        super().__init__(backend, *arguments)
+        self.backend = backend
+        engine, seen = runner_of(self).engine, WeakSet()
+        run = engine.run
+
+        def run_and_note(sequences):
+            backend.prompts += [sequence.prompt for sequence in sequences if sequence not in seen]
+            seen.update(sequences)
+            return run(sequences)
+
+        engine.run = run_and_note
 
 
 def scripted_model(vocabulary, script, *, projector=None, **backend_options):

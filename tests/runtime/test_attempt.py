@@ -10,6 +10,7 @@ from pydantic import BaseModel, field_validator
 import gbnf
 from gbnf.chat.formats.parser import LayoutParser
 from gbnf.decoding.request import InvalidReply
+from gbnf.model import runner_of
 from tests.support.scripted import random_logits, scripted_model, writes
 
 PERSON = {
@@ -87,7 +88,9 @@ def test_log_probabilities_are_the_models_own_for_forced_tokens_too(vocab, optio
 
 
 def test_a_trace_shows_what_the_grammar_removed(vocab):
-    result, steps = saying(vocab, "maybe")._trace("Well?", output=re.compile("(yes|no), thanks"))
+    result, steps = runner_of(saying(vocab, "maybe")).trace(
+        "Well?", {"output": re.compile("(yes|no), thanks")}
+    )
     assert [step.token for step in steps] == [token.id for token in result.tokens]
     assert (steps[0].top[0].text, steps[0].top[0].allowed, steps[0].forced) == ("maybe", False, False)
     assert steps[0].removed_mass == pytest.approx(1)

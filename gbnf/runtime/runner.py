@@ -1,0 +1,163 @@
+"""The inside of a `Model`: it starts completions, and waits for them in a thread or in an event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+from collections import deque
+from collections.abc import AsyncGenerator, Collection, Generator, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from gbnf import checks, forking
+from gbnf.chat.request import make_request
+from gbnf.decoding.jump_forward import JumpForward
+from gbnf.decoding.logit_bias import biases_by_id
+from gbnf.errors import Error
+from gbnf.llama.tokenizer import Tokenizer
+from gbnf.llama.vision import Projector
+from gbnf.options import Options, checked
+from gbnf.results import Chunk, Result, TraceStep
+from gbnf.runtime.answering import answer
+from gbnf.runtime.attempt import Attempt, Setup
+from gbnf.runtime.backend import Backend
+from gbnf.runtime.completion import Completion, Deadline
+from gbnf.runtime.engine import Engine
+from gbnf.sampling.chain import SamplerChain
+from gbnf.threads import in_thread
+
+Key = TypeVar("Key")
+
+PARALLEL = 16
+
+
+class Runner:
+    """`options` are the keywords of `Model.generate`, `output` among them."""
+
+    def __init__(self, backend: Backend, tokenizer: Tokenizer, projector: Projector | None) -> None:
+        self.engine = Engine(backend)
+        self._tokenizer = tokenizer
+        self._projector = projector
+        self._jump_forward = JumpForward(tokenizer)
+
+    def start(
+        self, prompt: Any, options: Mapping[str, Any], *, streamed: bool = False, traced: bool = False
+    ) -> Completion:
+        """Check the arguments, compile the constraint and lay out the prompt. Nothing is decoded yet."""
+        settings = self._checked(options)
+        deadline = Deadline(settings["timeout"])
+        sampler = SamplerChain(settings)
+        chunks: deque[Chunk[Any]] = deque()
+        n_ctx = self.engine.backend.n_ctx
+        setup = Setup(
+            settings, self._tokenizer, self._jump_forward, n_ctx, chunks if streamed else None, traced
+        )
+        self.engine.check_open()
+        with forking.postponed():
+            request = make_request(prompt, options.get("output"), settings, self._tokenizer, self._projector)
+            rounds = answer(request, sampler, setup)
+            return Completion(rounds, deadline, chunks, is_constrained=request.constrains_answer)
+
+    async def astart(self, prompt: Any, options: Mapping[str, Any], *, streamed: bool = False) -> Completion:
+        return await asyncio.wrap_future(in_thread(lambda: self.start(prompt, options, streamed=streamed)))
+
+    def check_shared(self, options: Mapping[str, Any]) -> None:
+        """Raise a mistake that every prompt of a batch would share, in place of failing each."""
+        settings = self._checked(options)
+        SamplerChain(settings)
+        self.engine.check_open()
+        if options.get("output") is not None or settings["tools"]:
+            with forking.postponed():
+                make_request(".", options.get("output"), settings, self._tokenizer)
+
+    def run(self, completion: Completion) -> Generator[Chunk[Any]]:
+        """Run the completion to its outcome, and yield its chunks if it is streamed."""
+        try:
+            while completion.chunks or completion.outcome is None:
+                if completion.chunks:
+                    yield completion.chunks.popleft()
+                else:
+                    self._wait([completion])
+        finally:
+            completion.cancel()
+
+    async def arun(self, completion: Completion) -> AsyncGenerator[Chunk[Any]]:
+        """As `run`, without blocking the event loop."""
+        try:
+            while completion.chunks or completion.outcome is None:
+                if completion.chunks:
+                    yield completion.chunks.popleft()
+                elif completion.needs_update:
+                    await asyncio.wrap_future(in_thread(completion.update))
+                elif sequences := completion.unfinished:
+                    news = asyncio.wrap_future(self.engine.run(sequences))
+                    with suppress(asyncio.TimeoutError):
+                        await asyncio.wait_for(news, completion.deadline.time_left)
+        finally:
+            completion.cancel()
+
+    def run_many(
+        self, requests: Iterable[tuple[Key, Any, Mapping[str, Any]]], parallel: int = PARALLEL
+    ) -> Generator[tuple[Key, Completion | Exception]]:
+        """Each request's key and completion, or what kept it from starting, in the order in which they end.
+
+        A request is a key, a prompt and options. Requests are read only as they are needed.
+        """
+        requests = iter(requests)
+        parallel = min(checks.integer("parallel", parallel, 1), self.engine.backend.n_sequences)
+        active: dict[Completion, Key] = {}
+        try:
+            while True:
+                while len(active) < parallel and (request := next(requests, None)):
+                    key, prompt, options = request
+                    self.engine.check_open()
+                    try:
+                        active[self.start(prompt, options)] = key
+                    except (Error, TypeError, ValueError) as error:
+                        yield key, error
+                if not active:
+                    return
+                self._wait(active)
+                for completion in [each for each in active if each.outcome is not None]:
+                    yield active.pop(completion), completion
+        finally:
+            for completion in active:
+                completion.cancel()
+
+    def outcomes(
+        self, requests: Iterable[tuple[Key, Any, Mapping[str, Any]]], parallel: int = PARALLEL
+    ) -> Generator[tuple[Key, Result[Any] | Exception]]:
+        """As `run_many`, with each request's result or error."""
+        for key, ended in self.run_many(requests, parallel):
+            yield key, outcome_of(ended)
+
+    def trace(self, prompt: Any, options: Mapping[str, Any]) -> tuple[Result[Any], list[TraceStep]]:
+        completion = self.start(prompt, options, traced=True)
+        deque(self.run(completion))
+        attempt = completion.sequences[0]
+        return completion.result(), attempt.detokenizer.steps if isinstance(attempt, Attempt) else []
+
+    def _checked(self, options: Mapping[str, Any]) -> Options:
+        settings = checked(options)
+        settings["logit_bias"] = biases_by_id(settings["logit_bias"], self._tokenizer)
+        return settings
+
+    def _wait(self, completions: Collection[Completion]) -> None:
+        """Wait until one of the completions has news, and update them."""
+        # Read first: a sequence that finishes right now then counts as news, and is not missed.
+        sequences = [sequence for completion in completions for sequence in completion.unfinished]
+        if not any(completion.needs_update for completion in completions):
+            news = self.engine.run(sequences)
+            try:
+                with suppress(concurrent.futures.TimeoutError):
+                    news.result(min(completion.deadline.time_left for completion in completions))
+            finally:
+                news.cancel()
+        for completion in completions:
+            completion.update()
+
+
+def outcome_of(ended: Completion | Exception) -> Result[Any] | Exception:
+    outcome = ended if isinstance(ended, Exception) else ended.outcome
+    assert outcome is not None
+    return outcome
