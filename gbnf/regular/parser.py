@@ -56,9 +56,7 @@ class Parsed(NamedTuple):
 
 def parse(pattern: str, *, python_flags: int | None = None) -> Parsed:
     """Read the pattern as Python does if `python_flags` is given, and else as ECMA-262."""
-    if len(pattern) > limits.REGEX_LENGTH:
-        raise GrammarError(f"the regular expression is longer than {limits.REGEX_LENGTH:,} characters")
-    return _Parser(pattern, python_flags).run()
+    return Parser(pattern, python_flags).run()
 
 
 def error_at(pattern: str, position: int, reason: str) -> GrammarError:
@@ -68,7 +66,7 @@ def error_at(pattern: str, position: int, reason: str) -> GrammarError:
     return GrammarError(f"{reason}, at character {position + 1} (near {near!r})", line=line, column=column)
 
 
-class _Parser:
+class Parser:
     def __init__(self, pattern: str, python_flags: int | None) -> None:
         self.pattern = pattern
         self.at = 0
@@ -83,6 +81,8 @@ class _Parser:
         self.translation: list[str] = []
 
     def run(self) -> Parsed:
+        if len(self.pattern) > limits.REGEX_LENGTH:
+            raise GrammarError(f"the regular expression is longer than {limits.REGEX_LENGTH:,} characters")
         expression = self.alternatives()
         if self.at < len(self.pattern):
             self.fail("this ')' closes no group")
@@ -137,6 +137,15 @@ class _Parser:
         match = self.quantifier()
         if not match:
             return item
+        lazy = False
+        if self.take("+"):
+            self.irregulars.append(Irregular("a possessive quantifier", match.start()))
+        else:
+            lazy = self.take("?") and self.python
+        return self.repeated(item, match, lazy=lazy)
+
+    def repeated(self, item: Expression, match: re.Match[str], *, lazy: bool = False) -> Expression:
+        """The item under the quantifier that was just read."""
         if len(match[0]) > 40:
             self.fail("the count is too large", match.start())
         low: int
@@ -149,12 +158,7 @@ class _Parser:
             low, high = int(match[2] or 0), int(match[3]) if match[3] else None
         if high is not None and low > high:
             self.fail(f"the counts in {match[0]} are in the wrong order", match.start())
-        lazy = False
-        if self.take("+"):
-            self.irregulars.append(Irregular("a possessive quantifier", match.start()))
-        else:
-            lazy = self.take("?") and self.python
-        self.translation.append(self.pattern[match.start() : self.at])
+        self.translation.append("".join(self.pattern[match.start() : self.at].split()))
         if lazy and low != high and item not in (EMPTY, NOTHING):
             return Times(item, low, high, lazy=True)
         return times(item, low, high)
@@ -224,6 +228,17 @@ class _Parser:
             self.translation.append(f"(?P<{match[1]}>" if match else "(")
         else:
             self.fail("this kind of group is not supported", start)
+        inner = self.group_body(start, outer_flags)
+        self.groups.update(dict.fromkeys(names, inner))
+        if not look:
+            return inner
+        if look[1] and any(isinstance(part, Look) and not part.behind for part in descendants(inner)):
+            self.irregulars.append(Irregular("a look-ahead, '$' or '\\b' inside a look-behind", start))
+        if len(self.irregulars) > irregulars:
+            return EMPTY
+        return Look(inner, behind=bool(look[1]), negated=look[2] == "!")
+
+    def group_body(self, start: int, outer_flags: int) -> Expression:
         self.depth += 1
         if self.depth > limits.REGEX_DEPTH:
             self.fail(f"groups are nested more than {limits.REGEX_DEPTH:,} deep", start)
@@ -233,14 +248,7 @@ class _Parser:
         self.depth -= 1
         self.flags = outer_flags
         self.translation.append(")")
-        self.groups.update(dict.fromkeys(names, inner))
-        if not look:
-            return inner
-        if look[1] and any(isinstance(part, Look) and not part.behind for part in descendants(inner)):
-            self.irregulars.append(Irregular("a look-ahead, '$' or '\\b' inside a look-behind", start))
-        if len(self.irregulars) > irregulars:
-            return EMPTY
-        return Look(inner, behind=bool(look[1]), negated=look[2] == "!")
+        return inner
 
     def set_flags(self, on: str, off: str) -> None:
         for letter in on:

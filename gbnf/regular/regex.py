@@ -1,29 +1,33 @@
 """Regular expressions, from their text to the syntax tree."""
 
 import re
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.recursion import deep
 from gbnf.regular.determinise import determinise
 from gbnf.regular.dfa import Dfa, TooLarge
+from gbnf.regular.dialects import PARSERS
 from gbnf.regular.expression import as_full_match, has_look
 from gbnf.regular.lengths import dfa_node
 from gbnf.regular.nodes import Spelling, expression_node, plain, runs_node
-from gbnf.regular.parser import error_at, parse
+from gbnf.regular.parser import Parsed, error_at, parse
 from gbnf.syntax.tree import Node, Ranges, Tree
 
 
 class Regex:
     """A parsed pattern, and what has been worked out from it so far."""
 
-    def __init__(self, source: str, *, search: bool, name: str = "pattern", flags: int | None = None) -> None:
+    def __init__(
+        self, source: str, *, search: bool, name: str = "pattern", parser: Callable[[str], Parsed] = parse
+    ) -> None:
         self.source = source
         self.name = name
         self.work = 0  # The steps that went into its automaton, for callers that keep a budget.
         self.early: Ranges = ()  # See `dfa_node`.
-        parsed = parse(source, python_flags=flags)
+        parsed = parser(source)
         self.irregular = parsed.irregular
         self.expression = as_full_match(parsed.expression, search=search)
         self._translation = parsed.translation if search else rf"\A(?:{parsed.translation})\Z"
@@ -67,9 +71,11 @@ class Regex:
 
 
 @lru_cache(maxsize=2048)
-def searching(pattern: str) -> Regex:
-    """An ECMA-262 pattern that may match anywhere in the text, as in JSON Schema."""
-    return Regex(pattern, search=True)
+def searching(pattern: str, dialect: str = "ecma") -> Regex:
+    """A pattern that may match anywhere in the text, as in JSON Schema."""
+    if dialect not in PARSERS:
+        raise GrammarError(f"the dialect must be one of {', '.join(PARSERS)}, not {dialect!r:.40}")
+    return Regex(pattern, search=True, parser=PARSERS[dialect])
 
 
 def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
@@ -89,7 +95,7 @@ def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
 
 
 def _full_match_node(source: str, flags: int | None) -> Node:
-    regex = Regex(source, search=False, flags=flags)
+    regex = Regex(source, search=False, parser=partial(parse, python_flags=flags))
     if regex.irregular:
         raise error_at(source, regex.irregular.position, f"a grammar cannot hold {regex.irregular.name}")
     node = regex.node(plain)
