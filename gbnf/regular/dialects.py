@@ -1,7 +1,7 @@
 """The dialects in which a schema's `pattern` may be written. Pydantic's patterns are Rust's or Python's."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 
 from gbnf.errors import GrammarError
@@ -187,3 +187,7 @@ PARSERS: dict[str, Callable[[str], Parsed]] = {
     "python": _parse_python,
     "rust": lambda pattern: _RustParser(pattern, None).run(),
 }
+
+
+def pattern_dialect(schema: Mapping[str, object]) -> str:
+    return str(schema.get(DIALECT_KEYWORD, "ecma"))

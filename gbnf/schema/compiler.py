@@ -184,7 +184,7 @@ def _compile(
     locator = documents.locator
     unenforced = {
         Unenforced(locator.pointer(location), location.keyword, reason + locator.in_document(location)): None
-        for location, reason in dict.fromkeys(emitter.gaps)
+        for location, reason in dict.fromkeys([*emitter.gaps, *reader.declared_gaps])
     }
     scalars = None if form.machines or form.gaps else form.scalars
     targets = tuple(reader.targets.values())

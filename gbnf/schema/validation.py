@@ -13,6 +13,7 @@ from jsonschema import ValidationError
 from jsonschema.exceptions import best_match
 from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
+from gbnf.regular.dialects import pattern_dialect
 from gbnf.regular.regex import searching
 from gbnf.schema.parse import formats
 from gbnf.schema.parse.dialects import (
@@ -111,8 +112,8 @@ def _nullable(keyword: str, check: Callable[..., Errors]) -> Callable[..., Error
     return unless_null
 
 
-def _pattern(_: Any, pattern: str, instance: Json, __: Json) -> Errors:
-    if isinstance(instance, str) and not searching(pattern).matches(instance):
+def _pattern(_: Any, pattern: str, instance: Json, schema: Json) -> Errors:
+    if isinstance(instance, str) and not searching(pattern, pattern_dialect(schema)).matches(instance):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
 
 

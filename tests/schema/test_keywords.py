@@ -6,6 +6,7 @@ import pytest
 
 from gbnf import Grammar
 from gbnf.grammar import constraint_of
+from gbnf.schema.compiler import compile_schema
 from tests.support import stock
 from tests.support.schemas import DRAFTS
 
@@ -250,3 +251,23 @@ def test_format(name):
     for text in valid + invalid:
         assert grammar.accepts(json.dumps(text, ensure_ascii=False)) == (text in valid), text
         assert constraint_of(grammar).schema.is_valid(text) == (text in valid), text
+
+
+def test_a_pattern_is_read_in_the_dialect_named_beside_it():
+    schema = {"type": "string", "pattern": r"^\w+$"}
+    for dialect, verdict in (("ecma", False), ("rust", True), ("python", True)):
+        compiled = compile_schema(schema | {"x-pattern-dialect": dialect})
+        assert compiled.is_valid("Zoë") == verdict
+        assert Grammar.from_json_schema(compiled.schema).accepts('"Zoë"') == verdict
+
+
+def test_a_schema_may_declare_a_check_that_no_keyword_expresses():
+    compiled = compile_schema({"items": {"x-unenforced": "it must be prime"}})
+    assert compiled.unenforced == (("/items/x-unenforced", "x-unenforced", "it must be prime"),)
+
+
+def test_a_limit_on_places_is_no_limit_on_digits():
+    schema = {"type": "number", "multipleOf": 0.01, "exclusiveMaximum": 10**18}
+    assert Grammar.from_json_schema(schema).accepts("12345678901234567.89")
+    assert not Grammar.from_json_schema(schema).accepts("12345678901234567.891")
+    assert compile_schema(schema).is_valid(12345678901234567.89)

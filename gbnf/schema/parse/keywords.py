@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gbnf.regular.dialects import pattern_dialect
 from gbnf.schema.parse import formats, unevaluated
 from gbnf.schema.parse.dialects import DRAFT2020
 from gbnf.schema.parse.locations import Json, Location
@@ -186,7 +187,7 @@ _HANDLED_BY: dict[str, Handler] = {
     "multipleOf": lambda reader, location, value, _: reader.at(
         location, reader.logic.make(MultipleOf, value)
     ),
-    "pattern": lambda reader, location, pattern, _: reader.pattern(location, pattern),
+    "pattern": lambda reader, at, pattern, _: reader.pattern(at, pattern, pattern_dialect(at.schema)),
     "format": _format,
     "items prefixItems additionalItems": _items,
     "contains": _contains,

@@ -9,7 +9,7 @@ from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.regular.regex import searching
 from gbnf.schema.parse.dialects import dialect_of, is_unsupported, subschemas
-from gbnf.schema.parse.locations import Json, Location, brief
+from gbnf.schema.parse.locations import Gap, Json, Location, brief
 from gbnf.schema.parse.references import BadReference, Documents, Scope
 from gbnf.schema.parse.shapes import SHAPES
 from gbnf.schema.solve.logic import Logic
@@ -17,6 +17,10 @@ from gbnf.schema.solve.terms import FALSE, NULL, TRUE, Atom, Kinds, Matches, Ref
 from gbnf.syntax.json_pointers import pointer_to
 
 Handler: TypeAlias = "Callable[[SchemaReader, Location, Json, Scope], Term]"
+
+# Annotations by which a schema gives the reason for a check that none of its keywords expresses.
+UNENFORCED = "x-unenforced"
+CHECKED_LATER = "x-checked-later"  # Like a validator, such a check does not make a strict grammar fail.
 
 
 class SchemaReader:
@@ -34,6 +38,7 @@ class SchemaReader:
         self._handlers = handlers
         self.ignored = ignored  # (id of a schema, keyword), to find out which keywords conflict.
         self.visited: list[Location] = []
+        self.declared_gaps: list[Gap] = []
         self.targets: dict[int, tuple[Json, Json]] = {}  # Each schema with a reference, and what that names.
         self._terms: dict[tuple[int, tuple[str, ...]], Term] = {}
         self._references: dict[tuple[int, tuple[str, ...]], Reference] = {}
@@ -80,6 +85,9 @@ class SchemaReader:
             raise self.logic.error(location, f"{location.keyword} must be a string, not {brief(identifier)}")
         locations = self.locations(schema, scope)
         self.visited += locations
+        for keyword in (UNENFORCED, CHECKED_LATER):
+            if keyword in schema:
+                self.declared_gaps.append(Gap(Location(schema, keyword), str(schema[keyword])))
         self._depth += 1
         if locations and self._depth > limits.SCHEMA_DEPTH:
             raise self.logic.error(locations[0], f"schemas are nested more than {limits.SCHEMA_DEPTH:,} deep")
@@ -133,9 +141,9 @@ class SchemaReader:
         except BadReference as error:
             raise self.logic.error(location, str(error)) from None
 
-    def pattern(self, location: Location, pattern: str) -> Term:
+    def pattern(self, location: Location, pattern: str, dialect: str = "ecma") -> Term:
         try:
-            return self.at(location, self.logic.make(Matches, searching(pattern)))
+            return self.at(location, self.logic.make(Matches, searching(pattern, dialect)))
         except GrammarError as error:
             raise self.logic.error(
                 location, f"the pattern {brief(pattern)} cannot be read: {error}"

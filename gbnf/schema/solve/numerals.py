@@ -69,7 +69,8 @@ def automaton(
     span: Range, divisors: tuple[Fraction, ...], verdict: Verdict, *, points: bool, exponents: bool
 ) -> Dfa:
     """Raises TooLarge. With `exponents` these are allowed wherever there is no divisor."""
-    by_floats = any(divisor.denominator > 1 for divisor in divisors)
+    exact_only = bool(divisors) and not _only_limits_places(divisors, verdict)
+    by_floats = exact_only and any(divisor.denominator > 1 for divisor in divisors)
     parts = []
     for sign, side in (("", span), ("-", span.mirrored())):
         if sign and side.high <= 0:
@@ -79,12 +80,18 @@ def automaton(
         parts.append(_between(sign, *whole, point=False, exact_only=by_floats))
         if points:
             low, high = _floats(side)
-            parts.append(_between(sign, low, high, point=True, exact_only=bool(divisors)))
+            parts.append(_between(sign, low, high, point=True, exact_only=exact_only))
             # Elsewhere a model that starts a number out of range would be led into an exponent.
             if not divisors and (exponents or (low <= 1 and high >= 10) or high < 1e-4 or low >= 1e16):
                 parts += _scientific(sign, low, high if side.high < math.inf else max(low, _HUGE))
     in_range = _union(tuple(part for part in parts if part) or (parts[0],))
     return dfa.intersection(in_range, _divisible(divisors, verdict)) if divisors else in_range
+
+
+def _only_limits_places(divisors: tuple[Fraction, ...], verdict: Verdict) -> bool:
+    """Whether multiples of 1, 0.1, 0.01 or so are asked for. The float nearest to one has no more places."""
+    is_decade = divisors[0].numerator == 1 and str(divisors[0].denominator).rstrip("0") == "1"
+    return len(divisors) == 1 and is_decade and not verdict((False,), True)
 
 
 @lru_cache(maxsize=256)
