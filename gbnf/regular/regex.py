@@ -1,8 +1,7 @@
 """Regular expressions, from their text to the syntax tree."""
 
 import re
-from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 
 from gbnf import limits
 from gbnf.errors import GrammarError
@@ -13,7 +12,7 @@ from gbnf.regular.dialects import PARSERS
 from gbnf.regular.expression import as_full_match, has_look
 from gbnf.regular.lengths import dfa_node
 from gbnf.regular.nodes import Spelling, expression_node, plain, runs_node
-from gbnf.regular.parser import Parsed, error_at, parse
+from gbnf.regular.parser import error_at, parse
 from gbnf.syntax.tree import Node, Ranges, Tree
 
 
@@ -21,13 +20,20 @@ class Regex:
     """A parsed pattern, and what has been worked out from it so far."""
 
     def __init__(
-        self, source: str, *, search: bool, name: str = "pattern", parser: Callable[[str], Parsed] = parse
+        self,
+        source: str,
+        *,
+        search: bool,
+        name: str = "pattern",
+        flags: int | None = None,
+        dialect: str = "ecma",
     ) -> None:
         self.source = source
         self.name = name
         self.work = 0  # The steps that went into its automaton, for callers that keep a budget.
         self.early: Ranges = ()  # See `dfa_node`.
-        parsed = parser(source)
+        # `flags` are those of a pattern that Python has compiled.
+        parsed = PARSERS[dialect](source) if flags is None else parse(source, python_flags=flags)
         self.irregular = parsed.irregular
         self.expression = as_full_match(parsed.expression, search=search)
         self._translation = parsed.translation if search else rf"\A(?:{parsed.translation})\Z"
@@ -75,7 +81,7 @@ def searching(pattern: str, dialect: str = "ecma") -> Regex:
     """A pattern that may match anywhere in the text, as in JSON Schema."""
     if dialect not in PARSERS:
         raise GrammarError(f"the dialect must be one of {', '.join(PARSERS)}, not {dialect!r:.40}")
-    return Regex(pattern, search=True, parser=PARSERS[dialect])
+    return Regex(pattern, search=True, dialect=dialect)
 
 
 def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
@@ -95,7 +101,7 @@ def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
 
 
 def _full_match_node(source: str, flags: int | None) -> Node:
-    regex = Regex(source, search=False, parser=partial(parse, python_flags=flags))
+    regex = Regex(source, search=False, flags=flags)
     if regex.irregular:
         raise error_at(source, regex.irregular.position, f"a grammar cannot hold {regex.irregular.name}")
     node = regex.node(plain)
