@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import huggingface_hub
 from huggingface_hub import constants, errors
 
 from gbnf.errors import ModelError
+from gbnf.models import filenames
+from gbnf.models.names import HubName
 
 _CHECKPOINT_FILES = [
     "config.json",
@@ -25,71 +27,115 @@ _CHECKPOINT_FILES = [
     "model.safetensors.index.json",
     "model*.safetensors",
 ]
-_FIRST_PART = re.compile(r"(.*)-00001-of-(\d{5})\.gguf")
+_ATTEMPTS = 3  # To get all files from one commit.
 
 
-def download_gguf(repo: str, name: str) -> Path:
-    """A GGUF file, with its other parts if it is split. The network is used only for what is not cached."""
-    names = [name]
-    if split := _FIRST_PART.fullmatch(name):
-        names += [f"{split[1]}-{part:05}-of-{split[2]}.gguf" for part in range(2, int(split[2]) + 1)]
-    with _explained(repo, name):
-        cached = [huggingface_hub.try_to_load_from_cache(repo, part) for part in names]
-        if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0]))
-        first, *_ = [huggingface_hub.hf_hub_download(repo, part) for part in names]
-        return Path(str(first))
+def list_files(name: HubName) -> list[str]:
+    """The repository's files or, if the Hub does not answer, those of them that are in the cache."""
+    try:
+        with _explained(name, ""):
+            return huggingface_hub.list_repo_files(name.repo, revision=name.revision)
+    except ModelError:
+        cached = _cached_files(name)
+        if filenames.choose_model(cached, name.quantization) or has_checkpoint(cached):
+            return cached
+        raise
 
 
-def download_config(repo: str) -> Path:
-    with _explained(repo, "config.json"):
-        return Path(str(huggingface_hub.hf_hub_download(repo, "config.json")))
+def has_checkpoint(files: list[str]) -> bool:
+    return "config.json" in files and any(fnmatch(file, "model*.safetensors") for file in files)
 
 
-def download_checkpoint(repo: str) -> Path:
-    """The folder with a repository's weights, settings and tokenizer."""
-    with _explained(repo, "model.safetensors"):
-        # File by file, since some mirrors of the Hub list a branch but not a commit, as a snapshot needs.
-        for name in huggingface_hub.list_repo_files(repo):
-            if any(fnmatch(name, pattern) for pattern in _CHECKPOINT_FILES):
-                huggingface_hub.hf_hub_download(repo, name)
-    return download_config(repo).parent
+def download_gguf(name: HubName, file: str, *, with_projector: bool) -> Path:
+    """A GGUF file, with its other parts if it is split. A cached one needs no request."""
+    parts = filenames.parts_of(file)
+    with _explained(name, file):
+        cached = [
+            huggingface_hub.try_to_load_from_cache(name.repo, part, revision=name.revision) for part in parts
+        ]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0]))
+    files = _files_if_listed(name) if with_projector else []
+    if file in files and (projector := filenames.choose_projector(file, files)):
+        print(f"Fetching the projector {name}/{projector} too, for images", file=sys.stderr)
+        parts.insert(0, projector)  # First, so that a cached model has it.
+    return download(name, parts) / file
 
 
-def gguf_choices(repo: str) -> str:
+def download_checkpoint(name: HubName, files: list[str]) -> Path:
+    """The folder with a repository's settings, tokenizer and weights."""
+    # The weights come last, so that a cached checkpoint that has them is whole.
+    return download(name, [file for pattern in _CHECKPOINT_FILES for file in files if fnmatch(file, pattern)])
+
+
+def download(name: HubName, files: list[str]) -> Path:
+    """The folder of the one commit that these files come from.
+
+    Some mirrors of the Hub serve a branch but not a commit. So each file is asked for by the revision as
+    given, and all of them again if the branch moved meanwhile.
+    """
+    for _ in range(_ATTEMPTS):
+        commits = set()
+        for file in files:
+            with _explained(name, file):
+                path = Path(str(huggingface_hub.hf_hub_download(name.repo, file, revision=name.revision)))
+            commits.add(path.parents[len(PurePosixPath(file).parts) - 1])
+        if len(commits) == 1:
+            return commits.pop()
+    raise ModelError(f"{name} changed during each download. Name one commit, as {name.repo}@COMMIT.")
+
+
+def gguf_choices(name: HubName, files: list[str]) -> str:
     """A sentence that lists the repository's GGUF files, or nothing."""
-    with suppress(Exception):  # Only a hint for another error.
-        names = [name for name in huggingface_hub.list_repo_files(repo) if name.endswith(".gguf")]
-        if names:
-            return " Name one of its GGUF files:" + "".join(f"\n  {repo}/{name}" for name in names[:30])
-    return ""
+    lines = [f"\n  {name}/{file}" for file in files if file.endswith(".gguf")]
+    return " Name one of its GGUF files:" + "".join(lines[:30]) if lines else ""
+
+
+def _files_if_listed(name: HubName) -> list[str]:
+    with suppress(ModelError):
+        return list_files(name)
+    return []
+
+
+def _cached_files(name: HubName) -> list[str]:
+    root = Path(constants.HF_HUB_CACHE, "models--" + name.repo.replace("/", "--"))
+    commit = name.revision
+    with suppress(OSError):
+        commit = (root / "refs" / name.revision).read_text(encoding="ascii")
+    snapshot = root / "snapshots" / commit
+    return [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
 
 
 @contextmanager
-def _explained(repo: str, name: str) -> Iterator[None]:
+def _explained(name: HubName, file: str) -> Iterator[None]:
+    """`file` is empty where the list of files is asked for."""
     try:
         yield
     except Exception as error:  # The Hub's client lets through the errors of whichever HTTP library it uses.
-        raise ModelError(_explain(error, repo, name)) from error
+        raise ModelError(_explain(error, name, file)) from error
 
 
-def _explain(error: Exception, repo: str, name: str) -> str:
+def _explain(error: Exception, name: HubName, file: str) -> str:
+    repo = name.repo
     answer = error if hasattr(error, "response") else error.__cause__
     status = getattr(getattr(answer, "response", None), "status_code", None)
     if isinstance(error, errors.GatedRepoError):
         return f"{repo} is gated: accept its terms on the Hugging Face Hub, then log in with `hf auth login`"
-    if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError) or status in (401, 403):
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"{repo} has no branch, tag or commit {name.revision!r}"
+    is_unknown = isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError)
+    if is_unknown or status in (401, 403) or (status == 404 and not file):
         return (
-            f"{repo} is neither a local path nor a repository that you can read on the Hugging Face Hub. "
+            f"{name} is neither a local path nor a repository that you can read on the Hugging Face Hub. "
             "Check its spelling; for a private one, log in with `hf auth login`."
         )
     if status == 404:
-        return f"{repo} has no file {name}.{gguf_choices(repo)}"
+        return f"{name} has no file {file}.{gguf_choices(name, _files_if_listed(name))}"
     if constants.HF_HUB_OFFLINE:
-        return f"{repo} is neither a local path nor in the cache, and HF_HUB_OFFLINE forbids a download"
-    if isinstance(error, errors.LocalEntryNotFoundError):
+        return f"{name} is neither a local path nor in the cache, and HF_HUB_OFFLINE forbids a download"
+    if isinstance(error, errors.LocalEntryNotFoundError) or not file:
         return (
-            f"{repo} is neither a local path nor in the cache, and the Hugging Face Hub cannot be reached. "
+            f"{name} is neither a local path nor in the cache, and the Hugging Face Hub cannot be reached. "
             "Check the network, or give the path of a GGUF file."
         )
     if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):

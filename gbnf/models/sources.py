@@ -2,160 +2,74 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import re
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from gbnf.errors import ModelError
+from gbnf.models import cache, filenames
+from gbnf.models.cache import ModelFiles as ModelFiles
 from gbnf.models.header import as_path
+from gbnf.models.names import HubName, hub_name
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
-_HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>.+\.gguf))?", re.ASCII)
-_INPUT_SUFFIXES = (".json", ".jinja", ".safetensors")
-_CONVERTER_VERSION = 1  # Raise it when the converter's output changes, so that old results are not reused.
 
 Source = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class ModelFiles:
-    model: Path
-    mmproj: Path | None = None
-
-
 def resolve(source: Source | None, mmproj: Source | None = None) -> ModelFiles:
-    """The files of a GGUF path, `owner/repo/file.gguf`, or a safetensors repository or folder."""
+    """The files of a GGUF path, a safetensors folder, or a name on the Hugging Face Hub."""
     projector = None if mmproj is None else _projector_file(mmproj)
-    if source is not None:
-        files = _model_files(source)
-    elif chosen := os.environ.get("GBNF_MODEL"):
-        try:
-            files = _model_files(chosen)
-        except ModelError as error:
-            raise ModelError(
-                f"{error}\nThis model was named by the environment variable GBNF_MODEL."
-            ) from error
-    else:
-        files = _model_files(DEFAULT_MODEL)
+    from_environment = os.environ.get("GBNF_MODEL") if source is None else None
+    try:
+        named = (from_environment or DEFAULT_MODEL) if source is None else source
+        files = _model_files(named, with_projector=projector is None)
+    except ModelError as error:
+        if not from_environment:
+            raise
+        raise ModelError(f"{error}\nThis model was named by the environment variable GBNF_MODEL.") from error
     return ModelFiles(files.model, projector or files.mmproj)
 
 
-def cache_folder() -> Path:
-    """Where converted models are kept."""
-    if chosen := os.environ.get("GBNF_CACHE"):
-        return Path(os.path.expanduser(chosen)).absolute()
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "gbnf").absolute()
+def projector_beside(model: Path) -> Path | None:
+    """The projector that lies with a GGUF file and, going by the names, belongs to it."""
+    folders = filenames.projector_folders(model.as_posix())
+    files = [path.as_posix() for folder in folders for path in Path(folder).glob("*.gguf")]
+    found = filenames.choose_projector(model.as_posix(), files)
+    return Path(found) if found else None
 
 
-def _model_files(source: Source) -> ModelFiles:
+def _model_files(source: Source, *, with_projector: bool) -> ModelFiles:
     path = as_path(source, "the model")
     if os.path.isdir(path):
-        return _of_folder(path.resolve())
+        return cache.converted_folder(path.resolve())
     if os.path.exists(path):
         return ModelFiles(path.absolute())
-    repo, file = _on_hub(source, path)
-    if file:
-        from gbnf.models import hub
+    name = _on_hub(source)
+    if not (name.file or name.quantization) and (files := cache.finished(name.repo, cache.place_of(name))):
+        return files
+    from gbnf.models import repositories  # The Hub's client is slow to import.
 
-        return ModelFiles(hub.download_gguf(repo, file))
-    return _converted(repo, cache_folder() / repo.replace("/", "--"), lambda: _download(repo))
+    return repositories.fetch(name, with_projector=with_projector)
 
 
 def _projector_file(source: Source) -> Path:
     path = as_path(source, "mmproj")
     if os.path.exists(path):
         return path.absolute()
-    repo, file = _on_hub(source, path)
-    if not file:
-        raise ModelError(f"{path}: no such file. mmproj is a path, or owner/repo/file.gguf on the Hub.")
+    name = _on_hub(source)
+    if not name.file:
+        raise ModelError(f"{source}: no such file. mmproj is a path, or owner/repo/file.gguf on the Hub.")
     from gbnf.models import hub
 
-    return hub.download_gguf(repo, file)
+    return hub.download_gguf(name, name.file, with_projector=False)
 
 
-def _on_hub(source: Source, path: Path) -> tuple[str, str | None]:
-    """The repository and file that a name means, given that it is no local path."""
-    name = _HUB_NAME.fullmatch(source) if isinstance(source, str) else None
-    if name and not name["repo"].endswith(".gguf") and not os.path.isdir(name["repo"]):
-        return name["repo"], name["file"]
+def _on_hub(source: Source) -> HubName:
+    """What a name means, given that it is no local path."""
+    name = hub_name(source) if isinstance(source, str) else None
+    if name and not (os.path.isdir(name.repo) and str(source).startswith(f"{name.repo}/")):
+        return name
     raise ModelError(
-        f"{path}: no such file or folder. A model is a GGUF path, a folder with safetensors, or "
-        "owner/repo or owner/repo/file.gguf on the Hugging Face Hub."
+        f"{source}: no such file or folder. A model is a GGUF path, a folder with safetensors, or on the "
+        "Hugging Face Hub owner/repo, owner/repo:Q4_K_M, owner/repo/file.gguf or the URL of one of these."
     )
-
-
-def _download(repo: str) -> Path:
-    from gbnf.models import hub
-    from gbnf.models.convert.folder import check_architecture
-
-    config = hub.download_config(repo)
-    try:
-        check_architecture(config, repo)
-    except ModelError as error:
-        raise ModelError(f"{error}{hub.gguf_choices(repo)}") from None
-    return hub.download_checkpoint(repo)
-
-
-def _of_folder(folder: Path) -> ModelFiles:
-    try:
-        if not (folder / "config.json").is_file():
-            choices = "".join(f"\n  {path}" for path in sorted(folder.glob("*.gguf"))[:30])
-            raise ModelError(
-                f"{folder} is not a model folder: it has no config.json."
-                + (f" Name one of its GGUF files:{choices}" if choices else "")
-            )
-        inputs = [path for path in folder.iterdir() if path.suffix in _INPUT_SUFFIXES]
-        state = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(inputs)]
-    except OSError as error:
-        raise ModelError(f"{error.filename} cannot be read: {error.strerror}") from error
-    place = cache_folder() / f"{folder.name[:80]}-{_digest(folder)}"
-    return _converted(folder.name, place, lambda: folder, stamp=f"-{_digest(state)}")
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:10]
-
-
-def _converted(name: str, place: Path, checkpoint: Callable[[], Path], *, stamp: str = "") -> ModelFiles:
-    """The conversion in `place`, made first if need be. Reading a finished one needs no lock or write."""
-    stem = f"{name.rpartition('/')[2][:80]}{stamp}-v{_CONVERTER_VERSION}-Q8_0"
-    model, mmproj = place / f"{stem}.gguf", place / f"mmproj-{stem}.gguf"
-    if not os.path.isfile(model):
-        try:
-            _convert_once(name, checkpoint, model, mmproj)
-        except OSError as error:
-            if str(error.filename).endswith(_INPUT_SUFFIXES):
-                raise ModelError(f"cannot convert {name}: {error.filename}: {error.strerror}") from error
-            raise ModelError(
-                f"cannot write the converted model to {place}: {error.strerror or error}. "
-                "Set GBNF_CACHE to a writable folder with enough room."
-            ) from error
-    return ModelFiles(model, mmproj if os.path.isfile(mmproj) else None)
-
-
-def _convert_once(name: str, checkpoint: Callable[[], Path], model: Path, mmproj: Path) -> None:
-    from filelock import FileLock, Timeout
-
-    from gbnf.models.convert.folder import convert
-
-    model.parent.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(f"{model.parent}.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        print(f"Waiting for another process, which is converting {name}", file=sys.stderr)
-        lock.acquire()
-    try:
-        if not model.is_file():
-            folder = checkpoint()
-            model.parent.mkdir(exist_ok=True)
-            for outdated in [*model.parent.glob("*.gguf"), *model.parent.glob("*.partial")]:
-                outdated.unlink()
-            convert(folder, name, model, mmproj)
-    finally:
-        lock.release()

@@ -1,0 +1,105 @@
+"""The cache of converted models."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from gbnf.errors import ModelError
+from gbnf.models.names import HubName
+
+_INPUT_SUFFIXES = (".json", ".jinja", ".safetensors")
+_CONVERTER_VERSION = 1  # Raising it converts every model anew, which batch jobs take for another model.
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    model: Path
+    mmproj: Path | None = None
+
+
+def cache_folder() -> Path:
+    """Where converted models are kept."""
+    if chosen := os.environ.get("GBNF_CACHE"):
+        return Path(os.path.expanduser(chosen)).absolute()
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "gbnf").absolute()
+
+
+def place_of(name: HubName) -> Path:
+    """The folder for one revision of a repository."""
+    return cache_folder() / quote(str(name).replace("/", "--", 1), safe="@")
+
+
+def converted_folder(folder: Path) -> ModelFiles:
+    """The conversion of a local checkpoint, made again whenever its files change."""
+    try:
+        if not (folder / "config.json").is_file():
+            choices = "".join(f"\n  {path}" for path in sorted(folder.glob("*.gguf"))[:30])
+            raise ModelError(
+                f"{folder} is not a model folder: it has no config.json."
+                + (f" Name one of its GGUF files:{choices}" if choices else "")
+            )
+        inputs = [path for path in folder.iterdir() if path.suffix in _INPUT_SUFFIXES]
+        state = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(inputs)]
+    except OSError as error:
+        raise ModelError(f"{error.filename} cannot be read: {error.strerror}") from error
+    place = cache_folder() / f"{folder.name[:80]}-{_digest(folder)}"
+    return converted(folder.name, place, lambda: folder, stamp=f"-{_digest(state)}")
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:10]
+
+
+def _paths(name: str, place: Path, stamp: str) -> tuple[Path, Path]:
+    stem = f"{name.rpartition('/')[2][:80]}{stamp}-v{_CONVERTER_VERSION}-Q8_0"
+    return place / f"{stem}.gguf", place / f"mmproj-{stem}.gguf"
+
+
+def finished(name: str, place: Path, stamp: str = "") -> ModelFiles | None:
+    """The conversion in `place`, if there is one. Reading it needs no lock or write."""
+    model, mmproj = _paths(name, place, stamp)
+    return ModelFiles(model, mmproj if os.path.isfile(mmproj) else None) if os.path.isfile(model) else None
+
+
+def converted(name: str, place: Path, checkpoint: Callable[[], Path], *, stamp: str = "") -> ModelFiles:
+    """The conversion in `place`, made first if need be."""
+    try:
+        while (files := finished(name, place, stamp)) is None:
+            _convert_once(name, checkpoint, *_paths(name, place, stamp))
+    except OSError as error:
+        if str(error.filename).endswith(_INPUT_SUFFIXES):
+            raise ModelError(f"cannot convert {name}: {error.filename}: {error.strerror}") from error
+        raise ModelError(
+            f"cannot write the converted model to {place}: {error.strerror or error}. "
+            "Set GBNF_CACHE to a writable folder with enough room."
+        ) from error
+    return files
+
+
+def _convert_once(name: str, checkpoint: Callable[[], Path], model: Path, mmproj: Path) -> None:
+    from filelock import FileLock, Timeout
+
+    from gbnf.models.convert.folder import convert
+
+    model.parent.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{model.parent}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        print(f"Waiting for another process, which is converting {name}", file=sys.stderr)
+        lock.acquire()
+    try:
+        if not model.is_file():
+            folder = checkpoint()
+            model.parent.mkdir(exist_ok=True)
+            for outdated in [*model.parent.glob("*.gguf"), *model.parent.glob("*.partial")]:
+                outdated.unlink()
+            convert(folder, name, model, mmproj)
+    finally:
+        lock.release()

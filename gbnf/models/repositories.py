@@ -1,0 +1,58 @@
+"""Decides what to take from a repository on the Hub: one of its GGUF files, or its checkpoint."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+
+from gbnf.errors import ModelError
+from gbnf.models import cache, filenames, hub
+from gbnf.models.cache import ModelFiles
+from gbnf.models.names import HubName
+
+
+def fetch(name: HubName, *, with_projector: bool) -> ModelFiles:
+    """The files of the model. `with_projector` also downloads the projector that belongs to a GGUF."""
+    if name.file:
+        return ModelFiles(hub.download_gguf(name, name.file, with_projector=with_projector))
+    # The choice is written down, so that the name keeps its meaning and needs no further request.
+    record = cache.place_of(name) / f"choice-{(name.quantization or 'default').lower()}.txt"
+    file = None
+    with suppress(OSError):
+        file = record.read_text(encoding="utf-8")
+    if not file:
+        files = hub.list_files(name)
+        file = filenames.choose_model(files, name.quantization)
+        if not name.quantization and _is_convertible(name, files, has_gguf=file is not None):
+            return cache.converted(name.repo, record.parent, lambda: hub.download_checkpoint(name, files))
+        if file is None:
+            raise ModelError(_what_is_missing(name, files))
+    print(f"Using {name}/{file}", file=sys.stderr)
+    model = hub.download_gguf(name, file, with_projector=with_projector)
+    with suppress(OSError):  # The cache may be read-only.
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(file, encoding="utf-8")
+    return ModelFiles(model)
+
+
+def _is_convertible(name: HubName, files: list[str], *, has_gguf: bool) -> bool:
+    """Judged before any weights are downloaded. With no GGUF to take instead, a refusal is raised."""
+    from gbnf.models.convert.folder import check_architecture
+
+    if not hub.has_checkpoint(files):
+        return False
+    config = hub.download(name, ["config.json"]) / "config.json"
+    try:
+        check_architecture(config, name.repo)
+    except ModelError:
+        if not has_gguf:
+            raise
+        return False
+    return True
+
+
+def _what_is_missing(name: HubName, files: list[str]) -> str:
+    if not name.quantization:
+        return f"{name} holds no model: it has no GGUF of one, and no config.json with model.safetensors."
+    otherwise = f" Name it as {name} to have its safetensors converted." if hub.has_checkpoint(files) else ""
+    return f"{name} has no {name.quantization} GGUF.{hub.gguf_choices(name, files) or otherwise}"
