@@ -71,6 +71,12 @@ class TextMatcher(Guide):
         twin.__dict__.update(self.__dict__)
         return twin
 
+    def at(self, state: Expr) -> Self:
+        """A copy in another state."""
+        twin = self.copy()
+        twin.state = state
+        return twin
+
     def forced_bytes(self) -> bytes:
         return text.forced_bytes(self.state)
 
