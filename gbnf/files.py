@@ -1,11 +1,12 @@
-"""Reads grammars and schemas as people save them, and finds the ones that ship with the package."""
+"""Reads text and JSON as people save them, and finds the grammars and schemas that ship with the package."""
 
 import codecs
+import io
 import json
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NamedTuple, NoReturn, TextIO
 
 from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
@@ -15,14 +16,8 @@ SCHEMA_SUFFIXES = (".json", ".jsonc", ".yaml", ".yml")  # The last three get an 
 
 _SHIPPED = {"grammar": ("grammars", ".gbnf"), "schema": ("schemas", ".json")}
 
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_KEEP_BAD_BYTES = "gbnf.keep-bad-bytes"
+_BAD_BYTE = re.compile("[\udc00-\udcff]")
 _YAML_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:---|%YAML|- |[ \t]*[\"']?[\w$-]+[\"']?:(?:\s|$))")
 _JSON_START = re.compile(r"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:[{\[]|(?:true|false)\s*\Z)")
 _GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=|^root[ \t]*:", re.MULTILINE)
@@ -52,31 +47,49 @@ def decode_text(
     """What `read_text` gives for a file that holds `data`."""
     if len(data) > limits.FILE_BYTES:
         raise _failure(error, f"{file} is larger than the limit of {limits.FILE_BYTES >> 20} MB")
-    encoding = _encoding_of(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as problem:
-        line = data[: problem.start].decode(encoding, "replace").count("\n") + 1
-        raise _failure(
-            error,
-            f"{file}:{line}: byte 0x{data[problem.start]:02X} is not valid {encoding.upper()}; "
-            "if this is a text file, save it as UTF-8",
-        ) from None
-    text = text.lstrip("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if plain_line_ends else text
+    with open_text(io.BytesIO(data), newline=None if plain_line_ends else "") as stream:
+        text = stream.read()
+    if bad := bad_byte(text, stream.encoding):
+        line = text.count("\n", 0, bad.position) + 1
+        raise _failure(error, f"{file}:{line}: {bad.finding}; if this is a text file, save it as UTF-8")
+    return text.lstrip("\ufeff")
 
 
-def marked_encoding(data: bytes) -> str | None:
-    """The encoding that a byte-order mark names. Decoding as UTF-8 leaves the mark in the text."""
-    return next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+def open_text(file: BinaryIO, encoding: str | None = None, *, newline: str | None = None) -> TextIO:
+    """The one place where users' bytes become text. `bad_byte` finds those that did not decode.
+
+    The text is UTF-8, UTF-16 or UTF-32, told apart as for JSON. Without a byte-order mark, it is in
+    `encoding` if one is given.
+    """
+    found = json.detect_encoding(file.read(4))
+    file.seek(0)
+    is_marked = found in ("utf-8-sig", "utf-16", "utf-32")
+    chosen = found if is_marked or found.startswith(encoding or "") else encoding
+    return io.TextIOWrapper(file, chosen, _KEEP_BAD_BYTES, newline)
 
 
-def _encoding_of(data: bytes) -> str:
-    if marked := marked_encoding(data):
-        return marked
-    if len(data) >= 2 and len(data) % 2 == 0 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
+class BadByte(NamedTuple):
+    position: int
+    finding: str
+    byte: bytes
+
+
+def bad_byte(text: str, encoding: str) -> BadByte | None:
+    """The first byte that `open_text` could not decode in this text."""
+    if not (bad := _BAD_BYTE.search(text)):
+        return None
+    byte = ord(bad[0]) - 0xDC00
+    finding = f"byte 0x{byte:02X} is not valid {encoding.removesuffix('-sig').upper()}"
+    return BadByte(bad.start(), finding, bytes([byte]))
+
+
+def _keep_bad_bytes(error: UnicodeError) -> tuple[str, int]:
+    # Unlike "surrogateescape", this also takes the bytes below 128 that broken UTF-16 has.
+    assert isinstance(error, UnicodeDecodeError)
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+
+
+codecs.register_error(_KEEP_BAD_BYTES, _keep_bad_bytes)
 
 
 def _abridged(path: str) -> str:

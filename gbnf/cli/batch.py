@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,14 +15,11 @@ import typer
 
 from gbnf.cli import inputs
 from gbnf.cli.model_options import with_model_flags
+from gbnf.cli.terminal import print_warning
 from gbnf.files import read_text
+from gbnf.jobs.delimited import Quoting
 from gbnf.jobs.errors import JobError
-
-
-class InputFormat(str, Enum):
-    jsonl = "jsonl"
-    csv = "csv"
-    lines = "lines"
+from gbnf.jobs.rows import Format, Rows
 
 
 def _input(*names: str, **settings: Any) -> Any:
@@ -38,11 +34,21 @@ def _scale(*names: str, **settings: Any) -> Any:
 def batch(
     source: Annotated[
         str,
-        typer.Argument(metavar="INPUT", help="JSON Lines, CSV, or one prompt a line; - is standard input."),
+        typer.Argument(
+            metavar="INPUT", help="CSV, JSON Lines, .xlsx, Parquet or lines; - is standard input."
+        ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT.jsonl", help="Where results go, and resume from.")
-    ],
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .jsonl to write, or to resume."),
+    ] = None,
+    output_delimiter: Annotated[
+        str | None,
+        typer.Option(metavar="CHAR", help="Between the output's cells, such as ; in much of Europe."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the columns, row count and first prompts, and stop.")
+    ] = False,
     schema: Annotated[
         str | None, typer.Option(metavar="FILE|NAME", help="A JSON Schema for every row.")
     ] = None,
@@ -58,6 +64,9 @@ def batch(
     template_file: Annotated[
         Path | None, _input(metavar="FILE", help="Read the template from a file.")
     ] = None,
+    examples: Annotated[
+        Path | None, _input(metavar="FILE", help="Rows like the input's, with the right answer in `value`.")
+    ] = None,
     id_column: Annotated[
         str | None,
         _input(metavar="NAME", help="The column with each row's id. Without it: id, else the line."),
@@ -66,7 +75,7 @@ def batch(
         list[str] | None, _input(metavar="NAME", help="A column with image paths or data: URLs. Repeatable.")
     ] = None,
     input_format: Annotated[
-        InputFormat | None, _input("--format", help="Without it: by the file's suffix.")
+        Format | None, _input("--format", help="Without it: by the file's suffix.")
     ] = None,
     encoding: Annotated[
         str | None, _input(metavar="NAME", help="Such as cp1252. Without it: UTF-8 or UTF-16.")
@@ -74,6 +83,10 @@ def batch(
     delimiter: Annotated[
         str | None, _input(metavar="CHAR", help="Between CSV cells. Without it: detected.")
     ] = None,
+    quoting: Annotated[
+        Quoting | None, _input(help="Whether double quotes enclose cells (csv) or are plain text (none).")
+    ] = None,
+    sheet: Annotated[str | None, _input(metavar="NAME", help="The sheet of a workbook.")] = None,
     parallel: Annotated[int | None, _scale(min=1, help="Rows that a model decodes at once (16).")] = None,
     ray: Annotated[
         str | None, _scale(metavar="ADDRESS", help="Run on this Ray cluster, or on a `local` one.")
@@ -86,6 +99,7 @@ def batch(
 ) -> None:
     """Answer a prompt for each row of a file. After an interruption, the same command resumes."""
     for clash, message in (
+        (output is None and not dry_run, "name the output with -o, such as -o out.csv"),
         (schema and grammar, "give --schema or --grammar, not both"),
         (template is not None and template_file, "give --template or --template-file, not both"),
         (not ray and (workers or worker_gpus), "--workers and --worker-gpus need --ray"),
@@ -94,41 +108,47 @@ def batch(
         if clash:
             raise typer.BadParameter(message)
 
+    from gbnf.cli.batch_preview import preview
     from gbnf.cli.batch_progress import Reporter
     from gbnf.jobs.cluster import RayRunner
+    from gbnf.jobs.examples import read_examples
     from gbnf.jobs.job import run_job
     from gbnf.jobs.prompts import Prompter
-    from gbnf.jobs.rows import Rows
     from gbnf.jobs.worker import Work, run_here
 
-    schema_options: dict[str, Any] = {
-        "whitespace": whitespace.value,
-        "extra_keys": extra_keys,
-    }
-    constraint = None
+    layout: dict[str, Any] = {"whitespace": whitespace.value, "extra_keys": extra_keys}
+    constraint = written = None
     if (named := schema if grammar is None else grammar) is not None:
-        constraint = inputs.load_grammar(
-            named, kind="schema" if grammar is None else "grammar", **schema_options
-        )
+        given = inputs.read_input(named, kind="schema" if grammar is None else "grammar")
+        constraint, written = given.grammar(**layout), given.schema() if given.is_schema else given.text
     if template_file:
         template = read_text(template_file, error=JobError).rstrip("\n")
-    system = options.pop("system")
+    prompter = Prompter(template, options.pop("system"), id_column, image_column or (), Path(source).parent)
+    if examples:
+        options["examples"] = read_examples(examples, constraint, template)
     model, mmproj = loading.pop("model"), loading.pop("mmproj")
-    work = Work(model, mmproj, constraint, schema_options, options, loading, parallel)
-    prompter = Prompter(template, system, id_column, image_column or (), Path(source).parent)
+    work = Work(model, mmproj, constraint, layout, options, loading, parallel, written)
     runner = RayRunner(ray, workers, worker_gpus) if ray else run_here
+    if ray and not worker_gpus and loading["n_gpu_layers"] > 0:
+        print_warning("--gpu-layers has no effect on Ray without --worker-gpus")
     name = "standard input" if source == "-" else source
-    with _rereadable(source) as path, Reporter(name, output) as reporter:
+    with _rereadable(source) as path:
         rows = Rows(
             path,
             name=name,
-            format=input_format.value if input_format else None,
+            format=input_format,
             encoding=encoding,
             delimiter=delimiter,
+            quoting=quoting,
+            sheet=sheet,
             expected=prompter.expected_headers(),
         )
-        tally = run_job(rows, prompter, work, output, reporter, runner)
-    if tally.failed:
+        if dry_run or output is None:
+            failed = preview(rows, prompter, work, output, output_delimiter)
+        else:
+            with Reporter(name, output) as reporter:
+                failed = run_job(rows, prompter, work, output, reporter, runner, output_delimiter).failed
+    if failed:
         raise typer.Exit(1)
 
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from gbnf.jobs.job import Tally
-from gbnf.jobs.output import Outcome
+from gbnf.jobs.outcome import Outcome
 from gbnf.syntax.diagnostics import visible
 
 _LOG_SECONDS = 15
@@ -25,7 +25,6 @@ class Reporter:
         self._input_name = input_name
         self._output = output
         self._tally: Tally | None = None
-        self._cut_short = 0
         console = Console(stderr=True)
         self._bar = Progress(
             BarColumn(bar_width=24),
@@ -49,6 +48,9 @@ class Reporter:
         elif tally.done or kind is KeyboardInterrupt:
             _say(f"Stopped after {tally.done:,} of {tally.total:,} rows. The same command resumes.")
 
+    def note(self, text: str) -> None:
+        _say(text)
+
     def started(self, tally: Tally) -> None:
         self._tally = tally
         self._began = time.monotonic()
@@ -67,7 +69,6 @@ class Reporter:
     def wrote(self, outcome: Outcome) -> None:
         tally, now = self._tally, time.monotonic()
         assert tally is not None
-        self._cut_short += outcome.stop_reason == "out_of_tokens"
         if outcome.error is not None:
             _say(f"{self._input_name}, line {outcome.line}: {outcome.error}")
         rate = self._rate(tally)
@@ -85,13 +86,16 @@ class Reporter:
 
     def _summary(self, tally: Tally) -> str:
         text = f"{tally.total:,} {'row' if tally.total == 1 else 'rows'} in {self._output}: "
-        text += f"{tally.done - tally.failed:,} succeeded, {tally.failed:,} failed"
+        text += f"{tally.done - tally.failed - tally.closed_early:,} succeeded, "
+        text += f"{tally.closed_early:,} closed early, " if tally.closed_early else ""
+        text += f"{tally.failed:,} failed"
         if tally.resumed == tally.total:
-            return f"{text} (all done by an earlier run)"
-        took = timedelta(seconds=round(time.monotonic() - self._began))
-        text += f" ({took}, {_rate_text(self._rate(tally))})"
-        if self._cut_short:
-            text += f"\n{self._cut_short:,} ran out of tokens and may be cut short; see --max-tokens"
+            text += " (all done by an earlier run)"
+        else:
+            took = timedelta(seconds=round(time.monotonic() - self._began))
+            text += f" ({took}, {_rate_text(self._rate(tally))})"
+        if tally.closed_early:
+            text += "\nA row that was closed early ran out of tokens and may be cut short; see --max-tokens"
         return text
 
 

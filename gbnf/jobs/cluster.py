@@ -19,7 +19,7 @@ from unittest import mock
 from gbnf.errors import Error
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import model_mark
-from gbnf.jobs.output import Outcome
+from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Task
 from gbnf.jobs.worker import Numbered, Work, run_tasks
 from gbnf.llama.context import default_threads
@@ -52,6 +52,10 @@ class RayRunner:
         if find_spec("ray") is None:
             raise JobError("--ray needs an extra: pip install 'llama-gbnf[ray]'")
 
+    def load_options(self, work: Work, threads: int) -> dict[str, Any]:
+        """Ray lets a task see GPUs that it did not reserve, which are other tasks' to use."""
+        return {**work.load_options, "n_threads": threads} | ({} if self.gpus else {"n_gpu_layers": 0})
+
     def __call__(
         self, work: Work, files: ModelFiles, tasks: Iterable[Numbered]
     ) -> Generator[tuple[int, Outcome], None, None]:
@@ -68,7 +72,9 @@ class RayRunner:
         with connection as ray:
             cpus = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
             threads = threads or min(_CLUSTER_THREADS, max(cpus) or _CLUSTER_THREADS)
-            work = replace(work, load_options={**work.load_options, "n_threads": threads})
+            work = replace(work, load_options=self.load_options(work, threads))
+            if self.address == LOCAL and self.gpus > ray.cluster_resources().get("GPU", 0):
+                raise JobError(f"Ray finds too few GPUs on this machine for --worker-gpus {self.gpus:g}")
             remote = ray.remote(num_cpus=threads, num_gpus=self.gpus, max_retries=_RETRIES, max_calls=0)(
                 _run_chunk
             )

@@ -1,34 +1,56 @@
-"""A short mark of everything that decides a job's results. Each output row carries it."""
+"""A job's identity: short digests, or marks, of everything that decides its results.
+
+Each output row carries it. The marks are of what the user gave, never of what was compiled from that, so
+that a later version of this package finds the same ones.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import re
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
+from typing import Any
 
+from gbnf.grammar import constraint_of
 from gbnf.jobs.errors import JobError
+from gbnf.jobs.prompts import Prompter
+from gbnf.jobs.rows import Row
+from gbnf.jobs.worker import Work
 from gbnf.models.sources import ModelFiles
+from gbnf.options import declared
 
 _SAMPLES = 256
 _SAMPLE_BYTES = 1 << 16
 _PARTS = ("input", "schema or grammar", "model", "template or options")
+_WRITTEN = re.compile(r"(v\d+-|)" + "-".join([r"([0-9a-f]+)"] * len(_PARTS)))
+_MAY_CHANGE = ("engine", "timeout")
 
 
 @dataclass(frozen=True)
 class Identity:
+    """`scheme` names the way in which the marks were made. Version 0.1 wrote none."""
+
     input: str
     grammar: str
     model: str
     options: str
+    scheme: str = "v2-"
+
+    @classmethod
+    def parse(cls, text: str) -> Identity | None:
+        found = _WRITTEN.fullmatch(text)
+        return cls(found[2], found[3], found[4], found[5], found[1]) if found else None
 
     def __str__(self) -> str:
-        return "-".join(astuple(self))
+        return self.scheme + "-".join(astuple(self)[:-1])
 
-    def differences(self, other: str) -> str:
-        """In words, the parts in which another job's mark differs."""
-        theirs = other.split("-")
-        if len(theirs) != len(_PARTS):
-            return "job"
-        return " and ".join(part for part, a, b in zip(_PARTS, astuple(self), theirs, strict=True) if a != b)
+    def differences(self, other: Identity) -> str:
+        """In words, the parts in which another job differs."""
+        if other.scheme != self.scheme:
+            return "version of gbnf"
+        parts = zip(_PARTS, astuple(self), astuple(other), strict=False)
+        return " and ".join(part for part, ours, theirs in parts if ours != theirs)
 
 
 class Mark:
@@ -43,6 +65,14 @@ class Mark:
 
     def __str__(self) -> str:
         return self._hash.hexdigest()[:10]
+
+
+def add_row(mark: Mark, row: Row) -> None:
+    """A row counts by its content, however the file was saved."""
+    try:
+        mark.add(row.line, row.columns)
+    except RecursionError:
+        mark.add(row.line)
 
 
 def model_mark(files: ModelFiles) -> str:
@@ -62,3 +92,29 @@ def model_mark(files: ModelFiles) -> str:
         except OSError as error:
             raise JobError(f"{path} cannot be read: {error.strerror}") from error
     return str(mark)
+
+
+def grammar_mark(work: Work) -> str:
+    """A schema counts with the files that it refers to, and a grammar without its comment lines."""
+    if work.grammar is None:
+        return str(Mark())
+    if (compiled := constraint_of(work.grammar).schema) is None:
+        lines = map(str.strip, str(work.source).split("\n"))
+        return str(Mark([line for line in lines if line and not line.startswith("#")]))
+    referred = sorted(map(ascii, compiled.documents.retrieved.values()))
+    layout = sorted((name, value) for name, value in work.schema_options.items() if value is not None)
+    return str(Mark(work.source, compiled.documents.pointer, layout, referred, work.type is not None))
+
+
+def chosen_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that decide results and are not at their defaults, so that a new option changes no mark."""
+    return {
+        name: value
+        for name, value in options.items()
+        if name not in _MAY_CHANGE and value != declared()[name][1].default
+    }
+
+
+def options_mark(options: Mapping[str, Any], prompter: Prompter) -> str:
+    columns = prompter.id_column, [*prompter.image_columns]
+    return str(Mark(sorted(options.items()), prompter.template, prompter.system, *columns))

@@ -2,37 +2,52 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
-from gbnf.grammar import constraint_of
+from gbnf.jobs import legacy
+from gbnf.jobs.delimited import delimiter_named
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.identity import Identity, Mark, model_mark
-from gbnf.jobs.output import Outcome, Output, check_writable
+from gbnf.jobs.identity import Identity, chosen_options, grammar_mark, model_mark, options_mark
+from gbnf.jobs.json_lines import JsonLines
+from gbnf.jobs.outcome import Outcome, Written
+from gbnf.jobs.output import Earlier, Output, RowFormat, inspect
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.rows import Row, Rows
+from gbnf.jobs.survey import Survey, survey, unchanged
+from gbnf.jobs.table import DELIMITERS, Table
 from gbnf.jobs.worker import Numbered, Work, run_here
 from gbnf.models.sources import ModelFiles, resolve
 
 Runner = Callable[[Work, ModelFiles, Iterable[Numbered]], Generator[tuple[int, Outcome], None, None]]
 
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".parquet")
+
 
 @dataclass
 class Tally:
-    """`done` and `failed` include the `resumed` rows, which earlier runs wrote."""
+    """The other counts include the `resumed` rows, which earlier runs wrote."""
 
     total: int = 0
     resumed: int = 0
     done: int = 0
     failed: int = 0
+    closed_early: int = 0
+
+    def count(self, row: Outcome | Written) -> None:
+        self.done += 1
+        self.failed += row.error is not None
+        self.closed_early += row.error is None and row.stop_reason == "out_of_tokens"
 
 
 class Watcher(Protocol):
+    def note(self, text: str) -> None:
+        """Something that the user should know, though the job goes on."""
+
     def started(self, tally: Tally) -> None:
         """The job is checked. `tally` stays up to date from here on."""
 
@@ -43,106 +58,83 @@ class Watcher(Protocol):
 
 
 def run_job(
-    rows: Rows, prompter: Prompter, work: Work, path: Path, watcher: Watcher, runner: Runner = run_here
+    rows: Rows,
+    prompter: Prompter,
+    work: Work,
+    path: Path,
+    watcher: Watcher,
+    runner: Runner = run_here,
+    delimiter: str | None = None,
 ) -> Tally:
-    check_writable(path)
-    total, input_mark = _survey(rows, prompter)
-    files = resolve(work.model, work.mmproj)
-    identity = Identity(input_mark, _grammar_mark(work), model_mark(files), _options_mark(work, prompter))
-    tally = Tally(total)
-    with closing(Output(path, identity)) as output:
-        remaining = _unchanged(rows, total, input_mark)
-        for finished in output.finished():
-            row = next(remaining, None)
-            if row is None or row.line != finished["line"]:
-                raise JobError(
-                    f"rows were removed from {path} or added to it, near its line {tally.done + 1}, so it "
-                    "cannot be resumed. Nothing was changed. Choose another output file, or delete this one."
-                )
-            tally.resumed = tally.done = tally.done + 1
-            tally.failed += finished["error"] is not None
+    """`delimiter` is for an output that is a table, in place of the one that its suffix implies."""
+    earlier = inspect(path)
+    surveyed = survey(rows, prompter)
+    format = output_format(path, earlier, surveyed, work, delimiter)
+    if rows.header and rows.header.title:
+        watcher.note(f"The header of {rows.name} is on line {rows.header.line}; what is above it is skipped")
+    if earlier.is_json_lines and path.suffix.lower() in DELIMITERS:
+        watcher.note(f"{path} was begun as JSON Lines, and stays so; a new output of that name is a table")
+    if earlier.identity and not earlier.identity.scheme:
+        work = replace(work, model=legacy.model(work))
+        files = resolve(work.model, work.mmproj)
+        identity = legacy.identity(rows, prompter, work, files, path, earlier.identity, watcher.note)
+    else:
+        files = resolve(work.model, work.mmproj)
+        options = options_mark(chosen_options(work.options), prompter)
+        identity = Identity(surveyed.mark, grammar_mark(work), model_mark(files), options)
+    tally = Tally(surveyed.total)
+    with closing(Output(path, identity, format)) as output:
+        for written in output.finished(iter(rows)):
+            tally.count(written)
+        tally.resumed = tally.done
         watcher.started(tally)
-        waiting: dict[int, Outcome] = {}
-
-        def finish(number: int, outcome: Outcome) -> None:
-            waiting[number] = outcome
-            while ready := waiting.pop(tally.done, None):
-                output.append(ready)
-                tally.done += 1
-                tally.failed += ready.error is not None
-                watcher.wrote(ready)
-
-        def tasks() -> Iterator[Numbered]:
-            for number, task in enumerate(map(prompter.task, remaining), tally.resumed):
-                if task.problem is None:
-                    yield number, task
-                else:
-                    finish(number, Outcome(task.line, task.id, error=task.problem))
-
-        def when_asked(first: list[Numbered]) -> Iterator[Numbered]:
-            watcher.running()
-            yield from chain(first, pending)
-
-        pending = tasks()
-        if first := list(islice(pending, 1)):  # A finished job loads no model.
-            with closing(runner(work, files, when_asked(first))) as outcomes:
+        writer = _InOrder(output, tally, watcher)
+        tasks = writer.tasks(islice(unchanged(rows, surveyed), tally.resumed, None), prompter)
+        if first := list(islice(tasks, 1)):  # A finished job loads no model.
+            with closing(runner(work, files, _announced(chain(first, tasks), watcher))) as outcomes:
                 for number, outcome in outcomes:
-                    finish(number, outcome)
+                    writer.finish(number, outcome)
         output.sync()
     return tally
 
 
-def _survey(rows: Rows, prompter: Prompter) -> tuple[int, str]:
-    """The number of rows and their mark, which is of their content, however the file was saved."""
-    if rows.header is not None:
-        prompter.check_header(rows.header, rows.name)
-    mark, total = Mark(), 0
-    first_problem, any_usable = None, False
-    for row in rows:
-        total += 1
-        _add_row(mark, row)
-        if not any_usable:
-            problem = prompter.task(row).problem
-            any_usable = problem is None
-            first_problem = first_problem or f"line {row.line}: {problem}"
-    if not total:
-        raise JobError(f"{rows.name} has no rows")
-    if not any_usable:
-        hint = "\nIt was read as one prompt a line; see --format." if rows.format == "lines" else ""
-        raise JobError(f"no row of {rows.name} gives a prompt. The first is on {first_problem}{hint}")
-    return total, str(mark)
+def output_format(
+    path: Path, earlier: Earlier, surveyed: Survey, work: Work, delimiter: str | None
+) -> RowFormat:
+    """By the suffix, unless the file has rows of JSON: version 0.1 wrote those under any name."""
+    suffix = path.suffix.lower()
+    if earlier.is_json_lines:
+        return JsonLines()
+    if suffix in _NOT_WRITTEN:
+        raise JobError(f"a {suffix} file cannot be resumed, so none is written; name a .csv or .jsonl output")
+    delimiter = delimiter_named(delimiter) if delimiter else DELIMITERS.get(suffix)
+    return Table(surveyed.columns, work, delimiter) if delimiter else JsonLines()
 
 
-def _unchanged(rows: Rows, total: int, expected: str) -> Iterator[Row]:
-    mark = Mark()
-    for row in islice(rows, total):
-        _add_row(mark, row)
-        yield row
-    if str(mark) != expected:
-        raise JobError(f"{rows.name} was changed while the job ran, so the output may mix two versions of it")
+class _InOrder:
+    """Numbers the rows that are still to do, and writes each outcome once those before it are written."""
+
+    def __init__(self, output: Output, tally: Tally, watcher: Watcher) -> None:
+        self._output, self._tally, self._watcher = output, tally, watcher
+        self._rows: dict[int, Row] = {}
+        self._outcomes: dict[int, Outcome] = {}
+
+    def tasks(self, rows: Iterable[Row], prompter: Prompter) -> Iterator[Numbered]:
+        for number, row in enumerate(rows, self._tally.resumed):
+            self._rows[number] = row
+            if (task := prompter.task(row)).problem is None:
+                yield number, task
+            else:
+                self.finish(number, Outcome(task.line, task.id, error=task.problem))
+
+    def finish(self, number: int, outcome: Outcome) -> None:
+        self._outcomes[number] = outcome
+        while ready := self._outcomes.pop(self._tally.done, None):
+            self._output.append(self._rows.pop(self._tally.done), ready)
+            self._tally.count(ready)
+            self._watcher.wrote(ready)
 
 
-def _add_row(mark: Mark, row: Row) -> None:
-    try:
-        mark.add(row.line, row.columns)
-    except RecursionError:
-        mark.add(row.line)
-
-
-def _grammar_mark(work: Work) -> str:
-    grammar = work.grammar
-    if grammar is None:
-        return str(Mark())
-    if (compiled := constraint_of(grammar).schema) is None:
-        return str(Mark(grammar.to_gbnf()))
-    schema = compiled.schema
-    # A schema's own text does not tell what is in the files that it refers to, but its grammar does.
-    referred = grammar.to_gbnf() if re.search(r"'\$ref': '[^#]", repr(schema)) else None
-    return str(Mark(schema, sorted(work.schema_options.items()), referred))
-
-
-def _options_mark(work: Work, prompter: Prompter) -> str:
-    options = sorted((name, value) for name, value in work.options.items() if name != "engine")
-    return str(
-        Mark(options, prompter.template, prompter.system, prompter.id_column, [*prompter.image_columns])
-    )
+def _announced(tasks: Iterable[Numbered], watcher: Watcher) -> Iterator[Numbered]:
+    watcher.running()
+    yield from tasks

@@ -6,46 +6,79 @@ at most one torn one, which the next run cuts off.
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Protocol
 
+from gbnf.jobs import json_lines, table
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import Identity
+from gbnf.jobs.outcome import Outcome, Written
+from gbnf.jobs.rows import Row
 
-FORMAT_VERSION = 1
 _SYNC_SECONDS = 2
-# Python's splitlines() and some other readers take these for line ends.
-_LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_SAMPLE_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One row's result. `value` is JSON text on one line."""
+class RowFormat(Protocol):
+    """How results are written. A record is the bytes of one row, and `job` is the job's identity."""
 
-    line: int
-    id: Any
-    value: str = "null"
-    error: str | None = None
-    stop_reason: str | None = None
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
+    header: bytes
+
+    def start(self, job: str, row: Row) -> bytes:
+        """How the row's record begins, whatever its outcome."""
+
+    def encode(self, job: str, row: Row, outcome: Outcome) -> bytes: ...
+
+    def split(self, lines: Iterable[bytes], job: str) -> Iterator[tuple[bytes, bool]]:
+        """Each record, and whether it is whole."""
+
+    def decode(self, record: bytes) -> Written | None:
+        """None for what is no record."""
+
+
+class Earlier(NamedTuple):
+    """What the first row of an output tells of the run that wrote it."""
+
+    identity: Identity | None = None
+    is_json_lines: bool = False
+
+
+def inspect(path: Path) -> Earlier:
+    """Check an output path, as far as that can be done before the model is fetched."""
+    if str(path) == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+        raise JobError(
+            f"the output must be a regular file, so that the job can resume from it; {path} is not"
+        )
+    if not os.path.isdir(path.absolute().parent):
+        raise JobError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.path.exists(path):
+        return Earlier()
+    try:
+        with path.open("rb") as file:
+            start = file.read(_SAMPLE_BYTES)
+    except OSError as error:
+        raise JobError(f"cannot read {path}: {error.strerror}") from error
+    if row := json_lines.ROW_START.match(start):
+        _check_version(path, start)
+        is_whole = start[row.end() :].startswith(b'"')
+        return Earlier(Identity.parse(row["job"].decode()) if is_whole else None, is_json_lines=True)
+    end = table.ROW_END.search(start)
+    return Earlier(end and Identity.parse(end["job"].decode()))
 
 
 class Output:
     """Open, locked against other runs, until `close`. Read `finished` to its end before any `append`."""
 
-    def __init__(self, path: Path, identity: Identity) -> None:
+    def __init__(self, path: Path, identity: Identity, format: RowFormat | None = None) -> None:
         self._path = path
         self._identity = identity
-        self._start = f'{{"version": {FORMAT_VERSION}, "job": "{identity}", '.encode()
+        self._job = str(identity)
+        self._format = format or json_lines.JsonLines()
         self._synced = time.monotonic()
-        check_writable(path)
         self._is_new = not os.path.lexists(path)
         try:
             self._file = path.open("a+b", buffering=0)
@@ -55,32 +88,34 @@ class Output:
             self._file.close()
             raise JobError(f"another run is writing {path}; wait for it, or stop it")
 
-    def finished(self) -> Iterator[dict[str, Any]]:
-        """The rows of earlier runs. Nothing is changed unless the whole file proves to be this job's."""
-        end = 0
+    def finished(self, rows: Iterator[Row]) -> Iterator[Written]:
+        """What earlier runs wrote for these rows. Nothing is changed unless all of the file is this job's."""
+        header, end, line = self._format.header, 0, 1 + self._format.header.count(b"\n")
         with self._path.open("rb") as file:
-            if not self._could_start_row(start := file.read(1 << 16)):
-                raise self._foreign(1, start.partition(b"\n")[0])
-            file.seek(0)
-            for number, line in enumerate(file, 1):
-                if not line.endswith(b"\n") and self._could_start_row(line):
+            if not _could_start(file.read(_SAMPLE_BYTES), header or self._format.start(self._job, Row(0))):
+                raise self._foreign(1, None)
+            file.seek(len(header))
+            for record, is_whole in self._format.split(file, self._job):
+                row = next(rows, None)
+                if not is_whole and _could_start(record, self._format.start(self._job, row or Row(0))):
                     break
-                row = _parsed(line)
-                if not line.startswith(self._start) or not {"line", "error"} <= row.keys():
-                    raise self._foreign(number, line)
-                yield row
-                end += len(line)
+                written = self._format.decode(record) if is_whole else None
+                if written is None or written.job != self._job:
+                    _check_version(self._path, record)
+                    raise self._foreign(line, written)
+                if row is None or row.line != written.line:
+                    raise refusal(
+                        f"rows were removed from {self._path} or added to it, near its line {line}, "
+                        "so it cannot be resumed"
+                    )
+                yield written
+                end = (end or len(header)) + len(record)
+                line += record.count(b"\n")
         self._file.truncate(end)
 
-    def append(self, outcome: Outcome) -> None:
-        usage = {"prompt_tokens": outcome.prompt_tokens, "completion_tokens": outcome.completion_tokens}
-        rest = (
-            f'"id": {_json(outcome.id)}, "line": {outcome.line}, "value": {outcome.value}, '
-            f'"error": {_json(outcome.error)}, "stop_reason": {_json(outcome.stop_reason)}, '
-            f'"usage": {_json(usage)}}}\n'
-        )
-        data = self._start + rest.translate(_LINE_SEPARATORS).encode(errors="backslashreplace")
+    def append(self, row: Row, outcome: Outcome) -> None:
         end = self._file.seek(0, os.SEEK_END)
+        data = (b"" if end else self._format.header) + self._format.encode(self._job, row, outcome)
         try:
             while data:
                 data = data[self._file.write(data) :]
@@ -103,27 +138,17 @@ class Output:
         if self._is_new and is_empty:
             self._path.unlink(missing_ok=True)
 
-    def _could_start_row(self, data: bytes) -> bool:
-        # After a power cut, the end of a file can be zeros.
-        return self._start.startswith(data[: len(self._start)].rstrip(b"\0")) and (
-            data[:1] != b"\0" or not data.strip(b"\0")
-        )
-
-    def _foreign(self, number: int, line: bytes) -> JobError:
-        row, advice = _parsed(line), "Nothing was changed. Choose another output file, or delete this one."
-        if line.startswith(b'{"version": ') and not row:  # A torn row, or one too long for the sample.
-            row = _parsed(b",".join(line.split(b",")[:2]) + b"}")
-        job = row.get("job")
-        if isinstance(job, str) and row.get("version") != FORMAT_VERSION and "usage" in row:
-            return JobError(f"{self._path} was written by another version of gbnf. {advice}")
-        if isinstance(job, str) and job != str(self._identity) and "version" in row:
-            other = self._identity.differences(job)
-            return JobError(
-                f"{self._path} holds the results of another {other}, so it cannot be resumed. {advice}"
-            )
-        if number > 1:
-            return JobError(f"line {number} of {self._path} was not written by this job. {advice}")
-        return JobError(f"{self._path} exists and is not the output of `gbnf batch`. {advice}")
+    def _foreign(self, line: int, written: Written | None) -> JobError:
+        other = Identity.parse(written.job) if written else inspect(self._path).identity
+        if other and other != self._identity:
+            what = self._identity.differences(other)
+            return refusal(f"{self._path} holds the results of another {what}, so it cannot be resumed")
+        if line > 1:
+            return refusal(f"line {line} of {self._path} was not written by this job")
+        if other:
+            return refusal(f"{self._path} has another header or delimiter than this command writes")
+        resaved = ", or a spreadsheet has saved it since" if self._format.header else ""
+        return refusal(f"{self._path} exists and is not the output of `gbnf batch`{resaved}")
 
     def _unwritable(self, error: OSError) -> JobError:
         return JobError(
@@ -132,14 +157,22 @@ class Output:
         )
 
 
-def check_writable(path: Path) -> None:
-    """What can be said of an output path before the model is fetched."""
-    if str(path) == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+def refusal(reason: str) -> JobError:
+    return JobError(f"{reason}. Nothing was changed. Choose another output file, or delete this one.")
+
+
+def _check_version(path: Path, record: bytes) -> None:
+    row = json_lines.ROW_START.match(record)
+    if row and (version := row["version"].decode(errors="replace")) != str(json_lines.VERSION):
         raise JobError(
-            f"the output must be a regular file, so that the job can resume from it; {path} is not"
+            f"{path} was written by another version of gbnf: it has a row of version {version}, and this one "
+            f"reads version {json_lines.VERSION}. Nothing was changed. Upgrade, or choose another output."
         )
-    if not os.path.isdir(path.absolute().parent):
-        raise JobError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def _could_start(data: bytes, start: bytes) -> bool:
+    """Whether the two agree as far as both go. After a power cut, the end of a file can be zeros."""
+    return start.startswith(data.rstrip(b"\0")[: len(start)])
 
 
 def _lock(descriptor: int) -> bool:
@@ -152,20 +185,3 @@ def _lock(descriptor: int) -> bool:
         except OSError as error:
             return not isinstance(error, BlockingIOError)  # Some network file systems have no locks.
     return True
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _parsed(line: bytes) -> dict[str, Any]:
-    try:
-        row = json.loads(line, parse_int=_integer)
-    except (ValueError, RecursionError):
-        return {}
-    return row if isinstance(row, dict) else {}
-
-
-def _integer(digits: str) -> int | str:
-    """A model may write a number that is too long for `int()`."""
-    return int(digits) if len(digits) < 100 else digits

@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.errors import JobError, RowError
+from gbnf.jobs.header import ID_COLUMN, Header, column_key
 from gbnf.jobs.rows import LINE_COLUMN, Row
-from gbnf.jobs.tables import column_key
 
 # Braces around anything with a quote, such as an example of JSON, are plain text.
 _PLACEHOLDER = re.compile(r"""\{\{([^{}"\n]+)\}\}|\{([^{}"\n]*[^{}"\s][^{}"\n]*)\}""")
 _SENTENCE = re.compile(r"[.?!。？！]\Z|\A(?:\S+\s+){3}")
-_PROMPT_COLUMNS = ("prompt", "messages", LINE_COLUMN)
-_ID_COLUMN = "id"
+_MESSAGES_COLUMN = "messages"
+_PROMPT_COLUMNS = ("prompt", _MESSAGES_COLUMN, LINE_COLUMN)
+_MESSAGES_AS_TEXT = re.compile(r"""\[\s*]\Z|(?:\[\s*)?\{\s*["'}]""")
 _ABSENT = object()
 
 
@@ -57,9 +58,10 @@ class Prompter:
         named = [*self._placeholders(), *self.image_columns, *filter(None, [self.id_column])]
         return [named] if self.template is not None else [[*named, column] for column in _PROMPT_COLUMNS]
 
-    def check_header(self, header: list[str], name: str) -> None:
+    def check_header(self, header: Header, name: str) -> None:
         """Stop at once for what would make every row fail."""
-        columns = dict.fromkeys(filter(None, header), "")
+        names = header.names
+        columns = dict.fromkeys(filter(None, names), "")
         try:
             used = self.expected_headers()[0] if self.template is not None else self._other_columns()
             if self.template is None:
@@ -71,13 +73,14 @@ class Prompter:
                     )
             for column in used:
                 _value(columns, column)
-                if header.count(column) != 1 and [*map(column_key, header)].count(column_key(column)) > 1:
+                if names.count(column) != 1 and [*map(column_key, names)].count(column_key(column)) > 1:
                     raise RowError(f"the header has more than one column {column!r}")
         except RowError as error:
-            raise JobError(f"{name}: {error}") from None
+            skipped = f"\nThe header is on line {header.line}; {header.title!r:.60} was taken for a title."
+            raise JobError(f"{name}: {error}{skipped if header.title else ''}") from None
 
     def task(self, row: Row) -> Task:
-        identifier = _find(row.columns, self.id_column or _ID_COLUMN)
+        identifier = _find(row.columns, self.id_column or ID_COLUMN)
         if not _is_identifier(identifier):
             identifier = row.line
         try:
@@ -100,7 +103,7 @@ class Prompter:
         for column in _PROMPT_COLUMNS:
             if _find(columns, column) is not _ABSENT:
                 return column
-        taken = set(map(column_key, [*self._other_columns(), _ID_COLUMN]))
+        taken = set(map(column_key, [*self._other_columns(), ID_COLUMN]))
         free = [column for column in columns if column_key(column) not in taken]
         if len(free) == 1:
             return free[0]
@@ -112,10 +115,11 @@ class Prompter:
     def _prompt(self, columns: dict[str, Any], has_images: bool) -> str | list[Any]:
         system = [] if self.system is None else [{"role": "system", "content": self.system}]
         if self.template is None:
-            value = _value(columns, self._prompt_column(columns))
-            if isinstance(value, list) and value and all(isinstance(m, dict) and "role" in m for m in value):
-                return system + value
-            text = _as_text(value)
+            column = self._prompt_column(columns)
+            value = _value(columns, column)
+            if messages := _messages(column, value):
+                return system + messages
+            text = "" if value in ([], {}) else _as_text(value)
             filled = [text]
         else:
             values = {name: _as_text(_value(columns, name)) for name in self._placeholders()}
@@ -144,6 +148,34 @@ class Prompter:
             return image
         places = [os.path.join(self.folder, os.path.expanduser(image)), image]
         return os.path.abspath(next(filter(os.path.exists, places), places[0]))
+
+
+def _messages(column: str, value: Any) -> list[Any] | None:
+    """The conversation in a prompt column, or None for text. In a table, `messages` holds it as JSON."""
+    if column == _MESSAGES_COLUMN:
+        if isinstance(value, str) and _MESSAGES_AS_TEXT.match(value):
+            try:
+                value = json.loads(value, strict=False)
+            except (ValueError, RecursionError) as error:
+                raise RowError(f"the column {column!r} is not valid JSON: {error}") from None
+        if not isinstance(value, list | str | None):
+            raise RowError(f"the column {column!r} must be a list of messages, each with a role and content")
+    if not isinstance(value, list):
+        return None
+    is_message = [
+        isinstance(each, dict) and not each.keys().isdisjoint(("role", "content")) for each in value
+    ]
+    if column != _MESSAGES_COLUMN and not any(is_message):
+        return None
+    if not value:
+        raise RowError(f"the column {column!r} is an empty list; it needs at least one message")
+    for number, message in enumerate(value, 1):
+        if not isinstance(message, dict) or not message.get("role"):
+            raise RowError(
+                f"message {number} in the column {column!r} has no role; "
+                'write it as {"role": "user", "content": "..."}'
+            )
+    return value
 
 
 def _find(columns: dict[str, Any], name: str) -> Any:

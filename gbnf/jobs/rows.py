@@ -1,43 +1,60 @@
-"""Reads an input file as rows: JSON Lines, CSV, or one prompt a line."""
+"""Reads an input file as rows: JSON Lines, a table, or one prompt a line."""
 
 from __future__ import annotations
 
+import codecs
 import json
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from gbnf.jobs.encoding import check_not_legacy, detect_encoding, open_text, undecodable
+from gbnf.files import bad_byte, open_text
+from gbnf.jobs.binary_tables import parquet_rows, sheet_records
+from gbnf.jobs.delimited import Cells, Dialect, Quoting, delimiter_named, find_layout
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.tables import column_key, find_layout, has_header, read_records
+from gbnf.jobs.header import Expected, Header, column_key, find_header
 
-Format = Literal["jsonl", "csv", "lines"]
+Format = Literal["jsonl", "csv", "lines", "xlsx", "parquet"]
 
 LINE_COLUMN = "text"
-_FORMATS: dict[str, Format] = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".csv": "csv",
-    ".tsv": "csv",
+_SUFFIXES: dict[str, Format] = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+    ".parquet": "parquet",
 }
+_NOT_TEXT = {
+    b"PK\x03\x04": "a spreadsheet or archive; for .xlsx add --format xlsx, and else save it as CSV (UTF-8)",
+    b"\xd0\xcf\x11\xe0": "an old Excel file; save it as CSV (UTF-8) or .xlsx",
+    b"\x1f\x8b": "compressed; unpack it first",
+    b"PAR1\x15": "a Parquet file; add --format parquet",
+    b"%PDF-": "a PDF; extract its text first",
+}
+_DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc00-\udcff\ufeff]")
 _SAMPLE_LINES = 20
 
 
 @dataclass(frozen=True)
 class Row:
-    """One record of the input, which starts on `line`. `problem` says why it could not be read."""
+    """One record of the input, which starts on `line`. `problem` says why it could not be read.
+
+    Under a header, `cells` has the row by position, also where a column has no name or shares one.
+    """
 
     line: int
     columns: dict[str, Any] = field(default_factory=dict)
     problem: str | None = None
+    cells: Sequence[str] = ()
+    has_stray_quote: bool = False
 
 
 class Rows:
-    """The rows of a file, read anew at each iteration. `header` is a CSV file's column names."""
+    """The rows of a file, read anew at each iteration. A CSV file or a workbook has a `header`."""
 
     def __init__(
         self,
@@ -47,45 +64,92 @@ class Rows:
         format: Format | None = None,
         encoding: str | None = None,
         delimiter: str | None = None,
-        expected: Sequence[Sequence[str]] = (),
+        quoting: Quoting | None = None,
+        sheet: str | None = None,
+        expected: Expected = (),
     ) -> None:
-        """`expected` lists sets of column names. A CSV header is the first row with one of those sets."""
         self.name = name or str(path)
+        self.header: Header | None = None
         self._path = path
-        try:
-            self._encoding = detect_encoding(path, self.name, encoding)
-            self.format = format or ("csv" if delimiter else self._guess(expected))
-            self.header: list[str] | None = None
+        self._encoding = encoding and _encoding_named(encoding)
+        suffix = path.suffix.lower()
+        self.dialect = Dialect("" if delimiter is None else delimiter_named(delimiter), quoting, suffix)
+        format = format or ("xlsx" if sheet else "csv" if delimiter or quoting else _SUFFIXES.get(suffix))
+        with self._reading():
+            if format not in ("xlsx", "parquet"):
+                self._check_is_text()
+            self.format = format or self._guess(expected)
             if self.format == "jsonl":
                 self._check_not_one_document()
-            else:
-                check_not_legacy(path, self.name, self._encoding)
-            if self.format == "csv":
-                self._layout = find_layout(self._lines(), self.name, delimiter, expected)
-                self.header = self._layout.header
-        except OSError as error:
-            raise JobError(f"{self.name} cannot be read: {error.strerror}") from error
+            elif self.format == "xlsx":
+                self._sheet = sheet_records(path, self.name, sheet, expected)
+                self.header = find_header(self._sheet, expected) if self._sheet else None
+            elif self.format != "parquet":
+                self._check_encoding()
+            if self.format == "csv" and (layout := find_layout(self._lines(), self.dialect, expected)):
+                self.dialect, self.header = layout
+        if self.format in ("csv", "xlsx") and self.header is None:
+            raise JobError(f"{self.name} has no rows")
 
     def __iter__(self) -> Iterator[Row]:
-        readers = {"jsonl": self._json_rows, "csv": self._table_rows, "lines": self._line_rows}
+        with self._reading():
+            if self.header:
+                yield from self._table_rows(self.header)
+            elif self.format == "parquet":
+                yield from (Row(*each) for each in enumerate(parquet_rows(self._path, self.name), 1))
+            else:
+                for number, line in self._filled_lines():
+                    row = _json_row(number, line) if self.format == "jsonl" else _text_row(number, line)
+                    yield Row(number, problem=problem) if (problem := self._undecodable(line)) else row
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            yield from readers[self.format]()
+            yield
         except OSError as error:
             raise JobError(f"{self.name} cannot be read: {error.strerror}") from error
+        except UnicodeError as error:
+            raise JobError(f"{self.name} cannot be read as {self._encoding}: {error}") from error
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        with open_text(self._path, self._encoding) as file:
-            for number, line in enumerate(file, 1):
+        with self._path.open("rb") as file, open_text(file, self._encoding) as text:
+            self._encoding = text.encoding
+            for number, line in enumerate(text, 1):
                 # Joined files have a byte order mark in the middle, and DOS programs end theirs with Ctrl-Z.
                 yield number, line.removeprefix("\ufeff").removesuffix("\x1a")
 
     def _filled_lines(self) -> Iterator[tuple[int, str]]:
         return ((number, line.strip()) for number, line in self._lines() if line.strip())
 
-    def _guess(self, expected: Sequence[Sequence[str]]) -> Format:
-        suffix = self._path.suffix.lower()
-        if suffix in _FORMATS:
-            return _FORMATS[suffix]
+    def _undecodable(self, text: str) -> str | None:
+        if not (bad := bad_byte(text, self._encoding or "")):
+            return None
+        return (
+            f"{bad.finding}. Name the file's encoding; if it was saved on Windows, add --encoding cp1252 "
+            f"(Western European, where this byte is {bad.byte.decode('cp1252', errors='replace')!r}), "
+            "or cp1250, cp1251, cp932 and so on"
+        )
+
+    def _check_is_text(self) -> None:
+        with self._path.open("rb") as file:
+            start = file.read(8)
+        for magic, what in _NOT_TEXT.items():
+            if start.startswith(magic):
+                raise JobError(f"{self.name} is {what}")
+        if sum(line.count("\0") for _, line in islice(self._lines(), 2)) > 1:
+            raise JobError(
+                f"{self.name} is not text, or is UTF-16 without a byte order mark; "
+                "for that, add --encoding utf-16-le"
+            )
+
+    def _check_encoding(self) -> None:
+        """Stop if nothing beyond ASCII decodes: then the encoding is wrong, not a few rows."""
+        if not any(_DECODED_NON_ASCII.search(line) for _, line in self._lines()):
+            for number, line in self._lines():
+                if problem := self._undecodable(line):
+                    raise JobError(f"{self.name}, line {number}: {problem}")
+
+    def _guess(self, expected: Expected) -> Format:
         sample = [line for _, line in islice(self._filled_lines(), _SAMPLE_LINES)]
         is_json = bool(sample) and (
             sample[0].startswith('{"') or 2 * sum(map(_is_object, sample)) >= len(sample)
@@ -94,9 +158,9 @@ class Rows:
         if expected and not any(set(map(column_key, names)) <= {LINE_COLUMN} for names in expected):
             if is_json:
                 return "jsonl"
-            if sample and has_header(self._lines(), expected):
+            if (layout := find_layout(self._lines(), self.dialect, expected)) and layout[1].fits(expected):
                 return "csv"
-        return "jsonl" if is_json and suffix != ".txt" else "lines"
+        return "jsonl" if is_json and self.dialect.suffix != ".txt" else "lines"
 
     def _check_not_one_document(self) -> None:
         """A document's last line closes it; after a first row that is merely broken, records follow."""
@@ -111,47 +175,62 @@ class Rows:
                 f"Convert it with `jq -c '{'.' if first == '{' else '.[]'}'`."
             )
 
-    def _line_rows(self) -> Iterator[Row]:
-        for number, line in self._filled_lines():
-            yield self._row(number, {LINE_COLUMN: line}, [line])
-
-    def _json_rows(self) -> Iterator[Row]:
-        for number, line in self._filled_lines():
-            try:
-                value = json.loads(line, strict=False)
-            except json.JSONDecodeError as error:
-                yield Row(
-                    number, problem=f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-                )
-            except (RecursionError, ValueError):
-                yield Row(number, problem="the JSON is nested too deeply, or has too long a number")
-            else:
-                if isinstance(value, str | dict):
-                    yield self._row(number, {LINE_COLUMN: value} if isinstance(value, str) else value, [line])
-                else:
-                    yield Row(number, problem="a row must be a JSON object or string")
-
-    def _table_rows(self) -> Iterator[Row]:
-        header, delimiter = self._layout.header, self._layout.delimiter
-        for line, cells in read_records(self._lines(), delimiter):
-            if line <= self._layout.header_line or (cells == header and len(header) > 1):
+    def _table_rows(self, header: Header) -> Iterator[Row]:
+        names = header.names
+        for record in self._records(header):
+            if record.line <= header.line or (record.cells == names and len(names) > 1):
                 continue
-            if isinstance(cells, str):
-                yield Row(line, problem=cells)
-            elif any(cells[len(header) :]) and not undecodable("".join(cells), self._encoding):
-                yield Row(
-                    line,
-                    problem=f"the row has {len(cells)} cells but the header has {len(header)}; "
-                    f"a cell that holds {delimiter!r} needs double quotes around it",
-                )
+            row = Row(record.line, cells=record.cells[: len(names)], has_stray_quote=record.has_stray_quote)
+            if problem := record.problem or self._undecodable("".join(record.lines)):
+                yield replace(row, problem=problem)
+            elif any(record.cells[len(names) :]):
+                problem = f"the row has {len(record.cells)} cells but the header has {len(names)}"
+                hint = f"; a cell that holds {self.dialect.delimiter!r} needs double quotes around it"
+                yield replace(row, problem=problem + hint)
             else:
-                yield self._row(
-                    line, {name: cell for name, cell in zip(header, cells, strict=False) if name}, cells
-                )
+                columns = {name: cell for name, cell in zip(names, record.cells, strict=False) if name}
+                yield replace(row, columns=columns)
 
-    def _row(self, line: int, columns: dict[str, Any], texts: Iterable[str]) -> Row:
-        problem = undecodable("".join(texts), self._encoding)
-        return Row(line, problem=problem) if problem else Row(line, columns)
+    def _records(self, header: Header) -> Iterator[Cells]:
+        width = len(header.names)
+        if self.format == "xlsx":
+            yield from (Cells(line, cells, []) for line, cells in self._sheet)
+            return
+        for record in self.dialect.records(self._lines()):
+            if record.line > header.line and not record.problem and self.dialect.may_be_rows(record, width):
+                last = record.line + len(record.lines) - 1
+                raise JobError(
+                    f"{self.name}, line {record.line}: a quote opens here and closes on line {last}, but the "
+                    "text in it looks like cells and rows of their own. If quotes are ordinary characters in "
+                    "this file, add --quoting none; if they enclose cells, add --quoting csv"
+                )
+            yield record
+
+
+def _encoding_named(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except (LookupError, UnicodeError):
+        raise JobError(f"{name!r} is not the name of a text encoding; try utf-8 or cp1252") from None
+
+
+def _text_row(number: int, text: str) -> Row:
+    return Row(number, {LINE_COLUMN: text})
+
+
+def _json_row(number: int, line: str) -> Row:
+    try:
+        value = json.loads(line, strict=False)
+    except json.JSONDecodeError as error:
+        return Row(number, problem=f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+    except (RecursionError, ValueError):
+        return Row(number, problem="the JSON is nested too deeply, or has too long a number")
+    if isinstance(value, dict):
+        return Row(number, value)
+    if isinstance(value, str):
+        return _text_row(number, value)
+    return Row(number, problem="a row must be a JSON object or string")
 
 
 def _is_object(line: str) -> bool:

@@ -7,12 +7,13 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from gbnf.jobs.output import Outcome
+from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Task
+from gbnf.model import Model, load, runner_of
+from gbnf.runtime.runner import PARALLEL
 
 if TYPE_CHECKING:
     from gbnf.grammar import Grammar
-    from gbnf.model import Model
     from gbnf.models.sources import ModelFiles
     from gbnf.results import Result
 
@@ -23,7 +24,8 @@ Numbered = tuple[int, Task]
 class Work:
     """What is the same for every row.
 
-    `options` go to `Model.generate` and `load_options` to `load`; `schema_options` made `grammar`.
+    `options` go to `Model.generate` and `load_options` to `load`. `grammar` was made of `source`, which is
+    GBNF text or a schema, with `schema_options`. `type` is the Python type that the schema is of, if any.
     """
 
     model: str | None = None
@@ -33,10 +35,10 @@ class Work:
     options: dict[str, Any] = field(default_factory=dict)
     load_options: dict[str, Any] = field(default_factory=dict)
     parallel: int | None = None
+    source: Any = None
+    type: Any = None
 
     def load(self, files: ModelFiles) -> Model:
-        from gbnf.model import load
-
         return load(files.model, mmproj=files.mmproj, **self.load_options)
 
 
@@ -56,10 +58,9 @@ def run_tasks(model: Model, work: Work, tasks: Iterable[Numbered]) -> Iterator[t
             options["seed"] += number  # Equal prompts differ, and a row is the same wherever it runs.
         return (number, task), task.prompt, options
 
-    model._check_shared_options({**work.options, "output": work.grammar})
+    runner_of(model).check_shared({**work.options, "output": work.grammar})
     requests = (request(number, task) for number, task in tasks)
-    parallel = {} if work.parallel is None else {"parallel": work.parallel}
-    for (number, task), result in model._run_many(requests, **parallel):
+    for (number, task), result in runner_of(model).outcomes(requests, work.parallel or PARALLEL):
         yield number, _outcome(task, result)
 
 

@@ -12,7 +12,8 @@ from gbnf import Grammar
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import Identity
 from gbnf.jobs.job import run_job
-from gbnf.jobs.output import Outcome, Output
+from gbnf.jobs.outcome import Outcome
+from gbnf.jobs.output import Output
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.rows import Rows
 from gbnf.jobs.worker import Work

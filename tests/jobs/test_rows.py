@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -193,3 +194,117 @@ def test_a_prompt_is_not_lost_as_the_header_of_one_column(read):
 
 def test_text_may_start_as_a_parquet_file_does(read):
     assert prompts(read("PAR1 is a protein\n", "in.txt", template=None)) == [(1, "PAR1 is a protein")]
+
+
+REVIEWS = ["Fine", '"Meh', "Slow, but good", "Cheap", 'the screen is 7"']
+
+
+def table(delimiter, header, rows):
+    return "".join(f"{delimiter.join(cells)}\n" for cells in [header, *rows])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("in.tsv", table("\t", ["id", "review"], [(f"r{n}", text) for n, text in enumerate(REVIEWS)])),
+        ("in.tsv", table("\t", ["review", "who"], [(text, "Ann") for text in REVIEWS])),
+        ("in.tsv", table("\t", ["review"], [(text,) for text in REVIEWS])),
+        ("in.txt", table("\t", ["who", "review", "where"], [("Ann", text, "") for text in REVIEWS])),
+        ("in.csv", table(";", ["id", "review"], [(str(n + 8), text) for n, text in enumerate(REVIEWS)])),
+    ],
+)
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(read, name, content):
+    with pytest.raises(JobError, match=r"line 3: a quote opens here and closes on line 6.*--quoting none"):
+        read(content, name, "{review}")
+    assert [task.prompt for task in read(content, name, "{review}", quoting="none")] == REVIEWS
+    assert len(read(content, name, "{review}", quoting="csv")) == 2
+
+
+def test_two_stray_quotes_do_not_join_the_cells_of_a_row(read):
+    with pytest.raises(JobError, match="line 2: a quote opens"):
+        read('name\tnote\tsize\na\t"Meh\t7"\n', "in.tsv")
+
+
+@pytest.mark.parametrize("cell", ['"Great" product', '"Meh', '"a" and "b"', 'a 7" screen', '"'])
+def test_in_a_tsv_a_quote_that_encloses_no_cell_is_text(read, cell):
+    tasks = read(f"name\tnote\na\t{cell}\nb\tfine\n", "in.tsv")
+    assert [task.prompt for task in tasks] == [f"a: {cell}", "b: fine"]
+
+
+def test_a_cell_of_several_lines_may_have_a_comma_on_each(read):
+    assert prompts(read('id,text\n1,"Good.\nSlow, though"\n', template=None)) == [
+        ("1", "Good.\nSlow, though")
+    ]
+
+
+@pytest.mark.parametrize("template", [None, "{review}"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "title",
+    ["Survey export,", "Survey export", "Survey,\nMay 2024,\n,", ",Survey", "Messages,", "Review,", "Text"],
+)
+def test_a_title_is_not_the_header(read, title, delimiter, template):
+    content = f"{title}\nid,review\n1,Good\n2,text\n3,Bad\n".replace(",", delimiter)
+    assert prompts(read(content, template=template)) == [("1", "Good"), ("2", "text"), ("3", "Bad")]
+
+
+@pytest.mark.parametrize("title", ["Survey export;", "Survey export"])
+def test_under_a_title_two_columns_need_a_template(read, title):
+    content = f"{title}\nname;review\nAnn;Good\nBob;Bad\n"
+    with pytest.raises(JobError, match=r"(?s)'name', 'review'.*--template.*'Survey export' was taken for a"):
+        read(content, template=None)
+    assert prompts(read(content, template="{review}")) == [(3, "Good"), (4, "Bad")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [",review\n0,Good\n1,Bad\n2,Fair\n", "review,\nGood,\nBad,see me\nFair,\n", "review\nGood\nBad\nFair"],
+)
+def test_a_header_of_one_name_is_not_a_title(read, content):
+    assert prompts(read(content, template=None)) == [(2, "Good"), (3, "Bad"), (4, "Fair")]
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ({"messages": []}, "'messages' is an empty list"),
+        ({"messages": "[]"}, "'messages' is an empty list"),
+        ({"messages": None}, "empty"),
+        ({"prompt": []}, "empty"),
+        ({"Messages": [{"content": "Hi"}]}, "message 1 in the column 'messages' has no role"),
+        ({"messages": [{"role": "user", "content": "Hi"}, "there"]}, "message 2 .* no role"),
+        ({"messages": [{"from": "human", "value": "Hi"}]}, "message 1 .* no role"),
+        ({"prompt": [{"role": "user", "content": "Hi"}, {"content": "Yes?"}]}, "message 2 .* no role"),
+        ({"messages": {"role": "user", "content": "Hi"}}, "must be a list"),
+        ({"messages": "[{'role': 'user', 'content': 'Hi'}]"}, "not valid JSON"),
+    ],
+)
+def test_broken_messages_are_not_sent_as_text(read, row, words):
+    assert re.search(words, read(json.dumps(row), "in.jsonl", None)[0].problem)
+
+
+def test_in_a_table_messages_are_json_or_else_plain_text(read):
+    content = 'messages\n"[{""role"": ""user"", ""content"": ""Hi""}]"\n[urgent] Call me\n'
+    assert prompts(read(content, template=None)) == [
+        (2, [{"role": "user", "content": "Hi"}]),
+        (3, "[urgent] Call me"),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8-sig"])
+@pytest.mark.parametrize("named", [False, True])
+def test_unicode_needs_no_name_and_its_mark_outweighs_one(read, encoding, named):
+    name = "utf-16" if encoding.endswith("e") else "cp1252"
+    assert prompts(read(CLEAN.encode(encoding), encoding=name if named else None)) == PROMPTS
+
+
+def test_unmarked_utf_16_that_starts_beyond_latin_1_is_not_misread(read):
+    content = "Привет, мир\nПока\n".encode("utf-16-le")
+    with pytest.raises(JobError, match="--encoding utf-16-le"):
+        read(content, "in.txt", None)
+    assert prompts(read(content, "in.txt", None, encoding="utf-16-le")) == [(1, "Привет, мир"), (2, "Пока")]
+
+
+def test_half_a_surrogate_pair_costs_one_row(read):
+    first, second = read(CLEAN.replace("Bob", "B\ud83db").encode("utf-16", "surrogatepass"))
+    assert (first.problem, "not valid UTF-16" in second.problem) == (None, True)

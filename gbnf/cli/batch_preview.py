@@ -1,0 +1,53 @@
+"""What `gbnf batch --dry-run` prints: how the input was read, and the first prompts."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gbnf.jobs.job import output_format
+from gbnf.jobs.outcome import to_json, to_text
+from gbnf.jobs.output import inspect
+from gbnf.jobs.prompts import Prompter, Task
+from gbnf.jobs.rows import Rows
+from gbnf.jobs.survey import survey
+from gbnf.jobs.table import Table
+from gbnf.jobs.worker import Work
+from gbnf.syntax.diagnostics import visible
+
+_PROMPTS = 3
+_PROBLEMS = 10
+
+
+def preview(rows: Rows, prompter: Prompter, work: Work, output: Path | None, delimiter: str | None) -> int:
+    """Prints the report, and returns how many rows give no prompt."""
+    surveyed = survey(rows, prompter)
+    format = output and output_format(output, inspect(output), surveyed, work, delimiter)
+    first: list[Task] = []
+    problems: list[Task] = []
+    bad = 0
+    for task in map(prompter.task, rows):
+        bad += task.problem is not None
+        shown, most = (problems, _PROBLEMS) if task.problem else (first, _PROMPTS)
+        if len(shown) < most:
+            shown.append(task)
+    layout = [rows.format, *[f"delimiter {rows.dialect.delimiter!r}"] * (rows.format == "csv")]
+    layout += [f"header on line {rows.header.line}"] if rows.header else []
+    lines = [
+        f"Input: {rows.name} ({', '.join(layout)})",
+        f"Columns: {', '.join(surveyed.columns)}",
+        f"Rows: {surveyed.total:,}" + (f", of which {bad:,} would fail" if bad else ""),
+        *(f"  line {task.line}: {task.problem}" for task in problems),
+        *([f"Output columns: {', '.join(format.columns)}"] if isinstance(format, Table) else []),
+    ]
+    for task in first:
+        lines += ["", f"Line {task.line}, id {to_json(task.id)}:", *(f"  {line}" for line in _shown(task))]
+    print(*map(visible, lines), sep="\n")
+    return bad
+
+
+def _shown(task: Task) -> list[str]:
+    if isinstance(task.prompt, str):
+        text = task.prompt
+    else:
+        text = "\n".join(f"{message['role']}: {to_text(message.get('content'))}" for message in task.prompt)
+    return [*(f"image: {image!s:.200}" for image in task.images), *text.split("\n")]

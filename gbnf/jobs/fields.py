@@ -1,0 +1,104 @@
+"""The columns that a schema's values need in a table, which are known before any value is."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gbnf.schema.compiler import CompiledSchema
+
+Keys = tuple[str, ...]
+
+_MAX_COLUMNS = 500
+_BRANCHES = ("allOf", "anyOf", "oneOf", "then", "else")
+_ADDING_KEYS = (
+    *("additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"),
+    *("minProperties", "dependentRequired", "dependencies", "enum", "const", "not"),
+)
+
+
+@dataclass
+class Field:
+    """A place in a value. The listed properties of an object are its `children`.
+
+    It has a cell of its own if it may hold more than those: a scalar, an array, or keys that are not listed.
+    """
+
+    children: dict[str, Field] = field(default_factory=dict)
+    has_cell: bool = True
+
+    def columns(self, keys: Keys = ()) -> Iterator[Keys]:
+        for key, child in self.children.items():
+            yield from child.columns((*keys, key))
+        if self.has_cell:
+            yield keys
+
+    def cells(self, value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+        """Every part of the value that is not null, by its place."""
+        if isinstance(value, dict) and self.children:
+            for key, child in self.children.items():
+                yield from child.cells(value.get(key), (*keys, key))
+            value = {key: item for key, item in value.items() if key not in self.children} or None
+        if value is not None:
+            yield keys, value
+
+
+def fields_of(schema: CompiledSchema, *, extra_keys: bool) -> Field:
+    """An object that contains itself, or would make the table too wide, stays whole in one cell."""
+    root, count = Field(), 1
+    pending: deque[tuple[Field, list[Any], set[int]]] = deque([(root, [schema.schema], set())])
+    while pending:
+        place, schemas, outer = pending.popleft()
+        parts = _parts(schema, schemas)
+        objects = {id(part) for part in parts if "properties" in part}
+        listed: dict[str, list[Any]] = {}
+        for part in parts:
+            for key, inner in _of_type(dict, part.get("properties")).items():
+                listed.setdefault(key, []).append(inner)
+        if not listed or objects & outer or count + len(listed) > _MAX_COLUMNS:
+            continue
+        count += len(listed)
+        place.has_cell = extra_keys or _may_hold_more(parts, set(listed))
+        for key, inner_schemas in listed.items():
+            place.children[key] = Field()
+            pending.append((place.children[key], inner_schemas, outer | objects))
+    return root
+
+
+def _parts(compiled: CompiledSchema, schemas: list[Any]) -> list[dict[str, Any]]:
+    """The schemas, and all that they refer or branch to for the same value, in the order written."""
+    parts: dict[int, dict[str, Any]] = {}
+    pending = schemas[::-1]
+    while pending:
+        schema = pending.pop()
+        if schema is True:
+            parts[id(schema)] = {}
+        elif isinstance(schema, dict) and id(schema) not in parts:
+            parts[id(schema)] = schema
+            branches = [compiled.target(schema), *_of_type(dict, schema.get("dependentSchemas")).values()]
+            for keyword in _BRANCHES:
+                branches += _of_type(list, schema.get(keyword)) or [schema.get(keyword)]
+            pending += reversed(branches)
+    return list(parts.values())
+
+
+def _may_hold_more(parts: list[dict[str, Any]], listed: set[str]) -> bool:
+    """In doubt it may, which costs no more than an empty column."""
+    types = {kind for part in parts for kind in _types(part)}
+    return not {"object"} <= types <= {"object", "null"} or any(
+        any(part.get(keyword, False) is not False for keyword in _ADDING_KEYS)
+        or not listed.issuperset(_of_type(list, part.get("required")))
+        or (_types(part) != ["null"] and part.keys().isdisjoint(("properties", "$ref", *_BRANCHES)))
+        for part in parts
+    )
+
+
+def _types(schema: dict[str, Any]) -> list[Any]:
+    given = schema.get("type")
+    return [given] if isinstance(given, str) else _of_type(list, given)
+
+
+def _of_type(kind: type, value: Any) -> Any:
+    return value if isinstance(value, kind) else kind()

@@ -1,0 +1,57 @@
+"""Results as JSON Lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from gbnf.jobs.outcome import Outcome, Written, from_json, to_json
+from gbnf.jobs.rows import Row
+
+VERSION = 1
+ROW_START = re.compile(rb'\{"version": (?P<version>[^,]{1,20}), "job": "(?P<job>[\w-]*)')
+# Python's splitlines() and some other readers take these for line ends.
+_LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+class JsonLines:
+    """A `RowFormat` with one object a line."""
+
+    header = b""
+
+    def start(self, job: str, row: Row) -> bytes:
+        return f'{{"version": {VERSION}, "job": "{job}", '.encode()
+
+    def encode(self, job: str, row: Row, outcome: Outcome) -> bytes:
+        usage = {"prompt_tokens": outcome.prompt_tokens, "completion_tokens": outcome.completion_tokens}
+        asked_for = {"fields": outcome.fields, "probabilities": outcome.probabilities}
+        end: dict[str, Any] = {"error": outcome.error, "stop_reason": outcome.stop_reason, "usage": usage}
+        end |= {key: value for key, value in asked_for.items() if value is not None}
+        rest = f'"id": {to_json(outcome.id)}, "line": {outcome.line}, "value": {outcome.value}, '
+        rest += f"{to_json(end)[1:]}\n"
+        return self.start(job, row) + rest.translate(_LINE_SEPARATORS).encode(errors="backslashreplace")
+
+    def split(self, lines: Iterable[bytes], job: str) -> Iterator[tuple[bytes, bool]]:
+        return ((line, line.endswith(b"\n")) for line in lines)
+
+    def decode(self, record: bytes) -> Written | None:
+        row = _parsed(record)
+        if row.get("version") != VERSION or not {"job", "line", "error"} <= row.keys():
+            return None
+        return Written(str(row["job"]), row["line"], row["error"], row.get("stop_reason"))
+
+
+def written_values(path: Path) -> Iterator[Any]:
+    """The values of the rows that succeeded."""
+    with path.open("rb") as file:
+        yield from (row.get("value") for row in map(_parsed, file) if row and row.get("error") is None)
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    try:
+        row = from_json(line)
+    except (ValueError, RecursionError):
+        return {}
+    return row if isinstance(row, dict) else {}

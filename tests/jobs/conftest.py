@@ -1,0 +1,40 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from gbnf.cli.main import app
+from tests.support.checkpoints import tiny_gguf
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return tiny_gguf(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def batch(tiny, tmp_path, monkeypatch):
+    """Runs `gbnf batch` in this process, in an empty folder, on a tiny model of random weights."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, model=tiny):
+        chosen = ["-m", str(model)] if model else []
+        return CliRunner().invoke(
+            app, ["batch", *arguments, *chosen, "--threads", "1"], catch_exceptions=False
+        )
+
+    return run
+
+
+@pytest.fixture
+def written():
+    """Reads the rows of an output, by what it holds."""
+
+    def read(name):
+        with Path(name).open(encoding="utf-8-sig", newline="") as file:
+            is_json = Path(name).read_bytes().startswith(b"{")
+            return [json.loads(line) for line in file] if is_json else list(csv.DictReader(file))
+
+    return read
