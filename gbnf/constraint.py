@@ -11,7 +11,7 @@ from gbnf import checks
 from gbnf.errors import GrammarError
 from gbnf.matching.compiler import Program
 from gbnf.matching.factory import MatcherFactory
-from gbnf.matching.text import matches
+from gbnf.matching.text import after_text, matches
 from gbnf.options import Engine
 from gbnf.schema.cache import RecentSchemas
 from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
@@ -58,6 +58,10 @@ class Constraint:
         if program.named_tokens or program.spells_tokens:
             raise GrammarError("this grammar names tokens, which text does not show; use a matcher")
         return matches(program.start, text)
+
+    def allows_start(self, text: str) -> bool:
+        """Whether some match starts with the text."""
+        return after_text(self._program.start, text) is not None
 
     def matcher(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
         """A matcher that holds just what the tree does."""
