@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from gbnf import checks, forking
 from gbnf.llama import library
-from gbnf.llama.context import Context, default_threads
+from gbnf.llama.context import BATCH_TOKENS, Context, default_threads
+from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import resolve
 from gbnf.options import BatchOptions, Options, split_batch
@@ -26,7 +27,6 @@ from gbnf.vocabulary import Vocabulary, tokenizer_of
 if TYPE_CHECKING:
     from typing_extensions import Self, TypeForm, Unpack
 
-    from gbnf.llama.vision import Projector
 
 T = TypeVar("T")
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
@@ -63,9 +63,9 @@ def load(
         weights = on_failure.enter_context(closing(Weights(files.model, n_gpu_layers=n_gpu_layers)))
         projector = None
         if files.mmproj is not None:
-            from gbnf.llama.vision import Projector
-
-            projector = on_failure.enter_context(closing(Projector(files.mmproj, weights, n_threads=threads)))
+            projector = on_failure.enter_context(
+                closing(Projector(files.mmproj, weights, n_threads=threads, n_batch=BATCH_TOKENS))
+            )
         trained = weights.n_ctx_train or _DEFAULT_CONTEXT
         if n_ctx is not None and n_ctx > trained:
             warnings.warn(f"n_ctx is {n_ctx}, but the model was trained on {trained} tokens", stacklevel=2)

@@ -22,7 +22,17 @@ LAYERS = [
         "generation",
     ),
     *("syntax", "regular", "lark", "schema", "matching", "sampling", "models", "llama"),
-    *("constraint", "composition", "vocabulary", "grammar", "decoding", "chat", "runtime", "model"),
+    *(
+        "constraint",
+        "composition",
+        "constraint_text",
+        "vocabulary",
+        "grammar",
+        "decoding",
+        "chat",
+        "runtime",
+        "model",
+    ),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]
 

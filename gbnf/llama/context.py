@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
+from gbnf.llama.bindings import ContextPointer
 from gbnf.threads import in_thread
 
 if TYPE_CHECKING:
@@ -178,7 +179,7 @@ class _Batch:
         return outputs
 
 
-def _new_context(weights: Weights, n_ctx: int, n_sequences: int, n_threads: int) -> Any:
+def _new_context(weights: Weights, n_ctx: int, n_sequences: int, n_threads: int) -> ContextPointer:
     llama = library.load()
     params = llama.llama_context_default_params()
     params.n_ctx = n_ctx
@@ -217,7 +218,7 @@ def _in_own_thread(decode: Callable[[], object]) -> None:
         in_thread(decode).result()
 
 
-def _free(pointer: Any, projector: Projector | None, weights: Weights) -> None:
+def _free(pointer: ContextPointer, projector: Projector | None, weights: Weights) -> None:
     with library.logged_call():
         library.load().llama_free(pointer)
         if projector is not None:

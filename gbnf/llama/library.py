@@ -15,6 +15,7 @@ from types import FrameType
 from typing import Any
 
 from gbnf.errors import ModelError
+from gbnf.llama.bindings import CData, LlamaCpp, Mtmd
 
 _ERROR_LEVEL = 4  # GGML_LOG_LEVEL_ERROR; llama-cpp-python's own table of levels is out of date.
 
@@ -43,39 +44,50 @@ _log = _Log()
 _loading = threading.Lock()
 
 
-def load() -> Any:
+def load() -> LlamaCpp:
     """The `llama_cpp` module, ready for use."""
     with _loading:
         return _load()
 
 
 @cache
-def _load() -> Any:
+def _load() -> LlamaCpp:
     try:
         import llama_cpp
     except (ImportError, OSError, RuntimeError) as error:
         raise ModelError(
             f"llama-cpp-python cannot be loaded ({error}). Install it with `pip install llama-cpp-python`."
         ) from error
-    llama_cpp.llama_log_set(_log_callback(llama_cpp), ctypes.c_void_p())
-    llama_cpp.llama_backend_init()
-    return llama_cpp
+    llama: LlamaCpp = _offering(llama_cpp, LlamaCpp)
+    llama.llama_log_set(_log_callback(llama), ctypes.c_void_p())
+    llama.llama_backend_init()
+    return llama
 
 
 @cache
-def load_mtmd() -> Any:
+def load_mtmd() -> Mtmd:
     """The bindings of llama.cpp's library for images."""
     llama_cpp = load()
     try:
         from llama_cpp import mtmd_cpp
     except (ImportError, OSError, RuntimeError, AttributeError) as error:
         raise ModelError(f"this build of llama-cpp-python has no image support ({error})") from error
-    mtmd_cpp.mtmd_helper_log_set(_log_callback(llama_cpp), ctypes.c_void_p())
-    return mtmd_cpp
+    mtmd: Mtmd = _offering(mtmd_cpp, Mtmd)
+    mtmd.mtmd_helper_log_set(_log_callback(llama_cpp), ctypes.c_void_p())
+    return mtmd
+
+
+def _offering(module: object, protocol: type) -> Any:
+    if missing := [name for name in protocol.__annotations__ if not hasattr(module, name)]:
+        raise ModelError(
+            f"this version of llama-cpp-python lacks {', '.join(missing[:3])}. "
+            "Install gbnf again, which brings one that fits."
+        )
+    return module
 
 
 @cache
-def _log_callback(llama_cpp: Any) -> Any:
+def _log_callback(llama_cpp: LlamaCpp) -> CData:
     callback = llama_cpp.llama_log_callback(_log.receive)
     # llama.cpp logs while objects are freed at exit, so the callback must outlive this module.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))

@@ -7,6 +7,7 @@ from typing import Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
+from gbnf.llama.bindings import ModelPointer
 from gbnf.models.header import Header
 
 # Settings for which llama.cpp has an assertion, which ends the process, in place of an error.
@@ -19,8 +20,8 @@ _RANGES = {
 _ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
 
 
-def load_model(header: Header, **parameters: object) -> Any:
-    """A `llama_model *` that the caller must free. `parameters` are fields of `llama_model_params`."""
+def load_model(header: Header, **parameters: object) -> ModelPointer:
+    """A model that the caller must free. `parameters` are fields of `llama_model_params`."""
     if header.is_projector:
         raise ModelError(f"{header.path} is an image projector; give it as mmproj, beside its model")
     if header.values.get("split.no", 0) != 0:

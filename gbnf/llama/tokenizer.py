@@ -13,6 +13,7 @@ from typing import Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
+from gbnf.llama.bindings import LlamaCpp, VocabPointer
 from gbnf.llama.loading import load_model
 from gbnf.matching.tokens import TokenTable
 from gbnf.models.header import Header
@@ -183,7 +184,7 @@ class Tokenizer:
         return {p: token for token, p in enumerate(self.table.pieces) if p and token not in not_text}
 
 
-def _read_table(llama: Any, pointer: Any) -> TokenTable:
+def _read_table(llama: LlamaCpp, pointer: VocabPointer) -> TokenTable:
     tokens = range(llama.llama_vocab_n_tokens(pointer))
 
     def for_each_token(function: Any, *columns: Iterable[object]) -> Iterator[int]:
@@ -207,7 +208,7 @@ def _read_table(llama: Any, pointer: Any) -> TokenTable:
     return TokenTable(pieces, control=control, end=compress(tokens, for_each_token(llama.llama_vocab_is_eog)))
 
 
-def _long_piece(llama: Any, pointer: Any, token: int, size: int) -> bytes:
+def _long_piece(llama: LlamaCpp, pointer: VocabPointer, token: int, size: int) -> bytes:
     buffer = ctypes.create_string_buffer(size)
     llama.llama_token_to_piece(pointer, token, buffer, size, 0, True)
     return buffer.raw

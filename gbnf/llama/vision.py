@@ -6,12 +6,14 @@ import ctypes
 import hashlib
 import math
 import os
+import threading
 import weakref
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
+from gbnf.llama.bindings import CData, ChunkPointer, ContextPointer, Mtmd, ProjectorPointer
 from gbnf.llama.images import read_image
 from gbnf.llama.weights import Weights
 from gbnf.models.header import Header, as_path, read_header
@@ -27,27 +29,33 @@ _TILE_SLACK = 1 / 8  # An image that overhangs its tiles by less is shrunk, not 
 class ImageChunk:
     """An image, or one tile of it, as a run of cells in the context. Equal chunks have equal pixels."""
 
-    def __init__(self, mtmd: Any, chunk: Any, key: tuple[bytes, int]) -> None:
-        self._key = key
-        self._pointer = mtmd.mtmd_input_chunk_copy(chunk)
-        weakref.finalize(self, mtmd.mtmd_input_chunk_free, self._pointer).atexit = False
+    def __init__(self, mtmd: Mtmd, chunk: ChunkPointer, key: tuple[bytes, int]) -> None:
+        self.key = key
+        self.pointer = mtmd.mtmd_input_chunk_copy(chunk)
+        weakref.finalize(self, mtmd.mtmd_input_chunk_free, self.pointer).atexit = False
         self.n_tokens: int = mtmd.mtmd_input_chunk_get_n_tokens(chunk)
         self.n_positions: int = mtmd.mtmd_input_chunk_get_n_pos(chunk)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ImageChunk) and self._key == other._key
+        return isinstance(other, ImageChunk) and self.key == other.key
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return hash(self.key)
 
     def __repr__(self) -> str:
-        return f"<ImageChunk {self._key[0].hex()[:8]}/{self._key[1]}: {self.n_tokens} tokens>"
+        return f"<ImageChunk {self.key[0].hex()[:8]}/{self.key[1]}: {self.n_tokens} tokens>"
 
 
 class Projector:
     """A vision model's image encoder. Close it before its weights."""
 
-    def __init__(self, path: str | os.PathLike[str], weights: Weights, *, n_threads: int) -> None:
+    _pointer: ProjectorPointer
+    _free: weakref.finalize[..., Projector]
+
+    def __init__(
+        self, path: str | os.PathLike[str], weights: Weights, *, n_threads: int, n_batch: int
+    ) -> None:
+        """`n_batch` is the most tokens that the model decodes in one step."""
         self.path = as_path(path, "mmproj")
         header = read_header(self.path)
         if not header.is_projector:
@@ -56,6 +64,7 @@ class Projector:
         _check_settings(header)
         self._mtmd = mtmd = library.load_mtmd()
         self._weights = weights
+        self._in_use = threading.RLock()
         self._embeddings: OrderedDict[tuple[bytes, int], ctypes.Array[ctypes.c_float]] = OrderedDict()
 
         params = mtmd.mtmd_context_params_default()
@@ -67,16 +76,12 @@ class Projector:
             self._tile = header.values.get("clip.vision.image_size")
             self._longest_side: Any = header.values.get("clip.vision.preproc_image_size", self._tile)
             params.image_max_tokens = 1  # Keeps mtmd to one tile, as `_tiled` does the tiling.
-        with library.logged_call():
-            self._pointer = mtmd.mtmd_init_from_file(os.fsencode(self.path), weights.pointer, params)
-            if self._pointer:
-                self._free = weakref.finalize(self, _free, mtmd, self._pointer, weights)
-                self._free.atexit = False
-        if not self._pointer:
-            raise ModelError(
-                f"llama.cpp cannot load {self.path} as the projector of {weights.path.name}: "
-                f"{library.recent_errors()}"
-            )
+        self._open(params)
+        if not self._tile and mtmd.mtmd_decode_use_non_causal(self._pointer, None):
+            # This model reads an image in one step, which only a loaded projector tells.
+            self._free()
+            params.image_max_tokens = n_batch
+            self._open(params)
         if not mtmd.mtmd_support_vision(self._pointer):
             self.close()
             raise ModelError(f"{self.path} encodes sound, not images")
@@ -84,25 +89,31 @@ class Projector:
     def chunks(self, image: object) -> tuple[int | ImageChunk, ...]:
         """One picture, with the tokens that the model expects around it. Nothing is encoded yet."""
         pixels = _padded_if_thin(read_image(image))
-        return tuple(self._tiled(pixels, self._tile) if self._tile else self._tokenize(pixels))
+        with self._in_use:
+            return tuple(self._tiled(pixels, self._tile) if self._tile else self._tokenize(pixels))
 
     def evaluate(
-        self, context_pointer: Any, chunk: ImageChunk, *, sequence: int, position: int, n_batch: int
+        self,
+        context_pointer: ContextPointer,
+        chunk: ImageChunk,
+        *,
+        sequence: int,
+        position: int,
+        n_batch: int,
     ) -> None:
         """Encode the chunk and decode it into a sequence of a `llama_context`."""
         mtmd, pointer = self._mtmd, self._open_pointer()
-        at_once = min(n_batch, library.load().llama_n_ubatch(context_pointer))
-        if chunk.n_tokens > at_once and mtmd.mtmd_decode_use_non_causal(pointer, chunk._pointer):
+        if chunk.n_tokens > n_batch and mtmd.mtmd_decode_use_non_causal(pointer, chunk.pointer):
             raise ModelError(
                 f"this model reads an image in one step, but the image takes {chunk.n_tokens} tokens and "
-                f"a step holds {at_once}. Scale the image down."
+                f"a step holds {n_batch}. Scale the image down."
             )
         embedding = self._embedding(chunk)
         with library.logged_call():
             status = mtmd.mtmd_helper_decode_image_chunk(
                 pointer,
                 context_pointer,
-                chunk._pointer,
+                chunk.pointer,
                 embedding,
                 position,
                 sequence,
@@ -115,27 +126,41 @@ class Projector:
             raise ModelError(f"llama.cpp cannot decode an image (status {status}): {library.recent_errors()}")
 
     def close(self) -> None:
-        self._embeddings.clear()
-        self._free()
+        with self._in_use:
+            self._embeddings.clear()
+            self._free()
 
-    def _open_pointer(self) -> Any:
+    def _open(self, params: CData) -> None:
+        mtmd, weights = self._mtmd, self._weights
+        with library.logged_call():
+            if pointer := mtmd.mtmd_init_from_file(os.fsencode(self.path), weights.pointer, params):
+                self._pointer = pointer
+                self._free = weakref.finalize(self, _free, mtmd, pointer, weights)
+                self._free.atexit = False
+        if not pointer:
+            raise ModelError(
+                f"llama.cpp cannot load {self.path} as the projector of {weights.path.name}: "
+                f"{library.recent_errors()}"
+            )
+
+    def _open_pointer(self) -> ProjectorPointer:
         if not (self._free.alive and self._weights.pointer):
             raise ModelError("the model is closed")
         return self._pointer
 
     def _embedding(self, chunk: ImageChunk) -> ctypes.Array[ctypes.c_float]:
         """Encoding takes seconds, so recent results are kept for other questions about the same image."""
-        if chunk._key in self._embeddings:
-            self._embeddings.move_to_end(chunk._key)
-            return self._embeddings[chunk._key]
+        if chunk.key in self._embeddings:
+            self._embeddings.move_to_end(chunk.key)
+            return self._embeddings[chunk.key]
         with library.logged_call():
-            status = self._mtmd.mtmd_encode_chunk(self._pointer, chunk._pointer)
+            status = self._mtmd.mtmd_encode_chunk(self._pointer, chunk.pointer)
         if status != 0:
             raise ModelError(f"llama.cpp cannot encode an image: {library.recent_errors()}")
         width = library.load().llama_model_n_embd_inp(self._weights.pointer)
         embedding: ctypes.Array[ctypes.c_float] = (ctypes.c_float * (chunk.n_tokens * width))()
         ctypes.memmove(embedding, self._mtmd.mtmd_get_output_embd(self._pointer), ctypes.sizeof(embedding))
-        self._embeddings[chunk._key] = embedding
+        self._embeddings[chunk.key] = embedding
         while sum(map(ctypes.sizeof, self._embeddings.values())) > _EMBEDDING_CACHE_BYTES:
             self._embeddings.popitem(last=False)
         return embedding
@@ -217,7 +242,7 @@ def _check_settings(header: Header) -> None:
         raise ModelError(f"{header.path} is damaged: its settings do not describe an image encoder")
 
 
-def _free(mtmd: Any, pointer: Any, weights: Weights) -> None:
+def _free(mtmd: Mtmd, pointer: ProjectorPointer, weights: Weights) -> None:
     """Takes `weights` so that they are not collected first."""
     mtmd.mtmd_free(pointer)
 

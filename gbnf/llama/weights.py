@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import weakref
-from typing import Any, Literal
+from typing import Literal
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
+from gbnf.llama.bindings import ModelPointer
 from gbnf.llama.loading import load_model
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.models.header import as_path, read_header
@@ -48,8 +49,7 @@ class Weights:
             )
 
     @property
-    def pointer(self) -> Any:
-        """The `llama_model *`."""
+    def pointer(self) -> ModelPointer:
         if not self._free.alive:
             raise ModelError("the model is closed")
         return self._pointer

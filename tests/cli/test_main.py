@@ -58,3 +58,14 @@ def test_colour_on_a_terminal_unless_it_is_switched_off(no_color, coloured):
     assert (b"\x1b[" in os.read(screen, 1000)) == coloured
     os.close(screen)
     os.close(terminal)
+
+
+def test_ctrl_c_while_the_command_starts_prints_no_traceback():
+    script = """
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, what: event == "import" and what[0] == "typer" and signal.raise_signal(2))
+runpy.run_module("gbnf", run_name="__main__")
+"""
+    result = subprocess.run([sys.executable, "-c", script, "check", "json"], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"")

@@ -2,8 +2,6 @@
 
 import re
 
-import gguf
-import numpy as np
 import pytest
 
 import gbnf
@@ -11,6 +9,7 @@ from gbnf.llama.context import Context, Span
 from gbnf.llama.weights import Weights
 from gbnf.model import runner_of
 from tests.support.checkpoints import tiny_gguf
+from tests.support.tiny_models import tiny_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*closed early")
 
@@ -25,42 +24,7 @@ def transformer(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def mamba(tmp_path_factory):
-    path = tmp_path_factory.mktemp("mamba") / "mamba.gguf"
-    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁"]
-    kinds = gguf.TokenType
-    writer = gguf.GGUFWriter(path, "mamba")
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(tokens)
-    writer.add_token_types(
-        [int(kind) for kind in [kinds.UNKNOWN, *[kinds.CONTROL] * 2, *[kinds.BYTE] * 256, 1]]
-    )
-    sizes = {"context_length": 512, "embedding_length": 32, "block_count": 1, "ssm.conv_kernel": 4}
-    sizes |= {"ssm.inner_size": 64, "ssm.state_size": 16, "ssm.time_step_rank": 2}
-    for key, size in sizes.items():
-        writer.add_uint32(f"mamba.{key}", size)
-    writer.add_layer_norm_rms_eps(1e-5)
-    shapes = {
-        "token_embd.weight": (len(tokens), 32),
-        "output_norm.weight": (32,),
-        "blk.0.attn_norm.weight": (32,),
-        "blk.0.ssm_in.weight": (128, 32),
-        "blk.0.ssm_conv1d.weight": (64, 4),
-        "blk.0.ssm_conv1d.bias": (64,),
-        "blk.0.ssm_x.weight": (34, 64),
-        "blk.0.ssm_dt.weight": (64, 2),
-        "blk.0.ssm_dt.bias": (64,),
-        "blk.0.ssm_d": (64,),
-        "blk.0.ssm_out.weight": (32, 64),
-    }
-    random = np.random.default_rng(0)
-    for name, shape in shapes.items():
-        writer.add_tensor(name, random.normal(0, 0.5, shape).astype(np.float32))
-    writer.add_tensor("blk.0.ssm_a", np.full((64, 16), -0.05, dtype=np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
+    return tiny_model(tmp_path_factory.mktemp("mamba"), "recurrent")
 
 
 @pytest.fixture
@@ -109,5 +73,21 @@ def test_the_smallest_context_slides(request, kind):
 
 
 def test_a_context_beyond_the_trained_length_warns(mamba):
-    with pytest.warns(UserWarning, match="trained on 512"):
-        gbnf.load(mamba, n_ctx=1024).close()
+    with pytest.warns(UserWarning, match="trained on 4096"):
+        gbnf.load(mamba, n_ctx=8192).close()
+
+
+def test_suppressed_tokens_are_never_written(tmp_path):
+    digits = [5 + byte for byte in b"012345678"]
+    with gbnf.load(tiny_model(tmp_path, "plain", suppressed=digits), n_threads=1) as model:
+        assert model.generate("Go", output=re.compile("[0-9]{9}"), temperature=1.0).text == "9" * 9
+
+
+def test_an_exact_decode_of_one_token_rounds_as_that_of_several_in_a_long_context(tmp_path):
+    context = Context(Weights(tiny_model(tmp_path, "plain")), None, n_ctx=1024, n_threads=2)
+    if not context.n_exact_batch:
+        pytest.skip("this build of llama.cpp rounds differently for each size of decode")
+    context.decode([Span(0, 0, [5 + number % 200 for number in range(400)], [])])
+    together = context.decode([Span(0, 400, [7, 8], [1])])[0][0].copy()
+    context.forget(0, 401)
+    assert (context.decode([Span(0, 401, [8], [0])], exact=True)[0][0] == together).all()

@@ -2,11 +2,14 @@ import re
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
+import gbnf
 from gbnf import Vocabulary
 from gbnf.llama import library
+from tests.support.tiny_models import tiny_model
 from tests.support.vocabularies import sentencepiece_gguf
 
 
@@ -31,6 +34,38 @@ def test_ctrl_c_inside_a_logged_call_arrives_after_it():
         signal.raise_signal(signal.SIGINT)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     assert held == [signal.SIGINT]
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
+def test_what_any_signal_handler_raises_during_a_load_comes_out(tmp_path):
+    path, rung = tiny_model(tmp_path, "plain"), []
+    gbnf.load(path, n_threads=1).close()
+
+    def ring(*_):
+        rung.append(True)
+        raise LookupError
+
+    before = signal.signal(signal.SIGALRM, ring)
+    try:
+        for milliseconds in range(1, 30):
+            model = None
+            with pytest.raises(LookupError):
+                signal.setitimer(signal.ITIMER_REAL, milliseconds / 1000)
+                model = gbnf.load(path, n_threads=1)
+                while len(rung) < milliseconds:
+                    time.sleep(0.001)
+            if model:
+                model.close()
+    finally:
+        signal.signal(signal.SIGALRM, before)
+
+
+def test_a_handler_that_returns_does_not_end_the_call():
+    before = signal.signal(signal.SIGTERM, lambda *_: None)
+    with library.logged_call() as held:
+        signal.raise_signal(signal.SIGTERM)
+    signal.signal(signal.SIGTERM, before)
+    assert held == []
 
 
 def test_describe():
