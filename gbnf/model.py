@@ -249,12 +249,6 @@ class Model:
         _warn_if_closed_early([each for each in ended.values() if isinstance(each, Completion)])
         return [outcome_of(ended[index]) for index in range(len(requests))]
 
-    def _run_many(self, requests: Iterable[Any], *, parallel: int = PARALLEL) -> Any:
-        return self._runner.outcomes(requests, parallel)
-
-    def _check_shared_options(self, options: Mapping[str, Any]) -> None:
-        self._runner.check_shared(options)
-
     def _chunks(self, completion: Completion) -> Generator[Chunk[Any]]:
         with closing(self._runner.run(completion)) as chunks:
             for chunk in chunks:

@@ -3,10 +3,11 @@
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import ParamSpec, TypeVar
 
 from gbnf import limits
+from gbnf.threads import interrupt
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -52,5 +53,11 @@ def _on_large_stack(function: Callable[[], T]) -> T:
         thread.start()
     finally:
         threading.stack_size(usual_size)
+    try:
+        while not wait([outcome], timeout=0.1).done:  # An endless wait could not be interrupted.
+            pass
+    except BaseException:
+        interrupt(thread)
+        raise
     thread.join()
     return outcome.result()

@@ -1,4 +1,4 @@
-"""Runs a function in a thread of its own."""
+"""Runs a function in a thread of its own, and interrupts one that runs too long."""
 
 import contextvars
 import threading
@@ -7,6 +7,20 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 T = TypeVar("T")
+
+
+class Interrupted(BaseException):
+    """What `interrupt` raises. Like KeyboardInterrupt, it passes every `except Exception`."""
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Do to a thread what Ctrl-C does to the main one: raise, as soon as it runs Python code."""
+    import ctypes
+
+    if thread.is_alive() and thread.ident is not None:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread.ident), ctypes.py_object(Interrupted)
+        )
 
 
 def in_thread(function: Callable[[], T], *, name: str = "gbnf") -> Future[T]:

@@ -43,6 +43,7 @@ class LlamaCpp(Hashable, Protocol):
 
     LLAMA_TOKEN_ATTR_CONTROL: int
     LLAMA_TOKEN_ATTR_UNKNOWN: int
+    LLAMA_TOKEN_ATTR_USER_DEFINED: int
     LLAMA_VOCAB_TYPE_BPE: int
     LLAMA_VOCAB_TYPE_NONE: int
     LLAMA_VOCAB_TYPE_SPM: int

@@ -35,7 +35,9 @@ class Tokenizer:
         self.pointer = pointer = llama.llama_model_get_vocab(model)
         if llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_NONE:
             raise ModelError(f"{header.path} has no tokenizer, so it is not a language model")
-        self.table = _read_table(llama, pointer)
+        self.table, attributes = _read_table(llama, pointer)
+        # Tokens such as <think> that are matched by their spelling even where control tokens are not.
+        self.user_defined = _having(llama.LLAMA_TOKEN_ATTR_USER_DEFINED, attributes)
         self.bos = self._if_token(llama.llama_vocab_bos(pointer))
         self.eos = self._if_token(llama.llama_vocab_eos(pointer))
         self.adds_bos: bool = self.bos is not None and llama.llama_vocab_get_add_bos(pointer)
@@ -184,7 +186,8 @@ class Tokenizer:
         return {p: token for token, p in enumerate(self.table.pieces) if p and token not in not_text}
 
 
-def _read_table(llama: LlamaCpp, pointer: VocabPointer) -> TokenTable:
+def _read_table(llama: LlamaCpp, pointer: VocabPointer) -> tuple[TokenTable, list[int]]:
+    """The table, and each token's attributes."""
     tokens = range(llama.llama_vocab_n_tokens(pointer))
 
     def for_each_token(function: Any, *columns: Iterable[object]) -> Iterator[int]:
@@ -203,9 +206,14 @@ def _read_table(llama: LlamaCpp, pointer: VocabPointer) -> TokenTable:
         data[start : start + size] if size >= 0 else _long_piece(llama, pointer, start // room, -size)
         for start, size in zip(starts, sizes, strict=True)
     ]
-    not_text = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
-    control = compress(tokens, map(not_text.__and__, for_each_token(llama.llama_vocab_get_attr)))
-    return TokenTable(pieces, control=control, end=compress(tokens, for_each_token(llama.llama_vocab_is_eog)))
+    attributes = list(for_each_token(llama.llama_vocab_get_attr))
+    control = _having(llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN, attributes)
+    end = compress(tokens, for_each_token(llama.llama_vocab_is_eog))
+    return TokenTable(pieces, control=control, end=end), attributes
+
+
+def _having(flags: int, attributes: list[int]) -> frozenset[int]:
+    return frozenset(compress(range(len(attributes)), map(flags.__and__, attributes)))
 
 
 def _long_piece(llama: LlamaCpp, pointer: VocabPointer, token: int, size: int) -> bytes:

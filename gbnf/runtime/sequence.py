@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from gbnf.decoding.estimates import Estimates
@@ -13,6 +16,8 @@ from gbnf.results import Chunk
 
 # A stream that is this far ahead of its reader is paused.
 _MOST_UNREAD_CHUNKS = 8
+# Matching and sampling for one sequence take less than this at a step, unless its grammar is slow.
+_USUAL_STEP_SECONDS = 0.05
 
 
 class Feed(NamedTuple):
@@ -38,6 +43,8 @@ class Sequence(ABC):
         self.chunks: deque[Chunk[Any]] = deque()
         self.cached_tokens: int | None = None
         self.decodes = 0
+        # The CPU seconds by which its slow steps have held up the engine, and so every other sequence.
+        self.overtime = 0.0
         # Later prompts tend to share whole messages: the first, all but the last, or all.
         ends = [index + 1 for index, item in enumerate(prompt[:-1]) if item in table.end]
         self.checkpoints = sorted({*ends[:1], *ends[-2:]}) or [len(prompt) - 1]
@@ -58,20 +65,16 @@ class Sequence(ABC):
 
     def feed(self, company: int, estimates: Estimates) -> Feed | None:
         """What to decode next, or None after a failure. `company` sequences share it; 0 rules out drafts."""
-        try:
+        with self._step():
             return self._feed(company, estimates)
-        except Exception as error:
-            self.fail(error)
-            return None
+        return None
 
     def advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
         """Take the logits at the first of the feed's rows. They are overwritten by the next decode."""
         self.decodes += 1
         self.has_begun |= bool(rows)
-        try:
+        with self._step():
             self._advance(feed, rows)
-        except Exception as error:
-            self.fail(error)
 
     def note_cached(self, tokens: int) -> None:
         if self.cached_tokens is None:
@@ -84,6 +87,16 @@ class Sequence(ABC):
     def cancel(self) -> None:
         """Any thread may call this. The scheduler frees the sequence's slot at its next step."""
         self.is_finished = True
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        """Work in the engine's thread. An error fails this sequence alone."""
+        start = time.thread_time()
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
+        self.overtime += max(0.0, time.thread_time() - start - _USUAL_STEP_SECONDS)
 
     @abstractmethod
     def _feed(self, company: int, estimates: Estimates) -> Feed: ...
