@@ -36,6 +36,7 @@ _NOT_TEXT = {
     b"%PDF-": "a PDF; extract its text first",
 }
 _DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc00-\udcff\ufeff]")
+_LONE_NUL = re.compile("(?<!\0)\0(?![\0\n,;\t])")  # Not those with which fixed-width exports pad a cell.
 _SAMPLE_LINES = 20
 
 
@@ -136,7 +137,7 @@ class Rows:
         for magic, what in _NOT_TEXT.items():
             if start.startswith(magic):
                 raise JobError(f"{self.name} is {what}")
-        if sum(line.count("\0") for _, line in islice(self._lines(), 2)) > 1:
+        if len(_LONE_NUL.findall("".join(line for _, line in islice(self._lines(), 2)))) > 1:
             raise JobError(
                 f"{self.name} is not text, or is UTF-16 without a byte order mark; "
                 "for that, add --encoding utf-16-le"

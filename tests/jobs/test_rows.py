@@ -308,3 +308,7 @@ def test_unmarked_utf_16_that_starts_beyond_latin_1_is_not_misread(read):
 def test_half_a_surrogate_pair_costs_one_row(read):
     first, second = read(CLEAN.replace("Bob", "B\ud83db").encode("utf-16", "surrogatepass"))
     assert (first.problem, "not valid UTF-16" in second.problem) == (None, True)
+
+
+def test_cells_may_be_padded_with_nul(read):
+    assert prompts(read('{"text": "a\0\0"}\n{"text": "b\0\0"}\n', "in.jsonl", None))[1] == (2, "b\0\0")
