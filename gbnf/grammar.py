@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from gbnf import files
+from gbnf.composition import Binding, unenforced
 from gbnf.constraint import Constraint, schema_constraint
-from gbnf.errors import SchemaError
+from gbnf.constraint_text import ConstraintText, format_of, split_pointer
+from gbnf.errors import Error, SchemaError
 from gbnf.recursion import deep
 from gbnf.syntax import examples, printer
 from gbnf.syntax.llama_cpp import elements
-from gbnf.syntax.parse import parser
+from gbnf.syntax.tree import Tree
 
 if TYPE_CHECKING:
     import ctypes
@@ -42,10 +44,40 @@ class Grammar:
         raise TypeError("use Grammar.from_string, from_file, from_json_schema, from_regex or from_type")
 
     @classmethod
-    def from_string(cls, text: str, *, root: str = "root") -> Grammar:
-        """Read GBNF. `root` names the rule that the whole text must match."""
+    def from_string(
+        cls,
+        text: str,
+        *,
+        root: str = "root",
+        rules: Mapping[str, Any] | None = None,
+        whitespace: str = "spaced",
+        extra_keys: bool = False,
+        strict: bool = True,
+    ) -> Grammar:
+        """Read GBNF. `root` names the rule that the whole text must match.
+
+        `rules` binds names that the text uses, each to a JSON Schema, a Python type, a compiled pattern or
+        a grammar. The other options are those of `from_json_schema`, for the schemas and types among them.
+        """
         _require_text(text=text, root=root)
-        return grammar_of(Constraint(parser.parse(text, root=root)))
+        bindings = _bindings(rules, whitespace=whitespace, extra_keys=extra_keys)
+        return _checked(ConstraintText(text, "gbnf").constraint(root, bindings), strict)
+
+    @classmethod
+    def from_lark(
+        cls,
+        text: str,
+        *,
+        start: str = "start",
+        rules: Mapping[str, Any] | None = None,
+        whitespace: str = "spaced",
+        extra_keys: bool = False,
+        strict: bool = True,
+    ) -> Grammar:
+        """Read a Lark grammar, which can `%import` only from lark's own. The rest is as for `from_string`."""
+        _require_text(text=text, start=start)
+        bindings = _bindings(rules, whitespace=whitespace, extra_keys=extra_keys)
+        return _checked(ConstraintText(text, "lark").constraint(start, bindings), strict)
 
     @classmethod
     def from_file(
@@ -53,31 +85,28 @@ class Grammar:
         path: str | os.PathLike[str],
         *,
         root: str = "root",
+        rules: Mapping[str, Any] | None = None,
         whitespace: str = "spaced",
         extra_keys: bool = False,
         strict: bool = True,
         registry: Registry[Any] | None = None,
     ) -> Grammar:
-        """Read a GBNF file, or a JSON Schema in a .json file, whose `$ref`s may name its neighbours.
+        """Read a GBNF file, a .lark file, or a JSON Schema in a .json file or at `FILE#/pointer`.
 
-        Where there is no such file, the name of a shipped grammar or schema will do, such as "json".
-        `root` is for GBNF, and the other options are those of `from_json_schema`.
+        `$ref` and `%import` may name the file's neighbours. Where there is no such file, the name of a
+        shipped grammar or schema will do, such as "json". `root` and `rules` are those of `from_string`,
+        but that Lark starts at `start`. The other options are those of `from_json_schema`.
         """
-        file = Path(path)
-        if not os.path.isfile(file):
-            file = files.shipped_path(os.fspath(path)) or file
+        _require_text(root=root)
+        name, pointer = split_pointer(os.fspath(path))
+        file = Path(name) if os.path.isfile(name) else files.shipped_path(name) or Path(name)
         text = files.read_text(file)
-        if file.suffix.lower() not in files.SCHEMA_SUFFIXES:
-            _require_text(root=root)
-            return grammar_of(Constraint(parser.parse(text, root=root, file=str(file))))
-        if root != "root":
-            raise ValueError(f"root names a rule of a GBNF grammar, and {file} is a JSON Schema")
-        schema = files.parse_json(text, file=str(file))
-        if not isinstance(schema, dict | bool):
-            raise SchemaError(f"a schema is a JSON object, and {file} holds {text.strip()[:40]}")
-        return _of_schema(
-            schema, strict=strict, whitespace=whitespace, extra_keys=extra_keys, registry=registry, path=file
+        given = ConstraintText(text, format_of(file.suffix, text) or "gbnf", str(file), file, pointer)
+        options = {"whitespace": whitespace, "extra_keys": extra_keys, "registry": registry}
+        constraint = given.constraint(
+            None if root == "root" else root, _bindings(rules, **options), **options
         )
+        return _checked(constraint, strict)
 
     @classmethod
     def from_json_schema(
@@ -103,9 +132,8 @@ class Grammar:
         value = files.parse_json(schema) if isinstance(schema, str) else schema
         if not isinstance(value, Mapping | bool):
             raise SchemaError(f"a schema is a JSON object, not {str(schema).strip()[:40]}")
-        return _of_schema(
-            value, strict=strict, whitespace=whitespace, extra_keys=extra_keys, registry=registry
-        )
+        constraint = schema_constraint(value, whitespace=whitespace, extra_keys=extra_keys, registry=registry)
+        return _checked(constraint, strict)
 
     @classmethod
     def from_regex(cls, pattern: str | re.Pattern[str]) -> Grammar:
@@ -119,7 +147,7 @@ class Grammar:
         """The JSON texts of a Python type, such as a Pydantic model, a dataclass or `list[int]`."""
         from gbnf.schema.python.types import type_schema
 
-        return _of_schema(type_schema(type).schema, strict=strict, whitespace=whitespace)
+        return _checked(schema_constraint(type_schema(type).schema, whitespace=whitespace), strict)
 
     @classmethod
     def from_function(
@@ -128,7 +156,14 @@ class Grammar:
         """The JSON objects that hold a function's arguments by name."""
         from gbnf.schema.python.functions import function_schema
 
-        return _of_schema(function_schema(function).schema, strict=strict, whitespace=whitespace)
+        return _checked(schema_constraint(function_schema(function).schema, whitespace=whitespace), strict)
+
+    @classmethod
+    def text_without(cls, *phrases: str) -> Grammar:
+        """Any text, the empty one too, in which none of the phrases occurs."""
+        from gbnf.regular.phrases import checked_phrases, text_without
+
+        return grammar_of(Constraint(Tree({"root": text_without(checked_phrases(phrases))})))
 
     @property
     def rules(self) -> tuple[tuple[elements.Element, ...], ...]:
@@ -143,7 +178,7 @@ class Grammar:
     @property
     def unenforced(self) -> tuple[Unenforced, ...]:
         """The schema's keywords that this grammar does not hold, each with `pointer`, `keyword`, `reason`."""
-        return schema.unenforced if (schema := self._constraint.schema) else ()
+        return unenforced(self._constraint)
 
     def c_rules(self) -> ctypes.Array[Any]:
         """`rules` as the array of pointers that `llama_grammar_init` takes. Keep it while it is in use."""
@@ -206,15 +241,62 @@ def constraint_of(grammar: Grammar) -> Constraint:
 _fronts: WeakValueDictionary[int, Grammar] = WeakValueDictionary()
 
 
-def _of_schema(schema: Mapping[str, Any] | bool, *, strict: bool, **options: Any) -> Grammar:
-    grammar = grammar_of(schema_constraint(schema, **options))
+def binding_of(value: Any, **schema_options: Any) -> Binding:
+    """For a grammar, a compiled pattern, a JSON Schema or a Python type."""
+    if isinstance(value, Grammar):
+        return Binding(constraint_of(value))
+    if isinstance(value, re.Pattern):
+        return Binding(constraint_of(Grammar.from_regex(value)), pattern=value.pattern)
+    if isinstance(value, Mapping | bool):
+        return Binding(schema_constraint(value, **schema_options))
+    from gbnf.schema.python.types import is_type, type_schema
+
+    if is_type(value):
+        return Binding(schema_constraint(type_schema(value).schema, **schema_options), value)
+    hint = ". For text, use re.compile, Grammar.from_string or Grammar.from_file" * isinstance(
+        value, str | Path
+    )
+    hint += ". For a function, use Grammar.from_function" * callable(value)
+    raise TypeError(
+        f"expected a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
+        f"not {type(value).__name__}{hint}"
+    )
+
+
+def _bindings(rules: Mapping[str, Any] | None, **schema_options: Any) -> dict[str, Binding]:
+    if rules is not None and not (
+        isinstance(rules, Mapping) and all(isinstance(name, str) for name in rules)
+    ):
+        raise TypeError('rules must be a dict by the names of rules, such as {"person": Person}')
+    bindings = {}
+    for name, value in (rules or {}).items():
+        try:
+            bindings[name] = binding_of(value, **schema_options)
+        except (Error, TypeError) as error:
+            error.args = (f"rules[{name!r}]: {error}",)
+            raise
+    return bindings
+
+
+def _checked(constraint: Constraint, strict: bool) -> Grammar:
+    """Its grammar, after an error or a warning for each keyword that it does not hold."""
+    grammar = grammar_of(constraint)
+    for notice in constraint.schema.notices if constraint.schema else ():
+        warnings.warn(str(notice), stacklevel=3)
     for gap in grammar.unenforced:
-        if strict:
+        if strict and is_refused(gap):
             reason = f"{gap.reason}. Pass strict=False to leave it out, or use generate(output=schema)"
             raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
         message = f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}"
         warnings.warn(message, stacklevel=3)
     return grammar
+
+
+def is_refused(gap: Unenforced) -> bool:
+    """Whether a strict grammar fails for it. A check against the clock or the disk is only warned of."""
+    from gbnf.schema.parse.reader import CHECKED_LATER
+
+    return gap.keyword != CHECKED_LATER
 
 
 def _require_text(**arguments: object) -> None:

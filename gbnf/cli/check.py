@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from json import JSONDecodeError
 from typing import Annotated, Any
 
 import typer
 
 from gbnf.cli import inputs, terminal
+from gbnf.constraint_text import ConstraintText
 from gbnf.errors import Error
 from gbnf.syntax.diagnostics import Diagnostic, Source
 from gbnf.syntax.tree import Span
 
 
+@inputs.with_constraint_flags(without=["whitespace", "extra_keys"])
 def check(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help=inputs.FILE_HELP, show_default=False)],
-    root: inputs.RootOption = "root",
+    *,
+    flags: inputs.ConstraintFlags,
     allow_warnings: Annotated[
         bool, typer.Option("--allow-warnings", help="Exit with 0 if there are only warnings.")
     ] = False,
@@ -25,7 +28,9 @@ def check(
     """List every error and warning in grammars and schemas."""
     if files.count("-") > 1:
         raise typer.BadParameter("only one file can come from standard input")
-    reports = [_findings(file, root) for file in files]
+    reports = [_findings(file, flags) for file in files]
+    named = [source for source in flags.sources().values() if not inputs.is_pattern(source)]
+    reports += [_findings(source, inputs.ConstraintFlags()) for source in named]
     if as_json:
         terminal.print_json([_as_json(source, found) for source, found in reports])
     else:
@@ -35,26 +40,42 @@ def check(
         raise typer.Exit(1)
 
 
-def _findings(file: str, root: str) -> tuple[Source, list[Diagnostic]]:
+def _findings(file: str, flags: inputs.ConstraintFlags) -> tuple[Source, list[Diagnostic]]:
     source = Source("", inputs.STDIN if file == "-" else file)
+    bound = flags.sources()
     try:
         given = inputs.read_input(file)
-        source = Source(given.text, given.name)
-        if given.is_schema:
+        written = given.written or _as_text(given)
+        if written is None:
+            return source, []
+        source = Source(written.text, given.name)
+        if written.format == "json":
             from gbnf.debug.schema_lint import lint_schema
 
-            return source, lint_schema(given.text, given.schema(), given.path)
-        from gbnf.debug.lint import lint
+            return source, lint_schema(written.text, written.document(), written.path, written.pointer)
+        from gbnf.debug.lint import lint, lint_lark
 
-        return source, lint(given.text, root=root)
-    except Error as error:
+        for pattern in filter(inputs.is_pattern, bound.values()):
+            inputs.read_bound(pattern).binding(inputs.ConstraintFlags())
+        if written.format == "lark":
+            return source, lint_lark(written.text, start=flags.root, folder=written.folder, bound=bound)
+        return source, lint(written.text, root=flags.root or "root", bound=bound)
+    except (Error, TypeError, ValueError) as error:
         cause = error.__cause__
         span = (
             Span(cause.pos, cause.pos + 1)
-            if isinstance(cause, JSONDecodeError) and cause.doc == source.text
+            if isinstance(cause, json.JSONDecodeError) and cause.doc == source.text
             else None
         )
         return source, [Diagnostic("bad-file", str(error), span)]
+
+
+def _as_text(given: inputs.Input) -> ConstraintText | None:
+    """The JSON Schema of a Python object. A grammar or pattern has none, and was checked as it was built."""
+    schema = given.binding(inputs.ConstraintFlags()).constraint.schema
+    if schema is None:
+        return None
+    return ConstraintText(json.dumps(schema.schema, indent=2, ensure_ascii=False), "json", given.name)
 
 
 def _print(source: Source, found: list[Diagnostic]) -> None:

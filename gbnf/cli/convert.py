@@ -5,27 +5,22 @@ from __future__ import annotations
 import json
 import random
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from gbnf.cli import inputs, python_objects, terminal
-from gbnf.constraint import schema_constraint
+from gbnf.cli import inputs, terminal
 from gbnf.errors import SchemaError
-from gbnf.grammar import Grammar, constraint_of, grammar_of
-
-if TYPE_CHECKING:
-    from gbnf.grammar import Grammar
+from gbnf.grammar import Grammar, constraint_of, is_refused
 
 _TRIES = 20  # For an example that is new.
 
 
+@inputs.with_constraint_flags()
 def convert(
     file: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[FILE]", help=f"{inputs.FILE_HELP} Or a Python type or function: module:Name."
-        ),
+        typer.Argument(metavar="[FILE]", help=inputs.FILE_HELP),
     ] = None,
     regex: Annotated[
         str | None, typer.Option("--regex", metavar="PATTERN", help="Convert a regular expression instead.")
@@ -36,9 +31,8 @@ def convert(
     strict: Annotated[
         bool, typer.Option("--strict/--no-strict", help="Refuse a keyword that no grammar can hold.")
     ] = True,
-    root: inputs.RootOption = "root",
-    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
-    extra_keys: inputs.ExtraKeysOption = False,
+    *,
+    flags: inputs.ConstraintFlags,
     as_json: terminal.JsonOption = False,
 ) -> None:
     """Print GBNF that stock llama.cpp loads."""
@@ -46,15 +40,10 @@ def convert(
         grammar = Grammar.from_regex(regex)
     elif file is None or regex is not None:
         raise typer.BadParameter("give either FILE or --regex")
-    elif python_objects.is_reference(file):
-        schema = python_objects.schema_of(file)
-        grammar = grammar_of(schema_constraint(schema, whitespace=whitespace.value, extra_keys=extra_keys))
     else:
-        grammar = inputs.read_input(file).grammar(
-            root=root, whitespace=whitespace.value, extra_keys=extra_keys
-        )
+        grammar = inputs.read_input(file).grammar(flags)
     for gap in grammar.unenforced:
-        if strict:
+        if strict and is_refused(gap):
             reason = f"{gap.reason}. Pass --no-strict to leave {gap.keyword} out of the grammar"
             raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
         terminal.print_warning(f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}")
@@ -68,12 +57,12 @@ def convert(
         print(text, end="")
 
 
+@inputs.with_constraint_flags()
 def dump(
     file: inputs.FileArgument,
     raw: Annotated[bool, typer.Option("--raw", help="Print each element's type and value.")] = False,
-    root: inputs.RootOption = "root",
-    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
-    extra_keys: inputs.ExtraKeysOption = False,
+    *,
+    flags: inputs.ConstraintFlags,
     as_json: terminal.JsonOption = False,
 ) -> None:
     """Print the rule elements, as llama.cpp lists them."""
@@ -81,7 +70,7 @@ def dump(
     from gbnf.syntax.llama_cpp.elements import ElementType, listing, lower
     from gbnf.syntax.rewrite.runnable import resolve_tokens
 
-    grammar = inputs.read_input(file).grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    grammar = inputs.read_input(file).grammar(flags)
     # A token such as <think> has no id without a vocabulary, so it keeps its spelling.
     stand_ins: dict[str, int] = {}
     lowered = lower(
@@ -102,17 +91,17 @@ def dump(
         print(listing(lowered, spellings), end="")
 
 
+@inputs.with_constraint_flags()
 def examples(
     file: inputs.FileArgument,
     count: Annotated[int, typer.Option("--count", "-n", min=0, metavar="N", help="How many.")] = 5,
     seed: Annotated[int | None, typer.Option("--seed", metavar="S", help="Makes them repeatable.")] = None,
-    root: inputs.RootOption = "root",
-    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
-    extra_keys: inputs.ExtraKeysOption = False,
+    *,
+    flags: inputs.ConstraintFlags,
     as_json: terminal.JsonOption = False,
 ) -> None:
     """Print random texts that match, one a line. One with line breaks is written as a JSON string."""
-    grammar = inputs.read_input(file).grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    grammar = inputs.read_input(file).grammar(flags)
     rng = random.Random(seed)
     seen: set[int] = set()
     texts = (_fresh_example(grammar, rng, seen) for _ in range(count))
@@ -141,21 +130,21 @@ def _fresh_example(grammar: Grammar, rng: random.Random, seen: set[int]) -> str:
     return text
 
 
+@inputs.with_constraint_flags()
 def diagram(
     file: inputs.FileArgument,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="OUT.html", help="The page to write.", show_default=False),
     ],
-    root: inputs.RootOption = "root",
-    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
-    extra_keys: inputs.ExtraKeysOption = False,
+    *,
+    flags: inputs.ConstraintFlags,
 ) -> None:
     """Draw linked railroad diagrams, on one self-contained page."""
     from gbnf.debug.diagram import diagram_page
 
     given = inputs.read_input(file)
-    grammar = given.grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    grammar = given.grammar(flags)
     terminal.write_output(
         output, diagram_page(constraint_of(grammar).tree, Path(given.name).name), source=file
     )

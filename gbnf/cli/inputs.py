@@ -1,25 +1,39 @@
-"""Reads the grammars and schemas that are named on the command line."""
+"""The one way to name a constraint on the command line, and the flags that say how to read it."""
 
 from __future__ import annotations
 
+import inspect
 import os
+import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from enum import Enum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import typer
 
 from gbnf import files, limits
+from gbnf.cli import python_objects
+from gbnf.composition import Binding
 from gbnf.constraint import Constraint, schema_constraint
-from gbnf.errors import GrammarError, SchemaError
-from gbnf.grammar import Grammar, grammar_of
-from gbnf.syntax.parse.parser import parse
+from gbnf.constraint_text import ConstraintText, Format, calls_constraint, format_of, split_pointer
+from gbnf.errors import GrammarError
+from gbnf.grammar import Grammar, binding_of, grammar_of
+
+Command = Callable[..., None]
 
 STDIN = "<stdin>"
-FILE_HELP = "A .gbnf file, a JSON Schema, the name of a shipped one, or - for standard input."
+FILE_HELP = (
+    "A GBNF or Lark grammar, a JSON Schema, a tools file, FILE#/pointer, module:Name, file.py:Name, "
+    "the name of a shipped one, or - for standard input."
+)
+_RULE_HELP = (
+    "Bind a rule's name to a schema, type or grammar, named as FILE is, or to a /pattern/. Repeatable."
+)
 
 
 class Whitespace(str, Enum):
@@ -29,7 +43,10 @@ class Whitespace(str, Enum):
 
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
-RootOption = Annotated[str, typer.Option("--root", metavar="RULE", help="The rule that GBNF starts with.")]
+RootOption = Annotated[
+    str | None,
+    typer.Option("--root", metavar="RULE", help="The rule to start with, if not root or Lark's start."),
+]
 WhitespaceOption = Annotated[Whitespace, typer.Option("--whitespace", help="The layout of a schema's JSON.")]
 ExtraKeysOption = Annotated[
     bool, typer.Option("--extra-keys", help="Allow keys that a schema neither lists nor forbids.")
@@ -37,46 +54,179 @@ ExtraKeysOption = Annotated[
 
 
 @dataclass(frozen=True)
+class ConstraintFlags:
+    """How to read a constraint. `with_constraint_flags` makes each field a flag."""
+
+    root: RootOption = None
+    rule: Annotated[list[str] | None, typer.Option("--rule", metavar="NAME=SOURCE", help=_RULE_HELP)] = None
+    whitespace: WhitespaceOption = Whitespace.spaced
+    extra_keys: ExtraKeysOption = False
+
+    @property
+    def schema_options(self) -> dict[str, Any]:
+        """The arguments for `schema_constraint`."""
+        return {"whitespace": Whitespace(self.whitespace).value, "extra_keys": self.extra_keys}
+
+    def sources(self) -> dict[str, str]:
+        """What each `--rule` names, by the rule's name."""
+        sources: dict[str, str] = {}
+        for given in self.rule or ():
+            name, _, source = given.partition("=")
+            if not re.fullmatch(r"[\w-]+", name) or not source or source == "-" or name in sources:
+                raise typer.BadParameter(
+                    f"--rule takes NAME=SOURCE, with each name once and no standard input, not {given!r}"
+                )
+            sources[name] = source
+        return sources
+
+    def bindings(self) -> dict[str, Binding]:
+        inner = replace(self, root=None, rule=None)
+        return {name: read_bound(source).binding(inner) for name, source in self.sources().items()}
+
+
+def with_constraint_flags(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Turns a command's keyword parameter `flags` into the flags of `ConstraintFlags`."""
+    added = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=getattr(ConstraintFlags, name), annotation=kind
+        )
+        for name, kind in get_type_hints(ConstraintFlags, include_extras=True).items()
+        if name not in without
+    ]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            flags = ConstraintFlags(**{flag.name: given.pop(flag.name) for flag in added})
+            command(**given, flags=flags)
+
+        own = inspect.signature(command, eval_str=True).parameters.values()
+        parameters = [each for one in own for each in (added if one.name == "flags" else [one])]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+@dataclass(frozen=True)
 class Input:
-    """The text of a grammar or schema, and where it came from."""
+    """A constraint as it was named: the `written` text of a file, or else a Python object, `value`."""
 
     name: str
-    text: str
-    is_schema: bool
-    path: Path | None
+    written: ConstraintText | None = None
+    value: Any = None
+
+    @property
+    def path(self) -> Path | None:
+        return self.written.path if self.written else None
+
+    @property
+    def is_schema(self) -> bool:
+        return self.written is None or self.written.format == "json"
+
+    @property
+    def text(self) -> str:
+        return self.written.text if self.written else ""
 
     def schema(self) -> Any:
-        schema = files.parse_json(self.text, file=self.name)
-        if not isinstance(schema, dict | bool):
-            raise SchemaError(f"a schema is a JSON object, and {self.name} holds {self.text.strip()[:40]}")
-        return schema
+        return self.written.document() if self.written else None
 
-    def grammar(self, *, root: str = "root", whitespace: str = "spaced", extra_keys: bool = False) -> Grammar:
+    def binding(self, flags: ConstraintFlags) -> Binding:
+        """All that a grammar can hold of it, and the Python type whose validators see to the rest."""
+        if self.written:
+            root = None if self.written.format == "json" else flags.root
+            return Binding(self.written.constraint(root, flags.bindings(), **flags.schema_options))
+        if flags.rule:
+            raise ValueError(f"--rule is for the text of a grammar, and {self.name} is a Python object")
+        if isinstance(self.value, list | tuple):
+            return Binding(self._calls(flags))
+        if inspect.isroutine(self.value):
+            from gbnf.schema.python.functions import function_schema
+
+            return Binding(schema_constraint(function_schema(self.value).schema, **flags.schema_options))
+        try:
+            return binding_of(self.value, **flags.schema_options)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}") from None
+
+    def _calls(self, flags: ConstraintFlags) -> Constraint:
+        from gbnf.schema.parse.envelopes import read_tool
+        from gbnf.schema.python.functions import function_schema
+        from gbnf.schema.python.types import type_schema
+
+        parameters = {}
+        for index, tool in enumerate(self.value):
+            if isinstance(tool, dict):
+                read = read_tool(tool, f"{self.name}[{index}]")
+                parameters[read.name] = read.parameters
+            else:
+                typed = type_schema(tool) if isinstance(tool, type) else function_schema(tool)
+                parameters[typed.name] = typed.schema
+        return calls_constraint(parameters, **flags.schema_options)
+
+    def grammar(self, flags: ConstraintFlags | None = None, **given: Any) -> Grammar:
         """For a schema, all that a grammar can hold of it; the rest is in `unenforced`."""
-        if self.is_schema:
-            layout = {"whitespace": whitespace, "extra_keys": extra_keys}
-            return grammar_of(schema_constraint(self.schema(), path=self.path, **layout))
-        return grammar_of(Constraint(parse(self.text, root=root, file=self.name)))
+        if given.get("root") == "root":
+            given["root"] = None
+        return grammar_of(self.binding(flags or ConstraintFlags(**given)).constraint)
+
+    def output(self, flags: ConstraintFlags) -> Any:
+        """For `output=`: a Python type as itself, so that its validators run, and else a grammar."""
+        binding = self.binding(flags)
+        return grammar_of(binding.constraint) if binding.type is None else binding.type
 
 
 def load_grammar(source: str, *, kind: str, whitespace: str = "spaced", extra_keys: bool = False) -> Grammar:
-    """The grammar to generate with. Decoding and validation see to what it cannot hold."""
     return read_input(source, kind=kind).grammar(whitespace=whitespace, extra_keys=extra_keys)
 
 
 def read_input(source: str, *, kind: str | None = None) -> Input:
-    """`kind` is "grammar" or "schema"; without it the suffix decides, or else the text."""
-    path = None if source == "-" else _locate(source, kind)
-    name = STDIN if path is None else source
-    text = files.decode_text(read_bytes(source if path is None else str(path)), file=name)
-    suffix = path.suffix.lower() if path else ""
-    if kind is not None:
-        is_schema = kind == "schema"
-    elif suffix == ".gbnf" or suffix in files.SCHEMA_SUFFIXES:
-        is_schema = suffix != ".gbnf"
-    else:
-        is_schema = files.looks_like_schema(text)
-    return Input(name, text, is_schema, path if path and path.is_file() else None)
+    """`kind` is the flag that named it, "grammar" or "schema". It decides where the suffix does not."""
+    if python_objects.is_reference(source):
+        return Input(source, value=python_objects.find(source))
+    file, pointer = split_pointer(source)
+    path = None if file == "-" else _locate(file, kind)
+    name = STDIN if path is None else file
+    text = files.decode_text(read_bytes(file if path is None else str(path)), file=name)
+    is_json = kind == "schema" or bool(pointer) or (kind is None and files.looks_like_schema(text))
+    format: Format = format_of(path.suffix if path else "", text) or ("json" if is_json else "gbnf")
+    return Input(name, ConstraintText(text, format, name, path if path and path.is_file() else None, pointer))
+
+
+def read_tools(source: str) -> list[Any]:
+    """What to pass as `tools=`: those of a tools file, one at `FILE#/pointer`, or Python's by their name."""
+    from gbnf.schema.parse.envelopes import tools_in
+
+    given = read_input(source, kind="schema")
+    if given.written is None:
+        return list(given.value) if isinstance(given.value, list | tuple) else [given.value]
+    document = files.parse_json(given.written.text, file=given.name)
+    if pointer := given.written.pointer:
+        from referencing import Registry, Resource
+        from referencing.exceptions import Unresolvable
+
+        try:
+            document = Resource.opaque(document).pointer(pointer, Registry().resolver()).contents
+        except (Unresolvable, TypeError, ValueError):
+            raise ValueError(f"{given.name} has nothing at #{pointer}") from None
+    if found := tools_in(document):
+        return [tool for _, tool in found]
+    return document if isinstance(document, list) else [document]
+
+
+def is_pattern(source: str) -> bool:
+    return len(source) > 2 and source[0] == source[-1] == "/" and not os.path.exists(source)
+
+
+def read_bound(source: str) -> Input:
+    """What a `--rule` names: a pattern between slashes, or what `read_input` takes."""
+    if is_pattern(source):
+        try:
+            return Input(source, value=re.compile(source[1:-1]))
+        except re.error as error:
+            raise GrammarError(f"the pattern {source} is malformed: {error}") from None
+    return read_input(source)
 
 
 def read_bytes(source: str) -> bytes:

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 import gbnf
-from gbnf.cli import batch, check, convert, generate, match, terminal, trace
+from gbnf.cli import batch, check, convert, generate, match, terminal, test, trace
 from gbnf.cli.model_options import plain_warnings
 
 
@@ -44,6 +44,7 @@ for command in (generate.generate, batch.batch):
 for name, debugging_command in {
     "check": check.check,
     "match": match.match,
+    "test": test.run_tests,
     "examples": convert.examples,
     "convert": convert.convert,
     "dump": convert.dump,
@@ -51,7 +52,7 @@ for name, debugging_command in {
     "trace": trace.trace,
     "diagram": convert.diagram,
 }.items():
-    app.command(name, rich_help_panel="Debugging")(debugging_command)  # type: ignore[type-var]
+    app.command(name, rich_help_panel="Debugging")(debugging_command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from gbnf.constraint_text import split_pointer
 from gbnf.syntax.diagnostics import Diagnostic, Source, visible
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
@@ -66,7 +67,8 @@ def write_output(path: Path, text: str, *, source: str | None) -> None:
     if str(path) == "-":
         print(text, end="")
         return
-    if source is not None and path.exists() and os.path.exists(source) and path.samefile(source):
+    read = [source, split_pointer(source)[0], source.rpartition(":")[0]] if source else []
+    if path.exists() and any(os.path.exists(file) and path.samefile(file) for file in read):
         raise typer.BadParameter(f"{visible(str(path))} is the input; write to another file")
     try:
         path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")

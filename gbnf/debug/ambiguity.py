@@ -17,13 +17,13 @@ _SAMPLE_LENGTH = 40
 _SLOW = "which is slow in llama.cpp"
 
 
-def ambiguities(tree: Tree, lengths: Lengths, uses: dict[str, list[str]]) -> Iterator[Diagnostic]:
+def ambiguities(tree: Tree, lengths: Lengths) -> Iterator[Diagnostic]:
+    uses = {name: references(body) for name, body in tree.rules.items()}
     cycle_of = {name: members for members in map(frozenset, cycles(uses)) for name in members}
     for name, body in tree.rules.items():
         for node in walk(body):
             if isinstance(node, Sequence):
                 yield from _chains(node, tree)
-                yield from _open_at_both_ends(node, name)
             elif isinstance(node, Repeat):
                 yield from _counted_optionals(node, lengths)
             elif isinstance(node, Choice):
@@ -70,12 +70,6 @@ def _counted_optionals(node: Repeat, lengths: Lengths) -> Iterator[Diagnostic]:
         yield warning("optional-chain", message, node.span, hint)
 
 
-def _open_at_both_ends(node: Sequence, name: str) -> Iterator[Diagnostic]:
-    if len(node.items) > 1 and node.items[0] == node.items[-1] == Ref(name):
-        message = f"with '{name}' at both ends, a long text has exponentially many readings, {_SLOW}"
-        yield warning("ambiguous", message, node.span, "write it as operand (operator operand)*")
-
-
 def _shared_starts(node: Choice, name: str, cycle: frozenset[str]) -> Iterator[Diagnostic]:
     """Alternatives that are the same, or the same up to a recursion."""
     options: set[Node] = set()
@@ -119,6 +113,16 @@ def _splittable_loops(tree: Tree, lengths: Lengths) -> Iterator[Diagnostic]:
         except GrammarError:  # Too large to try.
             continue
         if witness is not None:
-            message = f"{quoted(witness)} is both one round of this loop and several, {_SLOW}"
+            rounds = _rounds(parser, loop.item, witness)
+            message = f"this loop reads {quoted(witness)} both as ‹{witness}› and as {rounds}, {_SLOW}"
             hint = "repeat only at one level, or end each round with a separator"
             yield warning("ambiguous", message, loop.span, hint)
+
+
+def _rounds(parser: Parser, item: Node, text: str) -> str:
+    """A text of several rounds, with each in angle quotes."""
+    for cut in range(1, len(text)):
+        if parser.read(text[:cut], item).accepted and parser.read(text[cut:], Repeat(item, 1, None)).accepted:
+            is_last = parser.read(text[cut:], item).accepted
+            return f"‹{text[:cut]}›" + (f"‹{text[cut:]}›" if is_last else _rounds(parser, item, text[cut:]))
+    return f"‹{text}›"

@@ -11,7 +11,7 @@ from gbnf.syntax.diagnostics import visible
 from gbnf.syntax.llama_cpp.portable import portable
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.tree import AnyChar, Choice, Group, Literal, Node, Ref, Repeat, Sequence, Tree
-from gbnf.syntax.written import WrittenTree
+from gbnf.syntax.written import WrittenTree, as_written
 
 _ROW_WIDTH = 800  # Pixels, after which a sequence goes on in the next row.
 _LABEL = 70
@@ -22,7 +22,14 @@ def diagram_page(tree: Tree, title: str) -> str:
         import railroad
     except ImportError:
         raise Error("diagrams need an extra: pip install 'llama-gbnf[diagram]'") from None
-    if not isinstance(tree, WrittenTree):
+    if isinstance(tree, WrittenTree):
+        own = {
+            name: tree.stand_ins.get(name, body)
+            for name, body in tree.rules.items()
+            if name not in tree.hidden
+        }
+        tree = Tree({name: as_written(tree, body) for name, body in own.items()})
+    else:
         tree = portable(tree)
     users: dict[str, list[str]] = {name: [] for name in tree.rules}
     for name, body in tree.rules.items():

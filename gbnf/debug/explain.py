@@ -9,8 +9,8 @@ from gbnf.syntax.analysis import walk
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.earley import Chart, Parse, Parser
 from gbnf.syntax.printer import quoted
-from gbnf.syntax.tree import Span, SpelledToken, Tokens
-from gbnf.syntax.written import WrittenTree
+from gbnf.syntax.tree import Span, SpelledToken, Tokens, Tree
+from gbnf.syntax.written import WrittenTree, hidden_rules
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ def explain(grammar: Grammar, text: str, *, with_parse: bool = False) -> Verdict
         return Verdict()
     chart = read(grammar, text)
     if chart.accepted:
-        return Verdict(parse=chart.parse() if with_parse else None, parsed=text)
+        return Verdict(
+            parse=_shown_parse(constraint_of(grammar).tree, chart) if with_parse else None, parsed=text
+        )
     verdict = verdict_of(grammar, chart, text)
     assert verdict.refusal is not None
     line = text.removesuffix("\n").removesuffix("\r")
@@ -43,6 +45,22 @@ def explain(grammar: Grammar, text: str, *, with_parse: bool = False) -> Verdict
         hint = "the only fault is a missing final newline: the text matches with one"
         return replace(verdict, refusal=replace(verdict.refusal, hint=hint))
     return verdict
+
+
+def _shown_parse(tree: Tree, chart: Chart) -> Parse:
+    """The parse without the hidden rules, unless there are no others."""
+    whole = chart.parse()
+    if not isinstance(tree, WrittenTree):
+        return whole
+    top: list[Parse] = []
+    pending = [(whole, top)]
+    while pending:
+        part, siblings = pending.pop()
+        if part.rule not in tree.hidden:
+            siblings.append(Parse(part.rule, part.start, part.end))
+            siblings = siblings[-1].children
+        pending += [(child, siblings) for child in reversed(part.children)]
+    return top[0]
 
 
 def read(grammar: Grammar, text: str) -> Chart:
@@ -73,10 +91,6 @@ def verdict_of(grammar: Grammar, chart: Chart, text: str) -> Verdict:
     else:
         message = f"wrong: {quoted(text[offset])} cannot come here"
         refusal = Diagnostic("wrong", message, Span(offset, offset + 1))
-    # The rules of a schema's grammar are no names that its author knows.
-    rules = (
-        [frame.rule for frame in chart.stack()]
-        if isinstance(constraint_of(grammar).tree, WrittenTree)
-        else []
-    )
+    hidden = hidden_rules(constraint_of(grammar).tree)
+    rules = [frame.rule for frame in chart.stack() if frame.rule not in hidden]
     return Verdict(refusal, expected, rules)

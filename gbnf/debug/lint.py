@@ -1,31 +1,46 @@
-"""Everything that is wrong or doubtful in GBNF text."""
+"""Everything that is wrong or doubtful in a grammar, written in GBNF or Lark."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 
+from gbnf import limits
 from gbnf.debug.ambiguity import ambiguities
-from gbnf.syntax.analysis import NEVER, Lengths, components, cycles, reachable, references, walk, within_depth
-from gbnf.syntax.diagnostics import Diagnostic, warning
+from gbnf.debug.classes import doubtful_class
+from gbnf.debug.operators import two_sided_recursions
+from gbnf.debug.whitespace import unbounded_whitespace
+from gbnf.syntax.analysis import NEVER, Lengths, components, reachable, references, walk, within_depth
+from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, escaped_code, warning
 from gbnf.syntax.llama_cpp.compatibility import objections
+from gbnf.syntax.parse.mistakes import comments
 from gbnf.syntax.parse.parser import parse_leniently, slips
-from gbnf.syntax.ranges import characters_of, merged, without
+from gbnf.syntax.printer import spelled
 from gbnf.syntax.rewrite.runnable import matches_nothing
-from gbnf.syntax.tree import AnyChar, Chars, Literal, Node, Ref, Repeat, Sequence, SpelledToken, Tokens, Tree
+from gbnf.syntax.tree import (
+    AnyChar,
+    Chars,
+    Literal,
+    Repeat,
+    Sequence,
+    Span,
+    SpelledToken,
+    Tree,
+)
 from gbnf.syntax.written import WrittenTree
 
-_WHITESPACE = merged((ord(character), ord(character)) for character in " \t\n\r\f\v\xa0\u3000")
 _UNKNOWN = Literal("\ufffd")  # Stands for a rule that is missing or unreadable.
 
 
-def lint(text: str, *, root: str = "root") -> list[Diagnostic]:
-    """The errors and then the warnings, each in the order of the text."""
-    tree, reading, errors = parse_leniently(text, root=root)
+def lint(text: str, *, root: str = "root", bound: Collection[str] = ()) -> list[Diagnostic]:
+    """The errors and then the warnings in GBNF, each in the order of the text. `bound` is as for `parse`."""
+    tree, reading, errors = parse_leniently(text, root=root, bound=bound)
     found = [*errors, *slips(tree, reading)]
     if not reading.stopped:
-        bodies = [definition.body for definition in tree.definitions]
-        missing = {root, *(name for body in bodies for name in references(body))} - tree.rules.keys()
-        whole = replace(tree, rules={**tree.rules, **dict.fromkeys(missing, _UNKNOWN)})
-        found += within_depth(lambda: list(_findings(whole)))
+        whole = _with_missing_rules(tree)
+        found += within_depth(lambda: [*_findings(whole), *_gbnf_findings(whole)])
+        found += _unused_bindings(whole, bound)
         # A rule may seem unused just because its user is unreadable or misspells it.
         if root in tree.rules and not reading.unreadable:
             found += _unused(tree, {error.hint for error in errors})
@@ -33,16 +48,51 @@ def lint(text: str, *, root: str = "root") -> list[Diagnostic]:
             message = "llama.cpp ends the rule at the line break before this"
             hint = "end the previous line with the |, put the body in ( ), or run `gbnf convert`"
             found.append(warning("stock-line-break", message, span, hint))
-    return sorted(found, key=lambda item: (item.severity, item.span or (0, 0)))
+    return _in_order(found)
+
+
+def lint_lark(
+    text: str, *, start: str | None, folder: Path | None, bound: Collection[str]
+) -> list[Diagnostic]:
+    """As `lint`, but lark's loader stops at the first error. The arguments are those of `read_lark`."""
+    from gbnf.lark.rules import read_lark
+
+    try:
+        tree, found = read_lark(Source(text), start=start, folder=folder, bound=bound)
+    except Mistake as mistake:
+        return [mistake.diagnostic]
+    whole = _with_missing_rules(tree)
+    return _in_order([*found, *within_depth(lambda: list(_findings(whole))), *_unused_bindings(whole, bound)])
+
+
+def _in_order(found: list[Diagnostic]) -> list[Diagnostic]:
+    return sorted(dict.fromkeys(found), key=lambda item: (item.severity, item.span or (0, 0)))
+
+
+def _with_missing_rules(tree: WrittenTree) -> WrittenTree:
+    used = {tree.root, *(name for definition in tree.definitions for name in references(definition.body))}
+    return replace(tree, rules={**tree.rules, **dict.fromkeys(used - tree.rules.keys(), _UNKNOWN)})
+
+
+def _unused_bindings(tree: Tree, bound: Collection[str]) -> Iterator[Diagnostic]:
+    for name in bound:
+        if name not in tree.rules:
+            yield warning("unused-rule", f"rule '{name}' is bound, but never used", None, "remove its --rule")
 
 
 def _findings(tree: WrittenTree) -> Iterator[Diagnostic]:
     lengths = Lengths(tree)
     uses = {name: references(body) for name, body in tree.rules.items()}
     yield from _dead_rules(tree, lengths, uses)
-    yield from _unbounded_whitespace(tree, uses)
+    yield from unbounded_whitespace(tree, uses)
+    yield from two_sided_recursions(tree, uses)
+
+
+def _gbnf_findings(tree: WrittenTree) -> Iterator[Diagnostic]:
+    lengths = Lengths(tree)
     yield from _doubtful_spellings(tree)
-    yield from ambiguities(tree, lengths, uses)
+    yield from islice(_swallowing_comments(tree.source.text), limits.REPORTED_MISTAKES)
+    yield from ambiguities(tree, lengths)
     yield from objections(tree, lengths)
 
 
@@ -64,40 +114,6 @@ def _unused(tree: WrittenTree, hints: set[str]) -> Iterator[Diagnostic]:
             yield warning("unused-rule", f"rule '{name}' is never used", span, hint)
 
 
-def _unbounded_whitespace(tree: WrittenTree, uses: dict[str, list[str]]) -> Iterator[Diagnostic]:
-    blank: set[str] = set()
-
-    def is_blank(node: Node, assumed: list[str]) -> bool:
-        """Whether it holds whitespace and no other text."""
-        found = False
-        for part in walk(node):
-            if isinstance(part, Literal) and part.text:
-                fits = part.text.isspace()
-            elif isinstance(part, Chars | AnyChar):
-                fits = bool(characters_of(part)) and not without(characters_of(part), _WHITESPACE)
-            elif isinstance(part, Ref | Tokens | SpelledToken):
-                fits = isinstance(part, Ref) and (part.name in blank or part.name in assumed)
-            else:
-                continue
-            if not fits:
-                return False
-            found = found or not (isinstance(part, Ref) and part.name in assumed)
-        return found
-
-    for component in components(uses):
-        if is_blank(Sequence(tuple(tree.rules[name] for name in component)), component):
-            blank.update(component)
-    message = "this whitespace has no bound, so a model can write it for ever"
-    for first, *_ in cycles(uses):
-        if first in blank:
-            hint = "write it without recursion and with a bound, such as [ \\t\\n]{0,20}"
-            yield warning("unbounded-whitespace", message, tree.spans.get(first), hint)
-    for node in walk(*tree.rules.values()):
-        if isinstance(node, Repeat) and node.high is None and is_blank(node.item, []):
-            hint = f"give it a bound, such as {{{node.low},{node.low + 20}}}"
-            yield warning("unbounded-whitespace", message, node.span, hint)
-
-
 def _doubtful_spellings(tree: WrittenTree) -> Iterator[Diagnostic]:
     """What is legal, but seldom what the author meant."""
     unused = tree.rules.keys() - reachable(tree.rules, tree.root)
@@ -115,6 +131,39 @@ def _doubtful_spellings(tree: WrittenTree) -> Iterator[Diagnostic]:
             elif "\n" in written and "::=" in written:
                 hint = "close it on its own line, and write a line break as \\n"
                 yield warning("unclosed", "this runs on into another rule", node.span, hint)
+            elif isinstance(node, Chars) and written:
+                yield from filter(None, [doubtful_class(node, written, tree.rules)])
+            elif isinstance(node, Sequence):
+                yield from _dotted_ranges(node)
             elif isinstance(node, SpelledToken) and (inside := node.spelling[1:-1]) in unused:
                 message = f"{node.spelling} is a token of the model's vocabulary, not a rule"
                 yield warning("token-for-rule", message, node.span, f"for the rule, write {inside}")
+
+
+def _dotted_ranges(node: Sequence) -> Iterator[Diagnostic]:
+    """`"a".."z"`, which is four items in GBNF."""
+    for low, dot, other_dot, last in zip(*(node.items[skipped:] for skipped in range(4)), strict=False):
+        high = last.item if isinstance(last, Repeat) else last
+        if isinstance(low, Literal) and isinstance(high, Literal) and dot == other_dot == AnyChar():
+            touch = dot.span and other_dot.span and dot.span.end == other_dot.span.start
+            if (
+                touch
+                and low.span
+                and high.span
+                and len(low.text) == len(high.text) == 1
+                and low.text < high.text
+            ):
+                message = "this is a range in Lark and ANTLR, but in GBNF each dot is any one character"
+                hint = f"write {spelled(Chars(((ord(low.text), ord(high.text)),)))}"
+                yield warning("other-syntax", message, Span(low.span.start, high.span.end), hint)
+
+
+def _swallowing_comments(text: str) -> Iterator[Diagnostic]:
+    """`#x20`, a character in the W3C's EBNF, inside a rule or on a line that holds nothing else."""
+    for span in comments(text) if "#x" in text else ():
+        if code := re.match(r"#x([0-9A-Fa-f]{1,6})\b", text[span.start : span.end]):
+            is_after_text = text[max(text.rfind("\n", 0, span.start), 0) : span.start].strip()
+            if is_after_text or not re.search(r"\s[a-z]+ [a-z]+", text[span.start : span.end]):
+                message = f"{code[0]} is a character in the W3C's EBNF, but here it starts a comment"
+                hint = f'write "{escaped_code(int(code[1], 16))}"; the rest of this line is ignored'
+                yield warning("other-syntax", message, Span(span.start, span.start + code.end()), hint)

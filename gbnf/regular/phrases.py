@@ -1,14 +1,33 @@
-"""An automaton for any text in which no markup occurs."""
+"""An automaton for any text in which certain phrases, such as markup, do not occur."""
 
 from __future__ import annotations
 
 from functools import lru_cache
 
+from gbnf import limits
+from gbnf.errors import GrammarError
 from gbnf.syntax.tree import Automaton, Chars, Literal, Node
 
 # Stands before the first character, so that a word can be tied to the start of the text.
 _START = "\ud800"
 _WHITE_SPACE = frozenset(" \t\r\n")
+
+
+def checked_phrases(phrases: tuple[object, ...]) -> frozenset[str]:
+    """A user's phrases, as `text_without` can take them."""
+    checked = set()
+    for phrase in phrases:
+        if not isinstance(phrase, str):
+            hint = "; write text_without(*phrases)" * isinstance(phrase, list | tuple | set)
+            raise TypeError(f"a phrase must be a str, not {type(phrase).__name__}{hint}")
+        if not phrase:
+            raise GrammarError("every text holds the empty phrase, so no text would be left")
+        if any("\ud800" <= character <= "\udfff" for character in phrase):
+            raise GrammarError(f"the phrase {phrase[:40]!r} holds a surrogate, which is no character")
+        checked.add(phrase)
+    if sum(map(len, checked)) > limits.AUTOMATON_STATES:
+        raise GrammarError(f"the phrases pass the limit of {limits.AUTOMATON_STATES:,} characters together")
+    return frozenset(checked)
 
 
 @lru_cache(maxsize=32)
@@ -24,28 +43,31 @@ def text_without(words: frozenset[str], openings: frozenset[str] = frozenset()) 
             followers.setdefault(word[:length], set()).add(character)
     followers[""].discard(_START)
 
-    numbers = {_START: 0}
-    states = [_START]
+    # For each state, where its characters lead, with None if they complete a word. The rest lead to "".
+    moves: dict[str, dict[str, str | None]] = {}
+    fallbacks = {_START: ""}  # The state for the text without its first character.
+    for state in sorted(followers, key=len):
+        if state and state not in fallbacks:
+            continue  # It holds a shorter word.
+        inherited = moves[fallbacks[state]] if state else {}
+        moves[state] = own = dict(inherited)
+        for character in followers[state]:
+            longer, fallback = state + character, inherited.get(character, "")
+            own[character] = None if longer in forbidden or fallback is None else longer
+            if own[character] and fallback is not None:
+                fallbacks[longer] = fallback
+    moves[_START] = dict.fromkeys(_WHITE_SPACE, _START) | moves[_START]
+
+    states = [_START if openings else ""]
+    numbers = {states[0]: 0}
     edges: list[tuple[tuple[Node, int], ...]] = []
-
-    def number(state: str) -> int:
-        if state not in numbers:
-            numbers[state] = len(states)
-            states.append(state)
-        return numbers[state]
-
-    for state in states:
-        ends = [state[at:] for at in range(len(state) + 1) if state[at:] in followers]
-        targets = {character: end + character for end in reversed(ends) for character in followers[end]}
-        if state == _START:
-            targets = dict.fromkeys(_WHITE_SPACE, _START) | targets
-        special = sorted(targets)
-        moves: list[tuple[Node, int]] = [
-            (Literal(character), number(targets[character]))
-            for character in special
-            if not any(end + character in forbidden for end in ends)
-        ]
-        others = Chars(tuple((ord(character), ord(character)) for character in special), negated=True)
-        anything = Chars(((0, 0x10FFFF),))
-        edges.append((*moves, (others if special else anything, number(""))))
+    for state in states:  # The list grows meanwhile.
+        special = sorted(moves[state].items())
+        listed = tuple((ord(character), ord(character)) for character, _ in special)
+        others = Chars(listed, negated=True) if listed else Chars(((0, 0x10FFFF),))
+        ways = [(Literal(character), target) for character, target in special if target is not None]
+        for target in (*(target for _, target in ways), ""):
+            if numbers.setdefault(target, len(states)) == len(states):
+                states.append(target)
+        edges.append((*((label, numbers[target]) for label, target in ways), (others, numbers[""])))
     return Automaton("text", tuple(edges), frozenset(range(len(states))))

@@ -1,6 +1,7 @@
 """Tools for passes that write new rules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import count
 
 from gbnf.syntax.analysis import within_depth
@@ -47,11 +48,25 @@ class Rules:
 
     def embed(self, tree: Tree, prefix: str) -> Ref:
         """Add another tree's rules as `prefix-name`, numbered where that is taken. Returns its root."""
-        names = {name: self.name(f"{prefix}-{name}") for name in tree.rules}
-        renamed = leaf_mapper(lambda node: Ref(names[node.name]) if isinstance(node, Ref) else node)
+        return self.embed_as(tree, {name: self.name(f"{prefix}-{name}") for name in tree.rules})
+
+    def embed_as(self, tree: Tree, names: Mapping[str, str]) -> Ref:
+        """Add another tree's rules under names that are reserved for them. Returns its root."""
+        renamed = renamer(names)
         for name, body in tree.rules.items():
             self.bodies[names[name]] = within_depth(renamed, body)
         return Ref(names[tree.root])
+
+
+def renamer(names: Mapping[str, str]) -> Callable[[Node], Node]:
+    """A pass that moves nodes to another tree, where the rules have these names."""
+
+    def moved(leaf: Node) -> Node:
+        if isinstance(leaf, Ref):
+            return Ref(names[leaf.name])
+        return replace(leaf, span=None) if leaf.span else leaf  # Its place is in another text.
+
+    return leaf_mapper(moved)
 
 
 def is_nothing(node: Node) -> bool:

@@ -1,11 +1,12 @@
 """An Earley parser on the tree as it was written, so that it can explain a text in the author's own terms.
 
-It is slower than the matcher, which knows only whether a text fits.
+It is slower than the matcher, which knows only whether a text fits. Of several readings it keeps that
+with the highest *score*, which each character earns by the rank of the rules that it is matched by.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ from gbnf.syntax.positions import END, Enter, Position, Positions, Terminal
 from gbnf.syntax.tree import Node, Ref, Tree
 
 _LONGEST_FORCED = 10_000
+_CHARACTER_SCORE = 1 << 32  # Each use of a ranked rule costs 1, so that few long ones beat many short ones.
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Parse:
     end: int
     children: list[Parse] = field(default_factory=list, compare=False, repr=False)
 
+    def uses(self) -> Iterator[tuple[int, Parse]]:
+        """This use and all inside it, each with its depth, in the order of the text."""
+        pending = [(0, self)]
+        while pending:
+            depth, part = pending.pop()
+            yield depth, part
+            pending += [(depth + 1, child) for child in reversed(part.children)]
+
 
 class Frame(NamedTuple):
     rule: str
@@ -35,7 +45,7 @@ class Frame(NamedTuple):
 class _Call:
     """One part of the grammar, entered at one offset, with the items that wait for it to end."""
 
-    __slots__ = ("enter", "last_end", "outermost", "start", "waiting")
+    __slots__ = ("enter", "last_end", "outermost", "score_around", "start", "waiting")
 
     def __init__(self, enter: Enter, start: int) -> None:
         self.enter = enter
@@ -43,6 +53,7 @@ class _Call:
         self.waiting: list[_Item] = []
         self.last_end: _Ended | None = None
         self.outermost: _Call | None = None
+        self.score_around = 0  # What the calls around it, up to `outermost`, had earned before it.
 
 
 class _Ended(NamedTuple):
@@ -52,26 +63,29 @@ class _Ended(NamedTuple):
     outermost: _Call
     end: int
     trail: _Trail
+    score: int = 0
 
 
-_Trail: TypeAlias = "tuple[_Ended, _Trail] | None"  # The calls that an item has passed, last first.
+_Trail: TypeAlias = "tuple[_Ended, _Trail, int] | None"  # The calls that an item passed, last first; a score.
 _Item: TypeAlias = "tuple[Position, _Call, _Trail]"
 
 
 class Parser:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, ranks: Mapping[str, int] | None = None) -> None:
+        self._ranks = ranks or {}
         self.positions = Positions(tree)
         self._root = Ref(tree.root)
 
     def read(self, text: str, start: Node | None = None) -> Chart:
         """Read as much of the text as can begin a match of `start`, by default the root."""
-        return Chart(self.positions, self.positions.first(start or self._root), text)
+        return Chart(self.positions, self.positions.first(start or self._root), text, self._ranks)
 
 
 class Chart:
     """The state after the longest prefix of a text that can still become a match."""
 
-    def __init__(self, positions: Positions, first: Position, text: str) -> None:
+    def __init__(self, positions: Positions, first: Position, text: str, ranks: Mapping[str, int]) -> None:
+        self._ranks = ranks
         self._positions = positions
         self._text = text
         self._steps = limits.EXPLAINING_STEPS
@@ -139,11 +153,11 @@ class Chart:
         pending = [(part, top) for part in _passed(self._whole.last_end.trail)]
         while pending:
             ended, siblings = pending.pop()
-            call, outermost, end, trail = ended
+            call, outermost, end, trail, _ = ended
             while call is not outermost:
                 passed = _Ended(call, call, end, trail)
                 _, call, before = call.waiting[0]
-                trail = (passed, before)
+                trail = (passed, before, 0)
             if call.enter.rule is not None:
                 siblings.append(Parse(call.enter.rule, call.start, end))
                 siblings = siblings[-1].children
@@ -155,11 +169,12 @@ class Chart:
         offset = self.offset
         scanning: list[tuple[Terminal, _Item]] = []
         calls: dict[Enter, _Call] = {}
-        seen: set[tuple[Position, _Call]] = set()
+        best: dict[tuple[Position, _Call], int] = {}
         for position, call, trail in items:  # The list grows meanwhile.
-            if (position, call) in seen:
+            score = _score(trail)
+            if best.get((position, call), score - 1) >= score:
                 continue
-            seen.add((position, call))
+            best[position, call] = score
             moves = self._positions.moves(position)
             scanning += [(terminal, (after, call, trail)) for terminal, after in moves.terminals]
             for enter, after in moves.enters:
@@ -169,12 +184,18 @@ class Chart:
                 inner = calls[enter]
                 inner.waiting.append((after, call, trail))
                 if inner.last_end is not None:
-                    items.append((after, call, (inner.last_end, trail)))
+                    items.append((after, call, _passing(inner.last_end, trail)))
             if moves.may_end and call.enter.allows(self._text, call.start, offset):
-                outermost = _outermost(call) if call.start < offset else call
-                if outermost.last_end is None or outermost.last_end.end < offset:
-                    outermost.last_end = ended = _Ended(call, outermost, offset, trail)
-                    items += [(after, outer, (ended, before)) for after, outer, before in outermost.waiting]
+                if rank := self._ranks.get(call.enter.rule or ""):
+                    score += rank * (offset - call.start) * _CHARACTER_SCORE - 1
+                outermost = _outermost(call, self._ranks) if call.start < offset else call
+                score += call.score_around if outermost is not call else 0
+                last = outermost.last_end
+                if last is None or (last.end, last.score) < (offset, score):
+                    outermost.last_end = ended = _Ended(call, outermost, offset, trail, score)
+                    items += [
+                        (after, outer, _passing(ended, past)) for after, outer, past in outermost.waiting
+                    ]
         self._steps -= len(items)
         if self._steps < 0:
             raise GrammarError(
@@ -184,24 +205,33 @@ class Chart:
         return scanning
 
 
-def _outermost(call: _Call) -> _Call:
+def _outermost(call: _Call, ranks: Mapping[str, int]) -> _Call:
     """The last of the calls that end when this one does. Jumping there keeps right recursion linear."""
     passed = []
     while call.outermost is None and len(call.waiting) == 1:
         after, outer, _ = call.waiting[0]
-        if after is not END or outer.enter.rule is None:
+        if after is not END or outer.enter.rule is None or outer.enter.rule in ranks:
             break
         passed.append(call)
         call = outer
-    outermost = call.outermost or call
-    for inner in passed:
-        inner.outermost = outermost
+    outermost, score = call.outermost or call, call.score_around
+    for inner in reversed(passed):
+        score += _score(inner.waiting[0][2])
+        inner.outermost, inner.score_around = outermost, score
     return outermost
+
+
+def _score(trail: _Trail) -> int:
+    return trail[2] if trail else 0
+
+
+def _passing(ended: _Ended, trail: _Trail) -> _Trail:
+    return ended, trail, ended.score + _score(trail)
 
 
 def _passed(trail: _Trail) -> Iterator[_Ended]:
     while trail is not None:
-        ended, trail = trail
+        ended, trail, _ = trail
         yield ended
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from itertools import islice
 
 from lark import Token
@@ -23,6 +24,46 @@ _PART = re.compile(
 _JSON = re.compile(r"\{\s*[\"'}]|\[\s*\{")
 _OTHER_DEFINE = re.compile(r":[ \t]*:[ \t]*=|:=|::|==?|:|->|<-|→")
 _QUOTED = re.compile(r"['`‘’‚“”„«»]([^\r\n]*?)['`‘’“”«»\"]|.")
+
+_LOOK = "GBNF has no look-ahead: remove it, and write what follows as the next item"
+_AS_LARK = "a whole Lark grammar loads from a .lark file, or with Grammar.from_lark"
+_DEFINED_BY = {
+    ":": f"; a colon is the syntax of Lark, ANTLR and yacc, and {_AS_LARK}",
+    "=": "; = is the syntax of ISO EBNF and ABNF",
+    "<-": "; <- is the syntax of PEG",
+    "->": "; -> is the syntax of NLTK",
+}
+
+# Other tools' syntax around the place where parsing stopped, which the group marks; what it is; the hint.
+_FOREIGN = [
+    (
+        r"\(\s*(=)",
+        "a look-ahead assertion of XGrammar",
+        "remove the whole (= ...): it only speeds XGrammar up",
+    ),
+    (r"\((\?)<?[=!]", "a look-around of regular expressions", _LOOK),
+    (r"\((\?)(?::|P?<\w|i\))", "a group of regular expressions", "write a plain ( ... )"),
+    (r"\((\*)", "a comment of ISO EBNF", "comments start with #"),
+    (r"(&)\s*[\w\"(\[]", "a look-ahead of PEG", _LOOK),
+    (r"(~)\s*\d+(?:\.\.\d+)?", "a repetition of Lark", "write x{3} or x{2,5}"),
+    (r"(~)\s*[\[('\"]", "a negation of ANTLR", "write a class such as [^abc]"),
+    (r"(%)(?:import|ignore|declare|override|extend)\b", "a directive of Lark", _AS_LARK),
+    (r"(%)(?:json|regex|llguidance)\b", "a directive of llguidance", "bind a rule with rules= or --rule"),
+    (r"(%)(?:token|left|right|start|%)", "a directive of yacc", "define each token as a rule"),
+    (
+        r"(%)[xdb][0-9A-Fa-f][-.0-9A-Fa-f]*",
+        "a character of ABNF",
+        'write "\\x41", or a class such as [\\x41-\\x5A]',
+    ),
+    (r"\[\[:[a-z]+:\](\])", "a POSIX class", "list the characters, as in [a-zA-Z] or [0-9]"),
+    (r"(?:=|\||\()\s*(\*)\d*[A-Za-z(]", "a repetition of ABNF", "write it after the item: x*, x+ or x{2,5}"),
+    (r"(\{)\s*[A-Za-z\"'(\[][^{}\n]*\}", "a repetition of EBNF", "write ( ... )*"),
+    (
+        r"(/)(?![/*\s])(?:[^/\\\n]|\\.)+/",
+        "a regular expression of Lark",
+        "write it in GBNF, as `gbnf convert --regex` does",
+    ),
+]
 
 # Text at which parsing stopped, with the code, message and hint for it. The first match counts.
 _KNOWN = [
@@ -49,7 +90,12 @@ _KNOWN = [
         "write them as <[1,5-9]>, with no spaces",
     ),
     (r"<", "bad-token", "this token is never closed", 'write a token as <think>, and the character as "<"'),
-    (r"!", "syntax", "only a token can follow !", "for any character but some, write a class such as [^abc]"),
+    (
+        r"!",
+        "syntax",
+        "only a token can follow !: GBNF has no look-ahead as PEG does",
+        "for any character but some, write a class such as [^abc]",
+    ),
     (r";", "syntax", "a rule ends with its line, not with a semicolon", 'remove it, or write ";"'),
     (r",", "syntax", "items follow each other without commas", 'remove it, or write "," for the character'),
     (r"/", "syntax", "GBNF has no / and no /regular expressions/", "separate alternatives with |"),
@@ -82,6 +128,10 @@ def not_gbnf(text: str) -> Diagnostic | None:
         span = Span(start, start + len(content))
         return Diagnostic("not-gbnf", "this looks like the path of a file, not like GBNF", span, hint)
     return None
+
+
+def comments(text: str) -> Iterator[Span]:
+    return (Span(*part.span()) for part in _PART.finditer(text) if part[0].startswith("#"))
 
 
 def runs_into_next_rule(tokens: list[Token]) -> Mistake:
@@ -141,9 +191,13 @@ def _no_define(text: str, name: Token, token: Token | None) -> Mistake:
         start = span_of(token).start
         if other := _OTHER_DEFINE.match(text, start) or _OTHER_DEFINE.match(text, start - 1):
             message = f"a rule is defined with ::=, not with {other[0]}"
-            return Mistake("wrong-define", message, Span(*other.span()), f"write {name} ::= ...")
+            hint = f"write {name} ::= ..." + _DEFINED_BY.get(other[0], "")
+            return Mistake("wrong-define", message, Span(*other.span()), hint)
         if token.type == "STRAY":
             return _stray(text, start)
+    if name in ("grammar", "lexer", "parser", "fragment") and token is not None and token.type == "NAME":
+        hint = "write each rule as name ::= ..., with double quotes and no semicolon"
+        return Mistake("other-syntax", f"'{name}' is a keyword of ANTLR, not GBNF", span_of(name), hint)
     if name.startswith("--"):
         return _stray(text, span_of(name).start)
     hint = "a rule is written as name ::= ..., and its name holds only letters, digits, - and _; "
@@ -159,6 +213,10 @@ def _stray(text: str, start: int) -> Mistake:
     if character == "\\":
         hint = 'put it in a literal, as in "\\n"; to go on over several lines, put the body in ( )'
         return Mistake("bad-escape", "an escape can stand only in a literal or a class", here, hint)
+    for pattern, what, hint in _FOREIGN:
+        for found in re.compile(pattern).finditer(text, max(start - 20, 0), start + 200):
+            if found.start(1) == start:
+                return Mistake("other-syntax", f"this is {what}, not GBNF", Span(start, found.end()), hint)
     for pattern, code, message, hint in _KNOWN:
         if match := re.match(pattern, text[start : start + 80]):
             return Mistake(code, message, Span(start, start + match.end()), hint)

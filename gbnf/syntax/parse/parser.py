@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
@@ -12,30 +12,41 @@ from typing import TYPE_CHECKING
 from gbnf import limits
 from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
-from gbnf.syntax.tree import Chars, Ref, Span
-from gbnf.syntax.written import WrittenTree, span_of_rule
+from gbnf.syntax.tree import EMPTY, Chars, Ref, Span, Tree
+from gbnf.syntax.written import WrittenTree, defined_and_bound, span_of_rule
 
 # The modules that use lark are imported late, so that work on schemas starts without it.
 if TYPE_CHECKING:
     from gbnf.syntax.parse.statements import Reading
 
 _SUGGESTIONS = 20  # Looking for a similar name is slow in a large grammar, so only so many get one.
+_FOREIGN_WORDS = {
+    "-": "write a range as a class, such as [a-z], and the exception of EBNF as [^...]",
+    "i": 'for Lark\'s "ab"i, which takes any case, write [aA] [bB]',
+    "EOF": "that is ANTLR's; remove it, since a grammar always matches the whole text",
+    "TagDispatch": "that is a macro of XGrammar; bind the text between tags to Grammar.text_without(...)",
+}
 
 
-def parse(text: str, *, root: str = "root", file: str | None = None) -> WrittenTree:
-    """Raises GrammarError for the first mistake, and warns of those that llama.cpp lets pass."""
-    tree, reading, errors = parse_leniently(text, root=root, file=file)
+def parse(
+    text: str, *, root: str = "root", file: str | None = None, bound: Collection[str] = ()
+) -> WrittenTree:
+    """Raises GrammarError for the first mistake, and warns of those that llama.cpp lets pass.
+
+    The rules in `bound` get their bodies elsewhere, so the text may use them but not define them.
+    """
+    tree, reading, errors = parse_leniently(text, root=root, file=file, bound=bound)
     if errors:
         raise tree.source.error(
             min(reading.errors, key=lambda error: error.span or (0, 0), default=errors[0])
         )
     for slip in islice(slips(tree, reading), limits.REPORTED_MISTAKES):
-        warnings.warn(tree.source.render(slip), stacklevel=3)
+        warnings.warn(tree.source.render(slip), stacklevel=4)
     return tree
 
 
 def parse_leniently(
-    text: str, *, root: str = "root", file: str | None = None
+    text: str, *, root: str = "root", file: str | None = None, bound: Collection[str] = ()
 ) -> tuple[WrittenTree, Reading, list[Diagnostic]]:
     """The rules that can be read, and every error that keeps them from being a grammar."""
     from gbnf.syntax.parse.statements import read
@@ -51,37 +62,39 @@ def parse_leniently(
     tree = WrittenTree(rules, root, source=source, definitions=tuple(reading.definitions), spans=spans)
     errors = list(reading.errors)
     if not reading.stopped:
-        errors += islice(_undefined(tree, reading), limits.REPORTED_MISTAKES)
-        if root not in rules and root not in reading.unreadable and (reading.written() or not errors):
+        known = [*rules, *reading.unreadable, *bound]
+        errors += islice(_undefined(reading, known), limits.REPORTED_MISTAKES)
+        errors += [defined_and_bound(name, spans[name]).diagnostic for name in bound if name in rules]
+        if root not in known and (reading.written() or not errors):
             errors.append(_no_root(root, reading))
-    if not errors and limits.SHORTEST_TEXT < within_depth(Lengths, tree).rules[root] < NEVER:
+    whole = Tree({**rules, **dict.fromkeys(bound, EMPTY)})
+    if not errors and limits.SHORTEST_TEXT < within_depth(Lengths, whole).rules[root] < NEVER:
         message = f"the shortest text of '{root}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
         errors.append(Diagnostic("limit", message, span_of_rule(tree, root), "lower the repetitions' bounds"))
     return tree, reading, errors
 
 
-def _undefined(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
-    unreadable = reading.unreadable
+def _undefined(reading: Reading, known: list[str]) -> Iterator[Diagnostic]:
+    defined = set(known)
     reported: set[str] = set()
     for node in walk(*(definition.body for definition in reading.written())):
-        if not isinstance(node, Ref) or node.name in tree.rules or node.name in unreadable:
-            continue
-        if node.name not in reported:
+        if isinstance(node, Ref) and node.name not in defined and node.name not in reported:
             reported.add(node.name)
             hint = f'define it with {node.name} ::= ..., or write "{node.name}" to match that text'
-            if node.name == "-":
-                hint = "write a range as a class, such as [a-z], and an exception as [^...]"
-            elif len(reported) <= _SUGGESTIONS and (
-                similar := _similar(node.name, [*tree.rules, *unreadable])
-            ):
-                hint = f"did you mean '{similar}'?"
+            if node.name in _FOREIGN_WORDS or node.name.isdigit():
+                hint = _FOREIGN_WORDS.get(
+                    node.name, f'write "{node.name}" for that text; ABNF\'s 2*5x is x{{2,5}}'
+                )
+            elif len(reported) <= _SUGGESTIONS:
+                hint = undefined_hint(node.name, known) or hint
             yield Diagnostic("undefined-rule", f"rule '{node.name}' is not defined", node.span, hint)
 
 
-def _similar(name: str, names: list[str]) -> str | None:
+def undefined_hint(name: str, names: list[str]) -> str | None:
+    """Suggests the one of `names` that was likely meant."""
     by_spelling = {other[:80].lower(): other for other in names[:5000]}
     close = get_close_matches(name[:80].lower(), by_spelling, n=1)
-    return by_spelling[close[0]] if close else None
+    return f"did you mean '{by_spelling[close[0]]}'?" if close else None
 
 
 def _no_root(root: str, reading: Reading) -> Diagnostic:
