@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from gbnf.errors import GrammarError
 from gbnf.matching import expressions as ex
-from gbnf.matching.automata import Machine
+from gbnf.matching.automata import Machine, capped
 from gbnf.matching.caches import Caches, Memo
 from gbnf.matching.expressions import EMPTY, Expr, Pool, Rule
 from gbnf.matching.repeats import Progress, Unrepeated
@@ -193,7 +193,9 @@ class _Compiler:
         return self._pool.repeat(item, node.low, node.high)
 
     def _automaton(self, node: nodes.Automaton) -> Expr:
-        return self._pool.interned(Machine, node, _compile_label).state(0)
+        automaton, room = node.counted or (node, None)
+        machine = self._pool.interned(Machine, automaton, _compile_label)
+        return machine.state(0) if room is None else capped(machine, machine.state(0), room)
 
     def _except(self, node: nodes.Except) -> Expr:
         return without(self._pool, self.expression(node.item), frozenset(map(str.encode, node.words)))

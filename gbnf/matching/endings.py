@@ -10,7 +10,7 @@ from typing import TypeAlias
 from gbnf import limits
 from gbnf.errors import GenerationError
 from gbnf.matching import expressions as ex
-from gbnf.matching.automata import Machine, State
+from gbnf.matching.automata import Capped, Machine, State
 from gbnf.matching.expressions import Expr, Pool
 from gbnf.matching.without import Without
 
@@ -67,6 +67,8 @@ def shortest_ending(state: Expr) -> Ending:
         elif isinstance(expr, State):
             _, label, target = expr.pool.interned(_route, expr.machine)[expr.index]
             pending += (expr.machine.state(target), label)
+        elif isinstance(expr, Capped) and distance(expr.item) <= expr.room:
+            pending.append(expr.item)
         elif (simpler := expr.shortest()) is not None:
             pending.append(simpler)
         else:
@@ -115,6 +117,8 @@ class _Measure:
             return 1
         if isinstance(expr, State):
             return expr.pool.interned(_route, expr.machine)[expr.index][0]
+        if isinstance(expr, Capped) and self(expr.item) <= expr.room:
+            return self(expr.item)
         if (simpler := expr.shortest()) is not None:
             return self(simpler)
         if isinstance(expr, Without):

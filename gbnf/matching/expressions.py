@@ -136,6 +136,19 @@ class Class(Expr):
         ]
 
 
+class Branch(Expr):
+    """A finite language, given by its moves."""
+
+    __slots__ = ("_moves",)
+
+    def __init__(self, pool: Pool, moves: Iterable[tuple[int, Expr]]) -> None:
+        self._moves = list(moves)
+        super().__init__(pool, sum(bits for bits, _ in self._moves), nullable=False)
+
+    def find_moves(self) -> Moves:
+        return self._moves
+
+
 class Terminal(Expr):
     """One whole token, chosen by its id."""
 
@@ -440,6 +453,9 @@ class Pool:
             self._repeats[key] = found
         return found
 
+    def is_unit(self, item: Expr) -> bool:
+        return self.interned(_one_byte_units, item) is not None
+
     def overlay(self, moves: Moves) -> Moves:
         """The same moves with disjoint sets of bytes."""
         regions: list[tuple[int, list[Expr]]] = []
@@ -486,7 +502,7 @@ def _is_small_and_finite(item: Expr) -> bool:
             pending += expr.options
         elif isinstance(expr, Rep) and expr.low == expr.high and expr.low <= _LONGEST_UNIT:
             pending.append(expr.item)
-        elif not isinstance(expr, Class) and not (isinstance(expr, Lit) and len(expr.text) <= 6):
+        elif not isinstance(expr, Class | Branch) and not (isinstance(expr, Lit) and len(expr.text) <= 6):
             return False
     return False
 

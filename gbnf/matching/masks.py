@@ -7,7 +7,7 @@ array of their ids, or a flag for every token and then a 1, in which no array of
 from __future__ import annotations
 
 from functools import reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from gbnf.matching.caches import Tables
 
 Flags: TypeAlias = NDArray[np.bool_]
+Tokens: TypeAlias = NDArray[Any]  # Their ids, or flags.
 Parts: TypeAlias = tuple[int | bytes, ...]
 
 NO_PARTS: Parts = ()
@@ -66,24 +67,31 @@ def handed_out(flags: Flags, out: Flags | None) -> Flags:
 
 class Masks:
     def __init__(self, size: int, tables: Tables) -> None:
-        self._size = size
+        self.size = size
         self._tables = tables
         self._bulks: dict[bytes, bytes] = tables.new(100)
         self._bases: dict[tuple[bytes, ...], Flags] = tables.new(300)
         self._masks: dict[Parts, Mask] = tables.new(350)
 
-    def parts(self, tokens: NDArray[np.integer]) -> Parts:
-        if len(tokens) <= _MOST_LOOSE_TOKENS:
+    def parts(self, tokens: Tokens) -> Parts:
+        if tokens.dtype == np.bool_ and np.count_nonzero(tokens) <= _MOST_LISTED_TOKENS:
+            tokens = tokens.nonzero()[0]
+        if tokens.dtype == np.bool_:
+            bulk = tokens.tobytes() + b"\1"
+        elif len(tokens) <= _MOST_LOOSE_TOKENS:
             return tuple(tokens.tolist())
-        if len(tokens) <= _MOST_LISTED_TOKENS:
+        elif len(tokens) <= _MOST_LISTED_TOKENS:
             bulk = tokens.astype(np.intp).tobytes()
         else:
-            flags = np.zeros(self._size + 1, np.bool_)
-            flags[tokens] = flags[-1] = True
-            bulk = flags.tobytes()
+            bulk = self.flags_of(tokens).tobytes() + b"\1"
         shared = self._bulks.setdefault(bulk, bulk)
         self._tables.spend(len(bulk) if shared is bulk else 0)
         return (shared,)
+
+    def flags_of(self, ids: NDArray[np.integer]) -> Flags:
+        flags = np.zeros(self.size, np.bool_)
+        flags[ids] = True
+        return flags
 
     def condensed(self, parts: Parts) -> Parts:
         """The same set in few parts."""
@@ -94,7 +102,7 @@ class Masks:
             else:
                 arrays.append(np.frombuffer(bulk, np.intp))
         if len(flagged) > _MOST_LOOSE_TOKENS:
-            arrays += [np.frombuffer(bulk, np.bool_, self._size).nonzero()[0] for bulk in flagged]
+            arrays += [np.frombuffer(bulk, np.bool_, self.size).nonzero()[0] for bulk in flagged]
             flagged = []
         return (*flagged, *self.parts(np.unique(np.concatenate(arrays))))
 
@@ -124,10 +132,10 @@ class Masks:
     def _flags(self, base: tuple[bytes, ...]) -> Flags:
         flags = self._bases.get(base)
         if flags is None:
-            arrays = [np.frombuffer(bulk, np.bool_, self._size) for bulk in set(base)]
+            arrays = [np.frombuffer(bulk, np.bool_, self.size) for bulk in set(base)]
             if len(arrays) != 1:
-                either = reduce(np.logical_or, arrays, np.zeros(self._size, np.bool_))
+                either = reduce(np.logical_or, arrays, np.zeros(self.size, np.bool_))
                 arrays = [np.frombuffer(either.tobytes(), np.bool_)]
-                self._tables.spend(self._size)
+                self._tables.spend(self.size)
             flags = self._bases[base] = arrays[0]
         return flags

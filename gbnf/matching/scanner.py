@@ -12,30 +12,19 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gbnf.matching import expressions as ex
-from gbnf.matching.automata import State
-from gbnf.matching.expressions import ALL_BYTES, Expr, Pool
+from gbnf.matching.automata import Capped, State
+from gbnf.matching.expressions import Expr, Pool
 from gbnf.matching.masks import NO_PARTS, Flags, Mask, Masks, Parts
+from gbnf.matching.regular import RegularSplits, Split, TooAmbiguous
 from gbnf.matching.repeats import Unrepeated
-from gbnf.matching.suffixes import Corpus, Indexes, Suffixes
+from gbnf.matching.suffixes import Corpus, Suffixes
 from gbnf.matching.tokens import TokenTable
-from gbnf.matching.trie import Trie
-from gbnf.matching.walk import Walked, Walker
 from gbnf.matching.without import Without
 
-Split: TypeAlias = tuple[Parts, Suffixes | None]
-
 _NOTHING: Split = (NO_PARTS, None)
-_TRIE_SHARE = 6  # The trie pays when more than one token in so many is to be walked.
-_FEW_EXITS = 2000
-_MOST_WORK = 250_000  # Leftovers made for one mask.
 _MANY_PARTS = 150  # Long chains of choices and ambiguous grammars would pile them up.
-
-
-class _TooAmbiguous(Exception):
-    """Many tokens can be split in many ways. It is then faster to walk the whole state as an automaton."""
 
 
 class Scanner:
@@ -46,23 +35,19 @@ class Scanner:
         self.serial = ex.new_serial()
         self.tables = tables = pool.caches.tables()
         self.corpus = Corpus(table, tables)
-        self._trie = Trie(self.corpus, len(table))
         self.masks = Masks(len(table), tables)
         self.character_ends: dict[Expr, Flags] = tables.new(200 + len(table))
         self._end = tuple(table.end)
-        self._work = 0
+        self._regular = RegularSplits(self.corpus, self.masks, tables)
         self.start_afresh()
         self._splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
         self._literals: dict[tuple[int, int], Split] = tables.new(320, scratch=True)
-        self._walks: dict[tuple[int, int, int], Split] = tables.new(300)
-        self._counted: dict[tuple[Expr, Suffixes, int], Walked] = tables.new(800)
-        self._insides: dict[tuple[Expr, Suffixes, int | None], Parts] = tables.new(150)
         self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = tables.new(500)
 
     def start_afresh(self) -> None:
         """Drop all that a thread may be in the middle of, as a forked process must."""
         self._lock = threading.Lock()
-        self._walker = Walker(self.corpus)
+        self._regular.drop_walker()
 
     def find_mask(self, state: Expr) -> Mask:
         """The text tokens that the state allows, and the end tokens if it is complete."""
@@ -72,11 +57,12 @@ class Scanner:
             return self.masks.mask(parts + self._end if state.nullable else parts)
 
     def _allowed(self, state: Expr, tokens: Suffixes) -> Parts:
-        self._work = 0
+        self._regular.leftovers_made = 0
         try:
             return _SPLITTERS[type(state)](self, state, tokens, 0)[0]
-        except _TooAmbiguous:
-            return self.masks.parts(self._walk(state, tokens, 0, count=False).inside)
+        except TooAmbiguous:
+            self._regular.leftovers_made = 0
+            return self._regular.plain(state, tokens, 0)[0]
 
     # Each splitter is given suffixes of which some start with a byte in the expression's `first`.
     # Its leftovers come from matches that are not empty, and hold at least those that start with
@@ -172,49 +158,17 @@ class Scanner:
             split = self._splits[key] = _SPLITTERS[type(expr.item)](self, expr.item, others, follow)
         return split
 
-    def _regular(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
-        key = (expr.serial, suffixes.serial, follow)
-        split = self._walks.get(key)
-        if split is None:
-            walked = self._walk(expr, suffixes, follow, count=False)
-            rest = self._leftovers(walked.exits, walked.inside)
-            split = self._walks[key] = (self.masks.parts(walked.inside), rest)
-        return split
+    def _loop(self, expr: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
+        return self._regular.loop(expr, suffixes, follow)
 
-    def _loop(self, loop: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
-        """One walk serves all bounds, since it counts each token's units."""
-        expr = loop if loop.high is None and not loop.low else self._within_reach(loop)
-        key = (expr.serial, suffixes.serial, follow)
-        split = self._walks.get(key)
-        if split is not None:
-            return split
-        endless = expr.pool.repeat(expr.item, 0, None)
-        walked = self._counted.get((endless, suffixes, follow))
-        if walked is None:
-            walked = self._counted[endless, suffixes, follow] = self._walk(
-                endless, suffixes, follow, count=True
-            )
-            self.tables.spend(sum(array.nbytes for array in walked))
-        high = self.corpus.longest if expr.high is None else expr.high
-        parts = self._insides.get((endless, suffixes, high))
-        if parts is None:
-            parts = self.masks.parts(walked.inside[walked.inside_counts <= high])
-            self._insides[endless, suffixes, high] = parts
-        exits = walked.exits[(walked.exit_counts >= expr.low) & (walked.exit_counts <= high)]
-        inside = walked.inside[walked.inside_counts <= high] if follow & expr.first else walked.inside[:0]
-        split = self._walks[key] = (parts, self._leftovers(exits, inside))
-        return split
+    def _state(self, expr: State, suffixes: Suffixes, follow: int) -> Split:
+        return self._regular.state(expr, suffixes, follow)
 
-    def _leftovers(self, exits: Indexes, allowed: NDArray[np.integer]) -> Suffixes | None:
-        """A token that is allowed as it is needs no second reading."""
-        if len(exits) > _FEW_EXITS and len(allowed):
-            undecided = np.ones(len(self._trie.node_of_token), np.bool_)
-            undecided[allowed] = False
-            exits = exits[undecided[self.corpus.token_at[exits]]]
-        self._work += len(exits)
-        if self._work > _MOST_WORK:
-            raise _TooAmbiguous
-        return self.corpus.suffixes(exits)
+    def _capped(self, expr: Capped, suffixes: Suffixes, follow: int) -> Split:
+        return self._regular.capped(expr, suffixes, follow)
+
+    def _plain(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
+        return self._regular.plain(expr, suffixes, follow)
 
     def _within_reach(self, expr: ex.Rep) -> ex.Rep:
         """The repeat without the bounds that no single token can reach."""
@@ -225,15 +179,6 @@ class Scanner:
         simpler = expr.pool.repeat(expr.item, min(expr.low, longest), high)
         assert isinstance(simpler, ex.Rep)
         return simpler
-
-    def _walk(self, expr: Expr, suffixes: Suffixes, follow: int, *, count: bool) -> Walked:
-        if self._walker.is_full:
-            self._walker = Walker(self.corpus)
-        walker = self._walker
-        positions = suffixes.starting_with(expr.first & ALL_BYTES)
-        if suffixes is self.corpus.whole_tokens and len(positions) * _TRIE_SHARE > len(suffixes.positions):
-            return walker.walk_trie(expr, self._trie, follow & ALL_BYTES, count=count)
-        return walker.walk(expr, positions, follow & ALL_BYTES, count=count)
 
     def _other_than(self, suffixes: Suffixes, prefixes: frozenset[bytes]) -> Suffixes | None:
         key = (suffixes, prefixes)
@@ -251,7 +196,7 @@ _Splitter: TypeAlias = Callable[[Scanner, Any, Suffixes, int], Split]
 class _Splitters(dict[type[Expr], _Splitter]):
     def __missing__(self, kind: type[Expr]) -> _Splitter:
         """Any other expression is split by its body if it has one, and else walked as an automaton."""
-        self[kind] = Scanner._named if issubclass(kind, ex.Named) else Scanner._regular
+        self[kind] = Scanner._named if issubclass(kind, ex.Named) else Scanner._plain
         return self[kind]
 
 
@@ -264,7 +209,8 @@ _SPLITTERS = _Splitters(
         ex.Rep: Scanner._repeat,
         ex.Loop: Scanner._loop,
         Without: Scanner._without,
-        State: Scanner._regular,
+        State: Scanner._state,
+        Capped: Scanner._capped,
         Unrepeated: Scanner._unrepeated,
     }
 )

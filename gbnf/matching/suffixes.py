@@ -102,7 +102,7 @@ class Corpus:
 class Suffixes:
     """Suffixes that are not empty, ordered by their first byte. `first` has a bit for each such byte."""
 
-    __slots__ = ("_buckets", "_corpus", "_initials", "first", "positions", "serial")
+    __slots__ = ("_buckets", "_corpus", "_initials", "first", "longest", "positions", "serial")
 
     def __init__(self, corpus: Corpus, positions: Indexes) -> None:
         self._corpus = corpus
@@ -110,6 +110,7 @@ class Suffixes:
         self._buckets: dict[int, Bucket] = {}
         self.positions = positions
         self._initials = initials = corpus.symbols[positions].astype(np.uint8).tobytes()
+        self.longest = int((corpus.end_at.take(positions) - positions).max(initial=0))
         self.first = index = 0
         while index < len(initials):
             self.first |= 1 << initials[index]
@@ -123,6 +124,15 @@ class Suffixes:
             for low, high in _runs(bits)
         ]
         return slices[0] if len(slices) == 1 else np.concatenate(slices)
+
+    def count_starting(self, bits: int) -> int:
+        initials = self._initials
+        return sum(bisect_left(initials, high) - bisect_left(initials, low) for low, high in _runs(bits))
+
+    def token_starts(self) -> Indexes:
+        """The positions of the whole tokens that these are suffixes of."""
+        starts = self._corpus.whole_tokens.positions
+        return starts[np.unique(starts.searchsorted(self.positions, "right")) - 1]
 
     def bucket(self, byte: int) -> Bucket:
         bucket = self._buckets.get(byte)

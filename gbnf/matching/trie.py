@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ class Trie:
 
     def __init__(self, corpus: Corpus, size: int) -> None:
         self._starts = starts = corpus.whole_tokens.positions
-        self.levels: list[Level] = []
+        self._levels: list[Level] = []
+        self._bounds: list[list[int]] = []  # For each level, where the nodes under each first byte start.
         self.node_of_token = np.ones(size, np.intp)
         nothing = np.zeros(2, np.intp)
         firsts, counts, depths = [nothing], [nothing], [nothing]
@@ -37,18 +39,30 @@ class Trie:
                 break
             is_new = np.diff(parents * 256 + symbols, prepend=-1) != 0
             new = is_new.nonzero()[0]
-            self.levels.append(Level(slice(self.size, self.size + len(new)), parents[new], symbols[new]))
+            self._levels.append(Level(slice(self.size, self.size + len(new)), parents[new], symbols[new]))
+            self._bounds.append(corpus.symbols[starts[ranks[new]]].searchsorted(np.arange(257)).tolist())
             firsts.append(ranks[new])
             counts.append(np.diff(new, append=len(ranks)))
             depths.append(np.full(len(new), depth))
             nodes = np.cumsum(is_new) + (self.size - 1)
             self.size += len(new)
         self._firsts, self._counts, self._depths = map(np.concatenate, (firsts, counts, depths))
-        self.parents = np.concatenate([nothing, *(level.parents for level in self.levels)])
-        bytes_of_nodes = np.concatenate([nothing, *(level.symbols for level in self.levels)]).astype(np.uint8)
+        self.parents = np.concatenate([nothing, *(level.parents for level in self._levels)])
+        bytes_of_nodes = np.concatenate([nothing, *(level.symbols for level in self._levels)]).astype(
+            np.uint8
+        )
         inner = (self.parents > 0).nonzero()[0]
         self._by_byte = inner[np.argsort(bytes_of_nodes[inner], kind="stable")]
         self._byte_starts = np.searchsorted(bytes_of_nodes[self._by_byte], np.arange(257)).tolist()
+
+    def levels_from(self, first: int) -> Iterator[Level]:
+        """The levels, cut to the tokens that start between the lowest and the highest byte in `first`."""
+        lowest, beyond = (first & -first).bit_length() - 1, first.bit_length()
+        for (nodes, parents, symbols), bounds in zip(self._levels, self._bounds, strict=True):
+            low, high = bounds[lowest], bounds[beyond]
+            if low == high:
+                return
+            yield Level(slice(nodes.start + low, nodes.start + high), parents[low:high], symbols[low:high])
 
     def inner_nodes(self, members: bytes) -> Indexes:
         """The nodes below the first level whose byte is one of `members`."""

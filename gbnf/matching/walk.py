@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.matching import utf8
-from gbnf.matching.expressions import Expr
+from gbnf.matching.expressions import ALL_BYTES, Expr
+from gbnf.matching.masks import Tokens
 from gbnf.matching.suffixes import END_OF_TOKEN, Corpus, Indexes
 from gbnf.matching.trie import Trie
 
@@ -22,13 +22,35 @@ _MOST_STATES = 7000
 _UNKNOWN, _DEAD, _INSIDE = -1, 0, 1
 
 
-class Walked(NamedTuple):
+class Walked:
     """Where the suffixes ended up. The counts, if asked for, say how often each left the start state."""
 
-    inside: NDArray[np.integer]
-    inside_counts: NDArray[np.integer]
-    exits: Indexes
-    exit_counts: NDArray[np.integer]
+    def __init__(
+        self,
+        inside: Tokens,
+        inside_counts: NDArray[np.integer],
+        exits: Indexes,
+        exit_counts: NDArray[np.integer],
+    ) -> None:
+        self._inside = inside
+        self._inside_counts = inside_counts
+        self.exits = exits
+        self.exit_counts = exit_counts
+        self.nbytes = inside.nbytes + inside_counts.nbytes + exits.nbytes + exit_counts.nbytes
+
+    def inside(self, most: int | None = None) -> Tokens:
+        """The tokens that fit inside, with a count up to `most`."""
+        if most is None or most >= self._greatest_count:
+            return self._inside
+        fitting = self._inside_counts <= most
+        return self._inside & fitting if self._inside.dtype == np.bool_ else self._inside[fitting]
+
+    def longest_within(self, most: int) -> int:
+        return min(most, self._greatest_count)
+
+    @cached_property
+    def _greatest_count(self) -> int:
+        return int(self._inside_counts.max(initial=0))
 
 
 class Walker:
@@ -52,22 +74,21 @@ class Walker:
         origin = self._offset(start)
         rows = np.zeros(trie.size, np.int32)
         rows[0] = origin
-        counts = np.zeros(trie.size if count else 0, np.int32)
-        for nodes, parents, symbols in trie.levels:
+        counts = np.zeros(trie.size if count else 0, np.int16)
+        for nodes, parents, symbols in trie.levels_from(start.first & ALL_BYTES):
             above = rows.take(parents)
             rows[nodes] = targets = self._targets(above, symbols)
             if count:
                 counts[nodes] = counts.take(parents) + (above == origin)
-            if len(parents) < _FEW_NODES and not targets.any():
+            if len(parents) < _FEW_NODES and not np.count_nonzero(targets):
                 break
-        inside = rows.take(trie.node_of_token).astype(np.bool_).nonzero()[0]
+        inside = rows.take(trie.node_of_token).astype(np.bool_)
         leaving = trie.inner_nodes(utf8.members(follow))
         exits, owners = trie.suffixes_from(leaving[self._nullable[rows[trie.parents[leaving]] // _WIDTH]])
         if not count:
             return Walked(inside, counts, exits, counts)
-        return Walked(
-            inside, counts.take(trie.node_of_token.take(inside)), exits, counts[trie.parents[owners]]
-        )
+        inside_counts = counts.take(trie.node_of_token) * inside
+        return Walked(inside, inside_counts, exits, counts[trie.parents[owners]])
 
     def walk(self, start: Expr, positions: Indexes, follow: int, *, count: bool) -> Walked:
         """Find the suffixes that fit inside `start`, and those left over after a whole match of it.

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 
 from gbnf import limits
@@ -20,8 +20,35 @@ def dfa_node(
     """The node for the matches of `low` to `high` characters, or None if there is none.
 
     Where the length must be counted, the characters of `early` are offered only near the start. They
-    open a rare part with many states, such as the IPv6 address in a URI.
+    open a rare part with many states, such as the IPv6 address in a URI. The short form has no such need.
     """
+    if not dfa:
+        return None
+    is_short = low <= dfa.shortest[0]
+    if is_short and high is None:
+        return _at_least(name, dfa, spell, 0)
+    node = _expanded(name, dfa, spell, low, high, early)
+    if isinstance(node, Automaton) and (is_short or len(dfa.rows) * low <= _MANY_STATES):
+        uncapped = _at_least(name, dfa, spell, 0 if is_short else low)
+        assert isinstance(uncapped, Automaton)
+        node.counted = (uncapped, high)
+    return node
+
+
+@lru_cache(maxsize=256)
+def _at_least(name: str, dfa: Dfa, spell: Spelling, low: int) -> Node | None:
+    """Pairs each state with the length so far, up to `low`. All upper bounds share it, and its masks."""
+    spell, size = cache(spell), len(dfa.rows)
+    edges = [
+        [(spell(ranges), min(length + 1, low) * size + target) for ranges, target in row]
+        for length, row in product(range(low + 1), dfa.edges)
+    ]
+    return _trimmed(name, edges, {low * size + state for state in dfa.accepting})
+
+
+def _expanded(
+    name: str, dfa: Dfa, spell: Spelling, low: int, high: int | None, early: Ranges = ()
+) -> Node | None:
     if not dfa:
         return None
     spell = cache(spell)
@@ -53,7 +80,7 @@ def _in_blocks(name: str, dfa: Dfa, spell: Spelling, low: int, high: int | None,
         def follow(state: int) -> list[int | None]:
             return [None if target == DEAD else target for target in dfa.rows[state]]
 
-        return dfa_node(name, crawl(dfa.classes, start, follow, ends.__contains__), spell, least, most)
+        return _expanded(name, crawl(dfa.classes, start, follow, ends.__contains__), spell, least, most)
 
     size = len(dfa.rows)
     last = -(-low // block) if high is None else high // block

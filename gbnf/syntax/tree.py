@@ -95,11 +95,15 @@ class Automaton(Node):
 
     Labels hold no `Ref` and match no empty text, and every state can reach an accepting one.
     Automata are equal only to themselves: grammars that share the object share its token masks.
+
+    One that counts characters has many states. `counted` is then a short form for the numpy engine: an
+    automaton whose labels are single characters, and the most edges that a text may take in it.
     """
 
     name: str
     edges: tuple[tuple[tuple[Node, int], ...], ...]
     accepting: frozenset[int]
+    counted: tuple[Automaton, int | None] | None = field(default=None, repr=False)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

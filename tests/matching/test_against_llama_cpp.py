@@ -15,7 +15,7 @@ from gbnf import Grammar
 from gbnf.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.llama import native_grammar
-from gbnf.matching import scanner
+from gbnf.matching import regular
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.vocabulary import tokenizer_of
 from tests.support.grammars import CLASSES, LITERALS, grammar_texts
@@ -189,6 +189,6 @@ def test_stacks_that_multiply_in_llama_cpp_are_an_error(spm, monkeypatch):
 )
 def test_tokens_that_split_in_many_ways(vocab, monkeypatch, source, most_work):
     """With no work allowed, each state is walked as one automaton."""
-    monkeypatch.setattr(scanner, "_MOST_WORK", most_work)
+    monkeypatch.setattr(regular, "_MOST_LEFTOVERS", most_work)
     MATCHERS.caches.clear()
     assert assert_engines_agree(Grammar.from_string(source), vocab, seed=1, steps=4)

@@ -4,7 +4,7 @@ import pytest
 
 from gbnf import Grammar, GrammarError
 from gbnf.regular import dfa
-from gbnf.regular.lengths import _in_blocks, dfa_node
+from gbnf.regular.lengths import _expanded, _in_blocks, dfa_node
 from gbnf.regular.nodes import plain
 from gbnf.regular.regex import Regex, searching
 from gbnf.syntax.tree import Tree
@@ -82,7 +82,9 @@ def test_automata_are_minimal():
 
 
 @pytest.mark.parametrize(
-    "count", [dfa_node, lambda *arguments: _in_blocks(*arguments, 2)], ids=["singly", "blocks"]
+    "count",
+    [dfa_node, _expanded, lambda *arguments: _in_blocks(*arguments, 2)],
+    ids=["short form", "singly", "blocks"],
 )
 def test_lengths_are_counted_exactly(count):
     for seed, rng in fuzz_runs(60):
