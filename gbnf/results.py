@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
@@ -39,13 +40,17 @@ class Token:
 
 @dataclass(frozen=True)
 class Usage:
-    """Token counts. `cached_tokens` and `decodes` depend on earlier calls, so equality ignores them."""
+    """Token counts. `cached_tokens` and `decodes` depend on earlier calls, so equality ignores them.
+
+    `truncated_tokens` is how many tokens `truncate=True` dropped.
+    """
 
     prompt_tokens: int
     completion_tokens: int
     forced_tokens: int = 0
     cached_tokens: int = field(default=0, compare=False)
     decodes: int = field(default=0, compare=False)
+    truncated_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -67,14 +72,36 @@ class ToolCall:
         content = result if isinstance(result, str) else _to_json(result)
         return {"role": "tool", "tool_call_id": self.call_id, "name": self.name, "content": content}
 
-    def _as_message_part(self) -> dict[str, Any]:
-        function = {"name": self.name, "arguments": self._json or _to_json(self.arguments)}
-        return {"id": self.call_id, "type": "function", "function": function}
+    @property
+    def arguments_json(self) -> str:
+        """The arguments as JSON text."""
+        return self._json or _to_json(self.arguments)
+
+
+@dataclass(frozen=True)
+class ResultField:
+    """One leaf of a result's JSON: a string, number, truth value, null, or empty list or object.
+
+    `span` is where a quote stands in the source. The rest needs `confidence=True`. `confidence` is the
+    model's own probability of the value, which ranks values and is not calibrated. `overruled` tells that
+    the model's first choice was not allowed, and `closed_early` that the value was ended to fit the budget.
+    """
+
+    value: Any
+    span: tuple[int, int] | None = None
+    confidence: float | None = None
+    overruled: bool = False
+    closed_early: bool = False
 
 
 @dataclass(frozen=True)
 class Result(Generic[T_co]):
-    """A finished completion. `value` is `text` parsed as the `output` that was asked for."""
+    """A finished completion. `value` is `text` parsed as the `output` that was asked for.
+
+    `fields` has each leaf of the JSON by its pointer, and the arguments of calls under
+    `/tool_calls/0/arguments`. `source` is the text that their spans refer to. `probabilities` has the values
+    of a choice, likeliest first, if they were asked for.
+    """
 
     text: str
     value: T_co
@@ -83,6 +110,10 @@ class Result(Generic[T_co]):
     usage: Usage
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str | None = None
+    # Their last digits depend on what else was decoded, so equality ignores them.
+    probabilities: Mapping[Any, float] | None = field(default=None, repr=False, compare=False)
+    fields: Mapping[str, ResultField] = field(default_factory=dict, repr=False, compare=False)
+    source: str | None = field(default=None, repr=False, compare=False)
 
     @property
     def message(self) -> dict[str, Any]:
@@ -91,8 +122,36 @@ class Result(Generic[T_co]):
         if self.reasoning:
             message["reasoning_content"] = self.reasoning
         if self.tool_calls:
-            message["tool_calls"] = [call._as_message_part() for call in self.tool_calls]
+            message["tool_calls"] = [
+                {
+                    "id": call.call_id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments_json},
+                }
+                for call in self.tool_calls
+            ]
         return message
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the tokens, as plain JSON data."""
+        probabilities = self.probabilities and [
+            {"value": value, "probability": probability} for value, probability in self.probabilities.items()
+        ]
+        data = {
+            "text": self.text,
+            "value": self.value,
+            "reasoning": self.reasoning,
+            "tool_calls": [
+                {"call_id": call.call_id, "name": call.name, "arguments": json.loads(call.arguments_json)}
+                for call in self.tool_calls
+            ],
+            "probabilities": probabilities,
+            "fields": {pointer: asdict(each) for pointer, each in self.fields.items()},
+            "source": self.source,
+            "stop_reason": self.stop_reason,
+            "usage": asdict(self.usage),
+        }
+        return dict(json.loads(_to_json(data)))
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,17 @@ from typing import Any
 from gbnf.chat.choices import Choices, choices_in
 from gbnf.chat.instructions import describe_output
 from gbnf.constraint import Constraint, schema_constraint
-from gbnf.decoding.request import InvalidReply
+from gbnf.decoding.request import InvalidReply, Leaf
 from gbnf.errors import GenerationError
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.recursion import deep
 from gbnf.schema.compiler import CompiledSchema, Mismatch
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
+from gbnf.syntax.json_pointers import pointer_to
+from gbnf.syntax.json_scanner import end_of_value, values
+from gbnf.syntax.tree import Literal, Ref, Repeat, Tree, sequence
+
+FRAME_OPENING, FRAME_CLOSING = '{"answer":', "}"
 
 
 @dataclass(frozen=True)
@@ -56,26 +61,85 @@ class Output:
     """What the answer must be.
 
     `exact` tells that the caller wrote the grammar, so that not even white space may be added.
+
+    `framed` tells that the value is asked for as a record's one field, `{"answer": value}`. A model that is
+    asked for JSON wants to open an object, and where it may not, it writes a number such as -1 by chance.
+    The grammar allows the frame and does not need it, and the result's text leaves it out.
     """
 
     constraint: Constraint
     shape: Shape | None = None
     choices: Choices | None = None
     exact: bool = False
+    framed: bool = False
 
     @cached_property
     def description(self) -> str:
-        return describe_output(self.shown_schema, self.choices) if self.shape else ""
+        if self.shape is None:
+            return ""
+        frame = (f"{FRAME_OPENING} ", FRAME_CLOSING) if self.framed else ()
+        return describe_output(self.shape.compiled, *frame)
 
     @property
     def shown_schema(self) -> Any:
-        """The schema, with the options of a choice where the prompt looks for their descriptions."""
         assert self.shape
-        schema: Any = self.shape.compiled.schema
-        if not self.choices:
-            return schema
-        options = [option for keyword in ("anyOf", "oneOf", "allOf") for option in schema.get(keyword, ())]
-        return {**schema, "anyOf": [*options, *schema.get("definitions", {}).values()]}
+        return self.shape.compiled
+
+    @cached_property
+    def with_frame(self) -> Output:
+        """The framed output, unless the value is no JSON or may be an object."""
+        if self.shape is None or self.constraint.can_start_with("{"):
+            return self
+        tree = self.constraint.runnable
+        opening, space, closing = (
+            Repeat(Literal(text), 0, 1) for text in (FRAME_OPENING, " ", FRAME_CLOSING)
+        )
+        root = "-".join([max(tree.rules, key=len), "framed"])
+        rules = {root: sequence(opening, space, Ref(tree.root), closing), **tree.rules}
+        return Output(Constraint(Tree(rules, root)), self.shape, self.choices, framed=True)
+
+    def visible(self, text: str) -> str:
+        """What can be shown of the answer so far. A choice is rewritten as JSON once it is known."""
+        return "" if self.choices else self._unframed(text)
+
+    def read(self, text: str) -> tuple[str, Any]:
+        """The whole answer's text as the caller gets it, and its value."""
+        text = self._unframed(text)
+        text = self.choices.spellings[text] if self.choices else text
+        return text, self.shape.read(text, subject="the output", reply=text) if self.shape else text
+
+    def leaves(self, text: str, offset: int) -> list[Leaf]:
+        """The leaves of the whole answer, which starts at `offset` of the reply."""
+        if self.shape is None:
+            return []
+        inside = self._unframed(text)
+        offset += text.rindex(inside)
+        if self.choices:
+            return [Leaf("", json.loads(self.choices.spellings[inside]), offset, offset + len(inside))]
+        return json_leaves(inside, offset)
+
+    def _unframed(self, text: str) -> str:
+        if not self.framed:
+            return text
+        if FRAME_OPENING.startswith(text):
+            return ""
+        text = text.removeprefix(FRAME_OPENING).lstrip(" ")
+        if not text.endswith(FRAME_CLOSING):
+            return text
+        if self.choices:
+            return text if text in self.choices.spellings else text.removesuffix(FRAME_CLOSING)
+        return text[: end_of_value(text)]
+
+
+def json_leaves(text: str, offset: int, prefix: str = "") -> list[Leaf]:
+    """The leaves of JSON text that starts at `offset` of the reply, with `prefix` before their pointers."""
+    leaves, depth = [], 0
+    for path, (start, end), _, _ in values(text):
+        if len(path) >= depth:  # Or else it holds the value before it.
+            value = json.loads(text[start:end])
+            leaves.append(Leaf(prefix + pointer_to(path), value, offset + start, offset + end))
+        depth = len(path)
+    return leaves
 
 
 def read_output(output: Any) -> Output | None:
@@ -86,14 +150,17 @@ def read_output(output: Any) -> Output | None:
     if isinstance(output, re.Pattern):
         return _of_pattern(output)
     if isinstance(output, Mapping | bool):
-        return _of_shape(Shape(schema_constraint(output)))
-    if is_type(output):
+        shape = Shape(schema_constraint(output))
+    elif is_type(output):
         typed = type_schema(output)
-        return _of_shape(Shape(schema_constraint(typed.schema), typed.convert))
-    raise TypeError(
-        "output must be a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
-        f"not {type(output).__name__}{_hint(output)}"
-    )
+        shape = Shape(schema_constraint(typed.schema), typed.convert)
+    else:
+        raise TypeError(
+            "output must be a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
+            f"not {type(output).__name__}{_hint(output)}"
+        )
+    shape.compiled.warn_once()
+    return _of_shape(shape)
 
 
 def _hint(output: Any) -> str:
@@ -109,7 +176,7 @@ def _hint(output: Any) -> str:
 @lru_cache(maxsize=32)
 def _of_constraint(constraint: Constraint) -> Output:
     shape = Shape(constraint) if constraint.schema else None
-    if shape and choices_in(shape.compiled.schema):
+    if shape and choices_in(shape.compiled):
         return _of_shape(shape)
     return Output(constraint, shape, exact=True)
 
@@ -121,6 +188,6 @@ def _of_pattern(pattern: re.Pattern[str]) -> Output:
 
 @lru_cache(maxsize=32)
 def _of_shape(shape: Shape) -> Output:
-    if choices := choices_in(shape.compiled.schema):
+    if choices := choices_in(shape.compiled):
         return Output(Constraint(choices.tree()), shape, choices)
     return Output(shape.constraint, shape)

@@ -58,6 +58,9 @@ class Decoder:
 
     def sample(self, logits: Logits, before: Sequence[Item]) -> list[int]:
         """The next token and those that it forces; none if the model ends its turn."""
+        # A guide may depend on what the model would write without one.
+        if decided := getattr(self.guide, "decided", None):
+            self.guide = decided(logits)
         try:
             token = self._sampler.sample_guided(logits, self.guide, self.tokens)
         except NoToken as error:

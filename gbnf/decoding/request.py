@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from gbnf.llama.vision import ImageChunk
@@ -19,6 +19,15 @@ class Reply:
     value: Any = None
     reasoning: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+
+
+class Leaf(NamedTuple):
+    """A JSON value with no other inside it, and where it stands in the text of all the reply's tokens."""
+
+    pointer: str
+    value: Any
+    start: int
+    end: int
 
 
 class ReplyParser(Protocol):

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 from urllib.parse import unquote
 
-from gbnf.schema.parse.locations import steps_of
+from gbnf.schema.compiler import CompiledSchema, compile_schema
 from gbnf.schema.python.types import FORMAT_NAME
 
-_MOST_LISTED_CHARACTERS = 2_000
+# In characters.
+_LONGEST_WHOLE_LIST = 8_000
+_LONGEST_SAMPLE = 2_000
 _MOST_LEVELS = 40
 _FORMAT_HINTS = {"date": "YYYY-MM-DD", "time": "HH:MM:SS", "date-time": "YYYY-MM-DDTHH:MM:SS"}
 _BOUNDS = {
@@ -28,22 +32,42 @@ _BOUNDS = {
 
 
 def listing(names: list[str], separator: str) -> str:
-    """The names, or the first of a very long list."""
-    length = 0
-    for count, name in enumerate(names):
-        length += len(name) + len(separator)
-        if length > _MOST_LISTED_CHARACTERS and count:
-            return separator.join([*names[:count], "..."])
-    return separator.join(names)
+    """The names, or the first few of a list that would crowd the prompt out."""
+    whole = separator.join(names)
+    if len(whole) <= _LONGEST_WHOLE_LIST:
+        return whole
+    ends = accumulate(len(name) + len(separator) for name in names)
+    count = max(1, sum(end <= _LONGEST_SAMPLE for end in ends))
+    return separator.join([*names[:count], "..."])
+
+
+def outline(compiled: CompiledSchema) -> tuple[str, list[str]]:
+    """The outline of a schema, and a line for each definition that it uses more than once, by name."""
+    outliner = _Outliner(compiled)
+    root = outliner.write(compiled.schema, 0)
+    return root, [
+        f"{name} = {outliner.write(target, 0)}{_comment(target)}" for name, target in outliner.named
+    ]
 
 
 def sketch(schema: Any) -> str:
-    """The outline of a schema. Definitions that it uses more than once follow under their names."""
-    writer = _Writer(schema)
-    lines = [writer.write(schema, 0)]
-    for name, target in writer.named:
-        lines.append(f"{name} = {writer.write(target, 0)}{_comment(target)}")
-    return "\n".join(lines)
+    """The outline and its definitions, as one text."""
+    root, definitions = outline(schema if isinstance(schema, CompiledSchema) else compile_schema(schema))
+    return "\n".join([root, *definitions])
+
+
+def parts_of(compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
+    """Each object in the schema and in what it refers to, once, in the order of reading."""
+    pending, seen = [compiled.schema], set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, list):
+            pending += reversed(node)
+        elif isinstance(node, dict) and id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            inner = [value for key, value in node.items() if key not in ("$defs", "definitions")]
+            pending += [compiled.target(node), *reversed(inner)]
 
 
 def _json(value: Any) -> str:
@@ -55,23 +79,11 @@ def _comment(schema: Any) -> str:
     return f" ({' '.join(text.split())})" if isinstance(text, str) and text.strip() else ""
 
 
-def _references(root: Any) -> Iterator[str]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            if isinstance(node.get("$ref"), str):
-                yield node["$ref"]
-            pending += node.values()
-        elif isinstance(node, list):
-            pending += node
-
-
-class _Writer:
-    def __init__(self, root: Any) -> None:
-        self._root = root
-        self._uses = Counter(_references(root))
-        self._seen: set[str] = set()
+class _Outliner:
+    def __init__(self, compiled: CompiledSchema) -> None:
+        self._compiled = compiled
+        self._uses = Counter(id(compiled.target(part)) for part in parts_of(compiled))
+        self._names: dict[int, str] = {}
         self.named: list[tuple[str, Any]] = []
 
     def write(self, schema: Any, level: int) -> str:
@@ -82,8 +94,10 @@ class _Writer:
         if isinstance(schema.get("enum"), list):
             return listing([_json(value) for value in schema["enum"]], " | ")
         parts = [" | ".join(self._of_type(kind, schema, level) for kind in _types(schema))]
-        if isinstance(schema.get("$ref"), str):
-            parts.append(self._reference(schema["$ref"], level))
+        if (target := self._compiled.target(schema)) is not None:
+            parts.append(
+                self._reference(str(schema.get("$ref", schema.get("$dynamicRef", ""))), target, level)
+            )
         for keyword, separator in (("anyOf", " | "), ("oneOf", " | "), ("allOf", " & ")):
             options = (self._described(option, level) for option in _list(schema.get(keyword)))
             parts.append(separator.join(option for option in options if option != "any"))
@@ -95,27 +109,15 @@ class _Writer:
     def _described(self, schema: Any, level: int) -> str:
         return self.write(schema, level + 1) + _comment(schema)
 
-    def _reference(self, reference: str, level: int) -> str:
-        name = unquote(reference.rpartition("/")[2]).lstrip("#") or "Root"
-        target = self._target(reference)
-        if target is None or reference in self._seen:
-            return name
-        self._seen.add(reference)
-        if self._uses[reference] == 1 and target is not self._root:
+    def _reference(self, reference: str, target: Any, level: int) -> str:
+        if self._uses[id(target)] <= 1 and target is not self._compiled.schema:
             return self._described(target, level)
-        self.named.append((name, target))
-        return name
-
-    def _target(self, reference: str) -> Any:
-        if reference != "#" and not reference.startswith("#/"):
-            return None
-        node = self._root
-        for key in steps_of(unquote(reference)):
-            try:
-                node = node[int(key)] if isinstance(node, list) else node[key]
-            except (LookupError, TypeError, ValueError):
-                return None
-        return node
+        if id(target) not in self._names:
+            name = unquote(re.split("[/#]", reference)[-1]) or "Root"
+            name += str(len(self._names) + 1) * (name in self._names.values())
+            self._names[id(target)] = name
+            self.named.append((name, target))
+        return self._names[id(target)]
 
     def _of_type(self, kind: str, schema: dict[str, Any], level: int) -> str:
         if kind == "object":

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 import gbnf
 from gbnf.chat.choices import choices_in
 from gbnf.chat.formats.parser import partial_json
+from gbnf.schema.compiler import compile_schema
 from gbnf.schema.outline import sketch
 from tests.support.chats import family, prompt_text, saying
 
@@ -126,12 +127,16 @@ def test_choices_that_are_alike(output, wanted, value):
     assert saying("plain", wanted).generate("hi", output=output).value == value
 
 
+@pytest.mark.parametrize("schema", [{"enum": [1, 2]}, {"type": "string"}, True])
+def test_only_lists_of_words_are_choices(schema):
+    assert choices_in(compile_schema(schema)) is None
+
+
 @pytest.mark.parametrize(
-    "schema",
-    [{"enum": ["a", "bb"], "maxLength": 1}, {"enum": ["a", 1], "type": "string"}, {"enum": [1, 2]}, True],
+    "schema", [{"enum": ["a", "bb"], "maxLength": 1}, {"enum": ["a", 1], "type": "string", "minLength": 1}]
 )
-def test_only_plain_lists_of_words_are_choices(schema):
-    assert choices_in(schema) is None
+def test_the_choices_are_the_values_that_every_keyword_allows(schema):
+    assert choices_in(compile_schema(schema)).names == ("a",)
 
 
 def test_the_space_after_a_templates_colon_is_not_part_of_the_text():
@@ -157,6 +162,11 @@ def test_a_sketch_names_shared_and_recursive_definitions_once():
     node = {"properties": {"next": {"$ref": "#/$defs/Node"}}, "description": "A link"}
     schema = {"type": "array", "items": {"$ref": "#/$defs/Node"}, "maxItems": 2, "$defs": {"Node": node}}
     assert sketch(schema) == '[Node, ...] (up to 2 items)\nNode = {"next"?: Node} (A link)'
+
+
+def test_a_sketch_follows_anchors():
+    schema = {"items": {"$ref": "#day"}, "$defs": {"a": {"$anchor": "day", "enum": ["Mon", "Tue"]}}}
+    assert sketch(schema) == '["Mon" | "Tue", ...]'
 
 
 def test_a_sketch_of_a_huge_enum_is_short():
@@ -204,7 +214,7 @@ def test_a_choice_is_one_however_the_schema_spells_it(schema):
 
 
 def test_a_value_in_two_options_of_one_of_is_no_choice():
-    assert choices_in({"oneOf": [{"enum": ["a", "b"]}, {"const": "a"}]}) is None
+    assert choices_in(compile_schema({"oneOf": [{"enum": ["a", "b"]}, {"const": "a"}]})).names == ("b",)
 
 
 @pytest.mark.parametrize("keyword", ["$defs", "definitions"])
@@ -214,6 +224,6 @@ def test_unused_malformed_definitions_do_no_harm(keyword):
 
 def test_descriptions_of_choices_and_bounds_of_dates_are_shown():
     schema = {"oneOf": [{"const": "a", "description": "The first"}, {"const": "b"}]}
-    assert "a: The first" in prompt_text(family("plain"), "hi", output=schema)
+    assert '"a" (The first)' in prompt_text(family("plain"), "hi", output=schema)
     shown = prompt_text(family("plain"), "hi", output=Annotated[date, Field(ge=date(2020, 1, 1))])
     assert "JSON: string (YYYY-MM-DD) & string (>= 2020-01-01)" in shown
