@@ -8,8 +8,9 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,9 +18,13 @@ from gbnf.cli import inputs
 from gbnf.cli.model_options import with_model_flags
 from gbnf.cli.terminal import print_warning
 from gbnf.files import read_text
+from gbnf.grammar import grammar_of
 from gbnf.jobs.delimited import Quoting
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.rows import Format, Rows
+
+if TYPE_CHECKING:
+    from gbnf.jobs.worker import Work
 
 
 def _input(*names: str, **settings: Any) -> Any:
@@ -30,6 +35,7 @@ def _scale(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, rich_help_panel="Scale", **settings)
 
 
+@inputs.with_constraint_flags()
 @with_model_flags()
 def batch(
     source: Annotated[
@@ -50,13 +56,11 @@ def batch(
         bool, typer.Option("--dry-run", help="Show the columns, row count and first prompts, and stop.")
     ] = False,
     schema: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="A JSON Schema for every row.")
+        str | None, typer.Option(metavar="FILE|NAME", help="A JSON Schema or file.py:Class for every row.")
     ] = None,
     grammar: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="A GBNF grammar for every row.")
+        str | None, typer.Option(metavar="FILE|NAME", help="A GBNF or Lark grammar for every row.")
     ] = None,
-    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
-    extra_keys: inputs.ExtraKeysOption = False,
     template: Annotated[
         str | None,
         _input("--template", "-t", metavar="TEXT", help="The prompt, with {column} for a row's value."),
@@ -94,12 +98,14 @@ def batch(
     workers: Annotated[int | None, _scale(min=1, help="Ray workers, each with its own model.")] = None,
     worker_gpus: Annotated[float, _scale(min=0, help="GPUs that Ray reserves for each worker.")] = 0,
     *,
+    flags: inputs.ConstraintFlags,
     options: dict[str, Any],
     loading: dict[str, Any],
 ) -> None:
     """Answer a prompt for each row of a file. After an interruption, the same command resumes."""
     for clash, message in (
         (output is None and not dry_run, "name the output with -o, such as -o out.csv"),
+        (not grammar and (flags.root or flags.rule), "--root and --rule need --grammar"),
         (schema and grammar, "give --schema or --grammar, not both"),
         (template is not None and template_file, "give --template or --template-file, not both"),
         (not ray and (workers or worker_gpus), "--workers and --worker-gpus need --ray"),
@@ -114,20 +120,16 @@ def batch(
     from gbnf.jobs.examples import read_examples
     from gbnf.jobs.job import run_job
     from gbnf.jobs.prompts import Prompter
-    from gbnf.jobs.worker import Work, run_here
+    from gbnf.jobs.worker import run_here
 
-    layout: dict[str, Any] = {"whitespace": whitespace.value, "extra_keys": extra_keys}
-    constraint = written = None
-    if (named := schema if grammar is None else grammar) is not None:
-        given = inputs.read_input(named, kind="schema" if grammar is None else "grammar")
-        constraint, written = given.grammar(**layout), given.schema() if given.is_schema else given.text
+    work = _work(schema, grammar, flags, options, loading, parallel)
     if template_file:
         template = read_text(template_file, error=JobError).rstrip("\n")
-    prompter = Prompter(template, options.pop("system"), id_column, image_column or (), Path(source).parent)
+    prompter = Prompter(
+        template, work.options.pop("system"), id_column, image_column or (), Path(source).parent
+    )
     if examples:
-        options["examples"] = read_examples(examples, constraint, template)
-    model, mmproj = loading.pop("model"), loading.pop("mmproj")
-    work = Work(model, mmproj, constraint, layout, options, loading, parallel, written)
+        work.options["examples"] = read_examples(examples, work.grammar, template)
     runner = RayRunner(ray, workers, worker_gpus) if ray else run_here
     if ray and not worker_gpus and loading["n_gpu_layers"] > 0:
         print_warning("--gpu-layers has no effect on Ray without --worker-gpus")
@@ -150,6 +152,26 @@ def batch(
                 failed = run_job(rows, prompter, work, output, reporter, runner, output_delimiter).failed
     if failed:
         raise typer.Exit(1)
+
+
+def _work(
+    schema: str | None,
+    grammar: str | None,
+    flags: inputs.ConstraintFlags,
+    options: dict[str, Any],
+    loading: dict[str, Any],
+    parallel: int | None,
+) -> Work:
+    from gbnf.jobs.worker import Work
+
+    model, mmproj = loading.pop("model"), loading.pop("mmproj")
+    work = Work(model, mmproj, None, flags.schema_options, options, loading, parallel)
+    if (named := schema if grammar is None else grammar) is None:
+        return work
+    binding = inputs.read_input(named, kind="schema" if grammar is None else "grammar").binding(flags)
+    if binding.type is not None and (flags.extra_keys or flags.whitespace != inputs.Whitespace.spaced):
+        raise typer.BadParameter(f"--whitespace and --extra-keys are for a JSON Schema, not for {named}")
+    return replace(work, grammar=grammar_of(binding.constraint), type=binding.type)
 
 
 @contextmanager

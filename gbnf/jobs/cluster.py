@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
+import pickle
 import re
+import site
 import socket
+import sys
+import sysconfig
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -78,9 +82,25 @@ class RayRunner:
             remote = ray.remote(num_cpus=threads, num_gpus=self.gpus, max_retries=_RETRIES, max_calls=0)(
                 _run_chunk
             )
-            shared, mark = ray.put(work), model_mark(files)
+            shared, mark = _put(ray, work), model_mark(files)
             workers = self.workers or max(1, sum(count // threads for count in cpus))
             yield from _gather(ray, lambda chunk: remote.remote(shared, mark, chunk), iter(tasks), workers)
+
+
+def _put(ray: Any, work: Work) -> Any:
+    """A worker may not find the file of the user's class, so code that is not installed goes along whole."""
+    libraries = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    with ExitStack() as registered:
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            is_own = isinstance(file, str) and not file.startswith(libraries) and module.__name__ == name
+            if is_own and name.partition(".")[0] not in ("gbnf", "ray"):
+                ray.cloudpickle.register_pickle_by_value(module)
+                registered.callback(ray.cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return ray.put(work)
+        except (TypeError, pickle.PicklingError) as error:
+            raise JobError(f"the class, or what its validators use, cannot go to Ray: {error}") from error
 
 
 def _gather(ray: Any, submit: Any, tasks: Iterator[Numbered], workers: int) -> Iterator[tuple[int, Outcome]]:

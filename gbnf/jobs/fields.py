@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from gbnf.schema.compiler import CompiledSchema
+from pydantic import TypeAdapter
+
+from gbnf.grammar import constraint_of
+from gbnf.jobs.worker import Work
+from gbnf.schema.python.types import standard_typeddicts
 
 Keys = tuple[str, ...]
+_Target = Callable[[Any], Any]  # From a part of a schema to what its `$ref` names, if it has one.
 
 _MAX_COLUMNS = 500
 _BRANCHES = ("allOf", "anyOf", "oneOf", "then", "else")
@@ -45,13 +51,25 @@ class Field:
             yield keys, value
 
 
-def fields_of(schema: CompiledSchema, *, extra_keys: bool) -> Field:
+def fields_of(work: Work) -> Field:
+    """A Python type is asked what it writes, which may have computed fields and other names."""
+    if work.grammar is None or (compiled := constraint_of(work.grammar).schema) is None:
+        return Field()
+    if work.type is not None:
+        with suppress(Exception), standard_typeddicts():  # It need not know; then what it reads will do.
+            schema = TypeAdapter(work.type).json_schema(mode="serialization")
+            definitions = {f"#/$defs/{name}": part for name, part in schema.get("$defs", {}).items()}
+            return _fields(schema, lambda part: definitions.get(part.get("$ref")), extra_keys=False)
+    return _fields(compiled.schema, compiled.target, extra_keys=bool(work.schema_options.get("extra_keys")))
+
+
+def _fields(schema: Any, target: _Target, *, extra_keys: bool) -> Field:
     """An object that contains itself, or would make the table too wide, stays whole in one cell."""
     root, count = Field(), 1
-    pending: deque[tuple[Field, list[Any], set[int]]] = deque([(root, [schema.schema], set())])
+    pending: deque[tuple[Field, list[Any], set[int]]] = deque([(root, [schema], set())])
     while pending:
         place, schemas, outer = pending.popleft()
-        parts = _parts(schema, schemas)
+        parts = _parts(schemas, target)
         objects = {id(part) for part in parts if "properties" in part}
         listed: dict[str, list[Any]] = {}
         for part in parts:
@@ -67,7 +85,7 @@ def fields_of(schema: CompiledSchema, *, extra_keys: bool) -> Field:
     return root
 
 
-def _parts(compiled: CompiledSchema, schemas: list[Any]) -> list[dict[str, Any]]:
+def _parts(schemas: list[Any], target: _Target) -> list[dict[str, Any]]:
     """The schemas, and all that they refer or branch to for the same value, in the order written."""
     parts: dict[int, dict[str, Any]] = {}
     pending = schemas[::-1]
@@ -77,7 +95,7 @@ def _parts(compiled: CompiledSchema, schemas: list[Any]) -> list[dict[str, Any]]
             parts[id(schema)] = {}
         elif isinstance(schema, dict) and id(schema) not in parts:
             parts[id(schema)] = schema
-            branches = [compiled.target(schema), *_of_type(dict, schema.get("dependentSchemas")).values()]
+            branches = [target(schema), *_of_type(dict, schema.get("dependentSchemas")).values()]
             for keyword in _BRANCHES:
                 branches += _of_type(list, schema.get(keyword)) or [schema.get(keyword)]
             pending += reversed(branches)

@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from gbnf.composition import bound_rules
+from gbnf.constraint import Constraint
 from gbnf.grammar import constraint_of
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.prompts import Prompter
@@ -19,11 +21,15 @@ from gbnf.jobs.rows import Row
 from gbnf.jobs.worker import Work
 from gbnf.models.sources import ModelFiles
 from gbnf.options import declared
+from gbnf.schema.compiler import compile_schema
+from gbnf.syntax import printer
+from gbnf.syntax.written import WrittenTree
 
 _SAMPLES = 256
 _SAMPLE_BYTES = 1 << 16
 _PARTS = ("input", "schema or grammar", "model", "template or options")
 _WRITTEN = re.compile(r"(v\d+-|)" + "-".join([r"([0-9a-f]+)"] * len(_PARTS)))
+_IMPORTS_FILE = re.compile(r"^[ \t]*%import[ \t]+(?!common\b)\S", re.MULTILINE)
 _MAY_CHANGE = ("engine", "timeout")
 
 
@@ -95,15 +101,30 @@ def model_mark(files: ModelFiles) -> str:
 
 
 def grammar_mark(work: Work) -> str:
-    """A schema counts with the files that it refers to, and a grammar without its comment lines."""
     if work.grammar is None:
         return str(Mark())
-    if (compiled := constraint_of(work.grammar).schema) is None:
-        lines = map(str.strip, str(work.source).split("\n"))
-        return str(Mark([line for line in lines if line and not line.startswith("#")]))
-    referred = sorted(map(ascii, compiled.documents.retrieved.values()))
-    layout = sorted((name, value) for name, value in work.schema_options.items() if value is not None)
-    return str(Mark(work.source, compiled.documents.pointer, layout, referred, work.type is not None))
+    constraint = constraint_of(work.grammar)
+    layout = chosen_layout(work) if constraint.schema or bound_rules(constraint.tree) else {}
+    return str(Mark(_as_given(constraint), sorted(layout.items()), work.type is not None))
+
+
+def _as_given(constraint: Constraint) -> object:
+    """A schema with the files that it refers to, or a grammar's text with what is bound in it."""
+    if constraint.schema:
+        documents = constraint.schema.documents
+        return documents.document, documents.pointer, sorted(map(ascii, documents.retrieved.values()))
+    tree = constraint.tree
+    if not isinstance(tree, WrittenTree) or _IMPORTS_FILE.search(tree.source.text):
+        return printer.to_gbnf(tree)  # No one text holds all of it.
+    lines = [line for line in map(str.strip, tree.source.text.split("\n")) if line and line[0] != "#"]
+    bound = {name: each.pattern or _as_given(each.constraint) for name, each in bound_rules(tree).values()}
+    return lines, tree.root, sorted(bound.items())
+
+
+def chosen_layout(work: Work) -> dict[str, Any]:
+    """The schema options that are not at their defaults."""
+    defaults = compile_schema.__kwdefaults__ or {}
+    return {name: value for name, value in work.schema_options.items() if value not in (None, defaults[name])}
 
 
 def chosen_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,15 @@ from typing import Any
 
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, constraint_of
-from gbnf.jobs.identity import Identity, Mark, add_row, chosen_options, model_mark, options_mark
+from gbnf.jobs.identity import (
+    Identity,
+    Mark,
+    add_row,
+    chosen_layout,
+    chosen_options,
+    model_mark,
+    options_mark,
+)
 from gbnf.jobs.json_lines import written_values
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.rows import Row, Rows
@@ -21,7 +29,9 @@ from gbnf.syntax import printer
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_OPTIONS = {  # These counted even at their defaults.
+# These counted even at their defaults.
+_LAYOUT = {"whitespace": "spaced", "extra_keys": False}
+_OPTIONS = {
     "temperature": 0.0,
     "top_k": 0,
     "top_p": 1.0,
@@ -87,7 +97,7 @@ def _grammar_mark(work: Work) -> tuple[str, bool]:
     schema = constraint.schema.schema
     refers = re.search(r"'\$ref': '[^#]", repr(schema))
     referred = printer.to_gbnf(stock_tree(constraint.tree)) if refers else None
-    layout = sorted((name, value) for name, value in work.schema_options.items() if value is not None)
+    layout = sorted((_LAYOUT | chosen_layout(work)).items())
     return str(Mark(schema, layout, referred)), not refers
 
 

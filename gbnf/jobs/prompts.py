@@ -14,6 +14,7 @@ from typing import Any
 
 from gbnf.jobs.errors import JobError, RowError
 from gbnf.jobs.header import ID_COLUMN, Header, column_key
+from gbnf.jobs.outcome import to_text
 from gbnf.jobs.rows import LINE_COLUMN, Row
 
 # Braces around anything with a quote, such as an example of JSON, are plain text.
@@ -27,13 +28,17 @@ _ABSENT = object()
 
 @dataclass(frozen=True)
 class Task:
-    """What the model is asked for one row. A row that gives no prompt has a `problem` instead."""
+    """What the model is asked for one row. A row that gives no prompt has a `problem` instead.
+
+    Under a template, `source` is the row's own text, one cell a line: a quote must come from there.
+    """
 
     line: int
     id: Any
     prompt: str | list[Any] = ""
     images: tuple[str | bytes, ...] = ()
     problem: str | None = None
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -89,12 +94,17 @@ class Prompter:
             if self.id_column:
                 _value(row.columns, self.id_column)
             images = self._images(row.columns)
-            return Task(row.line, identifier, self._prompt(row.columns, bool(images)), images)
+            prompt = self._prompt(row.columns, bool(images))
+            source = None if self.template is None else "\n".join(self._filled(row.columns).values())
+            return Task(row.line, identifier, prompt, images, source=source)
         except RowError as error:
             return Task(row.line, identifier, problem=str(error))
 
     def _placeholders(self) -> list[str]:
         return [found[2].strip() for found in _PLACEHOLDER.finditer(self.template or "") if found[2]]
+
+    def _filled(self, columns: dict[str, Any]) -> dict[str, str]:
+        return {name: _as_text(_value(columns, name)) for name in self._placeholders()}
 
     def _other_columns(self) -> list[str]:
         return [*self.image_columns, *filter(None, [self.id_column])]
@@ -122,7 +132,7 @@ class Prompter:
             text = "" if value in ([], {}) else _as_text(value)
             filled = [text]
         else:
-            values = {name: _as_text(_value(columns, name)) for name in self._placeholders()}
+            values = self._filled(columns)
             text = _PLACEHOLDER.sub(lambda m: values[m[2].strip()] if m[2] else f"{{{m[1]}}}", self.template)
             filled = list(values.values())
         if not has_images and not any(part.strip() for part in filled):
@@ -205,9 +215,7 @@ def _listing(columns: dict[str, Any]) -> str:
 
 
 def _as_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False)
+    return "" if value is None else to_text(value)
 
 
 def _is_identifier(value: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gbnf.grammar import constraint_of
-from gbnf.jobs.fields import Field, Keys, fields_of
+from gbnf.jobs.fields import Keys, fields_of
 from gbnf.jobs.outcome import Outcome, Written, from_json, to_json, to_text
 from gbnf.jobs.rows import Row
 from gbnf.jobs.worker import Work
@@ -32,8 +32,7 @@ class Table:
         self._inputs = inputs
         self._delimiter = delimiter
         schema = constraint_of(work.grammar).schema if work.grammar else None
-        extra_keys = bool(work.schema_options.get("extra_keys"))
-        self._fields = fields_of(schema, extra_keys=extra_keys) if schema else Field()
+        self._fields = fields_of(work)
         self._places = list(self._fields.columns())
         self._rated = self._places if work.options.get("confidence") else []
         self._choices: list[str | None] = []  # None is one column for all of them.

@@ -7,6 +7,8 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import to_jsonable_python
+
 from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Task
 from gbnf.model import Model, load, runner_of
@@ -24,8 +26,8 @@ Numbered = tuple[int, Task]
 class Work:
     """What is the same for every row.
 
-    `options` go to `Model.generate` and `load_options` to `load`. `grammar` was made of `source`, which is
-    GBNF text or a schema, with `schema_options`. `type` is the Python type that the schema is of, if any.
+    `options` go to `Model.generate` and `load_options` to `load`; `schema_options` made `grammar`.
+    `type` is the Python type that the grammar is of, if any.
     """
 
     model: str | None = None
@@ -35,8 +37,12 @@ class Work:
     options: dict[str, Any] = field(default_factory=dict)
     load_options: dict[str, Any] = field(default_factory=dict)
     parallel: int | None = None
-    source: Any = None
     type: Any = None
+
+    @property
+    def output(self) -> Any:
+        """A type goes to the model itself, so that its validators run."""
+        return self.grammar if self.type is None else self.type
 
     def load(self, files: ModelFiles) -> Model:
         return load(files.model, mmproj=files.mmproj, **self.load_options)
@@ -53,32 +59,34 @@ def run_tasks(model: Model, work: Work, tasks: Iterable[Numbered]) -> Iterator[t
     """Each task's number and outcome, as they finish."""
 
     def request(number: int, task: Task) -> tuple[Numbered, Any, dict[str, Any]]:
-        options = {**work.options, "output": work.grammar, "images": list(task.images)}
+        options = {**work.options, "output": work.output, "images": list(task.images)}
         if options.get("seed") is not None:
             options["seed"] += number  # Equal prompts differ, and a row is the same wherever it runs.
         return (number, task), task.prompt, options
 
-    runner_of(model).check_shared({**work.options, "output": work.grammar})
+    runner_of(model).check_shared({**work.options, "output": work.output})
     requests = (request(number, task) for number, task in tasks)
     for (number, task), result in runner_of(model).outcomes(requests, work.parallel or PARALLEL):
-        yield number, _outcome(task, result)
+        yield number, _outcome(work, task, result)
 
 
-def _outcome(task: Task, result: Result[Any] | Exception) -> Outcome:
+def _outcome(work: Work, task: Task, result: Result[Any] | Exception) -> Outcome:
     if isinstance(result, Exception):
         return Outcome(task.line, task.id, error=str(result) or type(result).__name__)
     return Outcome(
         task.line,
         task.id,
-        value=_value(result),
+        value=_value(work, result),
         stop_reason=str(result.stop_reason),
         prompt_tokens=result.usage.prompt_tokens,
         completion_tokens=result.usage.completion_tokens,
     )
 
 
-def _value(result: Result[Any]) -> str:
+def _value(work: Work, result: Result[Any]) -> str:
+    """As the validators left it."""
     try:
-        return json.dumps(result.value, ensure_ascii=False, allow_nan=False)
+        plain = result.value if work.type is None else to_jsonable_python(result.value, by_alias=True)
+        return json.dumps(plain, ensure_ascii=False, allow_nan=False)
     except (ValueError, TypeError):  # A number such as 1e999 is JSON, but no float.
         return result.text.replace("\n", " ").replace("\r", " ")

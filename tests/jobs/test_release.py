@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gbnf.jobs import legacy
+from gbnf.jobs import job, legacy
 from gbnf.jobs.identity import model_mark
-from gbnf.models import sources
 from gbnf.models.sources import ModelFiles
 
 JOBS = Path(__file__).parents[1] / "data" / "release-jobs"
@@ -90,10 +89,9 @@ def test_where_the_mark_was_of_compiled_gbnf_the_finished_rows_decide(batch, mon
 
 
 def test_a_job_that_names_no_model_stays_on_the_default_of_its_time(batch, monkeypatch, tiny):
-    hub = {"HuggingFaceTB/SmolLM2-360M-Instruct": ModelFiles(tiny), tiny: ModelFiles(tiny)}
+    hub = {"HuggingFaceTB/SmolLM2-360M-Instruct": ModelFiles(tiny)}
     monkeypatch.delenv("GBNF_MODEL", raising=False)
-    monkeypatch.setattr(sources, "DEFAULT_MODEL", "another/default")
-    monkeypatch.setattr(sources, "_model_files", hub.__getitem__)
+    monkeypatch.setattr(job, "resolve", lambda name, mmproj: hub[name])
     name = "schema.out.jsonl"
     assert "Resuming after 2 of" in batch(*COMMANDS[name], "-o", name, model=None).stderr
 

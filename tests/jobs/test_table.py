@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 from gbnf import Grammar
-from gbnf.grammar import constraint_of
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.fields import fields_of
 from gbnf.jobs.job import run_job
@@ -44,7 +43,7 @@ def job(tmp_path):
 
         (tmp_path / name).write_bytes(content.encode())
         grammar = schema and Grammar.from_json_schema(schema)
-        work = Work(str(model), grammar=grammar, source=schema, options=dict(options))
+        work = Work(str(model), grammar=grammar, options=dict(options))
         return run_job(Rows(tmp_path / name), Prompter(), work, out, QUIET, answer, delimiter)
 
     def cells(delimiter=","):
@@ -176,7 +175,7 @@ def test_another_table_is_left_alone(job, change, options, words):
 )
 def test_every_part_of_every_value_has_a_column(schema, columns):
     grammar = Grammar.from_json_schema(schema)
-    fields = fields_of(constraint_of(grammar).schema, extra_keys=False)
+    fields = fields_of(Work(grammar=grammar))
     assert [".".join(keys) for keys in fields.columns()] == columns
     for seed in range(20):
         assert dict(fields.cells(json.loads(grammar.example(seed=seed)))).keys() <= set(fields.columns())
