@@ -17,7 +17,8 @@ from gbnf.schema.cache import RecentSchemas
 from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.syntax.rewrite.runnable import resolve_tokens, runnable
-from gbnf.syntax.tree import SpelledToken, Tree
+from gbnf.syntax.traversal import map_children
+from gbnf.syntax.tree import AnyOrder, Distinct, Node, SpelledToken, Tree
 from gbnf.syntax.written import WrittenTree
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Constraint:
             raise
         if program.named_tokens or program.spells_tokens:
             raise GrammarError("this grammar names tokens, which text does not show; use a matcher")
-        return matches(program.start, text)
+        return matches((self._program_without_repeats if program.has_binding_marks else program).start, text)
 
     def allows_start(self, text: str) -> bool:
         """Whether some match starts with the text."""
@@ -73,7 +74,11 @@ class Constraint:
 
     def _matcher(self, tokenizer: Tokenizer, engine: str, *, forbid_repeats: bool) -> Guide:
         checks.one_of("engine", engine, get_args(Engine))
-        forbid_repeats = forbid_repeats and self._program.has_distinct_marks
+        if engine != "numpy" and self._program.has_any_order:
+            return self._in_one_order._matcher(tokenizer, engine, forbid_repeats=forbid_repeats)
+        forbid_repeats = (
+            forbid_repeats and self._program.has_distinct_marks
+        ) or self._program.has_binding_marks
         program = self._program_without_repeats if forbid_repeats else self._program
         guide = MATCHERS.guide(program, tokenizer.table, forbid_repeats=forbid_repeats)
         if engine == "numpy":
@@ -99,6 +104,24 @@ class Constraint:
         return resolved[1]
 
     @cached_property
+    def _in_one_order(self) -> Constraint:
+        """For llama.cpp, which takes the keys of an object in the order of the GBNF text."""
+
+        def fixed(node: Node) -> Node:
+            return fixed(node.item) if isinstance(node, AnyOrder) else map_children(node, fixed)
+
+        tree = self.runnable
+        return Constraint(
+            Tree({name: within_depth(fixed, body) for name, body in tree.rules.items()}, tree.root)
+        )
+
+    @cached_property
+    def export_notes(self) -> list[str]:
+        """How the texts of this constraint's GBNF differ from its own."""
+        notes = (_export_note(node) for node in walk(*self.tree.rules.values()))
+        return list(dict.fromkeys(filter(None, notes)))
+
+    @cached_property
     def _spells_tokens(self) -> bool:
         if not isinstance(self.tree, WrittenTree):
             return self._program.spells_tokens
@@ -112,6 +135,16 @@ class Constraint:
     @cached_property
     def _program_without_repeats(self) -> Program:
         return MATCHERS.compile(self.runnable, forbid_repeats=True)
+
+
+def _export_note(node: Node) -> str | None:
+    if isinstance(node, Distinct) and node.binding:
+        return "the GBNF text leaves out uniqueItems, and lets an unlisted key repeat"
+    if not isinstance(node, AnyOrder):
+        return None
+    if node.sets.required_in_order:
+        return "the GBNF text departs from the declared order of keys: those of each condition stand together"
+    return "the GBNF text takes the keys of an object in one order only, as a rule the declared order"
 
 
 _recent: RecentSchemas[Constraint] = RecentSchemas()

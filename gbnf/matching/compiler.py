@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from gbnf.errors import GrammarError
 from gbnf.matching import expressions as ex
+from gbnf.matching.any_order import Members
 from gbnf.matching.automata import Machine, capped
 from gbnf.matching.caches import Caches, Memo
 from gbnf.matching.expressions import EMPTY, Expr, Pool, Rule
@@ -17,7 +19,8 @@ from gbnf.matching.tokens import TokenTable
 from gbnf.matching.without import without
 from gbnf.recursion import deep
 from gbnf.syntax import tree as nodes
-from gbnf.syntax.analysis import components, reachable, references
+from gbnf.syntax.analysis import Lengths, components, reachable, references, within_depth
+from gbnf.syntax.member_sets import bits
 from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of, merged
 from gbnf.syntax.tree import Node, Ranges, Tree
 
@@ -34,6 +37,8 @@ class Program:
     named_tokens: Ranges = ()
     spells_tokens: bool = False
     has_distinct_marks: bool = False
+    has_binding_marks: bool = False
+    has_any_order: bool = False
     memos: WeakKeyDictionary[TokenTable, Memo] = field(default_factory=WeakKeyDictionary)
 
 
@@ -64,7 +69,15 @@ def _compile(tree: Tree, pool: Pool, forbid_repeats: bool) -> Program:
             guesses.pop(name, None)
     guesses.update(compiler.recursive)
     named_tokens = merged(compiler.named_tokens)
-    return Program(pool, start, named_tokens, compiler.spells_tokens, compiler.has_distinct_marks)
+    return Program(
+        pool,
+        start,
+        named_tokens,
+        compiler.spells_tokens,
+        compiler.has_distinct_marks,
+        compiler.has_binding_marks,
+        compiler.has_any_order,
+    )
 
 
 def _dependencies_first(tree: Tree) -> list[str]:
@@ -98,6 +111,9 @@ class _Compiler:
         self.named_tokens: set[tuple[int, int]] = set()
         self.spells_tokens = False
         self.has_distinct_marks = False
+        self.has_binding_marks = False
+        self.has_any_order = False
+        self._lengths = cache(lambda: within_depth(Lengths, tree))
 
     def expression(self, node: Node) -> Expr:
         return _BUILDERS[type(node)](self, node)
@@ -131,8 +147,11 @@ class _Compiler:
             return self._openings[node.name]
         if isinstance(node, nodes.Repeat):
             return (0, True) if node.high == 0 else (self._opening(node.item)[0], node.low == 0)
-        if isinstance(node, nodes.Group | nodes.Distinct | nodes.Except):
+        if isinstance(node, nodes.Group | nodes.Mark | nodes.Except) and not isinstance(node, nodes.AnyOrder):
             return self._opening(node.item)
+        if isinstance(node, nodes.AnyOrder):
+            first_members = bits(node.sets.outlook(node.sets.start)[0])
+            return self._opening(nodes.Choice(tuple(node.members[number] for number in first_members)))
         if isinstance(node, nodes.Sequence | nodes.Choice):
             is_sequence = isinstance(node, nodes.Sequence)
             first, nullable = 0, is_sequence
@@ -181,7 +200,7 @@ class _Compiler:
     def _choice(self, node: nodes.Choice) -> Expr:
         return self._pool.alternatives([_BUILDERS[type(option)](self, option) for option in node.options])
 
-    def _group(self, node: nodes.Group) -> Expr:
+    def _group(self, node: nodes.Group | nodes.Quoted) -> Expr:
         return self.expression(node.item)
 
     def _repeat(self, node: nodes.Repeat) -> Expr:
@@ -202,8 +221,17 @@ class _Compiler:
 
     def _distinct(self, node: nodes.Distinct) -> Expr:
         self.has_distinct_marks = True
+        self.has_binding_marks |= node.binding
         item = self.expression(node.item)
         return self._pool.interned(Unrepeated, item, Progress()) if self._forbid_repeats else item
+
+    def _any_order(self, node: nodes.AnyOrder) -> Expr:
+        self.has_any_order = True
+        each = tuple([self.expression(member) for member in node.members])
+        members = self._pool.interned(Members, node.sets, each, self.expression(node.separator))
+        lengths = self._lengths
+        members.measure = lambda: [lengths().of(member) for member in node.members]
+        return members.start
 
 
 _BUILDERS: dict[type[Node], Callable[[_Compiler, Any], Expr]] = {
@@ -220,4 +248,6 @@ _BUILDERS: dict[type[Node], Callable[[_Compiler, Any], Expr]] = {
     nodes.Automaton: _Compiler._automaton,
     nodes.Except: _Compiler._except,
     nodes.Distinct: _Compiler._distinct,
+    nodes.Quoted: _Compiler._group,
+    nodes.AnyOrder: _Compiler._any_order,
 }

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gbnf import limits
+from gbnf import checks, limits
 from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.recursion import deep
 from gbnf.schema.conflicts import unsatisfiable
@@ -131,11 +131,21 @@ class CompiledSchema:
             return False
 
 
+class _Style(NamedTuple):
+    whitespace: str
+    extra_keys: bool
+    any_order: bool
+    portable: bool
+    notation: Notation | None
+
+
 def compile_schema(
     schema: Json,
     *,
     whitespace: str = "spaced",
     extra_keys: bool = False,
+    key_order: str = "declared",
+    portable: bool = True,
     registry: Registry[Json] | None = None,
     path: str | os.PathLike[str] | None = None,
     pointer: str = "",
@@ -143,16 +153,18 @@ def compile_schema(
 ) -> CompiledSchema:
     """`path` is the schema's file, beside which references may lead. `pointer` picks a part of it.
 
+    Unless `portable`, the tree may hold what only the numpy matcher can: `uniqueItems` and repeated keys.
     With a `notation`, the schema must be of objects, and the tree spells them in that notation.
     """
-    if not isinstance(whitespace, str) or whitespace not in LAYOUTS:
-        raise ValueError(f"whitespace must be one of {', '.join(map(repr, LAYOUTS))}, not {whitespace!r}")
+    checks.one_of("whitespace", whitespace, tuple(LAYOUTS))
+    checks.one_of("key_order", key_order, ("declared", "any"))
+    style = _Style(whitespace, extra_keys, key_order == "any", portable, notation)
     if not isinstance(schema, dict | bool) and not pointer:
         raise SchemaError(f"a schema must be an object, true or false, not {type(schema).__name__}")
     try:
         found = deep(lambda: unwrapped(_own_copy(schema), pointer))
         documents = Documents(found.document, registry, path, found.pointer)
-        return deep(_compile, documents, found.notices, whitespace, extra_keys, notation)
+        return deep(_compile, documents, found.notices, style)
     except RecursionError:
         raise SchemaError(f"the schema is nested too deeply; the limit is {limits.SCHEMA_DEPTH:,}") from None
     except GrammarError as error:
@@ -166,16 +178,17 @@ def _own_copy(schema: Json) -> Json:
         raise SchemaError(f"the schema is not JSON data: {error}") from None
 
 
-def _compile(
-    documents: Documents,
-    notices: tuple[Finding, ...],
-    whitespace: str,
-    extra_keys: bool,
-    notation: Notation | None,
-) -> CompiledSchema:
+def _compile(documents: Documents, notices: tuple[Finding, ...], style: _Style) -> CompiledSchema:
+    whitespace, extra_keys, any_order, portable, notation = style
     logic = Logic(documents.locator)
     reader = SchemaReader(documents, logic, HANDLERS)
-    algebra = Algebra(logic, extra_keys=extra_keys, exponents=whitespace == "flexible")
+    algebra = Algebra(
+        logic,
+        extra_keys=extra_keys,
+        exponents=whitespace == "flexible",
+        any_order=any_order,
+        portable=portable,
+    )
     form = algebra.solve(reader.read_root())
     if not form.machines and not form.scalars:
         raise unsatisfiable(documents, reader.visited)

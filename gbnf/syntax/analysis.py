@@ -13,10 +13,10 @@ from gbnf.syntax.tree import (
     Automaton,
     Chars,
     Choice,
-    Distinct,
     Except,
     Group,
     Literal,
+    Mark,
     Node,
     Ref,
     Repeat,
@@ -156,7 +156,7 @@ class Lengths:
             return min([of(option) for option in node.options], default=NEVER)
         if isinstance(node, Repeat):
             return _total([of(node.item)], node.low) if node.low else 0
-        if isinstance(node, Group | Distinct | Except):
+        if isinstance(node, Group | Mark | Except):
             return of(node.item)
         if isinstance(node, Automaton):
             return self.endings(node)[0]
@@ -193,7 +193,7 @@ class Lengths:
                     if not self.nullable(item):
                         break
             else:
-                pending.extend(children(node))
+                pending.extend((node.item,) if isinstance(node, Mark) else children(node))
         return found
 
 

@@ -24,6 +24,7 @@ from gbnf.syntax.tree import (
     Except,
     Group,
     Literal,
+    Mark,
     Node,
     Ranges,
     Ref,
@@ -53,7 +54,7 @@ def example(tree: Tree, seed: int | None = 0, *, start: Node | None = None, fuel
     A token terminal is written as it is spelled, and a negated one as a letter.
     """
     return within_depth(
-        lambda: _Writer(tree, random.Random(seed), fuel).write(start or tree.rules[tree.root])
+        lambda: _Sampler(tree, random.Random(seed), fuel).write(start or tree.rules[tree.root])
     )
 
 
@@ -116,7 +117,7 @@ class _Todo:
         self.depth: int = (rest.depth if rest else 0) + (task is _LEAVE)
 
 
-class _Writer:
+class _Sampler:
     """Decides freely while it has fuel and is not deep in a recursion, and else takes the shortest way."""
 
     def __init__(self, tree: Tree, rng: random.Random, fuel: int | None) -> None:
@@ -166,10 +167,10 @@ class _Writer:
                 if isinstance(node, Repeat)
                 else self._walk(todo, node, position)
             )
-        elif isinstance(task, Group):
-            return _Todo(task.item, rest)
         elif isinstance(task, Except | Distinct):
             return _Todo(task.item, _Todo(_Check(task, len(self._text)), rest))
+        elif isinstance(task, Group | Mark):
+            return _Todo(task.item, rest)
         elif isinstance(task, _Check):
             return self._check(task) or rest
         elif isinstance(task, Tokens | SpelledToken):

@@ -6,17 +6,19 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from gbnf.syntax.analysis import NEVER, Lengths, within_depth
+from gbnf.syntax.member_sets import Written, bits
 from gbnf.syntax.printer import quoted, spelled
 from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of
 from gbnf.syntax.tree import (
     AnyChar,
+    AnyOrder,
     Automaton,
     Chars,
     Choice,
-    Distinct,
     Except,
     Group,
     Literal,
+    Mark,
     Node,
     Ranges,
     Ref,
@@ -93,6 +95,8 @@ class Positions:
         self._lengths = within_depth(Lengths, tree)
         self._positions: dict[tuple[int, int, Position], Position] = {}
         self._enters: dict[str | int, Enter] = {}
+        self._written: list[Written] = []
+        self._numbers: dict[Written, int] = {}
         self._classes: dict[Node, Terminal] = {}
 
     def first(self, node: Node) -> Position:
@@ -130,7 +134,9 @@ class Positions:
             return [self._at(node.items[index], 0, following)]
         elif isinstance(node, Choice):
             return [self._at(option, 0, after) for option in node.options]
-        elif isinstance(node, Group | Distinct):
+        elif isinstance(node, AnyOrder):
+            return self._any_order(node, index, after)
+        elif isinstance(node, Group | Mark):
             return [self._at(node.item, 0, after)]
         elif isinstance(node, Repeat):
             return self._repeat(node, index, after, moves)
@@ -168,6 +174,20 @@ class Positions:
             moves.enters.append((self._part(node, frozenset({""})), again))
             return [after]
         return [self._at(node.item, 0, again)] + [after] * (count >= node.low)
+
+    def _any_order(self, node: AnyOrder, index: int, after: Position) -> list[Position]:
+        """The index is 0 at the start, and then numbers what has been written."""
+        written = self._written[index - 1] if index else node.sets.start
+        open_members, may_end = node.sets.outlook(written)
+        onward = []
+        for member in bits(open_members):
+            following = node.sets.after(written, member)
+            if following not in self._numbers:
+                self._written.append(following)
+                self._numbers[following] = len(self._written)
+            position = self._at(node.members[member], 0, self._at(node, self._numbers[following], after))
+            onward.append(self._at(node.separator, 0, position) if index else position)
+        return onward + [after] * (may_end and index > 0)
 
     def _part(self, node: Repeat | Except, refused: frozenset[str]) -> Enter:
         if id(node) not in self._enters:

@@ -11,10 +11,10 @@ from gbnf.syntax.tree import (
     Automaton,
     Chars,
     Choice,
-    Distinct,
     Except,
     Group,
     Literal,
+    Mark,
     Node,
     Ref,
     Repeat,
@@ -42,7 +42,7 @@ def _is_printable(tree: Tree) -> bool:
         tree.root == "root"
         and all(map(stock.NAME.fullmatch, tree.rules))
         and not any(
-            isinstance(node, Automaton | Except | Distinct)
+            isinstance(node, Automaton | Except | Mark)
             or is_nothing(node)
             or (isinstance(node, Chars | Tokens) and not node.ranges)
             for node in walk(*tree.rules.values())

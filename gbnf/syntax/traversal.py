@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from gbnf.syntax.tree import Choice, Distinct, Except, Group, Node, Repeat, Sequence
+from gbnf.syntax.tree import AnyOrder, Choice, Distinct, Except, Group, Mark, Node, Quoted, Repeat, Sequence
 
-_WRAPPERS = (Repeat, Group, Distinct, Except)
-WITH_CHILDREN = frozenset({Sequence, Choice, *_WRAPPERS})
+_WRAPPERS = (Repeat, Group, Mark, Except)
+WITH_CHILDREN = frozenset({Sequence, Choice, Repeat, Group, Except, Distinct, Quoted, AnyOrder})
 
 
 def children(node: Node) -> tuple[Node, ...]:
@@ -15,6 +15,8 @@ def children(node: Node) -> tuple[Node, ...]:
         return node.items
     if isinstance(node, Choice):
         return node.options
+    if isinstance(node, AnyOrder):
+        return node.item, node.separator, *node.members
     return (node.item,) if isinstance(node, _WRAPPERS) else ()
 
 
@@ -24,6 +26,9 @@ def with_children(node: Node, parts: Iterable[Node]) -> Node:
         return Sequence(tuple(parts), span=node.span)
     if isinstance(node, Choice):
         return Choice(tuple(parts), span=node.span)
+    if isinstance(node, AnyOrder):
+        item, separator, *members = parts
+        return replace(node, item=item, separator=separator, members=tuple(members))
     if isinstance(node, _WRAPPERS):
         (item,) = parts
         return replace(node, item=item)

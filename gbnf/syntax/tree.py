@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from gbnf.syntax.member_sets import MemberSets
+
 Ranges: TypeAlias = tuple[tuple[int, int], ...]
 
 
@@ -122,13 +124,42 @@ class Except(Node):
 
 
 @dataclass(slots=True, unsafe_hash=True)
-class Distinct(Node):
-    """Marks a JSON array whose items, or a JSON object whose keys, must all differ.
-
-    It matches just what `item` matches. Decoding reads the mark and forbids the repeats.
-    """
+class Mark(Node):
+    """Says more of `item` than GBNF can. Whatever does not know the mark reads `item` alone."""
 
     item: Node
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Distinct(Mark):
+    """A JSON array whose items, or a JSON object whose keys, must all differ.
+
+    Decoding forbids the repeats. If the mark is `binding`, so does all other matching.
+    """
+
+    binding: bool = False
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Quoted(Mark):
+    """The characters of a string, without its delimiters, that decoding takes from a span of the source.
+
+    `escaped` tells that they are spelled as in JSON, and not raw.
+    """
+
+    escaped: bool = True
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class AnyOrder(Mark):
+    """One or more of `members` with `separator` between them, in any order, that form one of `sets`.
+
+    `item` has the same sets in one fixed order. No member matches the empty text.
+    """
+
+    members: tuple[Node, ...]
+    separator: Node
+    sets: MemberSets
 
 
 @dataclass(slots=True, eq=False)

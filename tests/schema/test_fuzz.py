@@ -9,11 +9,14 @@ from jsonschema.validators import validator_for
 from gbnf import SchemaError
 from gbnf.constraint import Constraint
 from gbnf.grammar import grammar_of
+from gbnf.matching.compiler import compile_tree
+from gbnf.matching.endings import shortest_ending
+from gbnf.matching.text import after_bytes, after_text
 from gbnf.schema.compiler import compile_schema
 from gbnf.schema.parse.dialects import UNDECLARED, subschemas
 from gbnf.syntax.examples import example
 from tests.support.patterns import fuzz_runs
-from tests.support.schemas import DRAFTS, random_schema, random_value
+from tests.support.schemas import DRAFTS, random_object, random_object_schema, random_schema, random_value
 
 
 def key_orders(value):
@@ -58,6 +61,53 @@ def check_against_jsonschema(seed, rng):
 def test_a_grammar_holds_exactly_the_valid_values():
     for seed, rng in fuzz_runs(250):
         check_against_jsonschema(seed, rng)
+
+
+def test_keys_in_any_order_are_held_exactly():
+    for seed, rng in fuzz_runs(60):
+        schema = random_schema(rng, rng.choice([*DRAFTS, 2020, 2020]), rng.choice([1, 2, 2, 3]))
+        if rng.random() < 0.7:
+            schema = random_object_schema(rng)
+        try:
+            compiled = compile_schema(
+                schema, whitespace="flexible", extra_keys=True, key_order="any", portable=False
+            )
+        except SchemaError:
+            continue
+        judge, constraint = validator_for(schema)(schema), Constraint(compiled.tree, compiled)
+        values = [random_value(rng) for _ in range(15)] + [random_object(rng) for _ in range(25)]
+        values += [json.loads(example(compiled.tree, number)) for number in range(5)]
+        for value in values:
+            text = json.dumps(shuffled(value, rng), ensure_ascii=False)
+            valid, accepted = compiled.is_valid(value), constraint.accepts(text)
+            if value in values[:40]:  # An example may have numbers that json.dumps spells otherwise.
+                assert judge.is_valid(value) == valid and (accepted or not valid), (seed, schema, text)
+            assert valid or not accepted or compiled.unenforced, (seed, schema, text)
+            if isinstance(value, dict) and value:
+                again = json.dumps(dict([rng.choice(list(value.items()))]), ensure_ascii=False)
+                assert not constraint.accepts(f"{text[:-1]}, {again[1:]}"), (seed, schema, text)
+            if not compiled.unenforced:
+                check_ending(compiled, text[: rng.randrange(len(text))], (seed, schema))
+
+
+def check_ending(compiled, start, case):
+    """Whatever can be begun can be ended, and only in a valid way."""
+    state = after_text(compile_tree(compiled.tree).start, start)
+    if state is not None:
+        ending = b"".join(shortest_ending(state))
+        assert after_bytes(state, ending).nullable, (*case, start)
+        pairs = []
+        value = json.loads(
+            start.encode() + ending, object_pairs_hook=lambda each: pairs.append(each) or dict(each)
+        )
+        if all(len(each) == len(dict(each)) for each in pairs) and "uniqueItems" not in str(case):
+            assert compiled.is_valid(value), (*case, start)
+
+
+def shuffled(value, rng):
+    if isinstance(value, dict):
+        return {key: shuffled(value[key], rng) for key in rng.sample(list(value), len(value))}
+    return [shuffled(item, rng) for item in value] if isinstance(value, list) else value
 
 
 def test_a_range_holds_exactly_the_numbers_in_it():

@@ -30,6 +30,38 @@ def random_value(rng, depth=2):
     return rng.choice(rng.choice([STRINGS, NUMBERS, NUMBERS, [True, False, None]]))
 
 
+def random_object(rng):
+    return {key: rng.choice([0, 1, "a", "b", None]) for key in rng.sample(KEYS, rng.randint(0, 5))}
+
+
+def random_object_schema(rng, depth=2):
+    """Conditions on the keys of one object, of the kind that `random_object` gives."""
+
+    def value():
+        return rng.choice([{}, {"const": 1}, {"enum": ["a", 0]}, {"type": "string"}, {"type": "integer"}])
+
+    def keys(most):
+        return rng.sample(KEYS, rng.randint(1, most))
+
+    def inner():
+        return random_object_schema(rng, depth - 1)
+
+    makers = {
+        "required": lambda: keys(2),
+        "minProperties": lambda: rng.randint(1, 4),
+        "maxProperties": lambda: rng.randint(1, 4),
+        "dependentRequired": lambda: {key: keys(2) for key in keys(2)},
+        "patternProperties": lambda: {rng.choice(PATTERNS): value()},
+        "additionalProperties": lambda: rng.choice([False, value()]),
+    }
+    schema = {"properties": {key: value() for key in keys(4)}} if rng.random() < 0.8 else {}
+    schema |= {keyword: make() for keyword, make in makers.items() if rng.random() < 0.22}
+    for keyword in ("oneOf", "anyOf", "not", "if", "then", "else") if depth else ():
+        if rng.random() < 0.15 * depth:
+            schema[keyword] = [inner(), inner()] if keyword.endswith("Of") else inner()
+    return schema
+
+
 def random_schema(rng, draft=2020, depth=3):
     """A well-formed schema. It may allow nothing, or need more than a grammar."""
     definition = _schema(rng, draft, depth - 1, None, ["#"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache, partial
+from itertools import product
 
 from gbnf.regular import charsets
 from gbnf.regular.nodes import Spelling, joined, plain
@@ -15,7 +16,7 @@ from gbnf.schema.emit.rules import RuleEmitter
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.machines import Form, Machine
 from gbnf.schema.solve.terms import ARRAY, FALSE, OBJECT, STRING, TRUE, Matches, Term
-from gbnf.syntax.tree import EMPTY, Literal, Node, Ranges, Repeat, Sequence, choice
+from gbnf.syntax.tree import EMPTY, Literal, Node, Quoted, Ranges, Repeat, Sequence, choice
 
 _ESCAPES = {"\\": "\\", "'": "'", '"': '"', "\n": "n", "\r": "r", "\t": "t"}
 
@@ -92,14 +93,17 @@ class NotationEmitter(RuleEmitter):
     def _strings(self, formula: Term, quotings: tuple[Quoting, ...]) -> list[Node]:
         logic, strings = self.algebra.logic, self.algebra.strings
         found = []
-        for quoting in quotings if formula is not FALSE else ():
+        for quoting, (part, is_quote) in product(quotings, strings.by_quoting(formula)):
+            if part is FALSE:
+                continue
             if not quoting.escapes:
                 ends_early = logic.make(Matches, _early_end(quoting))
-                bodies = strings.in_spelling(logic.both(formula, logic.negation(ends_early)), plain)
-            elif formula is TRUE:
+                bodies = strings.in_spelling(logic.both(part, logic.negation(ends_early)), plain)
+            elif part is TRUE:
                 bodies = [_any_literal(quoting)]
             else:
-                bodies = strings.in_spelling(formula, _escaping(quoting.close))
+                bodies = strings.in_spelling(part, _escaping(quoting.close))
+            bodies = [Quoted(body, escaped=quoting.escapes) for body in bodies] if is_quote else bodies
             found += [_framed(quoting.open, body, quoting.close) for body in bodies]
         return found
 

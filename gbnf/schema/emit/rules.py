@@ -8,21 +8,22 @@ from functools import cache
 
 from gbnf.regular.nodes import joined, repeated
 from gbnf.schema.emit import json_text
+from gbnf.schema.emit.any_order import member_sets
 from gbnf.schema.emit.json_text import QUOTE, Layout, quoted
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.machines import Form, Machine, State
 from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term
+from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import (
     EMPTY,
+    AnyOrder,
     Choice,
     Distinct,
-    Except,
     Literal,
     Node,
     Ref,
     Repeat,
-    Sequence,
     Tree,
     choice,
 )
@@ -82,7 +83,7 @@ class RuleEmitter:
             inside = joined(EMPTY if machine.kind == ARRAY else QUOTE, members, self._padding)
             inside = Repeat(inside, 0, 1) if may_be_empty else inside
         node = joined(opening, self._padding, inside, closing)
-        return Distinct(node) if machine.distinct else node
+        return Distinct(node, binding=not self.algebra.portable) if machine.distinct else node
 
     def separator(self, kind: int) -> Node:
         return self._comma if kind == ARRAY else joined(self._comma, QUOTE)
@@ -137,7 +138,12 @@ class RuleEmitter:
     def container(self, machine: Machine, name: str) -> Node:
         if id(machine) not in self._machines:
             self.gaps += machine.gaps
-            self._machines[id(machine)] = self.enclosed(machine, *self._members(machine, name))
+            members, may_be_empty = self._members(machine, name)
+            if members and machine.reordering:
+                edges, sets = member_sets(machine)
+                each = tuple(self.member(key, self._value(term, name)) for key, term, _ in edges)
+                members = AnyOrder(members, each, self.separator(machine.kind), sets)
+            self._machines[id(machine)] = self.enclosed(machine, members, may_be_empty)
         return self._machines[id(machine)]
 
     def _members(self, machine: Machine, name: str) -> tuple[Node | None, bool]:
@@ -220,13 +226,7 @@ def _linked(node: Node, shared: dict[str, Node]) -> Node:
 
 
 def _linked_inside(node: Node, shared: dict[str, Node]) -> Node:
-    if type(node) is Sequence:
-        return Sequence(tuple([_linked(item, shared) for item in node.items]))
-    if type(node) is Choice:
-        return Choice(tuple([_linked(option, shared) for option in node.options]))
-    if type(node) is Repeat:
-        return Repeat(_linked(node.item, shared), node.low, node.high)
-    return Except(_linked(node.item, shared), node.words) if type(node) is Except else node
+    return map_children(node, lambda part: _linked(part, shared))
 
 
 @cache

@@ -22,7 +22,7 @@ def _names(text: str) -> frozenset[str]:
 _4 = _names("""
     $ref type enum allOf anyOf oneOf not multipleOf minimum maximum exclusiveMinimum exclusiveMaximum
     minLength maxLength pattern format items additionalItems minItems maxItems uniqueItems properties
-    patternProperties additionalProperties required minProperties maxProperties dependencies
+    patternProperties additionalProperties required minProperties maxProperties dependencies x-quote
 """)
 _6 = _4 | _names("const contains propertyNames")
 _7 = _6 | _names("if then else")

@@ -16,6 +16,7 @@ from gbnf.schema.solve.terms import (
     LISTING,
     NULL,
     OBJECT,
+    QUOTE,
     STRING,
     TRUE,
     Above,
@@ -128,6 +129,8 @@ def _contains(reader: SchemaReader, location: Location, _: Json, scope: Scope) -
 
 
 def _properties(reader: SchemaReader, location: Location, schemas: dict[str, Json], scope: Scope) -> Term:
+    if not schemas and location.schema is not reader.documents.root:
+        return TRUE  # That is how many generators write a free-form map.
     make = reader.logic.make
     return reader.logic.all_of(
         [LISTING, *(make(Property, key, reader.child(location, scope, key)) for key in schemas)]
@@ -189,6 +192,7 @@ _HANDLED_BY: dict[str, Handler] = {
     ),
     "pattern": lambda reader, at, pattern, _: reader.pattern(at, pattern, pattern_dialect(at.schema)),
     "format": _format,
+    "x-quote": lambda _, __, wanted, ___: QUOTE if wanted else TRUE,
     "items prefixItems additionalItems": _items,
     "contains": _contains,
     "uniqueItems": lambda _, location, wanted, __: Unique(location) if wanted else TRUE,

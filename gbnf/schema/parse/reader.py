@@ -21,6 +21,7 @@ Handler: TypeAlias = "Callable[[SchemaReader, Location, Json, Scope], Term]"
 # Annotations by which a schema gives the reason for a check that none of its keywords expresses.
 UNENFORCED = "x-unenforced"
 CHECKED_LATER = "x-checked-later"  # Like a validator, such a check does not make a strict grammar fail.
+_BESIDE_A_REFERENCE = frozenset({"$ref", "x-quote"})
 
 
 class SchemaReader:
@@ -106,10 +107,9 @@ class SchemaReader:
     def locations(self, schema: dict[str, Json], scope: Scope) -> list[Location]:
         """The keywords that apply, once their values are known to be well formed."""
         known = scope.dialect.keywords
-        alone = scope.dialect.ref_hides_siblings and "$ref" in schema
-        locations = [
-            Location(schema, keyword) for keyword in (["$ref"] if alone else schema) if keyword in known
-        ]
+        if scope.dialect.ref_hides_siblings and "$ref" in schema:
+            known = _BESIDE_A_REFERENCE
+        locations = [Location(schema, keyword) for keyword in schema if keyword in known]
         for location in locations:
             wanted, fits = SHAPES[location.keyword]
             if not fits(value := schema[location.keyword]):

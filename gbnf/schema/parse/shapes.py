@@ -48,7 +48,7 @@ _RULES: list[tuple[str, str, Callable[[Json], bool]]] = [
     ("enum", "a list of JSON values", lambda value: isinstance(value, list) and _is_finite(value)),
     ("const", "a JSON value", _is_finite),
     ("$ref $dynamicRef $recursiveRef pattern format", "a string", lambda value: isinstance(value, str)),
-    ("uniqueItems nullable", "true or false", lambda value: isinstance(value, bool)),
+    ("uniqueItems nullable x-quote", "true or false", lambda value: isinstance(value, bool)),
     ("minimum maximum", "a number", _is_number),
     ("exclusiveMinimum exclusiveMaximum", "a number", lambda v: _is_number(v) or isinstance(v, bool)),
     ("multipleOf", "a number above 0", lambda value: _is_number(value) and 0 < value < math.inf),

@@ -33,8 +33,6 @@ from gbnf.schema.solve.terms import (
 )
 from gbnf.syntax.tree import Literal
 
-__all__ = ["Algebra", "Form"]
-
 _CONSTANTS = {TRUE_VALUE: Literal("true"), FALSE_VALUE: Literal("false"), NULL: Literal("null")}
 # Up to this many combinations, alternatives under one allOf are multiplied out, so that each keeps
 # its own order of keys. The others stay in the formula that the machine reads.
@@ -42,12 +40,22 @@ _MOST_COMBINATIONS = 64
 
 
 class Algebra:
-    def __init__(self, logic: Logic, *, extra_keys: bool, exponents: bool) -> None:
+    def __init__(
+        self,
+        logic: Logic,
+        *,
+        extra_keys: bool,
+        exponents: bool = False,
+        any_order: bool = False,
+        portable: bool = True,
+    ) -> None:
         self.logic = logic
         self.strings = Strings(logic)
         self.tags = Tags(logic)
         self.extra_keys = extra_keys
         self.exponents = exponents
+        self.any_order = any_order
+        self.portable = portable
         self.enumerated: dict[tuple[Term, int], list[Json] | None] = {}
         self._forms: dict[Term, Form | None] = {}  # None while it is being worked out.
         self._by_content: dict[tuple[Term, ...], Form | None] = {}

@@ -45,9 +45,12 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
         machine = _Arrays(solver, formula).build()
     except _TooManyValues:
         unique = [atom for atom in atoms if isinstance(atom, Unique)]
-        gaps += [Gap(atom.location, _NOT_UNIQUE) for atom in unique]
-        machine = _Arrays(solver, logic.relax(formula, dict.fromkeys(unique, TRUE))).build()
-        machine.distinct = any(isinstance(part, Unique) for part in conjuncts(formula))
+        distinct = any(isinstance(part, Unique) for part in conjuncts(formula))
+        if solver.portable or not distinct:
+            gaps += [Gap(atom.location, _NOT_UNIQUE) for atom in unique]
+        always = dict.fromkeys(unique, TRUE)
+        machine = _Arrays(solver, (logic.substitute if distinct else logic.relax)(formula, always)).build()
+        machine.distinct = distinct
         if machine.distinct and _runs_out_of_values(solver, machine):
             machine.states = []
     machine.gaps = gaps
@@ -101,7 +104,7 @@ class _Arrays(MachineBuilder):
                 state.edges, state.loop = [Edge(None, value, own)], progress[2:4]
             return state
         after = self.counted(progress)._replace(position=min(index + 1, self.last))
-        for part, rest in self.cases(value, after.rest, self.tests(after.rest, index)):
+        for part, _, rest in self.cases(value, after.rest, self.tests(after.rest, index)):
             for item, target in self.by_value(part, after._replace(rest=rest), unique):
                 target = self.with_counts(target)
                 if target.rest is not FALSE:

@@ -11,7 +11,7 @@ from gbnf.schema.parse.locations import Json
 from gbnf.schema.solve.machines import Machine, Solver
 from gbnf.schema.solve.terms import ARRAY, Term
 from gbnf.syntax.json_values import identity
-from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Node, Repeat, Sequence
+from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Mark, Node, Repeat, Sequence
 
 _DEEPEST = 12
 
@@ -73,7 +73,7 @@ def _values(solver: Solver, term: Term, most: int, depth: int) -> list[Json]:
 
 
 def _containers(solver: Solver, machine: Machine, most: int, depth: int) -> Iterator[Json]:
-    if machine.gaps:
+    if machine.gaps or machine.distinct:
         raise _TooMany
     pending: list[tuple[int, tuple[tuple[Json, Json], ...], int]] = [(0, (), 0)]
     while pending:
@@ -106,6 +106,8 @@ def _texts(node: Node, most: int) -> list[str]:
         items = _texts(node.item, most)
         counts = range(node.low, node.high + 1)
         return _capped(("".join(parts) for count in counts for parts in product(items, repeat=count)), most)
+    if isinstance(node, Mark):
+        return _texts(node.item, most)
     if isinstance(node, Automaton):
         return _capped(_paths(node, most), most)
     raise _TooMany

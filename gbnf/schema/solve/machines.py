@@ -7,7 +7,7 @@ That keeps `not`, `oneOf` and `if` exact without multiplying them out.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from gbnf.schema.parse.locations import Gap, Json
@@ -35,12 +35,25 @@ class State:
     gaps: list[Gap] = field(default_factory=list)
 
 
+class Reordering(NamedTuple):
+    """Marks an object machine whose keys may come in other orders than the one in which it reads them.
+
+    Each key's values then fall into the same classes in all states.
+    """
+
+    read: list[str]
+    declared: list[str]
+    required_in_order: bool
+
+
 @dataclass(slots=True)
 class Machine:
     kind: int
     states: list[State]  # Empty if no value fits.
     distinct: bool = False
     gaps: list[Gap] = field(default_factory=list)
+    reordering: Reordering | None = None
+    forced_open: bool = False  # It has unlisted keys only because no object without them is valid.
 
     def trimmed(self, is_possible: Callable[[Term], bool] | None = None) -> Machine:
         """Without the edges whose value is not possible, and the states that lead nowhere."""
@@ -79,7 +92,7 @@ class Machine:
             ]
             skip = None if old.skip is None else renamed.get(old.skip)
             states.append(State(kept, skip, old.accepts, old.loop if kept else None, old.gaps))
-        return Machine(self.kind, states, self.distinct, self.gaps)
+        return replace(self, states=states)
 
 
 @dataclass(slots=True, eq=False)
@@ -98,6 +111,8 @@ class Solver(Protocol):
     strings: Strings
     tags: Tags
     extra_keys: bool
+    any_order: bool
+    portable: bool
     enumerated: dict[tuple[Term, int], list[Json] | None]
 
     def is_empty(self, term: Term) -> bool: ...
@@ -122,6 +137,14 @@ class Test(NamedTuple):
     value: Term
     passed: Term
     failed: Term
+
+
+class Case(NamedTuple):
+    """Some values, what they make of the atoms that were tested, and the formula that then remains."""
+
+    value: Term
+    outcomes: dict[Atom, Term]
+    rest: Term
 
 
 class MachineBuilder:
@@ -171,17 +194,18 @@ class MachineBuilder:
             rest = self.logic.substitute(rest, outcomes)
         return Progress(position, rest, max(low - 1, 0), None if high is None else high - 1, seen)
 
-    def cases(self, value: Term, rest: Term, tests: Iterable[Test]) -> list[tuple[Term, Term]]:
-        """Splits the values by the tests that matter; each part comes with the formula that then remains."""
+    def cases(self, value: Term, rest: Term, tests: Iterable[Test]) -> list[Case]:
+        """Splits the values by the tests that matter."""
         logic, is_empty = self.logic, self.solver.is_empty
         if rest is FALSE or is_empty(value):
             return []
-        found = [(value, rest)]
+        found = [Case(value, {}, rest)]
         for test in tests:
             split = []
-            for part, formula in found:
+            for case in found:
+                part, outcomes, formula = case
                 if test.atom not in logic.atoms(formula):
-                    split.append((part, formula))
+                    split.append(case)
                     continue
                 logic.spend(10)
                 passed, failed = (
@@ -190,13 +214,13 @@ class MachineBuilder:
                 inside = logic.both(part, test.value)
                 none_inside = passed is not FALSE and is_empty(inside)
                 if passed is not FALSE and not none_inside:
-                    split.append((inside, passed))
+                    split.append(Case(inside, outcomes | {test.atom: test.passed}, passed))
                 if failed is FALSE:
                     continue
                 # A set of numbers also counts as empty when its numerals are only too long.
                 if none_inside and logic.restrict(part, NUMBER) is FALSE:
-                    split.append((part, failed))
+                    split.append(Case(part, outcomes | {test.atom: test.failed}, failed))
                 elif not is_empty(outside := logic.both(part, logic.negation(test.value))):
-                    split.append((outside, failed))
+                    split.append(Case(outside, outcomes | {test.atom: test.failed}, failed))
             found = split
         return found

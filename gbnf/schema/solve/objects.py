@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import keys_of
 from gbnf.schema.solve.logic import NEGATIVE, POSITIVE
-from gbnf.schema.solve.machines import Edge, Machine, MachineBuilder, Progress, Solver, State, Test
+from gbnf.schema.solve.machines import (
+    Case,
+    Edge,
+    Machine,
+    MachineBuilder,
+    Progress,
+    Reordering,
+    Solver,
+    State,
+    Test,
+)
+from gbnf.schema.solve.regrouping import regrouped
 from gbnf.schema.solve.terms import (
     FALSE,
     LISTING,
@@ -45,11 +57,12 @@ class _FreeKeys(NamedTuple):
 def object_machines(solver: Solver, formula: Term) -> list[Machine]:
     parts = conjuncts(formula)
     speaks_of_others = any(type(part) is Members and part.role == "others" for part in parts)
-    if not solver.extra_keys and LISTING in parts and not speaks_of_others:
-        machines = _Objects(solver, parts, closed=True).build()
-        if any(machine.states for machine in machines):
-            return machines
-    return _Objects(solver, parts, closed=False).build()
+    if solver.extra_keys or LISTING not in parts or speaks_of_others:
+        return _Objects(solver, parts, closed=False).build()
+    machines = _Objects(solver, parts, closed=True).build()
+    if any(machine.states for machine in machines):
+        return machines
+    return [replace(machine, forced_open=True) for machine in _Objects(solver, parts, closed=False).build()]
 
 
 class _Objects(MachineBuilder):
@@ -75,7 +88,9 @@ class _Objects(MachineBuilder):
         self.others = set(others)
         self.named = [a for a in self.logic.atoms(self.formula) if isinstance(a, Has | Property)]
         self.keys = list(self.ordered_keys())
-        self.by_key: dict[str, list[Has | Property]] = {}
+        self.by_key: dict[str | int, list[Has | Property]] = {}
+        self.reordering: Reordering | None = None
+        self._classes: dict[str | int, list[Case]] = {}  # By the key, or the id of free keys.
 
     def value(self, key: str) -> Term:
         if key not in self._values:
@@ -144,13 +159,27 @@ class _Objects(MachineBuilder):
         self.counts = [atom for atom in self.logic.atoms(self.formula) if isinstance(atom, AtLeast)]
         if start.low > len(self.required) + 1:
             self.list_few_free_keys()
+        self.choose_order()
         self.required_from = [0] * (len(self.keys) + 1)
         for position, key in reversed(list(enumerate(self.keys))):
             self.required_from[position] = self.required_from[position + 1] + (key in self.required)
         self.reach(start)
         machine = Machine(OBJECT, [self.state(progress) for progress in self.reached]).trimmed()
         machine.distinct = any(isinstance(edge.key, Node) for state in machine.states for edge in state.edges)
+        if len(self.keys) + machine.distinct > 1:
+            machine.reordering = self.reordering
         return [machine]
+
+    def choose_order(self) -> None:
+        """Where conditions are too tangled for the declared order, the machine reads the keys in another."""
+        declared = self.keys
+        conditions = [
+            [atom.key for atom in self.logic.atoms(part) if isinstance(atom, Has | Property)]
+            for part in conjuncts(self.formula)
+        ]
+        self.keys = regrouped(declared, conditions) or declared
+        if self.solver.any_order or self.keys is not declared:
+            self.reordering = Reordering(self.keys, declared, required_in_order=not self.solver.any_order)
 
     def tag(self) -> str | None:
         """A key that `if`s ask about, where one machine for each answer is better than one for all.
@@ -181,7 +210,7 @@ class _Objects(MachineBuilder):
         tests = [Test(atom, atom.value, TRUE, FALSE) for atom in atoms if isinstance(atom, Property)]
         cases = [
             logic.both(*plain, logic.make(Property, key, value), logic.make(Has, key), rest)
-            for value, rest in self.cases(self.value(key), present, tests)
+            for value, _, rest in self.cases(self.value(key), present, tests)
         ]
         absent = logic.substitute(formula, {atom: FALSE if isinstance(atom, Has) else TRUE for atom in atoms})
         return [*cases, logic.both(*plain, logic.make(Property, key, FALSE), absent)]
@@ -214,7 +243,7 @@ class _Objects(MachineBuilder):
         after = self.counted(onward, {atom: TRUE for atom in atoms if isinstance(atom, Has)})
         tests = [Test(atom, atom.value, TRUE, FALSE) for atom in atoms if isinstance(atom, Property)]
         tests += [Test(rule, rule.value, rule, FALSE) for rule in self.open_rules if self.applies(rule, key)]
-        for value, rest in self.cases(self.value(key), after.rest, tests):
+        for value, rest in self.outcomes(key, self.value(key), after.rest, tests):
             if (target := self.reach(after if rest is after.rest else after._replace(rest=rest))) is not None:
                 state.edges.append(Edge(key, value, target))
         if key not in self.required:
@@ -224,13 +253,26 @@ class _Objects(MachineBuilder):
             state.skip = self.reach(onward)
         return state
 
+    def outcomes(self, key: str | int, value: Term, rest: Term, tests: list[Test]) -> list[tuple[Term, Term]]:
+        """The classes of a key's values, each with the formula that remains after it."""
+        if not tests:
+            return [] if rest is FALSE or self.solver.is_empty(value) else [(value, rest)]
+        if not self.reordering:
+            return [(case.value, case.rest) for case in self.cases(value, rest, tests)]
+        if key not in self._classes:
+            present = {atom: TRUE for atom in self.by_key.get(key, ()) if isinstance(atom, Has)}
+            self._classes[key] = self.cases(value, self.logic.substitute(self.formula, present), tests)
+        self.logic.spend(5 * len(self._classes[key]))
+        found = [(case.value, self.logic.substitute(rest, case.outcomes)) for case in self._classes[key]]
+        return [(part, remains) for part, remains in found if remains is not FALSE]
+
     def free_state(self, progress: Progress) -> State:
         ends = self.logic.holds(progress.rest, lambda atom: not isinstance(atom, AtLeast))
         state = State(accepts=ends and progress.low == 0)
         after = self.counted(progress)
         for free in self.free:
             tests = [Test(rule, rule.value, rule, FALSE) for rule in free.rules]
-            for value, rest in self.cases(free.value, after.rest, tests):
+            for value, rest in self.outcomes(id(free), free.value, after.rest, tests):
                 target = (
                     self.number(progress) if progress.rest is TRUE else self.reach(after._replace(rest=rest))
                 )
@@ -243,7 +285,7 @@ class _Objects(MachineBuilder):
         needs_two = [
             a for a, sign in signs.items() if isinstance(a, AtLeast) and a.count > 1 and sign & POSITIVE
         ]
-        if state.edges and (progress.low > 1 or needs_two):
+        if state.edges and (progress.low > 1 or needs_two) and self.solver.portable:
             wanted = [atom for atom in self.counts if self.logic.atoms(self.formula)[atom] & POSITIVE]
             state.gaps += [Gap(atom.location, _REPEATS) for atom in wanted if atom.location]
         return state

@@ -14,6 +14,7 @@ from gbnf.regular.regex import Regex
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.json_text import QUOTE, quoted, spelled
 from gbnf.schema.parse.locations import Gap
+from gbnf.schema.solve import terms
 from gbnf.schema.solve.logic import POSITIVE, Logic
 from gbnf.schema.solve.terms import (
     FALSE,
@@ -31,7 +32,7 @@ from gbnf.schema.solve.terms import (
     Words,
     conjuncts,
 )
-from gbnf.syntax.tree import Except, Literal, Node, Repeat, choice
+from gbnf.syntax.tree import Except, Literal, Node, Quoted, Repeat, choice
 
 _TOO_LARGE = f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
 _TOO_LONG = f"with the pattern or format beside it, it needs more than {limits.COUNTED_STATES:,} states"
@@ -53,8 +54,7 @@ class Strings:
                 found = atom.regex.matches(text)
                 self._pay(atom.regex, atom.regex.work)
                 return found
-            assert isinstance(atom, AtLeast)
-            return len(text) >= atom.count
+            return not isinstance(atom, AtLeast) or len(text) >= atom.count
 
         return self.logic.holds(self.logic.restrict(term, STRING), is_true)
 
@@ -62,7 +62,19 @@ class Strings:
         """The JSON texts of the strings."""
         if formula is TRUE:
             return [json_text.STRING]
-        return [joined(QUOTE, body, QUOTE) for body in self._cached_bodies(formula, gaps, is_key=False)]
+        return [
+            joined(QUOTE, Quoted(body) if is_quote else body, QUOTE)
+            for part, is_quote in self.by_quoting(formula)
+            for body in self._cached_bodies(part, gaps, is_key=False)
+        ]
+
+    def by_quoting(self, formula: Term) -> list[tuple[Term, bool]]:
+        """The strings that the formula allows freely, and those that it allows as quotes of the source."""
+        if terms.QUOTE not in self.logic.atoms(formula):
+            return [(formula, False)]
+        whole, unquoted = (self.logic.substitute(formula, {terms.QUOTE: truth}) for truth in (TRUE, FALSE))
+        free = self.logic.both(whole, unquoted)
+        return [(free, False), (self.logic.both(whole, self.logic.negation(unquoted)), True)]
 
     def keys(self, formula: Term, excluded: list[str], gaps: list[Gap]) -> Node | None:
         """The keys other than `excluded`, from after the opening quote, or None if there is none."""
@@ -102,6 +114,8 @@ class Strings:
         return bodies
 
     def _write(self, formula: Term, any_char: Node, gaps: list[Gap], spell: Spelling = spelled) -> list[Node]:
+        if terms.QUOTE in self.logic.atoms(formula):  # Keys are never quotes.
+            formula = self.logic.substitute(formula, {terms.QUOTE: TRUE})
         candidates = _candidates(formula)
         if candidates is not None:
             words = (

@@ -183,6 +183,15 @@ class Listing(Atom):
 LISTING = Listing()
 
 
+class Quote(Atom):
+    """Always true. It marks a string that is to be copied from the source text."""
+
+    kind = STRING
+
+
+QUOTE = Quote()
+
+
 def conjuncts(term: Term) -> tuple[Term, ...]:
     if term is TRUE:
         return ()

@@ -16,10 +16,10 @@ from gbnf.syntax.tree import (
     Automaton,
     Chars,
     Choice,
-    Distinct,
     Except,
     Group,
     Literal,
+    Mark,
     Node,
     Ref,
     Repeat,
@@ -100,7 +100,7 @@ class _Expander:
     def _plain(self, node: Node) -> Node:
         if isinstance(node, Ref):
             return Ref(self._names[node.name])
-        if isinstance(node, Distinct):
+        if isinstance(node, Mark):
             return self._plain(node.item)
         if isinstance(node, Repeat):
             return self._repeat(self._plain(node.item), node.low, node.high)
