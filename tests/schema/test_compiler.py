@@ -331,7 +331,8 @@ def test_many_independent_choices_do_not_multiply():
 def test_logic_that_explodes_is_refused(monkeypatch):
     monkeypatch.setattr("gbnf.limits.SCHEMA_STEPS", 200_000)
     keys = {f"{letter}{n}": {} for letter in "ab" for n in range(60)}
-    choices = [{"oneOf": [{"required": [f"a{n}"]}, {"required": [f"b{n}"]}]} for n in range(60)]
+    pairs = [(n, (step * n + 1) % 60) for n in range(60) for step in (1, 7, 23)]
+    choices = [{"anyOf": [{"required": [f"a{a}"]}, {"required": [f"b{b}"]}]} for a, b in pairs]
     assert "too complex" in str(refusal({"properties": keys, "allOf": choices}))
 
 

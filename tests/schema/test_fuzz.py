@@ -7,9 +7,8 @@ from itertools import permutations, product
 from jsonschema.validators import validator_for
 
 from gbnf import SchemaError
-from gbnf.constraint import Constraint
+from gbnf.constraint import MATCHERS, Constraint
 from gbnf.grammar import grammar_of
-from gbnf.matching.compiler import compile_tree
 from gbnf.matching.endings import shortest_ending
 from gbnf.matching.text import after_bytes, after_text
 from gbnf.schema.compiler import compile_schema
@@ -64,7 +63,7 @@ def test_a_grammar_holds_exactly_the_valid_values():
 
 
 def test_keys_in_any_order_are_held_exactly():
-    for seed, rng in fuzz_runs(60):
+    for seed, rng in fuzz_runs(100):
         schema = random_schema(rng, rng.choice([*DRAFTS, 2020, 2020]), rng.choice([1, 2, 2, 3]))
         if rng.random() < 0.7:
             schema = random_object_schema(rng)
@@ -75,6 +74,7 @@ def test_keys_in_any_order_are_held_exactly():
         except SchemaError:
             continue
         judge, constraint = validator_for(schema)(schema), Constraint(compiled.tree, compiled)
+        start = MATCHERS.compile(compiled.tree).start
         values = [random_value(rng) for _ in range(15)] + [random_object(rng) for _ in range(25)]
         values += [json.loads(example(compiled.tree, number)) for number in range(5)]
         for value in values:
@@ -87,21 +87,21 @@ def test_keys_in_any_order_are_held_exactly():
                 again = json.dumps(dict([rng.choice(list(value.items()))]), ensure_ascii=False)
                 assert not constraint.accepts(f"{text[:-1]}, {again[1:]}"), (seed, schema, text)
             if not compiled.unenforced:
-                check_ending(compiled, text[: rng.randrange(len(text))], (seed, schema))
+                check_ending(compiled, start, text[: rng.randrange(len(text))], (seed, schema))
 
 
-def check_ending(compiled, start, case):
+def check_ending(compiled, start, text, case):
     """Whatever can be begun can be ended, and only in a valid way."""
-    state = after_text(compile_tree(compiled.tree).start, start)
+    state = after_text(start, text)
     if state is not None:
         ending = b"".join(shortest_ending(state))
-        assert after_bytes(state, ending).nullable, (*case, start)
+        assert after_bytes(state, ending).nullable, (*case, text)
         pairs = []
         value = json.loads(
-            start.encode() + ending, object_pairs_hook=lambda each: pairs.append(each) or dict(each)
+            text.encode() + ending, object_pairs_hook=lambda each: pairs.append(each) or dict(each)
         )
         if all(len(each) == len(dict(each)) for each in pairs) and "uniqueItems" not in str(case):
-            assert compiled.is_valid(value), (*case, start)
+            assert compiled.is_valid(value), (*case, text)
 
 
 def shuffled(value, rng):
