@@ -72,7 +72,8 @@ class Dialect:
         if self.quoting or (len(record.lines) == 1 and len(record.cells) >= width):
             return False
         split = [self._split(line) for line in record.lines if line.strip()]
-        rows = [cells for cells in split if len(cells) == width and cells[0]]
+        unindented = [split[0], *(cells for cells in split[1:] if cells[0])]  # A cell may hold indented code.
+        rows = [cells for cells in unindented if len(cells) == width]
         if 2 * len(rows) <= len(split) or rows == [record.cells]:
             return False
         if self.delimiter == "\t" and self.suffix != ".csv":

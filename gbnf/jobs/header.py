@@ -43,10 +43,17 @@ def find_header(records: Sequence[Record], expected: Expected) -> Header:
         for index, (line, cells) in enumerate(records[:_MAX_TITLE_ROWS])
     ]
     first = _title_rows(records)
-    candidates = candidates[first:] + candidates[:first]
-    if candidates[0].has_id:  # Then a row, or a title, that merely says "text" is no header.
-        candidates = [each for each in candidates if each.has_id]
-    return next((each for each in candidates if each.fits(expected)), candidates[0])
+    titles, (top, *below) = candidates[:first], candidates[first:]
+    if top.has_id:
+        below, titles = [each for each in below if each.has_id], []
+    elif len(expected) > 1:  # No template names the columns, and a row in mid-table may well say "text".
+        widths = [sum(map(bool, each.names)) for each in (top, *below)]
+        below = [
+            each
+            for index, each in enumerate(below, 1)
+            if index == 1 or each.has_id or widths[index] > max(widths[:index])
+        ]
+    return next((each for each in (top, *below, *titles) if each.fits(expected)), top)
 
 
 def _title_rows(records: Sequence[Record]) -> int:

@@ -312,3 +312,13 @@ def test_half_a_surrogate_pair_costs_one_row(read):
 
 def test_cells_may_be_padded_with_nul(read):
     assert prompts(read('{"text": "a\0\0"}\n{"text": "b\0\0"}\n', "in.jsonl", None))[1] == (2, "b\0\0")
+
+
+def test_a_row_that_says_text_is_not_the_header(read):
+    assert [task.prompt for task in read("kind\nimage\ntext\nvideo\n", template=None)] == [
+        "image",
+        "text",
+        "video",
+    ]
+    with pytest.raises(JobError, match="the columns are 'name', 'kind'"):
+        read("name,kind\nAnn,image\nBob,text\nCy,video\n", template=None)
