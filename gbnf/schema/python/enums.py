@@ -1,6 +1,7 @@
 """Reads back the `Literal` and `Enum` values that are not JSON values themselves.
 
-Pydantic writes `Literal[Colour.red]` into a schema as "red", and then refuses "red".
+Pydantic writes `Literal[Colour.red]` into a schema as "red", and then refuses "red". Likewise it writes
+the key `Literal[1]` as "1".
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from pydantic_core import core_schema as core
 
 # These hold the caller's values or other uses of the schema, not parts of the validator.
 _NOT_VALIDATION = ("default", "metadata", "serialization", "config", "custom_error_context")
+_MAY_LIST_VALUES = ("literal", "enum", "definition-ref", "nullable", "union")
 
 
 def json_validator(adapter: pydantic.TypeAdapter[Any]) -> Callable[[str], Any]:
@@ -42,6 +44,9 @@ def _mended(node: Any) -> Any:
         return _looking_up(node, [(member.value, member) for member in node["members"]])
     skipped = _NOT_VALIDATION if isinstance(kind, str) else ()
     parts = {key: part if key in skipped else _mended(part) for key, part in node.items()}
+    if skipped and "keys_schema" in node and node["keys_schema"]["type"] in _MAY_LIST_VALUES:
+        keys = parts["keys_schema"]
+        parts["keys_schema"] = core.union_schema([keys, core.json_schema(keys)], mode="left_to_right")
     if kind == "tagged-union" and parts["choices"] is not node["choices"]:
         parts["choices"] = {_as_written(tag): option for tag, option in parts["choices"].items()}
     return node if all(parts[key] is node[key] for key in node) else parts

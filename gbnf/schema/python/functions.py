@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import docstring_parser
 import pydantic
 from pydantic.fields import FieldInfo
-from typing_extensions import get_type_hints
+from typing_extensions import NotRequired, ReadOnly, Required, get_type_hints
 
 from gbnf.schema.python.types import (
     TypedSchema,
@@ -21,7 +24,10 @@ from gbnf.schema.python.types import (
     type_schema,
 )
 
-_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
+_QUALIFIERS: dict[Any, bool | None] = {Required: True, NotRequired: False, ReadOnly: None, Annotated: None}
+_EMPTY = inspect.Parameter.empty
+_ABSENT = object()  # The default of a key that is not required. Having no JSON form, it is not shown.
 _PLAIN_DEFAULTS = (bool, int, float, str)
 
 
@@ -36,25 +42,43 @@ def function_schema(function: Callable[..., Any]) -> TypedSchema:
     return _cached(function)
 
 
+@dataclass(frozen=True)
+class _Parameter:
+    """A parameter that is passed by name, or a key of `**kwargs: Unpack[...]`."""
+
+    name: str
+    annotation: Any
+    default: Any
+
+    @property
+    def has_field(self) -> bool:
+        """Whether its default is a `Field(...)`, which a call must replace by a value."""
+        return isinstance(self.default, FieldInfo)
+
+    @property
+    def is_required(self) -> bool:
+        return self.default.is_required() if self.has_field else self.default is _EMPTY
+
+
 def _build(function: Callable[..., Any]) -> TypedSchema:
     inner = _innermost(function)
     name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
     docstring = docstring_parser.parse(inspect.getdoc(inner) or "")
     notes = {note.arg_name: " ".join((note.description or "").split()) for note in docstring.params}
-    parameters = _parameters(function, name)
-    fields = {
-        # Stand-in names, because a parameter may be called `_id`, `json` or `model_config`.
-        f"field_{index}": _field(parameter, inner, name, notes.get(parameter.name))
-        for index, parameter in enumerate(parameters)
-    }
-    typed = _arguments_type(fields, parameters, name)
+    bound = function.keywords if isinstance(function, functools.partial) else {}
+    parameters = [p for p in _parameters(function, name, bound) if p.name not in bound]
+    offered, typed = _offered(parameters, notes, name)
+    withheld = [p for p in parameters if not any(p is other for other in offered.values())]
 
     def convert(text: str) -> dict[str, Any]:
-        arguments = typed.convert(text)
-        return {
-            parameter.name: getattr(arguments, field)
-            for field, parameter in zip(fields, parameters, strict=True)
-            if field in arguments.model_fields_set or _lacks_plain_default(parameter)
+        model = typed.convert(text)
+        given = {
+            parameter.name: getattr(model, field)
+            for field, parameter in offered.items()
+            if field in model.model_fields_set or parameter.has_field
+        }
+        return given | {
+            p.name: p.default.get_default(call_default_factory=True) for p in withheld if p.has_field
         }
 
     schema = {keyword: value for keyword, value in typed.schema.items() if keyword != "title"}
@@ -71,45 +95,49 @@ def _innermost(function: Any) -> Any:
     return function
 
 
-def _lacks_plain_default(parameter: inspect.Parameter) -> bool:
-    return parameter.default is parameter.empty or isinstance(parameter.default, FieldInfo)
-
-
-def _parameters(function: Callable[..., Any], name: str) -> list[inspect.Parameter]:
+def _parameters(function: Callable[..., Any], name: str, bound: Container[str]) -> Iterator[_Parameter]:
     try:
         signature = inspect.signature(function)
     except ValueError:
         raise UnsupportedType(f"{name} has no signature to read; wrap it in a function of your own") from None
-    bound = function.keywords if isinstance(function, functools.partial) else {}
-    chosen = []
     for parameter in signature.parameters.values():
-        if parameter.kind is parameter.POSITIONAL_ONLY:
-            if parameter.default is parameter.empty:
-                raise UnsupportedType(
-                    f"{name}, parameter {parameter.name!r}: it is positional-only, but arguments go by name"
-                )
-        elif parameter.kind not in _VARIADIC and parameter.name not in bound:
-            chosen.append(parameter)
-    return chosen
+        where = f"{name}, parameter {parameter.name!r}"
+        if parameter.kind is parameter.POSITIONAL_ONLY and parameter.default is _EMPTY:
+            raise UnsupportedType(f"{where}: it is positional-only, but arguments go by name")
+        is_keywords = parameter.kind is parameter.VAR_KEYWORD
+        if (
+            parameter.kind in _POSITIONAL
+            or parameter.name in bound
+            or (is_keywords and "Unpack[" not in str(parameter.annotation))
+        ):
+            continue
+        try:
+            annotation = _annotation(parameter, _innermost(function))
+            yield from (
+                _keys(annotation)
+                if is_keywords
+                else [_Parameter(parameter.name, annotation, parameter.default)]
+            )
+        except Exception as error:
+            fault = f"{where}: its annotation cannot be resolved: {error}"
+            if parameter.default is _EMPTY or isinstance(parameter.default, FieldInfo):
+                raise UnsupportedType(fault) from None
+            warnings.warn(f"{fault}. It keeps its default, and is not offered to the model.", stacklevel=2)
 
 
-def _field(parameter: inspect.Parameter, function: Any, name: str, note: str | None) -> tuple[Any, Any]:
-    try:
-        annotation = _annotation(parameter, function)
-    except Exception as error:
-        raise UnsupportedType(
-            f"{name}, parameter {parameter.name!r}: its annotation cannot be resolved: {error}"
-        ) from None
-    extras = list(annotation.__metadata__) if get_origin(annotation) is Annotated else []
-    default = parameter.default
-    if isinstance(default, FieldInfo):
-        extras.append(default)
-    described = [extra.description if isinstance(extra, FieldInfo) else extra for extra in extras]
-    description = next((text for text in described if isinstance(text, str)), note or None)
-    naming = pydantic.Field(alias=parameter.name, description=description)
-    if isinstance(default, FieldInfo):
-        return Annotated[annotation, default], naming
-    return Annotated[annotation, naming], ... if default is parameter.empty else default
+def _keys(unpacked: Any) -> Iterator[_Parameter]:
+    """The keys of the TypedDict in `Unpack[...]`."""
+    (record,) = get_args(unpacked)
+    for key, annotation in get_type_hints(record, include_extras=True).items():
+        required = key in record.__required_keys__  # It overlooks qualifiers that are written as strings.
+        extras: list[Any] = []
+        while (origin := get_origin(annotation)) in _QUALIFIERS:
+            required = required if _QUALIFIERS[origin] is None else _QUALIFIERS[origin]
+            annotation, *more = get_args(annotation)
+            extras = more + extras
+        yield _Parameter(
+            key, Annotated[(annotation, *extras)] if extras else annotation, _EMPTY if required else _ABSENT
+        )
 
 
 def _annotation(parameter: inspect.Parameter, function: Any) -> Any:
@@ -126,21 +154,48 @@ def _annotation(parameter: inspect.Parameter, function: Any) -> Any:
     return get_type_hints(alone, names, enclosing, include_extras=True)["it"]
 
 
-def _arguments_type(fields: dict[str, Any], parameters: list[inspect.Parameter], name: str) -> TypedSchema:
-    def model(fields: dict[str, Any]) -> TypedSchema:
-        with standard_typeddicts():
-            return type_schema(pydantic.create_model("Arguments", **fields))
+def _offered(
+    parameters: list[_Parameter], notes: dict[str, str], name: str
+) -> tuple[dict[str, _Parameter], TypedSchema]:
+    """The parameters that have a JSON form, by their names as fields, and the model of those fields."""
 
-    try:
-        return model(fields)
-    except Exception as error:
-        fault = error
-    for (field, definition), parameter in zip(fields.items(), parameters, strict=True):
+    def model(chosen: dict[str, _Parameter]) -> TypedSchema:
+        fields: dict[str, Any] = {key: _field(p, notes.get(p.name)) for key, p in chosen.items()}
+        with standard_typeddicts():
+            typed = type_schema(pydantic.create_model("Arguments", **fields))
+        if any(p.is_required and p.name not in typed.schema["properties"] for p in chosen.values()):
+            raise UnsupportedType("SkipJsonSchema hides a required parameter")
+        return typed
+
+    # Stand-in names, because a parameter may be called `_id`, `json` or `model_config`.
+    offered = {f"field_{index}": parameter for index, parameter in enumerate(parameters)}
+    with suppress(Exception):
+        return offered, model(offered)
+    for field, parameter in list(offered.items()):
         try:
-            model({field: definition})
+            model({field: parameter})
         except Exception:
-            shown = inspect.formatannotation(parameter.annotation)
-            raise UnsupportedType(
-                f"{name}, parameter {parameter.name!r}: {shown} cannot be written as JSON"
-            ) from None
-    raise UnsupportedType(f"{name}: {first_sentence(fault)}")
+            if parameter.is_required:
+                raise UnsupportedType(
+                    f"{name}, parameter {parameter.name!r}: {inspect.formatannotation(parameter.annotation)} "
+                    f"cannot be written as JSON. Give it a default, or pass it with "
+                    f"functools.partial({name}, {parameter.name}=...)"
+                ) from None
+            del offered[field]
+    try:
+        return offered, model(offered)
+    except Exception as error:
+        raise UnsupportedType(f"{name}: {first_sentence(error)}") from None
+
+
+def _field(parameter: _Parameter, note: str | None) -> tuple[Any, Any]:
+    annotation, default = parameter.annotation, parameter.default
+    extras = list(annotation.__metadata__) if get_origin(annotation) is Annotated else []
+    if isinstance(default, FieldInfo):
+        extras.append(default)
+    described = [extra.description if isinstance(extra, FieldInfo) else extra for extra in extras]
+    description = next((text for text in described if isinstance(text, str)), note or None)
+    naming = pydantic.Field(alias=parameter.name, description=description)
+    if isinstance(default, FieldInfo):
+        return Annotated[annotation, default], naming
+    return Annotated[annotation, naming], ... if default is _EMPTY else default

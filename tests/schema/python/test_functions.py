@@ -1,10 +1,14 @@
 import functools
+from collections.abc import Callable
 from datetime import date
 from enum import Enum
 from typing import Annotated, TypedDict
 
 import pytest
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
+from typing_extensions import NotRequired, Unpack
+from typing_extensions import TypedDict as ExtendedTypedDict
 
 import gbnf
 from gbnf.schema.python.functions import function_schema
@@ -145,3 +149,46 @@ def positional(link, /): ...
 def test_an_error_names_the_function_and_the_parameter(function):
     with pytest.raises(gbnf.SchemaError, match=f"{function.__name__}, parameter 'link'"):
         function_schema(function)
+
+
+class Loan(ExtendedTypedDict):
+    isbn: str
+    days: "NotRequired[Annotated[int, Field(le=30)]]"
+
+
+def test_the_keys_of_an_unpacked_typeddict_are_parameters():
+    def lend(who: str, **loan: Unpack[Loan]): ...
+
+    typed = function_schema(lend)
+    assert typed.schema["required"] == ["who", "isbn"]
+    assert typed.schema["properties"]["days"] == {"type": "integer", "maximum": 30}
+    assert typed.convert('{"who": "Ada", "isbn": "1"}') == {"who": "Ada", "isbn": "1"}
+    assert list(function_schema(functools.partial(lend, isbn="1")).schema["properties"]) == ["who", "days"]
+
+
+def test_a_parameter_with_a_default_and_no_json_form_is_not_offered():
+    def lend(
+        isbn: str,
+        link: Connection | None = None,
+        log: Callable[[str], None] = print,
+        hidden: SkipJsonSchema[int] = 1,
+        pool: Connection = Field(default_factory=Connection),  # noqa: B008
+    ): ...
+
+    typed = function_schema(lend)
+    assert list(typed.schema["properties"]) == ["isbn"]
+    assert list(map(type, typed.convert('{"isbn": "1"}').values())) == [str, Connection]
+
+
+def test_an_optional_parameter_of_an_unknown_type_is_left_out_with_a_warning():
+    def lend(isbn: str, link: "Missing" = None): ...  # noqa: F821
+
+    with pytest.warns(UserWarning, match="lend, parameter 'link'"):
+        assert list(function_schema(lend).schema["properties"]) == ["isbn"]
+
+
+def test_a_required_parameter_with_no_json_form_can_be_bound():
+    with pytest.raises(gbnf.SchemaError, match=r"functools\.partial\(opaque, link=\.\.\.\)"):
+        function_schema(opaque)
+    for function in (opaque, unresolved):
+        assert list(function_schema(functools.partial(function, link=1)).schema["properties"]) == ["fine"]

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, NewType, TypedDict
 from uuid import UUID
 
 import pydantic
+import pydantic.v1
 import pytest
 from annotated_types import Ge, Le, MaxLen
 from hypothesis import given
@@ -260,3 +261,102 @@ class Blue(BaseModel):
 def test_values_that_are_not_json_themselves_are_read_back(tp, text, value):
     assert gbnf.Grammar.from_type(tp).accepts(text)
     assert type_schema(tp).convert(text) == value
+
+
+def test_a_key_that_is_a_listed_number_is_read_back():
+    tp = dict[Literal[1, 2] | None, int]
+    assert accepts(tp, {"2": 0, "null": 0})
+    assert not accepts(tp, {"3": 0})
+    assert type_schema(tp).convert('{"2": 0, "null": 1}') == {2: 0, None: 1}
+
+
+class Letter(BaseModel):
+    town: str = Field(validation_alias=pydantic.AliasPath("address", "town"))
+    first: str = Field(validation_alias=pydantic.AliasPath("names", 0))
+    last: str = Field(validation_alias=pydantic.AliasChoices(pydantic.AliasPath("names", -1)))
+    postcode: Decimal | None = Field(None, validation_alias=pydantic.AliasPath("address", "code"))
+    date: int = Field(0, validation_alias=pydantic.AliasChoices(pydantic.AliasPath("a", "b"), "day"))
+
+
+def test_alias_paths_are_nested():
+    text = '{"address": {"town": "Oslo", "code": 1.50}, "names": ["Ada", "Byron"], "day": 3}'
+    grammar = gbnf.Grammar.from_type(Letter)
+    assert grammar.accepts(text)
+    assert list(map(str, dict(type_schema(Letter).convert(text)).values())) == [
+        "Oslo",
+        "Ada",
+        "Byron",
+        "1.50",
+        "3",
+    ]
+    for seed in range(10):
+        Letter.model_validate_json(grammar.example(seed=seed))
+
+
+def test_a_discriminating_function_gets_its_tag():
+    options = Annotated[Cat, pydantic.Tag("cat")] | Annotated[Dog, pydantic.Tag("dog")]
+    pet = Annotated[options, pydantic.Discriminator(lambda given: given.get("kind"))]
+    assert accepts(pet, {"kind": "cat"})
+    assert not accepts(pet, {"lives": 1})
+
+
+def test_a_nested_model_without_fields_is_no_free_form_map():
+    tp = list[pydantic.create_model("Empty")]
+    assert accepts(tp, [{}])
+    assert not accepts(tp, [{"a": 1}])
+
+
+@pytest.mark.parametrize(
+    ("tp", "words"),
+    [
+        (pydantic.Json[list[int]], "JSON inside a string"),
+        (pydantic.IPvAnyNetwork, "bits after the prefix"),
+        (pydantic.Base64Str, "UTF-8"),
+        (pydantic.ImportString, "can import"),
+        (pydantic.conbytes(max_length=3), "counted in bytes"),
+        (dict[Annotated[int, Field(multiple_of=3)], int], "multiple of 3"),
+    ],
+)
+def test_what_no_grammar_holds_is_refused_or_listed(tp, words):
+    with pytest.raises(gbnf.SchemaError, match=words):
+        gbnf.Grammar.from_type(tp)
+    with pytest.warns(UserWarning, match=words):
+        assert len(gbnf.Grammar.from_type(tp, strict=False).unenforced) == 1
+
+
+@pytest.mark.parametrize("tp", [pydantic.PastDate, pydantic.FutureDatetime, pydantic.FilePath])
+def test_a_check_against_the_clock_or_the_disk_is_listed_but_not_refused(tp):
+    with pytest.warns(UserWarning, match="depends on the"):
+        assert gbnf.Grammar.from_type(tp).unenforced
+
+
+@pytest.mark.parametrize(
+    ("tp", "words"),
+    [
+        (dict[tuple[int, int], int], "keys of a dict"),
+        (type[int], "a class"),
+        (list[pydantic.v1.create_model("Old", days=(int, ...))], r"pydantic\.v1"),
+    ],
+)
+def test_what_pydantic_cannot_read_from_json_is_refused(tp, words):
+    with pytest.raises(gbnf.SchemaError, match=words):
+        type_schema(tp)
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://192.0.2.7:65535/a", "HTTPS://Example.COM", "https://bücher.example/Zoë", "http://[::1]:80"],
+)
+def test_a_url_can_be_copied_as_it_is_written(url):
+    assert gbnf.Grammar.from_type(pydantic.HttpUrl).accepts(f'"{url}"')
+    assert not any(
+        accepts(pydantic.HttpUrl, bad) for bad in ("http://a:65536", "http://1.2.3.256", "ftp://a")
+    )
+
+
+def test_a_pattern_names_its_dialect_only_where_that_matters():
+    assert type_schema(pydantic.constr(pattern="^[A-Z]+$")).schema == {
+        "type": "string",
+        "pattern": "^[A-Z]+$",
+    }
+    assert type_schema(pydantic.constr(pattern=r"^\w+$")).schema["x-pattern-dialect"] == "rust"
