@@ -25,7 +25,7 @@ from gbnf.schema.python.types import (
 )
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
-_QUALIFIERS: dict[Any, bool | None] = {Required: True, NotRequired: False, ReadOnly: None, Annotated: None}
+_QUALIFIERS: tuple[Any, ...] = (Required, NotRequired, ReadOnly, Annotated)
 _EMPTY = inspect.Parameter.empty
 _ABSENT = object()  # The default of a key that is not required. Having no JSON form, it is not shown.
 _PLAIN_DEFAULTS = (bool, int, float, str)
@@ -131,8 +131,9 @@ def _keys(unpacked: Any) -> Iterator[_Parameter]:
     for key, annotation in get_type_hints(record, include_extras=True).items():
         required = key in record.__required_keys__  # It overlooks qualifiers that are written as strings.
         extras: list[Any] = []
-        while (origin := get_origin(annotation)) in _QUALIFIERS:
-            required = required if _QUALIFIERS[origin] is None else _QUALIFIERS[origin]
+        while get_origin(annotation) in _QUALIFIERS:
+            origin: Any = get_origin(annotation)
+            required = origin is Required or (required and origin is not NotRequired)
             annotation, *more = get_args(annotation)
             extras = more + extras
         yield _Parameter(
