@@ -1,6 +1,7 @@
 """Regular expressions, from their text to the syntax tree."""
 
 import re
+from contextlib import suppress
 from functools import cached_property, lru_cache
 
 from gbnf import limits
@@ -13,7 +14,9 @@ from gbnf.regular.expression import as_full_match, has_look
 from gbnf.regular.lengths import dfa_node
 from gbnf.regular.nodes import Spelling, expression_node, plain, runs_node
 from gbnf.regular.parser import error_at, parse
-from gbnf.syntax.tree import Node, Ranges, Tree
+from gbnf.syntax.tree import Automaton, Node, Ranges, Tree
+
+_FEW_STATES = 32
 
 
 class Regex:
@@ -71,9 +74,21 @@ class Regex:
         """The matches of `low` to `high` characters, or None if there is none. Raises TooLarge."""
         if node := runs_node(self.expression, spell, low, high):
             return node
-        if self._dfa is None and (low, high) == (0, None) and not has_look(self.expression):
+        can_be_written = not has_look(self.expression)
+        if self._dfa is None and (low, high) == (0, None) and can_be_written:
             return expression_node(self.expression, spell)
-        return dfa_node(self.name, self.dfa(), spell, low, high, early=self.early)
+        automaton = self.dfa()
+        node = dfa_node(self.name, automaton, spell, low, high, early=self.early)
+        if (
+            isinstance(node, Automaton)
+            and can_be_written
+            and len(node.edges) > max(_FEW_STATES, len(self.source))
+        ):
+            longest = automaton.longest[0]
+            if low <= automaton.shortest[0] and (high is None or (longest is not None and longest <= high)):
+                with suppress(TooLarge):
+                    node.written = expression_node(self.expression, spell)
+        return node
 
 
 @lru_cache(maxsize=2048)

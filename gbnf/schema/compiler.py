@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,18 +14,20 @@ from gbnf import checks, limits
 from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.recursion import deep
 from gbnf.schema.conflicts import unsatisfiable
+from gbnf.schema.doubts import doubts
 from gbnf.schema.emit.json_text import LAYOUTS
 from gbnf.schema.emit.notation import Notation
 from gbnf.schema.emit.notation_rules import NotationEmitter
 from gbnf.schema.emit.rules import RuleEmitter
 from gbnf.schema.parse.envelopes import unwrapped
+from gbnf.schema.parse.fallbacks import FALLBACKS
 from gbnf.schema.parse.keywords import HANDLERS
-from gbnf.schema.parse.locations import Finding, Json
-from gbnf.schema.parse.reader import SchemaReader
+from gbnf.schema.parse.locations import Finding, Json, Location
+from gbnf.schema.parse.reader import Handler, SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.enumeration import scalars_of
-from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.logic import Logic, TooComplex
 from gbnf.syntax.json_pointers import pointer_to
 from gbnf.syntax.tree import Node, Tree
 
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from referencing import Registry
 
 _FEW_VALUES = 100
+_LARGE_TEXT = 200_000
 _UNCHECKABLE = (GrammarError, ValueError, ArithmeticError)
 
 
@@ -61,6 +65,8 @@ class CompiledSchema:
     documents: Documents = field(repr=False)
     _targets: tuple[tuple[Json, Json], ...] = field(repr=False)
     _scalars: list[Node] | None = field(repr=False)  # The texts of all values, if all are scalars.
+    _extra_keys: bool = field(repr=False)
+    _bulky: tuple[Location, ...] = field(repr=False)  # The keywords with the largest automata.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledSchema, tuple(getattr(self, each.name) for each in fields(self))
@@ -87,17 +93,31 @@ class CompiledSchema:
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """The notices, and what the schema forbids though its author seems to have meant otherwise."""
+        with suppress(RecursionError):
+            return (*self.notices, *deep(doubts, self.documents, extra_keys=self._extra_keys))
         return self.notices
 
     def warn_once(self, subject: str = "the schema") -> None:
         """Gives the findings as warnings, on the first call only."""
-        for finding in self._unwarned[:]:
-            self._unwarned.clear()
-            warnings.warn(f"{subject}: {finding}", stacklevel=2)
+        findings, self._unwarned[:] = self._unwarned[:], []
+        for finding in findings:
+            warnings.warn(f"{subject}, {finding}", stacklevel=2)
 
     @cached_property
     def _unwarned(self) -> list[Finding]:
         return list(self.findings)
+
+    def size_warning(self, text: str) -> str | None:
+        """Words on the keywords at fault, if the schema's GBNF text is large."""
+        if (size := len(text.encode())) <= _LARGE_TEXT:
+            return None
+        causes = " and ".join(map(self.documents.locator.described, self._bulky))
+        advice = (
+            f"most of it comes from {causes}"
+            if causes
+            else "that comes from the number of its properties and enum values"
+        )
+        return f"the grammar has {size // 1000:,} kB, which llama.cpp is slow to load; {advice}"
 
     def validate(self, value: Json) -> None:
         from gbnf.schema.validation import first_error
@@ -164,7 +184,10 @@ def compile_schema(
     try:
         found = deep(lambda: unwrapped(_own_copy(schema), pointer))
         documents = Documents(found.document, registry, path, found.pointer)
-        return deep(_compile, documents, found.notices, style)
+        for handlers in (HANDLERS, *FALLBACKS[:-1]):
+            with suppress(TooComplex):
+                return deep(_compile, documents, handlers, found.notices, style)
+        return deep(_compile, documents, FALLBACKS[-1], found.notices, style)
     except RecursionError:
         raise SchemaError(f"the schema is nested too deeply; the limit is {limits.SCHEMA_DEPTH:,}") from None
     except GrammarError as error:
@@ -178,10 +201,12 @@ def _own_copy(schema: Json) -> Json:
         raise SchemaError(f"the schema is not JSON data: {error}") from None
 
 
-def _compile(documents: Documents, notices: tuple[Finding, ...], style: _Style) -> CompiledSchema:
+def _compile(
+    documents: Documents, handlers: dict[str, Handler], notices: tuple[Finding, ...], style: _Style
+) -> CompiledSchema:
     whitespace, extra_keys, any_order, portable, notation = style
     logic = Logic(documents.locator)
-    reader = SchemaReader(documents, logic, HANDLERS)
+    reader = SchemaReader(documents, logic, handlers)
     algebra = Algebra(
         logic,
         extra_keys=extra_keys,
@@ -201,4 +226,9 @@ def _compile(documents: Documents, notices: tuple[Finding, ...], style: _Style) 
     }
     scalars = None if form.machines or form.gaps else form.scalars
     targets = tuple(reader.targets.values())
-    return CompiledSchema(tree, documents.root, tuple(unenforced), notices, documents, targets, scalars)
+    bulky = tuple(
+        location for location, states in logic.bulk.most_common(3) if states * 4 > max(logic.bulk.values())
+    )
+    return CompiledSchema(
+        tree, documents.root, tuple(unenforced), notices, documents, targets, scalars, extra_keys, bulky
+    )

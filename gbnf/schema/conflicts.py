@@ -1,16 +1,19 @@
 """Explains why a schema allows no value, by leaving out keywords for as long as it stays that way."""
 
+import re
+
 from gbnf import limits
 from gbnf.errors import SchemaError
 from gbnf.schema.parse.dialects import subschemas
 from gbnf.schema.parse.keywords import HANDLERS
-from gbnf.schema.parse.locations import Location, brief
+from gbnf.schema.parse.locations import Location
 from gbnf.schema.parse.reader import SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
 
 _MOST_NAMED = 6
+_DELIMITED = re.compile("/.*/[a-z]*", re.DOTALL)
 
 
 def unsatisfiable(documents: Documents, visited: list[Location]) -> SchemaError:
@@ -34,10 +37,7 @@ def unsatisfiable(documents: Documents, visited: list[Location]) -> SchemaError:
     if not named:
         return SchemaError("the schema is false, which allows no value")
     locator = documents.locator
-    parts = [
-        f"{location.keyword} {brief(location.schema[location.keyword])} at #{locator.pointer(location)}"
-        for location in named
-    ]
+    parts = list(map(locator.described, named))
     if len(parts) > _MOST_NAMED:
         parts[_MOST_NAMED - 1 : -1] = [f"{len(parts) - _MOST_NAMED} more"]
     conflict = (
@@ -46,6 +46,8 @@ def unsatisfiable(documents: Documents, visited: list[Location]) -> SchemaError:
         else f"nothing fits {parts[0]}"
     )
     reason = f"the schema is unsatisfiable, it allows no value: {conflict}"
+    if any(each.keyword == "pattern" and _DELIMITED.fullmatch(each.schema["pattern"]) for each in named):
+        reason += "; a pattern is written without the slashes that delimit it in JavaScript"
     return SchemaError(reason, pointer=locator.pointer(named[-1]), keyword=named[-1].keyword)
 
 
@@ -60,7 +62,7 @@ def _core(documents: Documents, locations: list[Location]) -> list[Location]:
             logic = Logic(documents.locator, steps_left)
             reader = SchemaReader(documents, logic, HANDLERS, trial)
             try:
-                form = Algebra(logic, extra_keys=True, exponents=False).solve(reader.read_root())
+                form = Algebra(logic, extra_keys=True).solve(reader.read_root())
                 logic.spend(500 + 20 * len(reader.visited))
             except SchemaError:
                 return locations

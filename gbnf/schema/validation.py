@@ -1,6 +1,6 @@
 """Checks a finished value with jsonschema, taught the few things that the grammars read differently.
 
-Those are ECMA-262 patterns, formats, decimal `multipleOf`, and the keywords of an undeclared draft.
+Those are ECMA-262 patterns, formats, decimal `multipleOf`, OpenAPI's words, and a mix of drafts.
 """
 
 import re
@@ -15,7 +15,7 @@ from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
 from gbnf.regular.dialects import pattern_dialect
 from gbnf.regular.regex import searching
-from gbnf.schema.parse import formats
+from gbnf.schema.parse import discriminators, formats
 from gbnf.schema.parse.dialects import (
     DRAFT4,
     DRAFT6,
@@ -82,6 +82,7 @@ def _validator(dialect: Dialect) -> Any:
     if dialect is UNDECLARED:
         older = _STOCK[DRAFT2019].VALIDATORS
         keywords |= {"items": _items, "$recursiveRef": older["$recursiveRef"]}
+        keywords |= {"oneOf": _discriminated("oneOf"), "anyOf": _discriminated("anyOf")}
         keywords["dependencies"] = _STOCK[DRAFT7].VALIDATORS["dependencies"]
         keywords = {
             name: _nullable(name, check) for name, check in (_STOCK[dialect].VALIDATORS | keywords).items()
@@ -110,6 +111,21 @@ def _nullable(keyword: str, check: Callable[..., Errors]) -> Callable[..., Error
             yield from check(validator, value, instance, schema) or ()
 
     return unless_null
+
+
+def _discriminated(keyword: str) -> Callable[..., Errors]:
+    def check(validator: Any, branches: Json, instance: Json, schema: Json) -> Errors:
+        key, names = discriminators.tags(schema, keyword, validator._resolver)
+        tagged = list(branches)
+        for index, values in names.items():
+            tagged[index] = {
+                "allOf": [branches[index]],
+                "properties": {key: {"enum": values}},
+                "required": [key],
+            }
+        yield from _STOCK[UNDECLARED].VALIDATORS[keyword](validator, tagged, instance, schema)
+
+    return check
 
 
 def _pattern(_: Any, pattern: str, instance: Json, schema: Json) -> Errors:

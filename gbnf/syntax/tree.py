@@ -106,6 +106,9 @@ class Automaton(Node):
     edges: tuple[tuple[tuple[Node, int], ...], ...]
     accepting: frozenset[int]
     counted: tuple[Automaton, int | None] | None = field(default=None, repr=False)
+    written: Node | None = field(
+        default=None, repr=False
+    )  # The same texts in far less GBNF, maybe ambiguous.
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

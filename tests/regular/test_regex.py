@@ -95,3 +95,9 @@ def test_lengths_are_counted_exactly(count):
         for text in (random_text(rng) for _ in range(0 if node is False else 60)):
             fits = automaton.matches(text) and low <= len(text) <= (99 if high is None else high)
             assert (node is not None and accepts(Tree({"root": node}), text)) == fits, (seed, text)
+
+
+def test_nested_counts_print_as_they_are_written():
+    text = Grammar.from_regex(r"([^\n]{1,20}\n){1,10}").to_gbnf()
+    assert len(text) < 60
+    assert [stock.accepts(text, "a" * length + "\nb\n") for length in (20, 21)] == [True, False]

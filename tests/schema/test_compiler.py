@@ -14,6 +14,8 @@ from gbnf.grammar import constraint_of
 from gbnf.schema.compiler import Mismatch, compile_schema
 from gbnf.schema.examples import valid_example
 from gbnf.schema.parse.spelling import misspelt_keywords
+from gbnf.syntax.analysis import walk
+from gbnf.syntax.tree import Quoted
 from tests.support import stock
 from tests.support.schemas import DRAFTS, schemas
 
@@ -334,6 +336,42 @@ def test_logic_that_explodes_is_refused(monkeypatch):
     pairs = [(n, (step * n + 1) % 60) for n in range(60) for step in (1, 7, 23)]
     choices = [{"anyOf": [{"required": [f"a{a}"]}, {"required": [f"b{b}"]}]} for a, b in pairs]
     assert "too complex" in str(refusal({"properties": keys, "allOf": choices}))
+
+
+def test_logic_that_explodes_is_left_to_validation(monkeypatch):
+    monkeypatch.setattr("gbnf.limits.SCHEMA_STEPS", 50_000)
+    needs = {f"a{n}": [f"a{(step * n + 1) % 60}" for step in (7, 23)] for n in range(60)}
+    schema = {"properties": dict.fromkeys(needs, INT), "dependentRequired": needs}
+    with pytest.warns(UserWarning, match=r"dependentRequired.*too complex"):
+        grammar = Grammar.from_json_schema(schema, strict=False)
+    assert grammar.accepts('{"a0": 1}') and not grammar.accepts('{"a0": ""}')
+    assert not constraint_of(grammar).schema.is_valid({"a0": 1})
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_tagged_choice_costs_the_same_for_each_branch(monkeypatch, shared):
+    monkeypatch.setattr("gbnf.limits.SCHEMA_STEPS", 150_000)
+    required = {"type": "object", "required": ["kind"]}
+    branches = [
+        {"properties": {"kind": {"const": n}, f"k{n}": INT}, **({} if shared else required)}
+        for n in range(400)
+    ]
+    grammar = Grammar.from_json_schema({"oneOf": branches, **(required if shared else {})})
+    assert grammar.accepts('{"kind": 399, "k399": 1}') and not grammar.accepts('{"kind": 39, "k399": 1}')
+
+
+def test_a_quote_is_marked_where_the_schema_demands_one():
+    def marks(schema):
+        return sum(isinstance(node, Quoted) for node in walk(*compile_schema(schema).tree.rules.values()))
+
+    quote = {**STR, "x-quote": True}
+    assert (
+        marks({"x-quote": True, "anyOf": [STR, {"type": "null"}]})
+        == marks({"anyOf": [quote, {"const": "-"}]})
+        == 1
+    )
+    assert marks({"anyOf": [quote, STR]}) == marks({"propertyNames": quote}) == marks({"not": quote}) == 0
+    assert Grammar.from_json_schema({"oneOf": [{**quote, "maxLength": 2}, INT]}).accepts('"ab"')
 
 
 def test_examples_pass_a_validator_that_divides_floats():

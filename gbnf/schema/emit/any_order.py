@@ -51,7 +51,7 @@ def member_sets(machine: Machine) -> tuple[list[Edge], MemberSets]:
     )
     renamed = {number: index for index, number in enumerate(free)}
     free_states = tuple(
-        FreeState(dict(edges(states[n], renamed)), states[n].accepts, states[n].loop) for n in free
+        FreeState(dict(edges(states[n], renamed)[::-1]), states[n].accepts, states[n].loop) for n in free
     )
     sets = MemberSets(optional, required, conditional, decisions, len(starts), free_states, required_in_order)
     return list(shown.values()), sets

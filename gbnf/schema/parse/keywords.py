@@ -50,10 +50,10 @@ def _type(reader: SchemaReader, location: Location, value: Json, scope: Scope) -
 
 
 def _combination(reader: SchemaReader, location: Location, schemas: list[Json], scope: Scope) -> Term:
-    parts = [reader.child(location, scope, index) for index in range(len(schemas))]
-    if location.keyword == "oneOf":
-        return reader.logic.exactly_one(parts)
-    return reader.logic.all_of(parts) if location.keyword == "allOf" else reader.logic.any_of(parts)
+    if location.keyword == "allOf":
+        return reader.logic.all_of([reader.child(location, scope, index) for index in range(len(schemas))])
+    combine = reader.logic.exactly_one if location.keyword == "oneOf" else reader.logic.any_of
+    return combine(reader.branches(location, scope))
 
 
 def _if(reader: SchemaReader, location: Location, _: Json, scope: Scope) -> Term:
@@ -160,8 +160,8 @@ def _property_names(reader: SchemaReader, location: Location, _: Json, scope: Sc
     return reader.logic.make(Members, reader.logic.negation(reader.child(location, scope)), FALSE, "names")
 
 
-def _required(reader: SchemaReader, _: Location, keys: list[str], __: Scope) -> Term:
-    return reader.logic.all_of([reader.logic.make(Has, key) for key in keys])
+def _required(reader: SchemaReader, location: Location, keys: list[str], _: Scope) -> Term:
+    return reader.logic.all_of([reader.at(location, reader.logic.make(Has, key)) for key in keys])
 
 
 def _dependencies(
@@ -195,7 +195,9 @@ _HANDLED_BY: dict[str, Handler] = {
     "x-quote": lambda _, __, wanted, ___: QUOTE if wanted else TRUE,
     "items prefixItems additionalItems": _items,
     "contains": _contains,
-    "uniqueItems": lambda _, location, wanted, __: Unique(location) if wanted else TRUE,
+    "uniqueItems": lambda reader, location, wanted, _: (
+        reader.at(location, Unique(location)) if wanted else TRUE
+    ),
     "unevaluatedItems": unevaluated.items,
     "properties": _properties,
     "patternProperties": _pattern_properties,

@@ -52,6 +52,9 @@ class Locator:
     def pointer(self, location: Location) -> str:
         return pointer_to(reversed([location.keyword, *self._steps(location.schema)]))
 
+    def described(self, location: Location) -> str:
+        return f"{location.keyword} {brief(location.schema[location.keyword])} at #{self.pointer(location)}"
+
     def in_document(self, location: Location) -> str:
         """Words that name the location's document, if that is not the root."""
         uri = self._place(location.schema)[0]

@@ -8,12 +8,13 @@ from typing import TypeAlias
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.regular.regex import searching
-from gbnf.schema.parse.dialects import dialect_of, is_unsupported, subschemas
+from gbnf.schema.parse import discriminators
+from gbnf.schema.parse.dialects import UNDECLARED, dialect_of, is_unsupported, subschemas
 from gbnf.schema.parse.locations import Gap, Json, Location, brief
 from gbnf.schema.parse.references import BadReference, Documents, Scope
 from gbnf.schema.parse.shapes import SHAPES
 from gbnf.schema.solve.logic import Logic
-from gbnf.schema.solve.terms import FALSE, NULL, TRUE, Atom, Kinds, Matches, Reference, Term
+from gbnf.schema.solve.terms import FALSE, NULL, TRUE, Atom, Has, Kinds, Matches, Property, Reference, Term
 from gbnf.syntax.json_pointers import pointer_to
 
 Handler: TypeAlias = "Callable[[SchemaReader, Location, Json, Scope], Term]"
@@ -41,7 +42,7 @@ class SchemaReader:
         self.visited: list[Location] = []
         self.declared_gaps: list[Gap] = []
         self.targets: dict[int, tuple[Json, Json]] = {}  # Each schema with a reference, and what that names.
-        self._terms: dict[tuple[int, tuple[str, ...]], Term] = {}
+        self._read: dict[tuple[int, tuple[str, ...]], tuple[dict[str, Json], Scope, Term]] = {}
         self._references: dict[tuple[int, tuple[str, ...]], Reference] = {}
         self._unread: list[tuple[Reference, Json, Scope]] = []
         self._depth = 0
@@ -64,7 +65,7 @@ class SchemaReader:
         pending = [(inner, dialect) for _, inner in subschemas({name: root.get(name) for name in names})]
         while pending:
             schema, dialect = pending.pop()
-            if (id(schema), ()) not in self._terms:
+            if (id(schema), ()) not in self._read:
                 dialect = dialect_of(schema, dialect)
                 known = {
                     location.keyword: schema[location.keyword]
@@ -77,8 +78,8 @@ class SchemaReader:
         if isinstance(schema, bool):
             return TRUE if schema else FALSE
         key = (id(schema), scope.dynamic)
-        if key in self._terms:
-            return self._terms[key]
+        if key in self._read:
+            return self._read[key][2]
         if "$schema" in schema:
             self._check_dialect(Location(schema, "$schema"), schema["$schema"])
         if not isinstance(identifier := schema.get(scope.dialect.id_keyword, ""), str):
@@ -101,7 +102,7 @@ class SchemaReader:
         term = parts[0] if len(parts) == 1 else self.logic.all_of(parts)
         if "type" not in schema and is_nullable(schema, scope):
             term = self.logic.any_of([term, self.logic.make(Kinds, NULL)])
-        self._terms[key] = term
+        self._read[key] = schema, scope, term
         return term
 
     def locations(self, schema: dict[str, Json], scope: Scope) -> list[Location]:
@@ -134,6 +135,23 @@ class SchemaReader:
 
     def child(self, location: Location, scope: Scope, step: str | int | None = None) -> Term:
         return self.read(*self.inner(location, scope, step))
+
+    def branches(self, location: Location, scope: Scope) -> list[Term]:
+        """Those of an `anyOf` or `oneOf`, each with the tag that a discriminator gives it."""
+        logic, schema = self.logic, location.schema
+        parts = [self.child(location, scope, index) for index in range(len(schema[location.keyword]))]
+        if "discriminator" in schema and scope.dialect is UNDECLARED:
+            key, names = discriminators.tags(
+                schema, location.keyword, scope.resolver or self.documents.resolver
+            )
+            for index, values in names.items():
+                tag = logic.make(Property, key, logic.among(list(values))), logic.make(Has, key)
+                parts[index] = logic.both(parts[index], *tag)
+        return parts
+
+    def schemas_read(self) -> list[tuple[dict[str, Json], Scope, Term]]:
+        """Each schema object that has been read, the inner ones first."""
+        return list(self._read.values())
 
     def target(self, location: Location, scope: Scope) -> tuple[Json, Scope]:
         try:

@@ -115,7 +115,7 @@ class Algebra:
     def machines(self, formula: Term, kind: int) -> list[Machine]:
         """One machine for each branch of a formula about objects or arrays that some value takes."""
         found = []
-        for branch in dict.fromkeys(self._branches(formula)):
+        for branch in dict.fromkeys(self._branches(formula, set())):
             if branch is not FALSE and (branch, kind) not in self._machines:
                 self.logic.spend(40)
                 built = object_machines(self, branch) if kind == OBJECT else [array_machine(self, branch)]
@@ -123,15 +123,16 @@ class Algebra:
             found += self._machines.get((branch, kind), [])
         return found
 
-    def _branches(self, formula: Term) -> list[Term]:
-        """Conjunctions whose union is the formula."""
+    def _branches(self, formula: Term, required: set[str]) -> list[Term]:
+        """Conjunctions whose union is the formula, among the objects that have the `required` keys."""
         logic = self.logic
         if type(formula) is AllOf:
             if not any(isinstance(part, AnyOf | ExactlyOne) for part in formula.parts):
                 return [formula]
+            required = required | self.tags.outline(formula)[0]
             rows: list[list[Term]] = [[]]
             for part in formula.parts:
-                options = self._branches(part)
+                options = self._branches(part, required)
                 if len(rows) > 1 and len(options) > 1 and len(rows) * len(options) > _MOST_COMBINATIONS:
                     options = [part]
                 logic.spend(len(rows) * len(options) * (1 + len(rows[0]) // 8))
@@ -141,13 +142,13 @@ class Algebra:
             return [formula]
         logic.spend(len(formula.parts))
         if type(formula) is AnyOf:
-            return [branch for part in formula.parts for branch in self._branches(part)]
+            return [branch for part in formula.parts for branch in self._branches(part, required)]
         opposites = [logic.negation(part) for part in formula.parts]
         branches = []
-        for index, part in enumerate(formula.parts):
-            for branch in self._branches(part):
-                logic.spend(len(opposites) // 2)
-                branches.append(logic.both(branch, *opposites[:index], *opposites[index + 1 :]))
+        for part, rivals in zip(formula.parts, self.tags.rivals(formula.parts, required), strict=True):
+            for branch in self._branches(part, required):
+                logic.spend(len(rivals) // 2)
+                branches.append(logic.both(branch, *(opposites[index] for index in rivals)))
         return branches
 
     def _describes_members(self, formula: AnyOf | ExactlyOne) -> bool:

@@ -54,6 +54,7 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
         if machine.distinct and _runs_out_of_values(solver, machine):
             machine.states = []
     machine.gaps = gaps
+    logic.note_bulk(formula, len(machine.states))
     return machine
 
 

@@ -38,8 +38,14 @@ from gbnf.schema.solve.terms import (
 
 T = TypeVar("T", bound=Term)
 
+_MANY_STATES = 200
+
 POSITIVE, NEGATIVE, BOTH = 1, 2, 3
 _FLIPPED = (0, NEGATIVE, POSITIVE, BOTH)
+
+
+class TooComplex(SchemaError):
+    """The budget of steps has run out."""
 
 
 class Logic:
@@ -47,6 +53,7 @@ class Logic:
         self.locator = locator
         self.steps_left = limits.SCHEMA_STEPS if steps is None else steps
         self.locations: dict[Term, Location] = {}  # Where each atom that may be reported first stood.
+        self.bulk: Counter[Location] = Counter()  # The states that each keyword has had a part in.
         self._made: dict[tuple[Any, ...], Any] = {(Kinds, 0): FALSE, (Kinds, EVERY_KIND): TRUE}
         self._atoms: dict[Term, dict[Atom, int]] = {}
         self._restricted: dict[tuple[Term, int], Term | None] = {}
@@ -54,9 +61,13 @@ class Logic:
     def spend(self, steps: int) -> None:
         self.steps_left -= steps
         if self.steps_left < 0:
-            raise SchemaError(
-                "the schema is too complex: its logic has too many combinations to write as a grammar; "
-                "give the branches of oneOf a required property that tells them apart, or use anyOf"
+            raise TooComplex("the schema is too complex to write as a grammar; split it into smaller ones")
+
+    def note_bulk(self, formula: Term, states: int) -> None:
+        """Blames the keywords of a formula for a large automaton."""
+        if states > _MANY_STATES:
+            self.bulk.update(
+                {self.locations[atom]: states for atom in self.atoms(formula) if atom in self.locations}
             )
 
     def error(self, location: Location, reason: str, below: str = "") -> SchemaError:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from gbnf.schema.parse.locations import Gap, Json
-from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.logic import POSITIVE, Logic
 from gbnf.schema.solve.strings import Strings
 from gbnf.schema.solve.tags import Tags
 from gbnf.schema.solve.terms import FALSE, NUMBER, TRUE, AtLeast, Atom, Not, Term, conjuncts
@@ -221,6 +221,21 @@ class MachineBuilder:
                 if none_inside and logic.restrict(part, NUMBER) is FALSE:
                     split.append(Case(part, outcomes | {test.atom: test.failed}, failed))
                 elif not is_empty(outside := logic.both(part, logic.negation(test.value))):
+                    # Where failing the test can only do harm, a value may as well be taken to fail it.
+                    if logic.atoms(formula)[test.atom] == POSITIVE and self._has_gaps(outside, set()):
+                        outside = part
                     split.append(Case(outside, outcomes | {test.atom: test.failed}, failed))
             found = split
         return found
+
+    def _has_gaps(self, term: Term, seen: set[Form]) -> bool:
+        form = self.solver.finished_form(term)
+        if form is None or form in seen:
+            return False
+        seen.add(form)
+        edges = (edge for machine in form.machines for state in machine.states for edge in state.edges)
+        return (
+            bool(form.gaps)
+            or any(machine.gaps for machine in form.machines)
+            or any(self._has_gaps(edge.value, seen) for edge in edges)
+        )

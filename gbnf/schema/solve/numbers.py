@@ -103,6 +103,7 @@ def _range_nodes(
         )
         logic.spend(limits.SCHEMA_STEPS // 8 if too_large else 1000 + 20 * len(getattr(node, "edges", ())))
         if not too_large:
+            logic.note_bulk(condition, len(getattr(node, "edges", ())))
             return [node] if node else []
     hardest = max(atoms, key=lambda atom: exact(atom.divisor).numerator)
     step = exact(hardest.divisor)

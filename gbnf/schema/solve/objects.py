@@ -166,6 +166,7 @@ class _Objects(MachineBuilder):
         self.reach(start)
         machine = Machine(OBJECT, [self.state(progress) for progress in self.reached]).trimmed()
         machine.distinct = any(isinstance(edge.key, Node) for state in machine.states for edge in state.edges)
+        self.logic.note_bulk(self.formula, len(machine.states) - len(self.keys))
         if len(self.keys) + machine.distinct > 1:
             machine.reordering = self.reordering
         return [machine]

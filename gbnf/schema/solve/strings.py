@@ -32,7 +32,7 @@ from gbnf.schema.solve.terms import (
     Words,
     conjuncts,
 )
-from gbnf.syntax.tree import Except, Literal, Node, Quoted, Repeat, choice
+from gbnf.syntax.tree import Automaton, Except, Literal, Node, Quoted, Repeat, choice
 
 _TOO_LARGE = f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
 _TOO_LONG = f"with the pattern or format beside it, it needs more than {limits.COUNTED_STATES:,} states"
@@ -174,6 +174,7 @@ class Strings:
                     self._pay(source, source.work)
                 if not too_large:
                     gaps += given_up
+                    self.logic.note_bulk(whole, _states(node))
                     return node
                 if count:
                     given_up.append(Gap(self.logic.locations[counts[count]], _TOO_LONG))
@@ -251,6 +252,11 @@ def _node(language: Regex | Dfa, spell: Spelling, low: int, high: int | None) ->
         return dfa_node("pattern", language, spell, low, high), False
     except TooLarge:
         return None, True
+
+
+def _states(node: Node | None) -> int:
+    """Those that GBNF must write out."""
+    return len(node.edges) if isinstance(node, Automaton) and node.written is None else 0
 
 
 def _candidates(formula: Term) -> tuple[str, ...] | None:

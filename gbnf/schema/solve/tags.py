@@ -1,5 +1,7 @@
 """Quick tests that tell terms apart by their tags: the constants that they list, and their kinds."""
 
+from collections.abc import Iterator, Sequence
+
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.terms import (
     ARRAY,
@@ -41,6 +43,30 @@ class Tags:
     def is_listed(self, term: Term) -> bool:
         """Whether the term plainly allows only a list of scalars."""
         return self._tags_of(term)[0].isdisjoint((OBJECT, ARRAY, STRING, NUMBER))
+
+    def rivals(self, branches: Sequence[Term], required: set[str]) -> Iterator[list[int]]:
+        """For each branch about objects, the indexes of the others that its tag does not plainly rule out.
+
+        The tag is the key for which the branches list the most values. All objects have the `required` keys.
+        """
+        outlines = [self.outline(branch) for branch in branches]
+        by_value: dict[str, dict[object, list[int]]] = {}
+        for index, (own, values) in enumerate(outlines):
+            for key, value in values.items():
+                if (key in own or key in required) and self.is_listed(value):
+                    for tag in self._tags_of(value)[0]:
+                        by_value.setdefault(key, {}).setdefault(tag, []).append(index)
+        sharing = max(by_value.values(), key=len, default={}).values()
+        groups: dict[int, list[list[int]]] = {}
+        for group in sharing:
+            for index in group:
+                groups.setdefault(index, []).append(group)
+        everyone = range(len(branches))
+        untagged = [index for index in everyone if index not in groups]
+        for index in everyone:
+            others = sorted(set(untagged).union(*groups[index])) if index in groups else everyone
+            self.logic.spend(len(others) // 2)
+            yield [other for other in others if other != index]
 
     def _tags_of(self, term: Term) -> tuple[frozenset[object], frozenset[object]]:
         """The whole kinds and single values that cover the term; and the same with those values' kinds."""

@@ -104,6 +104,8 @@ class _Expander:
             return self._plain(node.item)
         if isinstance(node, Repeat):
             return self._repeat(self._plain(node.item), node.low, node.high)
+        if isinstance(node, Automaton) and node.written:
+            return self._plain(node.written)
         if isinstance(node, Automaton):
             return self._once(node, lambda: self._automaton(node))
         if isinstance(node, Except):

@@ -1,0 +1,135 @@
+"""Finds what a schema forbids though its author seems to have meant otherwise."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from gbnf import limits
+from gbnf.errors import SchemaError
+from gbnf.schema.parse.keywords import HANDLERS
+from gbnf.schema.parse.locations import Finding, Json, Location, brief
+from gbnf.schema.parse.reader import SchemaReader, is_nullable
+from gbnf.schema.parse.references import Documents, Scope
+from gbnf.schema.solve.algebra import Algebra
+from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.terms import FALSE, NULL, OBJECT, Has, Not, Property, Term, conjuncts, resolved
+from gbnf.syntax.json_pointers import pointer_to
+
+_COMBINING = ("properties", "allOf", "$ref")
+
+
+def doubts(documents: Documents, *, extra_keys: bool) -> list[Finding]:
+    """Those that a part of the usual budget is enough to find."""
+    found: list[Finding] = []
+    with suppress(SchemaError):
+        found.extend(_Search(documents, extra_keys).run())  # It keeps those before an error.
+    return found
+
+
+class _Search:
+    def __init__(self, documents: Documents, extra_keys: bool) -> None:
+        self._logic = Logic(documents.locator, limits.SCHEMA_STEPS // 2)
+        self._reader = SchemaReader(documents, self._logic, HANDLERS)
+        self._algebra = Algebra(self._logic, extra_keys=extra_keys, portable=False)
+        self._reported: set[Property] = set()
+
+    def run(self) -> Iterator[Finding]:
+        self._algebra.solve(self._reader.read_root())
+        schemas = self._reader.schemas_read()
+        for schema, scope, _ in schemas:
+            yield from self._lost_null(schema, scope)
+        # A property is blamed where it stands if it can be, and else where schemas are combined.
+        for schema, _, term in sorted(schemas, key=lambda each: "allOf" in each[0] or "$ref" in each[0]):
+            yield from self._dead_properties(schema, term)
+        for schema, scope, term in schemas:
+            if self._applies(schema, scope, "oneOf"):
+                yield from self._dead_branches(Location(schema, "oneOf"), scope, term)
+
+    def _applies(self, schema: Json, scope: Scope, keyword: str) -> bool:
+        return keyword in schema and any(
+            each.keyword == keyword for each in self._reader.locations(schema, scope)
+        )
+
+    def _finding(
+        self, code: str, location: Location, step: str | int | None, message: str, hint: str
+    ) -> Finding:
+        locator = self._logic.locator
+        pointer = locator.pointer(location) + ("" if step is None else pointer_to([step]))
+        return Finding(code, pointer, message + locator.in_document(location), hint)
+
+    def _lost_null(self, schema: Json, scope: Scope) -> Iterator[Finding]:
+        kinds = schema.get("type")
+        if kinds and (is_nullable(schema, scope) or (isinstance(kinds, list) and "null" in kinds)):
+            for keyword in ("enum", "const"):
+                location = Location(schema, keyword)
+                if self._applies(schema, scope, keyword):
+                    values = HANDLERS[keyword](self._reader, location, schema[keyword], scope)
+                    if self._logic.restrict(values, NULL) is FALSE:
+                        message = f"{keyword} rules out the null that the type allows"
+                        yield self._finding("nullable-enum", location, None, message, "add null to the enum")
+
+    def _dead_properties(self, schema: Json, term: Term) -> Iterator[Finding]:
+        keyword = next((keyword for keyword in _COMBINING if keyword in schema), None)
+        parts = conjuncts(self._logic.restrict(term, OBJECT)) if keyword else ()
+        listed = [part for part in parts if isinstance(part, Property)]
+        if not keyword or not listed:
+            return
+        machines = self._algebra.form(term).machines
+        written = {
+            e.key for m in machines for state in m.states for e in state.edges if isinstance(e.key, str)
+        }
+        forbidden = {part.part.key for part in parts if isinstance(part, Not) and isinstance(part.part, Has)}
+        own = schema["properties"] if keyword == "properties" and isinstance(schema[keyword], dict) else {}
+        forbidden |= {
+            p.key for p in listed if resolved(p.value) is FALSE and _means_never(own.get(p.key, False))
+        }
+        for part in listed:
+            is_empty = part.key not in written and self._algebra.is_empty(part.value)
+            if part.key in written or part.key in forbidden or not (machines or is_empty):
+                continue
+            if part not in self._reported or (is_empty and part.key in own):
+                self._reported.add(part)
+                cause = "no value fits its schema" if is_empty else "the keywords beside it rule it out"
+                hint = (
+                    "look for keywords that conflict; the enum of an array belongs under items"
+                    if is_empty
+                    else "additionalProperties sees only the properties in its own schema, not those of allOf"
+                )
+                message = f"the property {brief(part.key)} can never be written: {cause}"
+                step = part.key if part.key in own else None
+                yield self._finding("dead-property", Location(schema, keyword), step, message, hint)
+
+    def _dead_branches(self, location: Location, scope: Scope, term: Term) -> Iterator[Finding]:
+        logic = self._logic
+        branches = self._reader.branches(location, scope)
+        one_of = conjuncts(logic.exactly_one(branches))
+        beside = logic.all_of(part for part in conjuncts(term) if part not in one_of)
+        objects = [logic.restrict(branch, OBJECT) for branch in branches]
+        required, _ = self._algebra.tags.outline(logic.restrict(beside, OBJECT))
+        for index, rivals in enumerate(self._algebra.tags.rivals(objects, required)):
+            if _means_never(location.schema["oneOf"][index]):
+                continue
+            others = (logic.negation(branches[other]) for other in rivals)
+            form = self._algebra.form(logic.both(beside, branches[index], *others))
+            if form.scalars or not all(machine.forced_open for machine in form.machines):
+                continue
+            alone = self._algebra.form(logic.both(beside, branches[index]))
+            if not alone.scalars and not alone.machines:
+                message, hint = (
+                    "this branch of oneOf can never be chosen, as no value fits it",
+                    "mend or remove it",
+                )
+            elif (
+                not alone.scalars and all(machine.forced_open for machine in alone.machines) and form.machines
+            ):
+                continue
+            else:
+                unless = " without a key that it does not list" if form.machines else ""
+                message = (
+                    f"this branch of oneOf can never be chosen{unless}, as its values fit another branch too"
+                )
+                hint = "use anyOf, or give the branches a required constant that tells them apart"
+            yield self._finding("dead-branch", location, index, message, hint)
+
+
+def _means_never(schema: Json) -> bool:
+    return schema is False or (isinstance(schema, dict) and schema.get("not") in ({}, True))
