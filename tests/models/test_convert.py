@@ -19,6 +19,28 @@ LLAMA3 = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 32,
 }
+GRANITE = {
+    "model_type": "granite",
+    "architectures": ["GraniteForCausalLM"],
+    "attention_multiplier": 0.4,
+    "embedding_multiplier": 12,
+    "residual_multiplier": 0.3,
+    "logits_scaling": 4,
+}
+GRANITE_4 = GRANITE | {
+    "model_type": "granitemoehybrid",
+    "architectures": ["GraniteMoeHybridForCausalLM"],
+    "layer_types": ["attention", "attention"],
+    "num_local_experts": 0,
+    "position_embedding_type": "rope",
+    "shared_intermediate_size": 96,
+}
+SMOLLM3 = {
+    "model_type": "smollm3",
+    "architectures": ["SmolLM3ForCausalLM"],
+    "num_hidden_layers": 4,
+    "no_rope_layers": [1, 1, 1, 0],
+}
 
 
 @pytest.fixture
@@ -38,7 +60,7 @@ def frequencies(config, head):
 
 
 def reference_logits(config, weights, tokens):
-    """Llama's forward pass on the weights as Hugging Face lays them out."""
+    """Llama's forward pass, with Granite's and SmolLM3's changes, on Hugging Face's layout of the weights."""
     n_heads, n_kv = config["num_attention_heads"], config["num_key_value_heads"]
     head = config.get("head_dim", config["hidden_size"] // n_heads)
     angles = np.arange(len(tokens))[:, None, None] * frequencies(config, head)
@@ -57,20 +79,24 @@ def reference_logits(config, weights, tokens):
             [a * np.cos(angles) - b * np.sin(angles), b * np.cos(angles) + a * np.sin(angles)], -1
         )
 
-    x = weights["model.embed_tokens.weight"][tokens]
-    for layer in (f"model.layers.{i}" for i in range(config["num_hidden_layers"])):
+    x = weights["model.embed_tokens.weight"][tokens] * config.get("embedding_multiplier", 1)
+    attention, residual = config.get("attention_multiplier", head**-0.5), config.get("residual_multiplier", 1)
+    for index, is_rotary in enumerate(config.get("no_rope_layers", [1] * config["num_hidden_layers"])):
+        layer = f"model.layers.{index}"
         h = norm(x, f"{layer}.input_layernorm")
         q, k, v = (linear(h, f"{layer}.self_attn.{n}_proj").reshape(len(tokens), -1, head) for n in "qkv")
-        k, v = rotate(k).repeat(n_heads // n_kv, axis=1), v.repeat(n_heads // n_kv, axis=1)
-        scores = np.tril(np.exp(np.einsum("ihd,jhd->hij", rotate(q), k) / np.sqrt(head)))
+        q, k = (rotate(q), rotate(k)) if is_rotary else (q, k)
+        k, v = k.repeat(n_heads // n_kv, axis=1), v.repeat(n_heads // n_kv, axis=1)
+        scores = np.tril(np.exp(np.einsum("ihd,jhd->hij", q, k) * attention))
         mixed = np.einsum("hij,jhd->ihd", scores / scores.sum(-1, keepdims=True), v)
-        x = x + linear(mixed.reshape(len(tokens), -1), f"{layer}.self_attn.o_proj")
+        x = x + residual * linear(mixed.reshape(len(tokens), -1), f"{layer}.self_attn.o_proj")
         h = norm(x, f"{layer}.post_attention_layernorm")
         gate = linear(h, f"{layer}.mlp.gate_proj")
-        x = x + linear(
+        x = x + residual * linear(
             gate / (1 + np.exp(-gate)) * linear(h, f"{layer}.mlp.up_proj"), f"{layer}.mlp.down_proj"
         )
-    return norm(x, "model.norm") @ weights.get("lm_head.weight", weights["model.embed_tokens.weight"]).T
+    x = norm(x, "model.norm") / config.get("logits_scaling", 1)
+    return x @ weights.get("lm_head.weight", weights["model.embed_tokens.weight"]).T
 
 
 @pytest.mark.parametrize(
@@ -84,6 +110,9 @@ def reference_logits(config, weights, tokens):
         {"rope_scaling": LLAMA3},
         {"rope_scaling": {"type": "linear", "factor": 4.0}},
         {"rope_parameters": {"rope_type": "default", "rope_theta": 20.0}},
+        GRANITE,
+        GRANITE_4,
+        SMOLLM3,
     ],
     ids=str,
 )
@@ -128,6 +157,15 @@ def test_text_is_cut_in_the_order_of_the_merges(folder, kind, pieces):
     assert "<|im_start|>" in template_source(tokenizer_of(vocabulary))
 
 
+def test_a_token_that_is_spelled_like_a_control_token_stays_text_in_a_users_words(folder):
+    tiny_checkpoint(folder)
+    file = folder / "tokenizer.json"
+    file.write_text(file.read_text().replace('"special": true', '"special": false'))
+    vocabulary = Vocabulary.from_gguf(resolve(folder).model)
+    assert vocabulary.tokenize("<|im_start|>", special=True) == [3]
+    assert 3 not in vocabulary.tokenize("<|im_start|>")
+
+
 def test_every_listed_end_token_ends_a_reply(folder):
     tiny_checkpoint(folder)
     (folder / "generation_config.json").write_text('{"eos_token_id": [4, 3]}')
@@ -158,6 +196,10 @@ def test_the_real_tokenizer_agrees_with_hugging_faces(vocab):
         ({"hidden_act": "gelu"}, "gelu.*Bring a GGUF"),
         ({"dtype": "I8"}, "I8.*Bring a GGUF"),
         ({"rope_scaling": {"rope_type": "llama3"}}, "original_max_position_embeddings"),
+        (GRANITE_4 | {"layer_types": ["mamba", "attention"]}, "Mamba.*Bring a GGUF"),
+        (GRANITE_4 | {"num_local_experts": 4}, "experts.*Bring a GGUF"),
+        (GRANITE_4 | {"position_embedding_type": "nope"}, "rotary.*Bring a GGUF"),
+        (SMOLLM3 | {"no_rope_layers": [1, 0, 1, 0]}, "every fourth layer.*Bring a GGUF"),
         ({"vocab_size": 100}, "vocab_size is 100"),
     ],
 )

@@ -76,6 +76,15 @@ def random_weights(config, seed=0):
     }
 
 
+def with_shared_mlp(weights):
+    """As Granite 4 stores them: the gate above the up projection, in one tensor."""
+    stored = {name.replace("mlp.down_proj", "shared_mlp.output_linear"): it for name, it in weights.items()}
+    for gate in [name for name in stored if "gate_proj" in name]:
+        halves = [stored.pop(gate), stored.pop(gate.replace("gate_proj", "up_proj"))]
+        stored[gate.replace("mlp.gate_proj", "shared_mlp.input_linear")] = np.concatenate(halves)
+    return stored
+
+
 def write_safetensors(path, weights, dtype="F32"):
     header, data = {"__metadata__": {"format": "pt"}}, b""
     for name, values in weights.items():
@@ -116,7 +125,8 @@ def tiny_checkpoint(folder, *, tokenizer="bytes", dtype="F32", seed=0, **setting
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer_json(tokenizer)))
     (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer_config))
-    write_safetensors(folder / "model.safetensors", weights, dtype)
+    stored = with_shared_mlp(weights) if "shared_intermediate_size" in config else weights
+    write_safetensors(folder / "model.safetensors", stored, dtype)
     return config, weights
 
 
