@@ -242,12 +242,8 @@ class _Translator:
         try:
             pattern = (PrepareLiterals() * TerminalTreeToPattern()).transform(_copy(tree)).to_regexp()
             terminal = terminal_of(owner if written or self._owner else "comment", pattern)
-            if terminal.dfa.matches("") or not terminal.dfa:
-                raise GrammarError(
-                    "lark allows no terminal that can be empty"
-                    if terminal.dfa
-                    else "it matches nothing on its own"
-                )
+            if not terminal.dfa:
+                raise GrammarError("it matches nothing on its own, without the text around it")
             beyond = looks_beyond(pattern)
         except (LarkError, GrammarError) as error:
             reason = explained(error, "").diagnostic.message
