@@ -73,7 +73,7 @@ def compose(tree: WrittenTree, bindings: Mapping[str, Binding]) -> WrittenTree:
         return tree
     used = {tree.root, *(name for body in tree.rules.values() for name in references(body))}
     rules = Rules([*tree.rules, *bindings])
-    hidden, stand_ins = set(tree.hidden), dict(tree.stand_ins)
+    hidden, stand_ins, example_bodies = set(tree.hidden), dict(tree.stand_ins), dict(tree.example_bodies)
     bound: dict[str, BoundRule] = {}
     for name, binding in bindings.items():
         if name not in used:
@@ -88,6 +88,7 @@ def compose(tree: WrittenTree, bindings: Mapping[str, Binding]) -> WrittenTree:
         if isinstance(inner, WrittenTree):
             renamed = renamer(names)
             stand_ins |= {names[rule]: renamed(node) for rule, node in inner.stand_ins.items()}
+            example_bodies |= {names[rule]: renamed(node) for rule, node in inner.example_bodies.items()}
         else:
             stand_ins[name] = Caption(binding.caption)
         bound[name] = BoundRule(name, binding)
@@ -101,6 +102,7 @@ def compose(tree: WrittenTree, bindings: Mapping[str, Binding]) -> WrittenTree:
         spans={**dict.fromkeys(rules.bodies), **tree.spans},
         hidden=frozenset(hidden),
         stand_ins=stand_ins,
+        example_bodies=example_bodies,
         bound=bound,
     )
 

@@ -7,6 +7,7 @@ import pickle
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -17,11 +18,12 @@ from gbnf import files
 from gbnf.composition import Binding, unenforced
 from gbnf.constraint import Constraint, schema_constraint
 from gbnf.constraint_text import ConstraintText, format_of, split_pointer
-from gbnf.errors import Error, SchemaError
+from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.recursion import deep
 from gbnf.syntax import examples, printer
 from gbnf.syntax.llama_cpp import elements
 from gbnf.syntax.tree import Tree
+from gbnf.syntax.written import for_examples
 
 if TYPE_CHECKING:
     import ctypes
@@ -196,7 +198,12 @@ class Grammar:
     def example(self, *, seed: int | None = None) -> str:
         """A random text that matches. The same seed gives the same text."""
         if self._constraint.schema is None:
-            return examples.example(self._constraint.tree, seed)
+            tree = for_examples(self._constraint.tree)
+            text = examples.example(tree, seed)
+            with suppress(GrammarError):  # It names tokens.
+                if tree is not self._constraint.tree and self.accepts(text.removeprefix(" ")):
+                    return text.removeprefix(" ")  # Lark ignores it.
+            return text
         from gbnf.schema.examples import valid_example
 
         return valid_example(self._constraint.schema, seed)

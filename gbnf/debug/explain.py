@@ -9,7 +9,7 @@ from gbnf.syntax.analysis import walk
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.earley import Chart, Parse, Parser
 from gbnf.syntax.printer import quoted
-from gbnf.syntax.tree import Span, SpelledToken, Tokens, Tree
+from gbnf.syntax.tree import EMPTY, Span, SpelledToken, Tokens, Tree
 from gbnf.syntax.written import WrittenTree, hidden_rules
 
 
@@ -82,7 +82,7 @@ def _surely_accepts(grammar: Grammar, text: str) -> bool:
 def verdict_of(grammar: Grammar, chart: Chart, text: str) -> Verdict:
     """Where the chart stopped, and what could have come there."""
     offset = chart.offset
-    expected = list(dict.fromkeys(map(str, chart.expected()))) + ["the end of the text"] * chart.may_end
+    expected = _expected(constraint_of(grammar).tree, chart) + ["the end of the text"] * chart.may_end
     if chart.accepted:
         refusal = None
     elif offset == len(text):
@@ -94,3 +94,14 @@ def verdict_of(grammar: Grammar, chart: Chart, text: str) -> Verdict:
     hidden = hidden_rules(constraint_of(grammar).tree)
     rules = [frame.rule for frame in chart.stack() if frame.rule not in hidden]
     return Verdict(refusal, expected, rules)
+
+
+def _expected(tree: Tree, chart: Chart) -> list[str]:
+    """A terminal of Lark goes by its name, and what Lark ignores is listed only if nothing else may come."""
+    stand_ins = tree.stand_ins if isinstance(tree, WrittenTree) else {}
+    words: list[str] = []
+    ignored: list[str] = []
+    for terminal, (rule, start) in chart.expected_by_rule():
+        is_named = start == chart.offset and rule.isupper() and rule in stand_ins
+        (ignored if stand_ins.get(rule) == EMPTY else words).append(rule if is_named else str(terminal))
+    return list(dict.fromkeys(words if words or chart.may_end else ignored))

@@ -10,7 +10,7 @@ from gbnf.regular import charsets
 from gbnf.regular.expression import either, times
 from gbnf.syntax import builder
 from gbnf.syntax.builder import NOTHING, Rules, is_nothing, repeated, then
-from gbnf.syntax.tree import EMPTY, Node, Ranges
+from gbnf.syntax.tree import EMPTY, Literal, Node, Ranges, Ref
 
 BLANK_CHARACTERS = 64  # In one run.
 COMMENT_CHARACTERS = 200
@@ -40,6 +40,12 @@ class Ignored:
         ]
         gap = then(repeated(blank, 0, 1), repeated(builder.either(*spaced), 0, COMMENTS))
         self.gap = rules.add("ignored", gap) if terminals else EMPTY
+        self.example_bodies: dict[str, Node] = {}
+        space = next((text for text in " \t\n" if self._blank.dfa.matches(text)), None)
+        if space and isinstance(self.gap, Ref):
+            # A lexer then reads an example as we do, since no two terminals touch.
+            self.example_bodies = {ref.name: NOTHING for ref, _ in self._comments}
+            self.example_bodies[self.gap.name] = Literal(space)
 
     def _blank_after(self, extending: Ranges, name: str) -> Node:
         node = self._blank.not_starting_with(extending).node(BLANK_CHARACTERS) if self._blank.dfa else NOTHING

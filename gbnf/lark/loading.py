@@ -10,13 +10,17 @@ from lark.load_grammar import Grammar, GrammarBuilder, find_grammar_errors, stdl
 
 from gbnf import files, limits
 from gbnf.errors import GrammarError
+from gbnf.syntax.analysis import components
 from gbnf.syntax.diagnostics import Mistake
 from gbnf.syntax.parse.parser import undefined_hint
 from gbnf.syntax.tree import Span
 from gbnf.syntax.written import defined_and_bound
 
 _IMPORTS = 200  # Files that one grammar may import; lark itself follows a cycle without end.
-_DEFINITION = re.compile(r"^[ \t]*[?!]{0,2}(\w+)(?:\{[^}\n]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE)
+_TERMINAL_PARTS = 5_000
+_DEFINITION = re.compile(
+    r"^[ \t]*(?:%extend +|%override +)?[?!]{0,2}(\w+)(?:\{[^}\n]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE
+)
 _WORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|#.*|/(?:[^/\\\n]|\\.)+/|(%?\w+)')
 _LLGUIDANCE = "is an extension of llguidance, not Lark"
 
@@ -60,6 +64,7 @@ def load(text: str, folder: Path | None, bound: Collection[str]) -> Grammar:
     if len(text) > limits.GRAMMAR_CHARACTERS:
         message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
         raise Mistake("limit", message, Span(0, 1), "put what is written many times into a rule")
+    _check_terminal_sizes(text)
     builder = GrammarBuilder(False, [_Importer(text, folder)])
     try:
         builder.load_grammar("".join(f"%declare {name}\n" for name in bound))
@@ -67,6 +72,23 @@ def load(text: str, folder: Path | None, bound: Collection[str]) -> Grammar:
         return builder.build()
     except (LarkError, AssertionError) as error:  # lark asserts some of its rules.
         raise explained(error, text, bound) from None
+
+
+def _check_terminal_sizes(text: str, place: Span | None = None) -> None:
+    """lark writes out the terminals inside a terminal, which can double at each level and never end."""
+    starts = list(_DEFINITION.finditer(text))
+    uses: dict[str, list[str]] = {}
+    for start, end in zip(starts, [*(match.start() for match in starts[1:]), len(text)], strict=False):
+        if start[1].isupper():
+            body = re.split(r"(?m)^%", text[start.end() : end])[0]
+            uses.setdefault(start[1], []).extend(match[1] for match in _WORD.finditer(body) if match[1])
+    sizes: dict[str, int] = {}
+    for names in components({name: [each for each in used if each in uses] for name, used in uses.items()}):
+        for name in names:
+            sizes[name] = 1 + sum(sizes.get(each, 0) for each in uses[name])
+            if sizes[name] > _TERMINAL_PARTS:
+                message = f"written out, '{name}' holds more than the limit of {_TERMINAL_PARTS:,} terminals"
+                raise Mistake("limit", message, place or first_mention(text, name), "make it a rule")
 
 
 class _Importer:
@@ -100,6 +122,7 @@ class _Importer:
             raise Mistake(
                 "bad-import", f"{path}:{line} is not valid Lark", span, "run `gbnf check` on that file"
             )
+        _check_terminal_sizes(text, span)
         return str(path), text
 
 
@@ -147,5 +170,10 @@ def _syntax(error: BaseException, text: str, offset: int) -> Mistake:
                 return Mistake(
                     "other-syntax", message, Span(start + match.start(), start + match.end()), hint
                 )
-    reason = re.split(r",? at line", str(error))[0] if error.__context__ else "Unexpected input"
-    return Mistake("syntax", f"this is not valid Lark: {reason.lower()}", Span(offset, offset + 1), "")
+    if not isinstance(error, UnexpectedInput):
+        reason = re.split(r",? at line", str(error))[0].lower()
+    elif text[offset : offset + 1] in ("", "\r", "\n"):
+        reason = "the line ends too early, as with an unclosed parenthesis"
+    else:
+        reason = "unexpected input"
+    return Mistake("syntax", f"this is not valid Lark: {reason}", Span(offset, offset + 1), "")

@@ -16,7 +16,7 @@ from gbnf.lark.ignored import Ignored
 from gbnf.lark.loading import definition_spans, explained, first_mention, load
 from gbnf.lark.terminals import Terminal, looks_beyond, terminal_of
 from gbnf.regular.dfa import TooLarge
-from gbnf.syntax.analysis import NEVER, Lengths, reachable, references, walk, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk, within_depth
 from gbnf.syntax.builder import Rules, either, repeated, then
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, warning
 from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Span, Tree
@@ -101,6 +101,7 @@ class _Translator:
             self._ignored = Ignored(ignored, self._rules)
         except TooLarge:
             raise self._too_large("%ignore") from None
+        ignoring = list(self._rules.bodies)
         whole = then(self._symbol(start, ()), self._ignored.at_end())
         root = start if whole == Ref(start) else self._rules.add("root", whole).name
         for name, body, arguments in self._pending:  # The list grows meanwhile.
@@ -115,9 +116,10 @@ class _Translator:
                 f"the shortest text of '{start}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
             )
             raise Mistake("limit", message, self._place(start), "lower the repetitions' bounds")
-        stand_ins = {**dict.fromkeys(references(self._ignored.gap), EMPTY), **self._stand_ins}
+        stand_ins = {**dict.fromkeys(ignoring, EMPTY), **self._stand_ins}
+        example_bodies = dict(self._ignored.example_bodies)
         if root != start:
-            stand_ins[root] = Ref(start)
+            stand_ins[root] = example_bodies[root] = Ref(start)
         return WrittenTree(
             rules,
             root,
@@ -126,6 +128,7 @@ class _Translator:
             spans={name: self._spans.get(name) for name in rules},
             hidden=frozenset(rules.keys() - self._named.keys()),
             stand_ins={name: node for name, node in stand_ins.items() if name in rules},
+            example_bodies={name: node for name, node in example_bodies.items() if name in rules},
         )
 
     def _refuse_declared(self) -> None:
@@ -221,7 +224,7 @@ class _Translator:
             self._stand_ins[name := name or self._rules.add(f"{self._owner}-pattern", node).name] = shown
         if name:
             if name not in self._rules.bodies:
-                self._named[name], shown = node, Ref(name)
+                self._named[name], self._stand_ins[name], shown = node, shown, Ref(name)
             node = Ref(name)
         whole = self._ignored.before(terminal, node)
         if whole == then(self._ignored.gap, node):
@@ -234,11 +237,6 @@ class _Translator:
         written = name is not None and not name.startswith("__IGNORE")
         owner = name if name and written else self._owner or "%ignore"
         what = f"terminal '{name}'" if written else f"a terminal of '{owner}'"
-        if (
-            sum(1 for _ in zip(tree.iter_subtrees_topdown(), range(limits.REGEX_LENGTH), strict=False))
-            == limits.REGEX_LENGTH
-        ):
-            raise self._too_large(owner)  # Terminals that use each other can double at each level.
         try:
             pattern = (PrepareLiterals() * TerminalTreeToPattern()).transform(_copy(tree)).to_regexp()
             terminal = terminal_of(owner if written or self._owner else "comment", pattern)

@@ -129,6 +129,12 @@ class Chart:
     def expected(self) -> list[Terminal]:
         return list(dict.fromkeys(terminal for terminal, _ in self._scanning))
 
+    def expected_by_rule(self) -> list[tuple[Terminal, Frame]]:
+        """Each expected terminal, with the rule that it stands in."""
+        return [
+            (terminal, Frame(call.enter.rule or "", call.start)) for terminal, (_, call, _) in self._scanning
+        ]
+
     def stack(self) -> list[Frame]:
         """The rules that are open at `offset`, outermost first, in the reading that is furthest inside."""
         stacks = [_frames(call) for call in list(dict.fromkeys(item[1] for _, item in self._scanning))[:200]]

@@ -1,6 +1,7 @@
 """What a tree keeps of the text that it was read from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from gbnf.errors import GrammarError
@@ -38,6 +39,8 @@ class WrittenTree(Tree):
     hidden: frozenset[str] = field(default=frozenset(), kw_only=True)  # See `hidden_rules`.
     # What is shown to the user in place of a rule's generated body, or of a use of a hidden rule.
     stand_ins: dict[str, Node] = field(default_factory=dict, kw_only=True)
+    # Narrower bodies for examples, such as one space for all that Lark ignores.
+    example_bodies: dict[str, Node] = field(default_factory=dict, kw_only=True)
 
 
 def definitions_of(tree: Tree) -> tuple[Definition, ...]:
@@ -60,6 +63,13 @@ def as_written(tree: WrittenTree, node: Node) -> Node:
         return map_flat(part, shown) if isinstance(part, Sequence) else map_children(part, shown)
 
     return within_depth(shown, node) if tree.hidden else node
+
+
+@lru_cache(maxsize=4)
+def for_examples(tree: Tree) -> Tree:
+    if isinstance(tree, WrittenTree) and tree.example_bodies:
+        return replace(tree, rules={**tree.rules, **tree.example_bodies})
+    return tree
 
 
 def span_of_rule(tree: Tree, name: str) -> Span | None:

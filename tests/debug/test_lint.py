@@ -123,3 +123,114 @@ def test_a_counted_optional_is_a_chain():
     [chain] = lint('root ::= ("a"?){30}')
     assert (chain.code, chain.hint) == ("optional-chain", 'write "a"{0,30}')
     assert found('root ::= ("a"? "b"?){0,9} ("c"?){2}') == [("optional-chain", '("a"? "b"?){0,9}')]
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ('[^"Verdict:"]', 'text_without("Verdict:")'),
+        ("[^</think>]", 'text_without("</think>")'),
+        ("[^```]", "not a phrase"),
+        ("[^\\n\\n]", "not a phrase"),
+        ("[^(END)]", 'text_without("END")'),
+        ("[hello]", 'write "hello"'),
+        ('["." word]', 'write ("." word)?'),
+        ("[word]", "write (word)?"),
+        ("[1-100]", "from 1 to 100"),
+        ("[0-23]", "from 0 to 23"),
+        ("[01-12]", "from 01 to 12"),
+        ("[0..9]", "with a dash"),
+        ("[yes|no]", "alternatives"),
+        ("[a, b, c]", "alternatives"),
+        ("[#x9#xA]", "W3C"),
+        ("[:alpha:]", "POSIX"),
+        ("[0-9{2}]", "after the ]"),
+        ("[A-z]", "punctuation"),
+        ("[+-/*]", "dash itself"),
+    ],
+)
+def test_a_class_that_was_meant_as_something_else(written, said):
+    [doubt] = lint(f'root ::= {written} word\nword ::= "w"')
+    assert doubt.code == "doubtful-class"
+    assert said in doubt.message + doubt.hint
+
+
+@pytest.mark.parametrize(
+    "written",
+    r"""[^"\\\x00-\x1F] ["\\/bfnrt] [aeiou] [KQRBN] [0-9a-fA-F] [01-9] [0-57-9] [-+*/] [+-] [|&] [a|] ['"] [!-~]
+    [^,|] [\x30-\x39] [,-.] [(){}] [.,;:!?] [<>=] [eE] [n] [^<>] [^()] [1-9_] [a-z0-9.-]""".split(),
+)
+def test_a_sound_class_gets_no_warning(written):
+    assert lint(f'root ::= {written} n\nn ::= "n"') == []
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ('"go" #x20 "home"', "W3C"),
+        ('("a" |\n #x9 | #xA\n)', "W3C"),
+        ('"a".."z"+', "[a-z]"),
+        ('[a-z]+ (= ":")', "look-ahead assertion of XGrammar"),
+        ('(?!"a") .', "look-around"),
+        ('&"a" .', "PEG"),
+        ('!"a" .', "PEG"),
+        ('"a"~2..3', "Lark"),
+        ('"a"i', "Lark"),
+        ("/[a-z]+/", "Lark"),
+        ('"a"\n%ignore " "', "Lark"),
+        ("%x41-5A", "ABNF"),
+        ('1*"a"', "ABNF"),
+        ('"a" { "," "a" }', "EBNF"),
+        ('"a" (* why *)', "EBNF"),
+        ("[[:digit:]]", "POSIX"),
+        ('~["]', "ANTLR"),
+        ('"a"\ngrammar Json;', "ANTLR"),
+    ],
+)
+def test_syntax_of_other_tools_is_named(body, said):
+    assert any(said in item.message + item.hint for item in lint(f"root ::= {body}"))
+
+
+def test_a_comment_about_a_code_is_no_mistake():
+    assert lint('#x20 is the space\nroot ::= "#x20" # xylophone') == []
+
+
+@pytest.mark.parametrize(
+    ("rules", "is_unbounded"),
+    [
+        ('gap ::= (" " | "#" [a-z]* "\\n")*', True),
+        ('gap ::= (s | note)*\ns ::= [ \\n]\nnote ::= "/*" [a-z]* "*/"', True),
+        ('gap ::= ([ \\t] | ("--" | "//") [^\\n]* "\\n") gap | ""', True),
+        ('gap ::= (" " | comment)*\ncomment ::= "REM" [a-z]* "\\n"', True),
+        ('gap ::= (" " "--" [a-z]+)*', False),
+        ('gap ::= (" " | "#" [a-z]{0,9} "\\n"){0,9}', False),
+    ],
+)
+def test_whitespace_with_comments(rules, is_unbounded):
+    assert [code for code, _ in found(f'root ::= "a" gap "b"\n{rules}')] == [
+        "unbounded-whitespace"
+    ] * is_unbounded
+
+
+@pytest.mark.parametrize(
+    ("rules", "readings"),
+    [
+        ('e ::= e "+" e | [0-9]', "‹1+1›+1 and as 1+‹1+1›"),
+        ('e ::= [0-9] | sum\nsum ::= e "+" e', "‹1+1›+1 and as 1+‹1+1›"),
+        ('e ::= "x" | s\ns ::= w l w "OR" w e w\nl ::= e\nw ::= " "?', "‹xORx›ORx and as xOR‹xORx›"),
+        ('e ::= "x" | "NOT " e | e " IS NULL"', "‹NOT x› IS NULL and as NOT ‹x IS NULL›"),
+        ('e ::= "x" ("+" e)*', "x+‹x+x›+x and as x+‹x+x+x›"),
+        ('e ::= "x" | "if " e (" else " e)?', "if ‹if x› else x and as if ‹if x else x›"),
+        ('e ::= "x" | "(" (e " " e | "!" e) ")"', None),
+        ('e ::= e "+" t | t\nt ::= "-" t | "(" e ")" | "x"', None),
+        ('e ::= "x" ("," e)?', None),
+        ('e ::= "x" | "-" e " "?', None),
+    ],
+)
+def test_recursion_at_both_ends_is_shown_by_two_readings(rules, readings):
+    messages = [item.message for item in lint(f"root ::= e\n{rules}") if item.code == "ambiguous"]
+    assert any(readings in message for message in messages) if readings else not messages
+
+
+def test_an_ambiguous_loop_is_shown_by_two_readings():
+    assert "as ‹aa› and as ‹a›‹a›" in lint('root ::= ("a" | "aa")*')[0].message
