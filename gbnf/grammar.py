@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
 from gbnf import files
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from gbnf.schema.compiler import Unenforced
     from gbnf.vocabulary import Vocabulary
 
+KeyOrder = Literal["declared", "any"]
+
 
 class Grammar:
     """A set of texts. It never changes, so it can serve any number of completions, threads and models."""
@@ -54,6 +56,8 @@ class Grammar:
         rules: Mapping[str, Any] | None = None,
         whitespace: str = "spaced",
         extra_keys: bool = False,
+        key_order: KeyOrder = "declared",
+        portable: bool = True,
         strict: bool = True,
     ) -> Grammar:
         """Read GBNF. `root` names the rule that the whole text must match.
@@ -62,7 +66,9 @@ class Grammar:
         a grammar. The other options are those of `from_json_schema`, for the schemas and types among them.
         """
         _require_text(text=text, root=root)
-        bindings = _bindings(rules, whitespace=whitespace, extra_keys=extra_keys)
+        bindings = _bindings(
+            rules, whitespace=whitespace, extra_keys=extra_keys, key_order=key_order, portable=portable
+        )
         return _checked(ConstraintText(text, "gbnf").constraint(root, bindings), strict)
 
     @classmethod
@@ -74,11 +80,15 @@ class Grammar:
         rules: Mapping[str, Any] | None = None,
         whitespace: str = "spaced",
         extra_keys: bool = False,
+        key_order: KeyOrder = "declared",
+        portable: bool = True,
         strict: bool = True,
     ) -> Grammar:
         """Read a Lark grammar, which can `%import` only from lark's own. The rest is as for `from_string`."""
         _require_text(text=text, start=start)
-        bindings = _bindings(rules, whitespace=whitespace, extra_keys=extra_keys)
+        bindings = _bindings(
+            rules, whitespace=whitespace, extra_keys=extra_keys, key_order=key_order, portable=portable
+        )
         return _checked(ConstraintText(text, "lark").constraint(start, bindings), strict)
 
     @classmethod
@@ -90,6 +100,8 @@ class Grammar:
         rules: Mapping[str, Any] | None = None,
         whitespace: str = "spaced",
         extra_keys: bool = False,
+        key_order: KeyOrder = "declared",
+        portable: bool = True,
         strict: bool = True,
         registry: Registry[Any] | None = None,
     ) -> Grammar:
@@ -104,7 +116,8 @@ class Grammar:
         file = Path(name) if os.path.isfile(name) else files.shipped_path(name) or Path(name)
         text = files.read_text(file)
         given = ConstraintText(text, format_of(file.suffix, text) or "gbnf", str(file), file, pointer)
-        options = {"whitespace": whitespace, "extra_keys": extra_keys, "registry": registry}
+        options: dict[str, Any] = {"whitespace": whitespace, "extra_keys": extra_keys, "registry": registry}
+        options |= {"key_order": key_order, "portable": portable}
         constraint = given.constraint(
             None if root == "root" else root, _bindings(rules, **options), **options
         )
@@ -117,15 +130,19 @@ class Grammar:
         *,
         whitespace: str = "spaced",
         extra_keys: bool = False,
+        key_order: KeyOrder = "declared",
+        portable: bool = True,
         strict: bool = True,
         registry: Registry[Any] | None = None,
     ) -> Grammar:
         """The JSON texts that fit a schema, which is a dict, a bool or JSON text.
 
         `whitespace` is "spaced" (as `json.dumps` writes), "compact" or "flexible". `extra_keys` lets
-        an object that lists its properties have others too. A keyword that no grammar can hold is an
-        error; without `strict` it is a warning, and listed in `unenforced`. `registry` holds the
-        schemas that `$ref` may name, as nothing is ever fetched.
+        an object that lists its properties have others too. `key_order="any"` allows an object's keys in
+        every order. A keyword that no grammar can hold is an error; without `strict` it is a warning, and
+        listed in `unenforced`. Without `portable`, a keyword that only this package's decoding holds, such
+        as `uniqueItems`, counts as held. `registry` holds the schemas that `$ref` may name, as nothing is
+        ever fetched.
         """
         if not isinstance(schema, Mapping | bool | str):
             hint = "; use Grammar.from_type" if isinstance(schema, type) else ""
@@ -134,7 +151,14 @@ class Grammar:
         value = files.parse_json(schema) if isinstance(schema, str) else schema
         if not isinstance(value, Mapping | bool):
             raise SchemaError(f"a schema is a JSON object, not {str(schema).strip()[:40]}")
-        constraint = schema_constraint(value, whitespace=whitespace, extra_keys=extra_keys, registry=registry)
+        constraint = schema_constraint(
+            value,
+            whitespace=whitespace,
+            extra_keys=extra_keys,
+            key_order=key_order,
+            portable=portable,
+            registry=registry,
+        )
         return _checked(constraint, strict)
 
     @classmethod
@@ -145,20 +169,38 @@ class Grammar:
         return grammar_of(Constraint(regex_tree(pattern)))
 
     @classmethod
-    def from_type(cls, type: Any, *, whitespace: str = "spaced", strict: bool = True) -> Grammar:
+    def from_type(
+        cls,
+        type: Any,
+        *,
+        whitespace: str = "spaced",
+        key_order: KeyOrder = "declared",
+        portable: bool = True,
+        strict: bool = True,
+    ) -> Grammar:
         """The JSON texts of a Python type, such as a Pydantic model, a dataclass or `list[int]`."""
         from gbnf.schema.python.types import type_schema
 
-        return _checked(schema_constraint(type_schema(type).schema, whitespace=whitespace), strict)
+        schema = type_schema(type).schema
+        constraint = schema_constraint(schema, whitespace=whitespace, key_order=key_order, portable=portable)
+        return _checked(constraint, strict)
 
     @classmethod
     def from_function(
-        cls, function: Callable[..., Any], *, whitespace: str = "spaced", strict: bool = True
+        cls,
+        function: Callable[..., Any],
+        *,
+        whitespace: str = "spaced",
+        key_order: KeyOrder = "declared",
+        portable: bool = True,
+        strict: bool = True,
     ) -> Grammar:
         """The JSON objects that hold a function's arguments by name."""
         from gbnf.schema.python.functions import function_schema
 
-        return _checked(schema_constraint(function_schema(function).schema, whitespace=whitespace), strict)
+        schema = function_schema(function).schema
+        constraint = schema_constraint(schema, whitespace=whitespace, key_order=key_order, portable=portable)
+        return _checked(constraint, strict)
 
     @classmethod
     def text_without(cls, *phrases: str) -> Grammar:
@@ -187,7 +229,9 @@ class Grammar:
         return elements.c_rules(self.rules)
 
     def to_gbnf(self) -> str:
-        """GBNF for the same texts, which stock llama.cpp loads."""
+        """GBNF for the same texts, which stock llama.cpp loads. It warns where the texts must differ."""
+        for note in self._constraint.export_notes:
+            warnings.warn(note, stacklevel=2)
         return printer.to_gbnf(elements.stock_tree(self._constraint.tree))
 
     def accepts(self, text: str) -> bool:
@@ -209,7 +253,10 @@ class Grammar:
         return valid_example(self._constraint.schema, seed)
 
     def matcher(self, vocab: Vocabulary, *, engine: str = "numpy") -> Matcher:
-        """A fresh matcher for one completion. `engine` is "numpy" or "llama.cpp"."""
+        """A fresh matcher for one completion. `engine` is "numpy" or "llama.cpp".
+
+        The llama.cpp engine writes keys in their declared order, whatever `key_order` is.
+        """
         from gbnf.vocabulary import tokenizer_of
 
         return self._constraint.matcher(tokenizer_of(vocab), engine)
@@ -250,23 +297,8 @@ _fronts: WeakValueDictionary[int, Grammar] = WeakValueDictionary()
 
 def binding_of(value: Any, **schema_options: Any) -> Binding:
     """For a grammar, a compiled pattern, a JSON Schema or a Python type."""
-    if isinstance(value, Grammar):
-        return Binding(constraint_of(value))
-    if isinstance(value, re.Pattern):
-        return Binding(constraint_of(Grammar.from_regex(value)), pattern=value.pattern)
-    if isinstance(value, Mapping | bool):
-        return Binding(schema_constraint(value, **schema_options))
-    from gbnf.schema.python.types import is_type, type_schema
-
-    if is_type(value):
-        return Binding(schema_constraint(type_schema(value).schema, **schema_options), value)
-    hint = ". For text, use re.compile, Grammar.from_string or Grammar.from_file" * isinstance(
-        value, str | Path
-    )
-    hint += ". For a function, use Grammar.from_function" * callable(value)
-    raise TypeError(
-        f"expected a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
-        f"not {type(value).__name__}{hint}"
+    return (
+        Binding(constraint_of(value)) if isinstance(value, Grammar) else Binding.of(value, **schema_options)
     )
 
 

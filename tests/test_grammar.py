@@ -94,3 +94,15 @@ def test_text_with_a_lone_surrogate_matches_nothing():
 def test_wrong_types_say_what_to_use(call, hint):
     with pytest.raises(TypeError, match=hint):
         call()
+
+
+def test_keys_in_any_order_and_what_gbnf_cannot_hold():
+    schema = {"properties": {"a": {"type": "array", "uniqueItems": True}, "b": {}}, "required": ["a", "b"]}
+    options = {"key_order": "any", "portable": False}
+    alone = gbnf.Grammar.from_json_schema(schema, **options)
+    composed = gbnf.Grammar.from_string("root ::= x", rules={"x": schema}, **options)
+    for grammar in (alone, composed):
+        assert grammar.accepts('{"b": 1, "a": []}') and grammar.unenforced == ()
+        with pytest.warns(UserWarning) as caught:
+            grammar.to_gbnf()
+        assert len(caught) == 2

@@ -15,7 +15,7 @@ from gbnf.syntax.diagnostics import Diagnostic, Source
 from gbnf.syntax.tree import Span
 
 
-@inputs.with_constraint_flags(without=["whitespace", "extra_keys"])
+@inputs.with_constraint_flags(without=["whitespace", "extra_keys", "key_order"])
 def check(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help=inputs.FILE_HELP, show_default=False)],
     *,

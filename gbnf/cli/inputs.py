@@ -42,6 +42,11 @@ class Whitespace(str, Enum):
     flexible = "flexible"
 
 
+class KeyOrder(str, Enum):
+    declared = "declared"
+    any = "any"
+
+
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
 RootOption = Annotated[
     str | None,
@@ -61,11 +66,16 @@ class ConstraintFlags:
     rule: Annotated[list[str] | None, typer.Option("--rule", metavar="NAME=SOURCE", help=_RULE_HELP)] = None
     whitespace: WhitespaceOption = Whitespace.spaced
     extra_keys: ExtraKeysOption = False
+    key_order: Annotated[
+        KeyOrder | None,
+        typer.Option("--key-order", help="Keys in the schema's order (the default), or in any."),
+    ] = None
 
     @property
     def schema_options(self) -> dict[str, Any]:
         """The arguments for `schema_constraint`."""
-        return {"whitespace": Whitespace(self.whitespace).value, "extra_keys": self.extra_keys}
+        order = {"key_order": self.key_order.value} if self.key_order else {}
+        return {"whitespace": Whitespace(self.whitespace).value, "extra_keys": self.extra_keys, **order}
 
     def sources(self) -> dict[str, str]:
         """What each `--rule` names, by the rule's name."""
@@ -116,21 +126,6 @@ class Input:
     name: str
     written: ConstraintText | None = None
     value: Any = None
-
-    @property
-    def path(self) -> Path | None:
-        return self.written.path if self.written else None
-
-    @property
-    def is_schema(self) -> bool:
-        return self.written is None or self.written.format == "json"
-
-    @property
-    def text(self) -> str:
-        return self.written.text if self.written else ""
-
-    def schema(self) -> Any:
-        return self.written.document() if self.written else None
 
     def binding(self, flags: ConstraintFlags) -> Binding:
         """All that a grammar can hold of it, and the Python type whose validators see to the rest."""

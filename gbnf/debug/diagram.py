@@ -10,7 +10,7 @@ from gbnf.syntax.builder import is_empty
 from gbnf.syntax.diagnostics import visible
 from gbnf.syntax.llama_cpp.portable import portable
 from gbnf.syntax.printer import spelled
-from gbnf.syntax.tree import AnyChar, Choice, Group, Literal, Node, Ref, Repeat, Sequence, Tree
+from gbnf.syntax.tree import AnyChar, Choice, Group, Literal, Mark, Node, Ref, Repeat, Sequence, Tree
 from gbnf.syntax.written import WrittenTree, as_written
 
 _ROW_WIDTH = 800  # Pixels, after which a sequence goes on in the next row.
@@ -60,7 +60,7 @@ def _track(railroad: ModuleType, node: Node) -> Any:
         return railroad.Skip()
     if isinstance(node, Ref):
         return railroad.NonTerminal(node.name, href=f"#rule-{node.name}")
-    if isinstance(node, Group):
+    if isinstance(node, Group | Mark):
         return _track(railroad, node.item)
     if isinstance(node, Choice):
         return railroad.Choice(0, *[_track(railroad, option) for option in node.options])
