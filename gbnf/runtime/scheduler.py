@@ -46,10 +46,14 @@ class Scheduler:
         self._backend = backend
         self._cache = KVCache(backend)
         self._estimates = Estimates()
+        self._last_prompt: list[Item] = []
         # A quarter of the slots is left for checkpoints.
         self._most_running = backend.n_sequences - backend.n_sequences // 4 * self._cache.needs_checkpoints
 
     def add(self, sequence: Sequence) -> None:
+        if sequence.prompt != self._last_prompt:
+            self._estimates.learn()
+        self._last_prompt = sequence.prompt
         self.waiting.append(sequence)
 
     def step(self, *, is_shared: bool) -> None:
@@ -93,10 +97,17 @@ class Scheduler:
     def _must_be_exact(self, sequence: Sequence) -> bool:
         return sequence.is_seeded and self._backend.n_exact_batch > 0
 
+    def _feed(self, sequence: Sequence, company: int) -> Feed | None:
+        if sequence.is_paused:
+            return None
+        # Where drafts change the rounding, those of a seeded call must not depend on what was learned.
+        may_adapt = not sequence.is_seeded or self._backend.n_exact_batch
+        return sequence.feed(company, self._estimates if may_adapt else Estimates())
+
     def _update_running(self, company: int) -> None:
         """Ask each running sequence for its tokens, and take back those that it no longer has."""
         for sequence, running in reversed([*self.running.items()]):
-            feed = None if sequence.is_paused else sequence.feed(company, self._estimates)
+            feed = self._feed(sequence, company)
             if feed and self._cache.rewind(running.slot, feed.shared_with(running.slot.items)):
                 running.feed = feed
             else:
@@ -107,7 +118,7 @@ class Scheduler:
         for sequence in self.waiting.copy():
             if len(self.running) == self._most_running:
                 return
-            feed = None if sequence.is_paused else sequence.feed(company, self._estimates)
+            feed = self._feed(sequence, company)
             if not feed:
                 continue
             items, exact = feed.items[: feed.rows[0]], self._must_be_exact(sequence)
@@ -155,7 +166,11 @@ class Scheduler:
     def _fill_batch(self, exact: bool, is_shared: bool) -> dict[Sequence, list[Item]]:
         """Those that need the fewest tokens come first, so that a prefill never holds up a reply."""
         room = self._backend.n_exact_batch if exact else self._backend.n_batch
-        part = max(_PREFILL_TOKENS, self._estimates.tokens_in(_PREFILL_SECONDS)) if is_shared else room
+        part = (
+            max(_PREFILL_TOKENS, int(_PREFILL_SECONDS / self._estimates.seconds_a_token))
+            if is_shared
+            else room
+        )
         pending = {sequence: running.pending for sequence, running in self.running.items()}
         batch = {}
         for sequence in sorted(pending, key=lambda sequence: len(pending[sequence])):
@@ -196,7 +211,7 @@ class Scheduler:
             return
         size, start = sum(len(span.tokens) for span in spans.values()), time.perf_counter()
         decoded = self._backend.decode([*spans.values()], exact=exact)
-        self._estimates.observe(size, time.perf_counter() - start)
+        self._estimates.note_decode(size, time.perf_counter() - start)
         was_exact = exact or 1 < size <= self._backend.n_exact_batch
         for sequence, logits in zip(spans, decoded, strict=True):
             feed = self.running[sequence].feed
