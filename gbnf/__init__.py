@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gbnf.grammar import Grammar
     from gbnf.matching.interface import Matcher
     from gbnf.model import Model, load
-    from gbnf.results import Chunk, Result, StopReason, Token, ToolCall, Usage
+    from gbnf.results import Chunk, Result, ResultField, StopReason, Token, ToolCall, Usage
     from gbnf.sampling.sampler import Sampler
     from gbnf.vocabulary import Vocabulary
 
@@ -26,6 +26,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Result",
+    "ResultField",
     "Sampler",
     "SchemaError",
     "StopReason",
@@ -43,6 +44,7 @@ _MODULE_OF = {
     "Matcher": "gbnf.matching.interface",
     "Model": "gbnf.model",
     "Result": "gbnf.results",
+    "ResultField": "gbnf.results",
     "Sampler": "gbnf.sampling.sampler",
     "StopReason": "gbnf.results",
     "Token": "gbnf.results",

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from gbnf import checks, forking
+from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.context import BATCH_TOKENS, Context, default_threads
 from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
-from gbnf.models.sources import resolve
+from gbnf.models.sources import ModelFiles, projector_beside, resolve
 from gbnf.options import BatchOptions, Options, split_batch
 from gbnf.results import Chunk, Result
 from gbnf.runtime.backend import Backend
@@ -46,11 +47,12 @@ def load(
     n_gpu_layers: int = -1,
     verbose: bool = False,
 ) -> Model:
-    """Open a GGUF file, `owner/repo/file.gguf` on the Hub, or a safetensors repository or folder.
+    """Open a GGUF file, a safetensors folder, or a name on the Hugging Face Hub such as `owner/repo:Q4_K_M`.
 
-    Without a source it is `GBNF_MODEL`, or else SmolLM2-360M-Instruct. `mmproj` is a vision model's
-    projector. `n_ctx` defaults to the length that the model was trained on, up to 8192. `n_gpu_layers=-1`
-    puts every layer on the GPU, if there is one. `verbose` shows llama.cpp's log.
+    Without a source it is `GBNF_MODEL`, or else a small default model. `mmproj` is a vision model's
+    projector, if it does not lie beside the model. `n_ctx` defaults to the length that the model was trained
+    on, up to 8192. `n_gpu_layers=-1` puts every layer on the GPU, if there is one. `verbose` shows
+    llama.cpp's log.
     """
     n_ctx = None if n_ctx is None else checks.integer("n_ctx", n_ctx, *_CONTEXT_RANGE)
     threads = checks.integer(
@@ -61,11 +63,8 @@ def load(
     files = resolve(source, mmproj)
     with forking.postponed(), ExitStack() as on_failure:
         weights = on_failure.enter_context(closing(Weights(files.model, n_gpu_layers=n_gpu_layers)))
-        projector = None
-        if files.mmproj is not None:
-            projector = on_failure.enter_context(
-                closing(Projector(files.mmproj, weights, n_threads=threads, n_batch=BATCH_TOKENS))
-            )
+        if projector := _projector(files, weights, threads):
+            on_failure.callback(projector.close)
         trained = weights.n_ctx_train or _DEFAULT_CONTEXT
         if n_ctx is not None and n_ctx > trained:
             warnings.warn(f"n_ctx is {n_ctx}, but the model was trained on {trained} tokens", stacklevel=2)
@@ -74,6 +73,20 @@ def load(
         )
         on_failure.pop_all()
     return Model(context, Vocabulary(weights.tokenizer), files.model, projector)
+
+
+def _projector(files: ModelFiles, weights: Weights, n_threads: int) -> Projector | None:
+    """The projector that was named, or one that lies beside the model and fits it."""
+    path = files.mmproj or projector_beside(files.model)
+    try:
+        return Projector(path, weights, n_threads=n_threads, n_batch=BATCH_TOKENS) if path else None
+    except ModelError as error:
+        if files.mmproj:
+            raise
+        warnings.warn(
+            f"images are off, as the projector beside the model does not fit: {error}", stacklevel=3
+        )
+        return None
 
 
 class Model:

@@ -19,6 +19,7 @@ LAYERS = [
         "files",
         "options",
         "tool_results",
+        "result_html",
         "results",
         "generation",
     ),

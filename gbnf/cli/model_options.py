@@ -5,37 +5,31 @@ import math
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
+from gbnf.cli.flags import Command, flag, flag_group
 from gbnf.cli.terminal import print_warning
 from gbnf.options import Option, SamplerOptions, declared
 
 if TYPE_CHECKING:
     from gbnf.model import Model
 
-Command = Callable[..., None]
-
-
-def _parameter(name: str, kind: Any, default: Any, *flags: str, **settings: Any) -> inspect.Parameter:
-    annotation = Annotated[kind, typer.Option(*flags, **settings)]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-
 
 def _load_flag(name: str, kind: Any, default: Any, *flags: str, **settings: Any) -> inspect.Parameter:
-    return _parameter(name, kind, default, *flags, rich_help_panel="Model", **settings)
+    return flag(name, Annotated[kind, typer.Option(*flags, rich_help_panel="Model", **settings)], default)
 
 
 def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.Parameter:
-    flag = name.replace("_", "-")
+    word = name.replace("_", "-")
+    spelling = f"--{word}/--no-{word}" if default is True else f"--{word}"
     settings: dict[str, Any] = {"help": option.help}
     if {kind, *get_args(kind)} & {int, float}:
         settings |= {"min": option.least, "max": None if option.most == math.inf else option.most}
     if name in SamplerOptions.__annotations__:
         settings["rich_help_panel"] = "Sampling"
-    return _parameter(name, kind, default, f"--{flag}" + f"/--no-{flag}" * (default is True), **settings)
+    return flag(name, Annotated[kind, typer.Option(spelling, **settings)], default)
 
 
 _MODEL_HELP = (
@@ -59,33 +53,16 @@ def with_model_flags(*, without: Collection[str] = (), **defaults: Any) -> Calla
     option_flags = [
         _option_flag(name, kind, option, defaults.get(name, option.default))
         for name, (kind, option) in declared().items()
-        if option.help
+        if option.help and name not in without
     ]
+    with_loading = flag_group("loading", [each for each in _LOAD_FLAGS if each.name not in without])
+    return lambda command: with_loading(flag_group("options", option_flags, _compatible)(command))
 
-    def decorate(command: Command) -> Command:
-        own = inspect.signature(command, eval_str=True).parameters
-        groups = {
-            group: [flag for flag in flags if flag.name not in without]
-            for group, flags in (("options", option_flags), ("loading", _LOAD_FLAGS))
-            if group in own
-        }
 
-        @wraps(command)
-        def run(**given: Any) -> None:
-            if given.get("raw") and given.get("system") is not None:
-                raise typer.BadParameter("--system needs the chat template, which --raw skips")
-            gathered = {
-                group: {flag.name: given.pop(flag.name) for flag in flags} for group, flags in groups.items()
-            }
-            command(**given, **gathered)
-
-        parameters = [each for each in own.values() if each.name not in groups]
-        parameters += [flag for flags in groups.values() for flag in flags]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
-        return run
-
-    return decorate
+def _compatible(**options: Any) -> dict[str, Any]:
+    if options.get("raw") and options.get("system") is not None:
+        raise typer.BadParameter("--system needs the chat template, which --raw skips")
+    return options
 
 
 def open_model(loading: Mapping[str, Any]) -> "Model":

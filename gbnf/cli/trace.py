@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gbnf.debug.trace import Trace
 
 
+@inputs.with_constraint_flags()
 @model_options.with_model_flags(without=["mmproj", "probabilities", "confidence"], max_tokens=256)
 def trace(
     file: inputs.FileArgument,
@@ -23,11 +24,9 @@ def trace(
     html: Annotated[
         Path | None, typer.Option("--html", metavar="OUT.html", help="Also write a heat-map page.")
     ] = None,
-    root: inputs.RootOption = "root",
-    whitespace: inputs.WhitespaceOption = inputs.Whitespace.spaced,
-    extra_keys: inputs.ExtraKeysOption = False,
     as_json: terminal.JsonOption = False,
     *,
+    flags: inputs.ConstraintFlags,
     options: dict[str, Any],
     loading: dict[str, Any],
 ) -> None:
@@ -39,11 +38,11 @@ def trace(
     if file == prompt == "-":
         raise typer.BadParameter("only one input can come from standard input")
     given = inputs.read_input(file)
-    grammar = given.grammar(root=root, whitespace=whitespace.value, extra_keys=extra_keys)
+    output = given.output(flags)
     if prompt == "-":
         prompt = files.decode_text(inputs.read_bytes("-"), file=inputs.STDIN)
     with model_options.open_model(loading) as loaded:
-        result, steps = runner_of(loaded).trace(prompt, {"output": grammar, **options})
+        result, steps = runner_of(loaded).trace(prompt, {"output": output, **options})
         found = Trace(
             Path(given.name).name, Path(loaded.path).stem, prompt, result.text, str(result.stop_reason), steps
         )

@@ -7,13 +7,14 @@ import os
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
+from gbnf.llama.batch import Batch, Span
 from gbnf.llama.bindings import ContextPointer
 from gbnf.threads import in_thread
 
@@ -32,15 +33,6 @@ _STATE_BYTES = 512 << 20
 _FEWEST_SEQUENCES = 8
 
 
-class Span(NamedTuple):
-    """Consecutive tokens of one sequence, and the offsets among them after which logits are wanted."""
-
-    sequence: int
-    position: int
-    tokens: Sequence[int]
-    outputs: Sequence[int]
-
-
 class Context:
     """Owns the weights and the projector that it is given. Not thread-safe."""
 
@@ -53,7 +45,7 @@ class Context:
         # One more sequence holds the cells that `forget` keeps.
         self._pointer = _new_context(weights, n_ctx, self.n_sequences + (not has_state), n_threads)
         self.n_batch = llama.llama_n_batch(self._pointer)
-        self._batch = _Batch(self.n_batch)
+        self._batch = Batch(self.n_batch)
         self._projector = projector
         self._n_vocab = len(weights.tokenizer)
         self._row_type = ctypes.c_float * self._n_vocab
@@ -144,41 +136,6 @@ class Context:
         return logits
 
 
-class _Batch:
-    """A `llama_batch` over numpy arrays, which are filled a span at a time."""
-
-    def __init__(self, size: int) -> None:
-        self._tokens, self._positions, self._sequences = np.zeros((3, size), np.int32)
-        self._counting = np.arange(size, dtype=np.int32)
-        self._wanted = np.zeros(size, np.int8)
-        self._ones = np.ones(size, np.int32)
-        # Each token has a list of sequences, here always of one.
-        self._lists = np.arange(size, dtype=np.uintp) * 4 + np.uintp(self._sequences.ctypes.data)
-        self.native = library.load().llama_batch()
-        arrays: dict[str, NDArray[Any]] = {
-            "token": self._tokens,
-            "pos": self._positions,
-            "logits": self._wanted,
-        }
-        for name, array in (arrays | {"n_seq_id": self._ones, "seq_id": self._lists}).items():
-            setattr(self.native, name, array.ctypes.data_as(type(getattr(self.native, name))))
-
-    def fill(self, spans: Sequence[Span]) -> list[list[int]]:
-        """For each span, where its outputs are in the batch."""
-        outputs, start = [], 0
-        for span in spans:
-            end = start + len(span.tokens)
-            self._tokens[start:end] = span.tokens
-            self._positions[start:end] = self._counting[: end - start] + span.position
-            self._sequences[start:end] = span.sequence
-            outputs.append([start + offset for offset in span.outputs])
-            start = end
-        self._wanted[:start] = False
-        self._wanted[[output for wanted in outputs for output in wanted]] = True
-        self.native.n_tokens = start
-        return outputs
-
-
 def _new_context(weights: Weights, n_ctx: int, n_sequences: int, n_threads: int) -> ContextPointer:
     llama = library.load()
     params = llama.llama_context_default_params()
@@ -200,7 +157,7 @@ def _new_context(weights: Weights, n_ctx: int, n_sequences: int, n_threads: int)
 
 def _sequences_with_state(weights: Weights) -> int:
     """How many states fit their budget. Only a context that has decoded something tells their size."""
-    llama, batch = library.load(), _Batch(1)
+    llama, batch = library.load(), Batch(1)
     batch.fill([Span(0, 0, [0], [])])
     pointer = _new_context(weights, 16, 1, 1)
     try:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from gbnf.decoding.items import Logits
-from gbnf.llama.context import Span
+from gbnf.llama.batch import Span
 from gbnf.llama.vision import ImageChunk
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gbnf.decoding.estimates import Estimates
 from gbnf.decoding.items import Item, cells
-from gbnf.llama.context import Span
+from gbnf.llama.batch import Span
 from gbnf.runtime.backend import Backend
 from gbnf.runtime.kv_cache import KVCache, Slot
 from gbnf.runtime.sequence import Feed, Sequence

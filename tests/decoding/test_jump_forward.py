@@ -140,9 +140,13 @@ def test_a_span_copied_from_the_prompt_is_drafted(vocab):
 
 def test_the_next_optional_key_is_drafted(vocab):
     record = dict.fromkeys(["red", "green", "blue", "black", "white"], True)
-    model = scripted_model(vocab, writes(vocab, json.dumps(record)))
     output = {**schema_of(record), "required": []}
-    shown, hidden = (model.generate("Go", output=output, show_schema=flag) for flag in (True, False))
+    shown, hidden = (
+        scripted_model(vocab, writes(vocab, json.dumps(record))).generate(
+            "Go", output=output, show_schema=flag
+        )
+        for flag in (True, False)
+    )
     assert shown.value == hidden.value == record
     assert shown.usage.decodes <= hidden.usage.decodes - 3
 

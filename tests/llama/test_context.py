@@ -5,7 +5,8 @@ import re
 import pytest
 
 import gbnf
-from gbnf.llama.context import Context, Span
+from gbnf.llama.batch import Span
+from gbnf.llama.context import Context
 from gbnf.llama.weights import Weights
 from gbnf.model import runner_of
 from tests.support.checkpoints import tiny_gguf

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import gbnf
-from gbnf.llama.context import Context, Span
+from gbnf.llama.batch import Span
+from gbnf.llama.context import Context
 from gbnf.llama.weights import Weights
 from gbnf.model import runner_of
 from tests.support.chats import request_of

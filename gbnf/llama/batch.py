@@ -1,0 +1,53 @@
+"""The tokens of one decode."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gbnf.llama import library
+
+
+class Span(NamedTuple):
+    """Consecutive tokens of one sequence, and the offsets among them after which logits are wanted."""
+
+    sequence: int
+    position: int
+    tokens: Sequence[int]
+    outputs: Sequence[int]
+
+
+class Batch:
+    """A `llama_batch` over numpy arrays, which are filled a span at a time."""
+
+    def __init__(self, size: int) -> None:
+        self._tokens, self._positions, self._sequences = np.zeros((3, size), np.int32)
+        self._counting = np.arange(size, dtype=np.int32)
+        self._wanted = np.zeros(size, np.int8)
+        self._ones = np.ones(size, np.int32)
+        # Each token has a list of sequences, here always of one.
+        self._lists = np.arange(size, dtype=np.uintp) * 4 + np.uintp(self._sequences.ctypes.data)
+        self.native = library.load().llama_batch()
+        arrays: dict[str, NDArray[Any]] = {
+            "token": self._tokens,
+            "pos": self._positions,
+            "logits": self._wanted,
+        }
+        for name, array in (arrays | {"n_seq_id": self._ones, "seq_id": self._lists}).items():
+            setattr(self.native, name, array.ctypes.data_as(type(getattr(self.native, name))))
+
+    def fill(self, spans: Sequence[Span]) -> list[list[int]]:
+        """For each span, where its outputs are in the batch."""
+        outputs, start = [], 0
+        for span in spans:
+            end = start + len(span.tokens)
+            self._tokens[start:end] = span.tokens
+            self._positions[start:end] = self._counting[: end - start] + span.position
+            self._sequences[start:end] = span.sequence
+            outputs.append([start + offset for offset in span.outputs])
+            start = end
+        self._wanted[:start] = False
+        self._wanted[[output for wanted in outputs for output in wanted]] = True
+        self.native.n_tokens = start
+        return outputs
