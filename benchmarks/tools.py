@@ -1,148 +1,176 @@
-"""How often a model's tool calls are valid and right, with and without constraints.
+"""How often tool calls are valid and right on BFCL, beside `llama-server --jinja` on the same GGUF.
 
-python -m benchmarks.tools [-m MODEL] [--threads N] [--quick] [--json FILE]
+python -m benchmarks.tools [-m MODEL] [--rows N] [--replies FOLDER] [--threads N] [--quick] [--json FILE]
+
+Both sides decode greedily with tool_choice="auto". Replies are kept in FOLDER, and a row that is there is
+not run again.
 """
 
 import argparse
+import gzip
 import json
 import re
-import sys
-from dataclasses import asdict, dataclass
-from functools import partial
+import tempfile
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.error import HTTPError
 
 import jsonschema
 
 import gbnf
-from benchmarks.data import request_of
-from benchmarks.tool_requests import REQUESTS, SMALL_TALK, TOOLBOXES, TUNING
-from gbnf.schema.python.functions import function_schema
+from benchmarks.data import SHARED_DATA
+from benchmarks.llama_server import llama_server
+from gbnf.models.sources import resolve
 
-MAX_TOKENS = 128
-CALL_START = re.compile(
-    r'function_call:\s*(?P<generic>\w*)\(?|\{\s*"name":\s*"(?P<json>[^"]*)",\s*"(?:arguments|parameters)":'
-)
+MAX_TOKENS = 512
+CONTEXT = 4096
 
 
-@dataclass
-class Score:
-    """Counts of requests. `valid` are those whose every call names a tool and fits its schema."""
-
-    requests: int = 0
-    called: int = 0
-    valid: int = 0
-    right_tool: int = 0
-    right_arguments: int = 0
-
-    def add(self, request, calls):
-        """`calls` holds (name, arguments) pairs, or None for a call that cannot be read."""
-        self.requests += 1
-        self.called += bool(calls)
-        if not calls or not all(call and is_valid(*call, request.tools) for call in calls):
-            return
-        self.valid += 1
-        if [name for name, _ in calls] == [request.tool]:
-            self.right_tool += 1
-            self.right_arguments += comparable(calls[0][1]) == comparable(request.arguments)
+def bfcl():
+    with gzip.open(SHARED_DATA / "bfcl.jsonl.gz", "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
 
 
-def is_valid(name, arguments, tools):
-    schemas = {tool.__name__: function_schema(tool).schema for tool in tools}
-    return (
-        isinstance(name, str)
-        and name in schemas
-        and jsonschema.Draft202012Validator({**schemas[name], "additionalProperties": False}).is_valid(
-            arguments
-        )
-    )
+@contextmanager
+def ours(path, options):
+    """Gives a function from a row to the assistant's message, or to None if the request failed."""
+    settings = {
+        "max_tokens": MAX_TOKENS,
+        "key_order": options.key_order,
+        "template_options": variables(options),
+    }
+
+    def ask(row):
+        try:
+            return model.generate(row["messages"], tools=row["tools"], **settings).message
+        except gbnf.Error:
+            return None
+
+    with gbnf.load(path, n_threads=options.threads, n_ctx=CONTEXT) as model:
+        yield ask
 
 
-def comparable(value):
-    """Ignores case, and takes null for an argument left out."""
-    if isinstance(value, dict):
-        return {key: comparable(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [comparable(item) for item in value]
-    return value.casefold() if isinstance(value, str) else value
+@contextmanager
+def theirs(path, options):
+    settings = {"max_tokens": MAX_TOKENS, "temperature": 0, "chat_template_kwargs": variables(options)}
+
+    def ask(row):
+        body = {"messages": row["messages"], "tools": row["tools"], "parallel_tool_calls": True, **settings}
+        try:
+            return server.request("/v1/chat/completions", body)["choices"][0]["message"]
+        except HTTPError:
+            return None
+
+    with llama_server(path, "--jinja", "--threads", options.threads, "-c", CONTEXT, "-np", 1) as server:
+        yield ask
 
 
-def constrained(model, texts, tools, tool_choice="auto"):
-    results = model.batch(texts, tools=tools, tool_choice=tool_choice, max_tokens=MAX_TOKENS)
-    return [[None] if isinstance(result, Exception) else calls_in(result.message) for result in results]
+SIDES = {"gbnf": ours, "llama-server": theirs}
+
+
+def variables(options):
+    return {"enable_thinking": False} if options.no_thinking else {}
+
+
+def replies(side, path, rows, options, folder):
+    setting = [Path(path).stem, side, *variables(options), *[options.key_order] * (side == "gbnf")]
+    file = folder / f"{'-'.join(filter(None, setting))}.jsonl"
+    known = dict(map(json.loads, file.read_text("utf-8").splitlines())) if file.exists() else {}
+    if missing := [row for row in rows if row["id"] not in known]:
+        with SIDES[side](path, options) as ask, file.open("a", encoding="utf-8") as lines:
+            for row in missing:
+                known[row["id"]] = ask(row)
+                print(json.dumps([row["id"], known[row["id"]]]), file=lines, flush=True)
+    return [known[row["id"]] for row in rows]
 
 
 def calls_in(message):
-    functions = [call["function"] for call in message.get("tool_calls", ())]
-    return [(function["name"], json.loads(function["arguments"])) for function in functions]
+    """(name, arguments) pairs. The arguments are None where they are not JSON."""
+
+    def read(text):
+        try:
+            return json.loads(text)
+        except ValueError:
+            return None
+
+    functions = [call["function"] for call in message.get("tool_calls") or ()]
+    return [(function["name"], read(function["arguments"])) for function in functions]
 
 
-def unconstrained(model, texts, tools):
-    """The same prompts without a grammar. Calls are read leniently, wherever they stand in a reply."""
-    vocabulary = model.vocabulary
-    prompts = [vocabulary.detokenize(request_of(text, vocabulary, tools=tools).prompt) for text in texts]
-    replies = [result.text for result in model.batch(prompts, raw=True, max_tokens=MAX_TOKENS)]
-    return [
-        [read_call(reply[start.end() :].lstrip(), start) for start in CALL_START.finditer(reply)]
-        for reply in replies
-    ]
+def is_valid(row, name, arguments):
+    schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in row["tools"]}
+    return name in schemas and jsonschema.Draft202012Validator(schemas[name]).is_valid(arguments)
 
 
-def read_call(rest, start):
-    name = start["json"] or start["generic"]
-    if rest.startswith(")"):
-        return name, {}
-    try:
-        return name, json.JSONDecoder().raw_decode(rest)[0]
-    except ValueError:
-        return None
+def is_right(calls, wanted):
+    """Whether the calls are the wanted ones, in any order."""
+    if not calls or not wanted:
+        return not calls and not wanted
+    (name, arguments), *others = calls
+    return any(
+        name in call and fits(arguments, call[name]) and is_right(others, wanted[:n] + wanted[n + 1 :])
+        for n, call in enumerate(wanted)
+    )
 
 
-WAYS = {
-    "no constraint": unconstrained,
-    'tool_choice="auto"': constrained,
-    'tool_choice="required"': partial(constrained, tool_choice="required"),
-}
+def fits(value, label):
+    """In a label, each key of an object lists its accepted values, and "" means that it may be left out."""
+    if isinstance(label, dict):
+        accepted = {key: each if isinstance(each, list) else [each] for key, each in label.items()}
+        return (
+            isinstance(value, dict)
+            and all(key in value or "" in accepted[key] for key in label)
+            and all(any(fits(item, each) for each in accepted.get(key, ())) for key, item in value.items())
+        )
+    if isinstance(label, list):
+        return isinstance(value, list) and len(value) == len(label) and all(map(fits, value, label))
+    if isinstance(label, str):
+        return isinstance(value, str) and comparable(value) == comparable(label)
+    return value == label and isinstance(value, bool) == isinstance(label, bool)
 
 
-def measure(model, way, requests, small_talk, verbose):
-    score, needless = Score(), 0
-    for index, tools in enumerate(TOOLBOXES):
-        asked = [request for request in requests if request.tools == tools]
-        texts = [*(request.text for request in asked), *small_talk[index :: len(TOOLBOXES)]]
-        replies = way(model, texts, tools)
-        for request, calls in zip(asked, replies, strict=False):
-            score.add(request, calls)
-        needless += sum(map(bool, replies[len(asked) :]))
-        if verbose:
-            print(*zip(texts, replies, strict=True), sep="\n", file=sys.stderr)
-    return {**asdict(score), "small_talk": len(small_talk), "needless_calls": needless}
+def comparable(text):
+    return re.sub(r"[ ,./\-_*^]", "", text).casefold()
+
+
+def score(rows, messages):
+    counts = Counter(rows=len(rows), right=0, calls=0, valid=0, failed=0)
+    for row, message in zip(rows, messages, strict=True):
+        if message is None:
+            counts["failed"] += 1
+            continue
+        calls = calls_in(message)
+        counts["right"] += is_right(calls, row["calls"])
+        counts["calls"] += len(calls)
+        counts["valid"] += sum(is_valid(row, *call) for call in calls)
+    return dict(counts)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("-m", "--model")
+    parser.add_argument("-m", "--model", default="ibm-granite/granite-4.0-350m")
+    parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--skip", type=int, default=0, help="rows to pass over first")
+    parser.add_argument("--shorter-than", type=int, default=10**9, metavar="N", help="characters in a row")
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
+    parser.add_argument("--key-order", choices=["declared", "any"])
+    parser.add_argument("--no-thinking", action="store_true")
+    parser.add_argument("--replies", type=Path, metavar="FOLDER")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--quick", action="store_true", help="a few requests only")
-    parser.add_argument("--tuning", action="store_true", help="use the requests kept for tuning the prompt")
-    parser.add_argument("--verbose", action="store_true", help="print every call")
+    parser.add_argument("--quick", action="store_true", help="three rows, without llama-server")
     parser.add_argument("--json", type=Path, metavar="FILE")
     options = parser.parse_args()
-    requests = (TUNING if options.tuning else REQUESTS)[:: 12 if options.quick else 1]
-    figures = {}
-    print(
-        "| | made a call | valid | right tool | right arguments | needless calls |\n|---|---|---|---|---|---|"
-    )
-    with gbnf.load(options.model, n_threads=options.threads) as model:
-        for name, way in WAYS.items():
-            small_talk = () if "required" in name else SMALL_TALK[:: 9 if options.quick else 1]
-            row = figures[name] = measure(model, way, requests, small_talk, options.verbose)
-            total = row["requests"]
-            needless = f"{row['needless_calls']} of {row['small_talk']}" if small_talk else ""
-            print(
-                f"| {name} | {row['called']} of {total} | {row['valid']} of {row['called']} "
-                f"| {row['right_tool']} of {total} | {row['right_arguments']} of {total} | {needless} |",
-                flush=True,
-            )
+    rows = [row for row in bfcl()[options.skip :] if len(json.dumps(row)) < options.shorter_than]
+    rows = rows[: 3 if options.quick else options.rows]
+    path, figures = resolve(options.model).model, {}
+    print("| | right | valid calls | failed requests |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.replies or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for side in ["gbnf"] if options.quick else options.sides:
+            row = figures[side] = score(rows, replies(side, path, rows, options, folder))
+            print("| {side} | {right} of {rows} | {valid} of {calls} | {failed} |".format(side=side, **row))
     if options.json:
         options.json.write_text(json.dumps(figures, indent=2) + "\n")
 

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
+from gbnf.tool_results import content_of, to_json
+
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -68,14 +70,22 @@ class ToolCall:
     _json: str | None = field(default=None, repr=False, compare=False)
 
     def reply(self, result: object) -> dict[str, Any]:
-        """The message that gives the model this call's result. Anything but a string is sent as JSON."""
-        content = result if isinstance(result, str) else _to_json(result)
-        return {"role": "tool", "tool_call_id": self.call_id, "name": self.name, "content": content}
+        """The message that gives the model this call's result.
+
+        An exception tells the model that the tool failed, and an MCP result gives its text and images.
+        Anything else but a string is sent as JSON.
+        """
+        return {
+            "role": "tool",
+            "tool_call_id": self.call_id,
+            "name": self.name,
+            "content": content_of(result),
+        }
 
     @property
     def arguments_json(self) -> str:
         """The arguments as JSON text."""
-        return self._json or _to_json(self.arguments)
+        return to_json(self.arguments) if self._json is None else self._json
 
 
 @dataclass(frozen=True)
@@ -151,7 +161,7 @@ class Result(Generic[T_co]):
             "stop_reason": self.stop_reason,
             "usage": asdict(self.usage),
         }
-        return dict(json.loads(_to_json(data)))
+        return dict(json.loads(to_json(data)))
 
 
 @dataclass(frozen=True)
@@ -190,13 +200,3 @@ class TraceChoice:
     text: str
     probability: float
     allowed: bool
-
-
-def _to_json(value: object) -> str:
-    from pydantic_core import to_jsonable_python
-
-    return json.dumps(to_jsonable_python(value, fallback=_plain), ensure_ascii=False)
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic_core import to_json
 
+from gbnf.tool_results import content_of, is_mcp_result
+
 ROLES = ("system", "user", "assistant", "tool")
-_ROLE_ALIASES = {"ipython": "tool", "developer": "system"}
+_ROLE_ALIASES = {"ipython": "tool", "function": "tool", "developer": "system"}
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,16 @@ class Picture:
 
     source: Any
     where: str
+
+
+@dataclass(frozen=True)
+class Markup:
+    """Text of ours that a model must read as its own markup. No line break stands beside it."""
+
+    text: str
+
+
+Part: TypeAlias = str | Picture | Markup
 
 
 @dataclass(frozen=True)
@@ -32,7 +45,7 @@ class PastCall:
 @dataclass(frozen=True)
 class Turn:
     role: str
-    parts: tuple[str | Picture, ...] = ()
+    parts: tuple[Part, ...] = ()
     calls: tuple[PastCall, ...] = ()
     reasoning: str = ""
     call_id: str = ""
@@ -60,12 +73,15 @@ def read_conversation(prompt: Any, pictures: tuple[Picture, ...] = ()) -> list[T
     if not prompt:
         raise ValueError("prompt is an empty list; it needs at least one message")
     turns = [_read_message(message, f"prompt[{index}]") for index, message in enumerate(prompt)]
+    turns = _pair_replies(turns)
+    while len(turns) > 1 and turns[0].role == turns[1].role == "system":
+        turns[:2] = [replace(turns[0], parts=(*turns[0].parts, "", *turns[1].parts))]
     if pictures:
         last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=None)
         if last is None:
             raise ValueError("images= needs a user message to attach the images to")
         turns[last] = replace(turns[last], parts=(*pictures, *turns[last].parts))
-    return _pair_replies(turns)
+    return turns
 
 
 def with_system(turns: list[Turn], system: str) -> list[Turn]:
@@ -84,11 +100,15 @@ def _read_message(message: Any, where: str) -> Turn:
     role = _ROLE_ALIASES.get(role, role) if isinstance(role, str) else role
     if role not in ROLES:
         raise ValueError(f"{where} has the role {role!r}; the roles are {', '.join(ROLES)}")
-    listed = message.get("tool_calls") or ()
+    listed = message.get("tool_calls") or ([message["function_call"]] if message.get("function_call") else ())
     if listed and (role != "assistant" or not isinstance(listed, list | tuple)):
         raise ValueError(f"{where}: tool_calls must be a list, in a message with the role 'assistant'")
     calls = tuple(_read_call(call, f"{where}.tool_calls[{index}]") for index, call in enumerate(listed))
     content = message.get("content")
+    if role == "assistant" and not content and message.get("refusal"):
+        content = message["refusal"]
+    if role == "tool" and is_mcp_result(content):
+        content = content_of(content)
     if content is None and not calls and not (role in ("assistant", "tool") and "content" in message):
         raise ValueError(f"{where} has no content")
     if role == "tool" and not isinstance(content, str) and not _is_parts(content):
@@ -97,7 +117,7 @@ def _read_message(message: Any, where: str) -> Turn:
         role,
         _read_content(content, f"{where}.content"),
         calls,
-        reasoning=str(message.get("reasoning_content") or ""),
+        reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
         call_id=str(message.get("tool_call_id") or ""),
         name=str(message.get("name") or ""),
     )
@@ -128,10 +148,12 @@ def _read_part(part: Any, where: str) -> str | Picture:
     match part:
         case str():
             return part
-        case {"type": "text", "text": str(text)}:
+        case {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
             return text
         case {"type": "image", "image": image} if image is not None:
             return Picture(image, where)
+        case {"type": "image", "data": str(data), "mimeType": str(kind)}:
+            return Picture(f"data:{kind};base64,{data}", where)
         case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
             if url[:5].lower() != "data:":
                 raise ValueError(
@@ -173,17 +195,34 @@ def _pair_replies(turns: list[Turn]) -> list[Turn]:
     random id gives the same completion every time.
     """
     paired = []
+    made: list[tuple[str, PastCall]] = []  # Each with the id that the caller gave it.
     waiting: list[tuple[str, PastCall]] = []
-    numbered = 0
-    for turn in turns:
+    for index, turn in enumerate(turns):
         if turn.calls:
-            calls = [replace(call, call_id=f"call{numbered + n:05}") for n, call in enumerate(turn.calls)]
-            numbered += len(calls)
+            calls = [replace(call, call_id=f"call{len(made) + n:05}") for n, call in enumerate(turn.calls)]
             waiting = [(given.call_id, call) for given, call in zip(turn.calls, calls, strict=True)]
+            made += waiting
             turn = replace(turn, calls=tuple(calls))
-        elif turn.role == "tool" and waiting:
-            index = next((n for n, (given, _) in enumerate(waiting) if given == turn.call_id), 0)
-            _, call = waiting.pop(index)
-            turn = replace(turn, call_id=call.call_id, name=call.name)
+        elif turn.role == "tool" and (answered := _answered(turn, waiting, made, f"prompt[{index}]")):
+            waiting = [each for each in waiting if each is not answered]
+            turn = replace(turn, call_id=answered[1].call_id, name=answered[1].name)
         paired.append(turn)
     return paired
+
+
+def _answered(
+    reply: Turn, waiting: list[tuple[str, PastCall]], made: list[tuple[str, PastCall]], where: str
+) -> tuple[str, PastCall] | None:
+    """The call with the reply's id. Where either has none, the first unanswered one, by name if possible."""
+    if reply.call_id:
+        for each in chain(waiting, reversed(made)):
+            if each[0] == reply.call_id:
+                return each
+        waiting = [each for each in waiting if not each[0]]
+        if not waiting:
+            known = ", ".join(repr(given) for given, _ in made[-5:] if given)
+            hint = f"; the latest calls have {known}" if known else ". Append r.message before the replies"
+            raise ValueError(
+                f"{where} has the tool_call_id {reply.call_id!r}, which no earlier call has{hint}"
+            )
+    return next((each for each in waiting if each[1].name == reply.name), next(iter(waiting), None))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
-from gbnf.chat.formats.calls import CallFormat
-from gbnf.chat.messages import Picture, Turn, pictures_in
-from gbnf.chat.template import ChatTemplate, Message, PromptTokenizer, unused_characters
-from gbnf.chat.tool_wording import describe_result
+from gbnf.chat.message_forms import Message, alternating, as_user
+from gbnf.chat.messages import Markup, Part, Picture, Turn, pictures_in
+from gbnf.chat.template import ChatTemplate, Variables
+from gbnf.chat.tokens import MarkupTokens, PromptTokenizer, unused_characters
 from gbnf.errors import ModelError
 
 if TYPE_CHECKING:
@@ -42,16 +42,30 @@ def raw_prompt(
 def chat_prompt(
     turns: list[Turn],
     template: ChatTemplate,
-    tokenizer: Tokenizer,
+    tokens: MarkupTokens,
     projector: Projector | None,
     *,
+    instructions: Sequence[Part],
     tools: Sequence[Message],
-    thinking: bool,
+    variables: Variables,
 ) -> Prompt:
-    spare = unused_characters(template.source + repr((tools, [_message(turn, "") for turn in turns])))
-    guarded, slot = PromptTokenizer(tokenizer, next(spare)), next(spare)
-    messages = [_message(turn, slot) for turn in turns]
-    text = template.render(guarded.protect(messages), tools=guarded.protect(tools), thinking=thinking)
+    """The instructions go in the system message, where many prompts can share their KV cache."""
+    texts = [part for turn in turns for part in turn.parts if isinstance(part, str)]
+    given = repr((tools, variables, instructions, texts, [replace(turn, parts=()) for turn in turns]))
+    shield, cut, slot, default_slot = islice(unused_characters(template.source + given), 4)
+    guarded = PromptTokenizer(tokens, shield, cut)
+    tools, variables = guarded.protect(tools), guarded.protect(variables)
+    default: str | None = ""
+    if instructions and turns[0].role == "system":
+        turns = [replace(turns[0], parts=(*turns[0].parts, *instructions)), *turns[1:]]
+    elif instructions:
+        default = template.default_system(tools, variables)
+        parts = (default_slot, "", *instructions) if default else tuple(instructions)
+        turns = [Turn("system", parts), *turns]
+    messages = [_message(turn, slot, guarded.protect) for turn in turns]
+    if default is None:
+        messages = [*alternating(as_user(messages[:2])), *messages[2:]]
+    text = template.render(messages, tools=tools, variables=variables).replace(default_slot, default or "")
     pictures = pictures_in(turns)
     # A template writes "User: text" but "User:<image>".
     pieces = text.replace(f": {slot}", f":{slot}").split(slot)
@@ -62,7 +76,7 @@ def chat_prompt(
         items += [*_image_items(picture, projector), *guarded.tokenize(piece)]
     if not items:
         raise ModelError("the model's chat template gave an empty prompt")
-    return Prompt(_with_start(items, tokenizer), pieces[-1])
+    return Prompt(_with_start(items, tokens.tokenizer), pieces[-1])
 
 
 def _with_start(items: list[int | ImageChunk], tokenizer: Tokenizer) -> tuple[int | ImageChunk, ...]:
@@ -86,12 +100,14 @@ def _image_items(picture: Picture, projector: Projector | None) -> tuple[int | I
         raise
 
 
-def _message(turn: Turn, slot: str) -> Message:
+def _message(turn: Turn, slot: str, protect: Callable[[Any], Any]) -> Message:
     content = ""
-    for index, part in enumerate(turn.parts):
-        between_texts = index and isinstance(part, str) and isinstance(turn.parts[index - 1], str)
-        content += "\n" * bool(between_texts) + (part if isinstance(part, str) else slot)
-    message: dict[str, Any] = {"role": turn.role, "content": content}
+    for is_text, run in groupby(turn.parts, lambda part: isinstance(part, str)):
+        if is_text:
+            content += protect("\n".join(map(str, run)))
+        else:
+            content += "".join(part.text if isinstance(part, Markup) else slot for part in run)
+    message: dict[str, Any] = {"role": turn.role}
     if turn.reasoning:
         message["reasoning_content"] = turn.reasoning
     if turn.calls:
@@ -105,56 +121,4 @@ def _message(turn: Turn, slot: str) -> Message:
         ]
     if turn.role == "tool":
         message |= {"tool_call_id": turn.call_id or "call00000", "name": turn.name}
-    return message
-
-
-def with_instructions(turns: list[Turn], instructions: str) -> list[Turn]:
-    """Puts them in the system message, where many prompts can share their KV cache."""
-    if not instructions:
-        return turns
-    if turns[0].role == "system":
-        return [replace(turns[0], parts=(*turns[0].parts, instructions)), *turns[1:]]
-    return [Turn("system", (instructions,)), *turns]
-
-
-def with_calls_laid_out(turns: list[Turn], call_format: CallFormat, after_results: list[str]) -> list[Turn]:
-    """Rewrites earlier calls and their results where the template could not show them.
-
-    Results that become a user message end with the lines `after_results`.
-    """
-    if not call_format.native:
-        return _calls_as_text(turns, call_format, after_results)
-    return _one_call_each(turns) if call_format.one_per_message else turns
-
-
-def _calls_as_text(turns: list[Turn], call_format: CallFormat, after_results: list[str]) -> list[Turn]:
-    plain = []
-    for are_results, run in groupby(turns, lambda turn: turn.role == "tool"):
-        if are_results:
-            results = [part for turn in run for part in _result_parts(turn)]
-            plain.append(Turn("user", (*results, *after_results)))
-            continue
-        for turn in run:
-            written = [call_format.write((call.name, call.arguments) for call in turn.calls)] * bool(
-                turn.calls
-            )
-            plain.append(replace(turn, parts=(*filter(None, turn.parts), *written), calls=()))
-    return plain
-
-
-def _result_parts(turn: Turn) -> list[str | Picture]:
-    text = "\n".join(part for part in turn.parts if isinstance(part, str))
-    return [describe_result(turn.name, text), *(part for part in turn.parts if isinstance(part, Picture))]
-
-
-def _one_call_each(turns: list[Turn]) -> list[Turn]:
-    asked = {call.call_id for turn in turns for call in turn.calls}
-    results = {turn.call_id: turn for turn in turns if turn.role == "tool" and turn.call_id in asked}
-    split = []
-    for turn in turns:
-        for index, call in enumerate(turn.calls):
-            split.append(replace(turn, parts=() if index else turn.parts, calls=(call,)))
-            split += [results[call.call_id]] if call.call_id in results else []
-        if not turn.calls and results.get(turn.call_id) is not turn:
-            split.append(turn)
-    return split
+    return {**protect(message), "content": content}

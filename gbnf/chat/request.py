@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from gbnf.chat.formats.calls import GENERIC, format_of
-from gbnf.chat.formats.grammar import markup_of, reply_grammar
+from gbnf.chat.conversation import fitted
+from gbnf.chat.formats.derive import format_of
+from gbnf.chat.formats.description import GENERIC, PLAIN_ANSWER, ReplyFormat
+from gbnf.chat.formats.grammar import reply_grammar
 from gbnf.chat.formats.layout import Layout
 from gbnf.chat.formats.parser import LayoutParser
 from gbnf.chat.instructions import describe_choices_about_images
-from gbnf.chat.messages import Turn, pictures_in, read_conversation, read_images, with_system
+from gbnf.chat.messages import Part, Turn, pictures_in, read_conversation, read_images, with_system
 from gbnf.chat.outputs import Output, read_output
-from gbnf.chat.prompts import Prompt, chat_prompt, raw_prompt, with_calls_laid_out, with_instructions
-from gbnf.chat.template import template_of, template_source
+from gbnf.chat.prompts import Prompt, chat_prompt, raw_prompt
+from gbnf.chat.template import ChatTemplate, read_variables, template_of
+from gbnf.chat.tokens import MarkupTokens, markup_tokens
 from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_tools, tool_as_dict
 from gbnf.chat.tools import read_tools
-from gbnf.decoding.reasoning_budget import ReasoningBudget, Thinking
-from gbnf.decoding.request import ReplyParser, Request
+from gbnf.constraint import Constraint
+from gbnf.decoding.reasoning_budget import Thinking, ThoughtGuide
+from gbnf.errors import ModelError
 from gbnf.grammar import grammar_of
 from gbnf.options import Options
 from gbnf.recursion import deep
@@ -28,97 +34,155 @@ if TYPE_CHECKING:
     from gbnf.llama.vision import ImageChunk, Projector
     from gbnf.matching.interface import Guide
 
-_THINKING_MARKS = (Thinking("<think>", "</think>"), Thinking("[THINK]", "[/THINK]"))
+# Read where a template does not think, but never offered to a model.
+_USUAL_THINKING = (Thinking("<think>", "</think>"), Thinking("[THINK]", "[/THINK]"))
+_LAST_WORDS = "\n\nI have thought enough, and will give my final answer now.\n"
 
 
 def make_request(
     prompt: Any, output: Any, options: Options, tokenizer: Tokenizer, projector: Projector | None = None
-) -> Request:
+) -> ChatRequest:
     """Check the arguments and lay out the prompt. Nothing here runs the model."""
-    raw, show_schema, reasoning_budget = options["raw"], options["show_schema"], options["reasoning_budget"]
-    if raw and options["system"] is not None:
-        raise ValueError("system needs the chat template, which raw=True skips")
-    toolbox = read_tools(options["tools"], options["tool_choice"])
-    layout = Layout(read_output(output), toolbox, parallel=options["parallel_tool_calls"])
-    if layout.must_call:
-        layout = replace(layout, output=None)
-    pictures = read_images(options["images"])
-    if raw:
+    if options["raw"]:
+        if options["system"] is not None:
+            raise ValueError("system needs the chat template, which raw=True skips")
         if not isinstance(prompt, str):
             raise TypeError(f"with raw=True the prompt must be a string, not {type(prompt).__name__}")
-        if layout.toolbox and template_source(tokenizer):
-            layout = replace(layout, call_format=format_of(template_of(tokenizer, for_tools=True)))
-        laid_out = raw_prompt(prompt, pictures, tokenizer, projector)
     else:
-        turns = read_conversation(prompt, pictures)
+        prompt = read_conversation(prompt, read_images(options["images"]))
         if options["system"] is not None:
-            turns = with_system(turns, options["system"])
-        thinking = reasoning_budget != 0
-        try:
-            layout, laid_out = deep(_chat, turns, layout, tokenizer, projector, show_schema, thinking)
-        except RecursionError:
-            raise ValueError("the messages or tools are nested too deeply to show to the model") from None
-    # A raw prompt is continued to the letter, unless the answer is a choice.
-    lenient = not raw or (layout.output is not None and layout.output.choices is not None)
-    layout = replace(
-        layout,
-        thinking=_thinking(laid_out.ending, tokenizer, layout.output, reasoning_budget),
-        spaced=lenient and not laid_out.ending[-1:].isspace(),
-    )
+            prompt = with_system(prompt, options["system"])
+    return lay_out(prompt, read_output(output), options, tokenizer, projector)
+
+
+def lay_out(
+    prompt: list[Turn] | str,
+    output: Output | None,
+    options: Options,
+    tokenizer: Tokenizer,
+    projector: Projector | None,
+) -> ChatRequest:
+    """`prompt` is a conversation that has its system message and images, or else raw text."""
+    toolbox = read_tools(options["tools"], options["tool_choice"], key_order=options["key_order"] or "any")
+    layout = Layout(None if toolbox and toolbox.required else output, toolbox, options["parallel_tool_calls"])
     if options["stop"] and not layout.free:
         raise ValueError("stop strings would cut a constrained result short; leave out stop")
-    return _ChatRequest(laid_out.items, _shared(layout), tokenizer, reasoning_budget)
+    turns = [] if isinstance(prompt, str) else prompt
+    uses_tools = toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
+    template = (
+        template_of(tokenizer, for_tools=uses_tools) if turns else _template_if_any(tokenizer, uses_tools)
+    )
+    reply = format_of(template) if template else ReplyFormat(GENERIC)
+    source = template.source if template else ""
+    tokens = markup_tokens(tokenizer, source, [*reply.markup(), *(t.start + t.end for t in _USUAL_THINKING)])
+    if layout.tools and reply.is_fallback:
+        warnings.warn(
+            "the model's chat template has tools, but its own way to call them could not be found, so a "
+            "generic one is used and the calls may be worse. `gbnf inspect MODEL` shows the prompt",
+            stacklevel=2,
+        )
+    if isinstance(prompt, str):
+        if options["template_options"]:
+            raise ValueError("template_options needs the chat template, which raw=True skips")
+        laid_out = raw_prompt(prompt, read_images(options["images"]), tokenizer, projector)
+    else:
+        assert template
+        try:
+            laid_out = deep(_chat, prompt, layout, reply, options, template, tokens, projector)
+        except RecursionError:
+            raise ValueError("the messages or tools are nested too deeply to show to the model") from None
+    layout = _after(laid_out.ending, layout, reply, options, tokens)
+    return ChatRequest(laid_out.items, layout, tokenizer, tokens, options["reasoning_budget"])
 
 
-@lru_cache(maxsize=32)
-def _shared(layout: Layout) -> Layout:
-    """The first of equal layouts, which keeps its compiled patterns."""
-    return layout
+def _template_if_any(tokenizer: Tokenizer, for_tools: bool) -> ChatTemplate | None:
+    """A raw prompt is the way out when the template is missing or broken."""
+    try:
+        return template_of(tokenizer, for_tools=for_tools)
+    except ModelError:
+        return None
 
 
 def _chat(
     turns: list[Turn],
     layout: Layout,
-    tokenizer: Tokenizer,
+    reply: ReplyFormat,
+    options: Options,
+    template: ChatTemplate,
+    tokens: MarkupTokens,
     projector: Projector | None,
-    show_schema: bool,
-    thinking: bool,
-) -> tuple[Layout, Prompt]:
-    uses_tools = layout.toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
-    template = template_of(tokenizer, for_tools=uses_tools)
-    call_format = format_of(template) if uses_tools else GENERIC
+) -> Prompt:
     output = layout.output
-    instructions = []
-    if show_schema and output and output.shape:
+    instructions: list[Part] = []
+    if options["show_schema"] and output and output.shape:
         if output.choices and turns[-1].role == "user" and pictures_in(turns):
-            words = describe_choices_about_images(output.shown_schema, output.choices)
+            words = describe_choices_about_images(output.shape.compiled, output.choices)
             turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
         else:
-            instructions += [BESIDE_TOOLS] if layout.tools and call_format.native else []
+            instructions += [BESIDE_TOOLS] if layout.tools and not reply.is_generic else []
             instructions.append(output.description)
-    if layout.tools and not call_format.native:
+    if layout.tools and not reply.lists_tools:
         # Last, or a small model never makes a call.
-        instructions.append(describe_tools(layout.tools, call_format))
+        instructions += describe_tools(layout.tools, reply.calls)
     in_json = bool(output and output.shape and not output.choices)
-    turns = with_calls_laid_out(turns, call_format, [] if layout.must_call else [ask_for_answer(in_json)])
-    turns = with_instructions(turns, "\n".join(instructions))
-    listed = [tool_as_dict(tool) for tool in layout.tools] if call_format.native else []
-    prompt = chat_prompt(turns, template, tokenizer, projector, tools=listed, thinking=thinking)
-    return replace(layout, call_format=call_format), prompt
+    return chat_prompt(
+        fitted(turns, reply, [] if layout.must_call else [ask_for_answer(in_json)]),
+        template,
+        tokens,
+        projector,
+        instructions=instructions,
+        tools=[tool_as_dict(tool) for tool in layout.tools] if reply.lists_tools else [],
+        variables=read_variables(options["template_options"], options["reasoning_budget"]),
+    )
+
+
+def _after(ending: str, layout: Layout, reply: ReplyFormat, options: Options, tokens: MarkupTokens) -> Layout:
+    """The layout without the markup that a prompt with this ending has written."""
+    calls, answer, thinking = (
+        reply.calls,
+        reply.answer,
+        _thinking(ending.rstrip(), layout, reply, options, tokens),
+    )
+    if answer.starts[0] and ending.endswith(answer.starts[0]):
+        calls, answer, thinking = (
+            replace(calls, starts=calls.after_text or calls.starts),
+            replace(answer, starts=("",)),
+            None,
+        )
+    elif options["raw"] and not (ending.endswith(reply.turn_start) or (thinking and thinking.opened)):
+        answer = PLAIN_ANSWER
+    # A raw prompt is continued to the letter, unless the answer is a choice.
+    lenient = not options["raw"] or (layout.output is not None and layout.output.choices is not None)
+    spaced = lenient and not ending[-1:].isspace() and not answer.starts[0]
+    return replace(layout, calls=calls, answer=answer, thinking=thinking, spaced=spaced)
 
 
 def _thinking(
-    ending: str, tokenizer: Tokenizer, output: Output | None, budget: int | None
+    ending: str, layout: Layout, reply: ReplyFormat, options: Options, tokens: MarkupTokens
 ) -> Thinking | None:
     """How the model may think after this prompt, if at all."""
-    ending = ending.rstrip()
-    for marks in _THINKING_MARKS:
-        if ending.endswith(marks.end):
+    budget, max_tokens = options["reasoning_budget"], options["max_tokens"]
+    for marks in [reply.thinking] if reply.thinking else _USUAL_THINKING:
+        if _has_closed(ending, marks):
             return None
         opened = ending.endswith(marks.start)
-        if opened or marks.end in template_source(tokenizer) or tokenizer.token_spelled(marks.end):
-            return None if _handles_thoughts(output, marks) else replace(marks, opened=opened)
-    return None if budget is None else _THINKING_MARKS[0]
+        # Some models think though their templates do not say so. Without a constraint nothing pushes them to.
+        unprompted = layout.free and (
+            budget is not None or tokens.tokenizer.token_spelled(marks.end) is not None
+        )
+        if (opened or reply.thinking or unprompted) and not _handles_thoughts(layout.output, marks):
+            has_room = budget and (
+                max_tokens is None or max_tokens - budget >= 2 * len(tokens.encode(_LAST_WORDS))
+            )
+            return replace(marks, opened=opened, last_words=_LAST_WORDS if has_room else "")
+    return None
+
+
+def _has_closed(ending: str, marks: Thinking) -> bool:
+    """Where a thought is a message of its own, its end looks like that of the user's message."""
+    if marks.is_message:
+        return ending.removesuffix(marks.end).rstrip().endswith(marks.start) and ending.endswith(marks.end)
+    return ending.endswith(marks.end)
 
 
 @lru_cache(maxsize=32)
@@ -130,10 +194,11 @@ def _handles_thoughts(output: Output | None, marks: Thinking) -> bool:
 
 
 @dataclass(frozen=True)
-class _ChatRequest:
+class ChatRequest:
     prompt: tuple[int | ImageChunk, ...]
     layout: Layout
     tokenizer: Tokenizer
+    tokens: MarkupTokens
     budget: int | None
 
     @property
@@ -141,31 +206,63 @@ class _ChatRequest:
         return not self.layout.free
 
     @property
+    def constraint(self) -> Constraint | None:
+        """The grammar of the whole reply, or None if all of it is free."""
+        return reply_grammar(self.layout, self.tokens) if self._guided else None
+
+    @property
     def _guided(self) -> bool:
-        return bool(
-            self.layout.output or self.layout.toolbox or (self.layout.thinking and self.budget is not None)
+        layout = self.layout
+        return bool(layout.output or layout.toolbox or (layout.thinking and self.budget is not None))
+
+    def at_answer(self) -> ChatRequest:
+        """The request whose prompt goes on to where the answer itself starts, so that there is no thought."""
+        layout, thinking = self.layout, self.layout.thinking
+        closes = thinking and (thinking.opened or thinking.skippable)
+        markup = (thinking.end + thinking.gap if thinking and closes else "") + layout.answer.starts[0]
+        calls = (
+            replace(layout.calls, starts=layout.calls.after_text or layout.calls.starts)
+            if layout.answer.starts[0]
+            else layout.calls
         )
+        answer = replace(layout.answer, starts=("",)) if layout.answer.starts[0] else layout.answer
+        layout = replace(
+            layout, calls=calls, answer=answer, thinking=None, spaced=layout.spaced and not markup
+        )
+        return replace(self, prompt=(*self.prompt, *self.tokens.encode(markup)), layout=layout)
 
-    def _control_tokens(self) -> dict[str, int]:
-        tokens = ((word, self.tokenizer.token_spelled(word)) for word in markup_of(self.layout))
-        return {
-            word: token
-            for word, token in tokens
-            if token is not None and token in self.tokenizer.table.control
-        }
+    def guide(self, engine: str, rewrite: Callable[[Constraint], Constraint] | None = None) -> Guide | None:
+        """`rewrite` changes the grammar of the reply first."""
 
-    def guide(self, engine: str) -> Guide | None:
+        def guide_of(layout: Layout) -> Guide:
+            constraint = reply_grammar(layout, self.tokens)
+            return (rewrite(constraint) if rewrite else constraint).guide(self.tokenizer, engine)
+
         if not self._guided:
             return None
-        layout, control = self.layout, self._control_tokens()
-        guide = reply_grammar(layout, tuple(control.items())).guide(self.tokenizer, engine)
-        if layout.thinking is None or self.budget is None:
-            return guide
-        table, end_token = self.tokenizer.table, control.get(layout.thinking.end)
-        return ReasoningBudget(guide, layout.thinking, table, budget=self.budget, end_token=end_token)
+        layout, thinking = self.layout, self.layout.thinking
+        may_be_pushed = thinking and not (thinking.opened or layout.free)
+        if thinking is None or not (may_be_pushed or self.budget is not None):
+            return guide_of(layout)
+        return ThoughtGuide(
+            guide_of(layout),
+            thinking,
+            self.tokenizer.table,
+            self.tokens.encode,
+            budget=self.budget,
+            thoughtless=(lambda: guide_of(replace(layout, thinking=None))) if may_be_pushed else None,
+        )
 
-    def parser(self) -> ReplyParser:
+    def parser(self) -> LayoutParser:
         table = self.tokenizer.table
-        silent = frozenset() if self._guided else table.control - set(self._control_tokens().values())
+        silent = frozenset() if self._guided else table.control - self._markup_tokens()
         seed = repr([item for item in self.prompt if isinstance(item, int)]) if self.layout.tools else ""
         return LayoutParser(self.layout, table, silent=silent, seed=seed.encode())
+
+    def _markup_tokens(self) -> set[int]:
+        """The control tokens that the parser must see in a reply that no grammar guides."""
+        answer, thinking = self.layout.answer, self.layout.thinking
+        markup = "\n".join(
+            [*answer.starts, answer.end, *([thinking.start, thinking.end] if thinking else [])]
+        )
+        return {part for part in self.tokens.split(markup) if isinstance(part, int)}

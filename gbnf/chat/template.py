@@ -1,28 +1,60 @@
-"""Runs a GGUF's chat template in a sandbox, and tokenizes the prompt that it gives."""
+"""Runs a GGUF's chat template in a sandbox, with messages in the form that this template takes."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import cached_property, lru_cache
-from itertools import count
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
-from weakref import WeakKeyDictionary
 
 import jinja2
+from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from gbnf.chat import message_forms as forms
+from gbnf.chat.message_forms import Message as Message
 from gbnf.errors import ModelError
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
 
-Message = dict[str, Any]
+Variables = Mapping[str, Any]
 
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 _WAY_OUT = "Write the prompt in the model's format yourself and pass raw=True."
+_OWN_VARIABLES = frozenset(
+    {
+        "messages",
+        "tools",
+        "add_generation_prompt",
+        "bos_token",
+        "eos_token",
+        "raise_exception",
+        "strftime_now",
+    }
+)
+_WORD = re.compile(r"\w+")
+_PROBE = "ProbeText"
+_PRINTED_PART = re.compile(r"""['"](thinking|text)['"]: ?['"]""" + _PROBE)
+_GREETING: Message = {"role": "user", "content": "Hi"}
+
+
+def thinking_switch(on: bool | None) -> dict[str, bool]:
+    """The variables by which templates switch thinking. None leaves it to the template."""
+    return {} if on is None else {"enable_thinking": on, "thinking": on}
+
+
+def read_variables(template_options: object, reasoning_budget: int | None) -> Variables:
+    """A budget switches thinking on, or off if it is 0. Without one the template's own default holds."""
+    given = {} if template_options is None else template_options
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise TypeError(f"template_options must be a dict of variables by name, not {given!r:.80}")
+    if taken := sorted(_OWN_VARIABLES & given.keys()):
+        raise ValueError(f"template_options cannot set {taken[0]!r}, which comes from the model or the call")
+    return {**thinking_switch(None if reasoning_budget is None else reasoning_budget > 0), **given}
 
 
 class _Refusal(Exception):
@@ -34,16 +66,36 @@ def _refuse(message: str) -> NoReturn:
 
 
 def _to_json(value: Any, *, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+    return json.dumps(value, ensure_ascii=ensure_ascii, default=list, **options)
+
+
+class _Missing(jinja2.ChainableUndefined):
+    """Empty text, since templates take for granted that each parameter has a type and a description."""
+
+    def __add__(self, other: Any) -> Any:
+        return other
+
+    __radd__ = __add__
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """Kimi's templates keep a queue. Every list that a template is given is a copy."""
+        return (type(obj) is list and attr in ("append", "pop")) or super().is_safe_attribute(
+            obj, attr, value
+        )
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> NoReturn:
+        raise jinja2.exceptions.SecurityError(f"access to the attribute {attribute!r} is unsafe")
 
 
 class ChatTemplate:
-    """A Jinja chat template, adapted to conversations that it cannot take as they are."""
+    """A Jinja chat template. It is given OpenAI-style messages whose content is a string."""
 
     def __init__(self, source: str, *, bos: str = "", eos: str = "") -> None:
         self.source = source
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        environment = _Sandbox(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"], undefined=_Missing
         )
         environment.filters["tojson"] = _to_json
         names = {
@@ -55,30 +107,80 @@ class ChatTemplate:
         # `generation` blocks only mark text for training.
         plain = _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], source)
         try:
-            self._template = environment.from_string(plain, globals=names)
+            tree = environment.parse(plain)
+            self._names = {name.name for name in tree.find_all(nodes.Name)}
+            self._template = environment.from_string(tree, globals=names)
         except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
             raise ModelError(f"the model's chat template cannot be read: {error}. {_WAY_OUT}") from None
 
     def render(
-        self, messages: Sequence[Message], *, tools: Sequence[Message] = (), thinking: bool = True
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Message] = (),
+        variables: Variables | None = None,
     ) -> str:
         """The text of the conversation, up to the start of the assistant's next turn."""
-        if messages[0]["role"] == "system" and not self._shows_system(messages, tools):
-            messages = _system_as_user(messages)
-        return self._run(self._with_usable_content(messages), tools, thinking)
-
-    def try_render(self, messages: Sequence[Message], *, tools: Sequence[Message] = ()) -> str:
-        """Like `render`, but empty if the template cannot take the conversation."""
+        if any(message["role"] == "system" for message in messages[1:]) and not self._shows_later_system:
+            messages = [messages[0], *forms.as_user(messages[1:])]
+        if messages[0]["role"] == "system" and not self._shows_system(messages, tools, variables):
+            messages = [*forms.alternating(forms.as_user(messages[:2])), *messages[2:]]
         try:
-            return self._run(self._with_usable_content(messages), tools)
+            return self._run(self._adapted(messages), tools, variables)
+        except ValueError:
+            if text := self.try_render(forms.alternating(messages), tools=tools, variables=variables):
+                return text
+            raise
+
+    def try_render(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Message] = (),
+        variables: Variables | None = None,
+        prompts: bool = True,
+    ) -> str:
+        """The messages as they stand, or nothing if the template refuses. It `prompts` for a reply."""
+        return self._try(self._adapted(messages), tools, variables, prompts)
+
+    def default_system(self, tools: Sequence[Message], variables: Variables) -> str | None:
+        """The text that a system message would displace, or None if it is set out in another way."""
+        without, given = (
+            self.try_render([*system, _GREETING], tools=tools[:1], variables=variables)
+            for system in ([], [{"role": "system", "content": _PROBE}])
+        )
+        before, shown, after = given.partition(_PROBE)
+        before, after = before.rstrip(), after.lstrip()
+        if shown and without.startswith(before) and without.endswith(after):
+            return without[len(before) : len(without) - len(after)].strip()
+        lost = Counter(_WORD.findall(without)) - Counter(_WORD.findall(given))
+        return None if shown and lost else ""
+
+    def _try(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Message] = (),
+        variables: Variables | None = None,
+        prompts: bool = True,
+    ) -> str:
+        try:
+            return self._run(messages, tools, variables, prompts)
         except (ModelError, ValueError):
             return ""
 
-    def _run(self, messages: Sequence[Message], tools: Sequence[Message] = (), thinking: bool = True) -> str:
-        offered = {"tools": list(tools)} if tools else self._no_tools
+    def _run(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Message],
+        variables: Variables | None,
+        prompts: bool = True,
+    ) -> str:
+        given = {"tools": list(tools)} if tools else dict(self._no_tools)
+        if "functions" in self._names and "tools" not in self._names:  # FireFunction
+            given |= {"functions": _to_json(tools, indent=4), "datetime": f"{datetime.now():%b %d %Y}"}
         try:
             return self._template.render(
-                messages=list(messages), add_generation_prompt=True, enable_thinking=thinking, **offered
+                given | dict(variables or {}), messages=list(messages), add_generation_prompt=prompts
             )
         except _Refusal as refusal:
             raise ValueError(f"the model's chat template refuses these messages: {refusal}") from None
@@ -89,44 +191,86 @@ class ChatTemplate:
     def _no_tools(self) -> dict[str, Any]:
         """Some templates test `tools` against none, and others loop over it or ask if it is defined."""
         try:
-            greeting = [{"role": "user", "content": "Hi"}]
-            self._template.render(messages=greeting, add_generation_prompt=True, tools=None)
+            self._template.render(messages=[_GREETING], add_generation_prompt=True, tools=None)
         except Exception:
             return {}
         return {"tools": None}
 
-    def _with_usable_content(self, messages: Sequence[Message]) -> Sequence[Message]:
-        if not self._needs_parts:
-            return messages
-        return [
-            {**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages
-        ]
+    def _shows_system(
+        self, messages: Sequence[Message], tools: Sequence[Message], variables: Variables | None
+    ) -> bool:
+        """Some templates refuse a system message, and some drop it unless the user spoke last."""
+        probe = [{"role": "system", "content": _PROBE}, *forms.alternating(messages[1:])]
+        return _PROBE in self.try_render(probe, tools=tools, variables=variables)
 
     @cached_property
-    def _needs_parts(self) -> bool:
-        def shows(content: object) -> bool:
-            try:
-                return "probe-text" in self._run([{"role": "user", "content": content}])
-            except (ModelError, ValueError):
-                return False
+    def _shows_later_system(self) -> bool:
+        first, later = ({"role": "system", "content": text} for text in (f"{_PROBE}1", f"{_PROBE}2"))
+        text = self.try_render(
+            [first, _GREETING, {"role": "assistant", "content": "Hello"}, later, _GREETING]
+        )
+        return first["content"] in text and later["content"] in text
 
-        return not shows("probe-text") and shows([{"type": "text", "text": "probe-text"}])
+    def _adapted(self, messages: Sequence[Message]) -> list[Message]:
+        adapted = []
+        for message in messages:
+            if message["role"] == "assistant":
+                message = self._with_calls(message) if "tool_calls" in message else message
+                message = (
+                    self._with_thought(message)
+                    if "reasoning_content" in message
+                    else self._thoughtless | message
+                )
+            adapted.append(self._with_content(message))
+        return adapted
 
-    def _shows_system(self, messages: Sequence[Message], tools: Sequence[Message]) -> bool:
-        """Some templates refuse a system message, and some drop it unless the user spoke last."""
-        probe = [{"role": "system", "content": "probe-system"}, *messages[1:]]
-        return "probe-system" in self.try_render(probe, tools=tools)
+    def _shown(self, *messages: Message) -> str:
+        """The text of a conversation that ends with these messages, if it has the probe."""
+        text = self._try([*map(self._with_content, [_GREETING, *messages])], (), thinking_switch(True), False)
+        # A template that takes only strings prints anything else as Python does.
+        return text if _PROBE in text and not _PRINTED_PART.search(text) else ""
+
+    @cached_property
+    def _with_content(self) -> forms.Form:
+        message = {"role": "user", "content": _PROBE}
+        return next(
+            (form for form in (forms.as_is, forms.as_parts) if _PROBE in self._try([form(message)])),
+            forms.as_is,
+        )
+
+    @cached_property
+    def _thoughtless(self) -> Message:
+        """Some templates insist on a thought, if only an empty one."""
+        return {} if self._shown({"role": "assistant", "content": _PROBE}) else {"reasoning_content": ""}
+
+    @cached_property
+    def _with_calls(self) -> forms.Form:
+        """Of the forms in which the call shows, the one that adds least, such as no empty message."""
+        message = self._thoughtless | _calling(_PROBE)
+        for as_text in (False, True):
+            ways = [partial(forms.with_calls, as_text=as_text, no_content=none) for none in (False, True)]
+            if texts := {form: text for form in ways if (text := self._shown(form(message)))}:
+                return min(texts, key=lambda form: len(texts[form]))
+        return forms.as_is
+
+    @cached_property
+    def _with_thought(self) -> forms.Form:
+        thought = {"reasoning_content": _PROBE}
+        answering, calling = {"role": "assistant", "content": "Hello", **thought}, _calling("f") | thought
+        for form in forms.THOUGHT_FORMS:
+            if self._shown(form(answering)) or self._shown(form(self._with_calls(calling))):
+                both = form(self._with_calls(calling | {"content": "Hello"}))
+                return form if self._shown(both) else partial(forms.with_text_as_thought, form)
+        return forms.as_is
 
 
-def _system_as_user(messages: Sequence[Message]) -> list[Message]:
-    system, *rest = messages
-    if rest and rest[0]["role"] == "user":
-        return [{**rest[0], "content": f"{system['content']}\n\n{rest[0]['content']}"}, *rest[1:]]
-    return [{"role": "user", "content": system["content"]}, *rest]
+def _calling(name: str) -> Message:
+    call = {"id": "call00000", "type": "function", "function": {"name": name, "arguments": {"a": 1}}}
+    return {"role": "assistant", "content": "", "tool_calls": [call]}
 
 
 @lru_cache(maxsize=16)
-def _compiled(source: str, bos: str, eos: str) -> ChatTemplate:
+def compiled_template(source: str, bos: str, eos: str) -> ChatTemplate:
     return ChatTemplate(source, bos=bos, eos=eos)
 
 
@@ -142,68 +286,9 @@ def template_of(tokenizer: Tokenizer, *, for_tools: bool = False) -> ChatTemplat
     source = (for_tools and template_source(tokenizer, "tool_use")) or template_source(tokenizer)
     if not source:
         raise ModelError(f"this model has no chat template. {_WAY_OUT}")
-    bos, eos = (_spelling(tokenizer, token) for token in (tokenizer.bos, tokenizer.eos))
-    return _compiled(source, bos, eos)
+    bos, eos = (spelling_of(tokenizer, token) for token in (tokenizer.bos, tokenizer.eos))
+    return compiled_template(source, bos, eos)
 
 
-def _spelling(tokenizer: Tokenizer, token: int | None) -> str:
+def spelling_of(tokenizer: Tokenizer, token: int | None) -> str:
     return "" if token is None or token < 0 else tokenizer.table.pieces[token].decode(errors="replace")
-
-
-class _ControlTokens:
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.ids = {_spelling(tokenizer, token): token for token in tokenizer.table.control}
-        self.ids.pop("", None)
-        spellings = "|".join(map(re.escape, sorted(self.ids, key=len, reverse=True))) or "(?!)"
-        self.pattern = re.compile(spellings)
-        self.starts = re.compile(f"(?={spellings})")
-
-
-_control_tokens: WeakKeyDictionary[Tokenizer, _ControlTokens] = WeakKeyDictionary()
-
-
-def unused_characters(text: str) -> Iterator[str]:
-    """Printable characters that are not in the text, and that no template filter changes."""
-    return (character for character in map(chr, count(0x13000)) if character not in text)
-
-
-class PromptTokenizer:
-    """Tokenizes rendered prompts so that only the template's own text can give control tokens.
-
-    `protect` puts the `shield` character before each control token's spelling in the caller's
-    text, and `tokenize` takes it out again.
-    """
-
-    def __init__(self, tokenizer: Tokenizer, shield: str) -> None:
-        if tokenizer not in _control_tokens:
-            _control_tokens[tokenizer] = _ControlTokens(tokenizer)
-        self._control = _control_tokens[tokenizer]
-        self._tokenizer = tokenizer
-        self._shield = shield
-
-    def protect(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return (
-                self._control.starts.sub(self._shield, value)
-                if self._control.pattern.search(value)
-                else value
-            )
-        if isinstance(value, Mapping):
-            return {self.protect(key): self.protect(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.protect(item) for item in value]
-        return value
-
-    def tokenize(self, text: str) -> list[int]:
-        if self._shield not in text:
-            return self._tokenizer.tokenize(text, special=True)
-        tokens: list[int] = []
-        done = 0
-        for control in self._control.pattern.finditer(text):
-            if not text.endswith(self._shield, 0, control.start()):
-                tokens += [*self._plain(text[done : control.start()]), self._control.ids[control[0]]]
-                done = control.end()
-        return tokens + self._plain(text[done:])
-
-    def _plain(self, text: str) -> list[int]:
-        return self._tokenizer.tokenize(text.replace(self._shield, ""))

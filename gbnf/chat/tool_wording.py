@@ -5,27 +5,33 @@ They are short because every token costs prompt time.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from gbnf.chat.formats.calls import CallFormat
+from gbnf.chat.formats.description import GENERIC, CallFormat
+from gbnf.chat.formats.history import write_calls
+from gbnf.chat.messages import Part
 from gbnf.chat.tools import Tool
 from gbnf.schema.outline import sketch
-from gbnf.schema.python.types import FORMAT_NAME
+from gbnf.schema.python.display import for_prompt
 
 BESIDE_TOOLS = "When no function call is needed:"
 
 
-def describe_tools(tools: Sequence[Tool], call_format: CallFormat) -> str:
-    """For a model whose template knows no tools."""
-    marker = call_format.markers[0].removesuffix(":")
-    lines = [f"Answer each request with only its {marker}, if there is one."]
-    for tool in tools:
-        arguments = sketch(tool.arguments.compiled.schema)
-        lines.append(
-            f"{tool.description}\n{call_format.head(tool.name)}{arguments}{call_format.tail}".lstrip()
-        )
-    return "\n".join(lines)
+def describe_tools(tools: Sequence[Tool], calls: CallFormat) -> list[Part]:
+    """For a model whose template lists no tools."""
+    if calls == GENERIC:
+        lines = ["Answer each request with only its function_call, if there is one."]
+        for tool in tools:
+            arguments = sketch(tool.arguments.compiled)
+            lines.append(
+                f"{tool.description}\n{calls.starts[0]}{calls.named(tool.name)[0]}{arguments})".lstrip()
+            )
+        return ["\n".join(lines)]
+    listed = [json.dumps(tool_as_dict(tool)["function"], ensure_ascii=False) for tool in tools]
+    sample = write_calls(calls, [("function_name", {"parameter": "value"})])
+    return ["\n".join(["You can call these functions:", *listed, "To call one, write:\n"]), *sample]
 
 
 def describe_result(name: str, result: str) -> str:
@@ -39,20 +45,9 @@ def ask_for_answer(in_json: bool) -> str:
 
 def tool_as_dict(tool: Tool) -> dict[str, Any]:
     """The tool in OpenAI's form, which chat templates expect."""
-    parameters = {"properties": {}, **_readable(tool.arguments.compiled.schema)}
+    parameters = {"properties": {}, **for_prompt(tool.arguments.compiled.schema)}
     parameters = {"type": "object", **parameters}
     return {
         "type": "function",
         "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
     }
-
-
-def _readable(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_readable(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    if isinstance(schema.get(FORMAT_NAME), str):
-        rest = {key: value for key, value in schema.items() if key not in (FORMAT_NAME, "pattern")}
-        return {**rest, "format": schema[FORMAT_NAME]}
-    return {key: _readable(value) for key, value in schema.items()}

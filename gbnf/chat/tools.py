@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gbnf.chat.outputs import Shape
-from gbnf.constraint import schema_constraint
+from gbnf.constraint import Constraint, schema_constraint
 from gbnf.errors import SchemaError
+from gbnf.schema.parse.envelopes import arguments_schema, read_tool
 from gbnf.schema.python.functions import function_schema
 from gbnf.schema.python.types import UnsupportedType, type_schema
 
-# Where OpenAI, MCP and Anthropic keep a tool's schema.
-_SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema")
-_HARMLESS_KEYWORDS = {"type", "title", "description", "$schema"}
-_STRUCTURE = {"properties", "$ref", "anyOf", "oneOf", "allOf", "if"}
-_SCHEMA_VALUED = {"additionalProperties", "unevaluatedProperties", "propertyNames", "not", "const", "default"}
+_CHOICES = "'auto', 'required', 'none' or a tool's name"
 
 
 @dataclass(frozen=True)
 class Tool:
+    """`arguments` are in JSON. `options` are those that its schema was compiled with."""
+
     name: str
     description: str
     arguments: Shape
+    parameters: Mapping[str, Any] = field(compare=False)
+    options: Mapping[str, Any] = field(compare=False)
+
+    def spelled(self, **spelling: Any) -> Constraint:
+        """The arguments with other white space, or in another notation."""
+        return schema_constraint(self.parameters, **self.options, **spelling)
 
 
 @dataclass(frozen=True)
@@ -37,51 +41,78 @@ class Toolbox:
     withheld: tuple[Tool, ...] = ()
 
 
-def read_tools(tools: Any, tool_choice: Any) -> Toolbox | None:
+def read_tools(tools: Any, tool_choice: Any, **options: Any) -> Toolbox | None:
+    """The options are those of `compile_schema`."""
     if tools is not None and (isinstance(tools, str | bytes) or not isinstance(tools, Sequence)):
         raise TypeError(f"tools must be a list, not {type(tools).__name__}: write tools=[...]")
     by_name: dict[str, Tool] = {}
     for index, given in enumerate(tools or ()):
-        tool = _read_tool(given, f"tools[{index}]")
+        tool = _compiled(*_definition(given, f"tools[{index}]"), options)
         if tool.name in by_name:
             raise ValueError(f"tools[{index}]: there is already a tool named {tool.name!r}")
         by_name[tool.name] = tool
+    mode, names = _read_choice(tool_choice)
+    if not by_name and (names or mode == "required"):
+        raise ValueError(f"tool_choice is {names[0] if names else mode!r}, but no tools were given")
+    for name in names or ():
+        if name not in by_name:
+            known = ", ".join(map(repr, by_name))
+            raise ValueError(f"tool_choice is {name!r}; it must be {_CHOICES}: {known}")
+    offered = tuple(tool for name, tool in by_name.items() if names is None or name in names)
+    withheld = tuple(tool for name, tool in by_name.items() if names is not None and name not in names)
+    return Toolbox(offered, mode == "required", withheld) if by_name else None
+
+
+def _read_choice(tool_choice: Any) -> tuple[str, list[str] | None]:
+    """ "auto" or "required", and the names of the tools on offer, or None for all."""
     match tool_choice:
-        case "auto" | None:
-            return Toolbox(tuple(by_name.values())) if by_name else None
+        case "auto" | "required" | None:
+            return tool_choice or "auto", None
         case "none":
-            return Toolbox((), withheld=tuple(by_name.values())) if by_name else None
-        case "required" if by_name:
-            return Toolbox(tuple(by_name.values()), required=True)
+            return "auto", []
+        case {"type": "allowed_tools"}:
+            match tool_choice.get("allowed_tools", tool_choice):
+                case {"mode": "auto" | "required" as mode, "tools": [*allowed]} if allowed or mode == "auto":
+                    return mode, [_name_in(each) for each in allowed]
+            raise ValueError(
+                'tool_choice: allowed_tools needs a "mode", "auto" or "required", and a list of "tools"'
+            )
+    return "required", [_name_in(tool_choice)]
+
+
+def _name_in(choice: Any) -> str:
+    match choice:
         case str(name) | {"function": {"name": str(name)}} | {"name": str(name)}:
-            if not by_name:
-                raise ValueError(f"tool_choice is {name!r}, but no tools were given")
-            if name not in by_name:
-                raise ValueError(
-                    f"tool_choice is {name!r}; it must be 'auto', 'required', 'none' or a tool's name: "
-                    + ", ".join(map(repr, by_name))
-                )
-            return Toolbox((by_name[name],), required=True)
-    raise TypeError(
-        f"tool_choice must be 'auto', 'required', 'none' or a tool's name, not {tool_choice!r:.80}"
-    )
+            return name
+    raise TypeError(f"tool_choice must be {_CHOICES}, not {choice!r:.80}")
 
 
-def _read_tool(tool: Any, where: str) -> Tool:
+def _definition(tool: Any, where: str) -> tuple[str, str, Mapping[str, Any], Callable[[str], Any] | None]:
+    """The tool's name, description and schema, and what converts its arguments."""
     if isinstance(tool, Mapping):
-        return _of_dict(tool, where)
+        return *read_tool(tool, where), None
     try:
         if isinstance(tool, type) and _has_fields(tool):
-            return _of_class(tool)
+            typed = type_schema(tool)
+            schema = {
+                key: value for key, value in typed.schema.items() if key not in ("title", "description")
+            }
+            description = " ".join(typed.description.split())
+            return (
+                typed.name,
+                description,
+                arguments_schema(typed.name, schema),
+                _Checked(typed.convert, typed.plain),
+            )
         if callable(tool):
             typed = function_schema(tool)
-            return _tool(typed.name, typed.description, typed.schema, typed.convert)
+            return typed.name, typed.description, arguments_schema(typed.name, typed.schema), typed.convert
     except UnsupportedType as error:
         raise UnsupportedType(f"tool {error.reason}") from None
-    if hasattr(tool, "name") and hasattr(tool, "inputSchema"):
-        return _of_dict(
-            {key: getattr(tool, key, None) for key in ("name", "description", "inputSchema")}, where
-        )
+    # The MCP SDK's `Tool` has had both spellings.
+    if hasattr(tool, "name") and (hasattr(tool, "inputSchema") or hasattr(tool, "input_schema")):
+        keys = ("name", "description", "inputSchema", "input_schema")
+        return *read_tool({key: getattr(tool, key, None) for key in keys}, where), None
     raise TypeError(f"{where} must be a function, a Pydantic model or a tool dict, not {type(tool).__name__}")
 
 
@@ -89,80 +120,30 @@ def _has_fields(tool: type) -> bool:
     return hasattr(tool, "model_fields") or dataclasses.is_dataclass(tool) or issubclass(tool, dict)
 
 
-def _of_class(tool: type) -> Tool:
-    typed = type_schema(tool)
-    schema = {key: value for key, value in typed.schema.items() if key not in ("title", "description")}
-    return _tool(typed.name, " ".join(typed.description.split()), schema, _Checked(typed.convert))
-
-
 @dataclass(frozen=True)
 class _Checked:
     """Runs a class's validators, and keeps the plain dict from which the caller can build it."""
 
     convert: Callable[[str], Any]
+    plain: Callable[[str], Any] = field(compare=False)
 
     def __call__(self, text: str) -> Any:
         self.convert(text)
-        return json.loads(text)
+        return self.plain(text)
 
 
-def _of_dict(tool: Mapping[str, Any], where: str) -> Tool:
-    inner = tool.get("function", tool)
-    name = inner.get("name") if isinstance(inner, Mapping) else None
-    if not isinstance(name, str) or not name:
-        raise ValueError(
-            f'{where} has no name. A tool dict is {{"name": ..., "description": ..., "parameters": schema}}, '
-            'bare or under "function"'
-        )
-    description = inner.get("description") or ""
-    if not isinstance(description, str):
-        raise TypeError(f"tool {name!r}: description must be a string, not {type(description).__name__}")
-    key = next((key for key in _SCHEMA_KEYS if inner.get(key) is not None), None)
-    if key is None:
-        for stray, value in inner.items():
-            if stray == "properties" or (
-                isinstance(value, Mapping) and "properties" in value and not str(stray).startswith("output")
-            ):
-                raise ValueError(f'tool {name!r}: its schema must be under "parameters", not {stray!r}')
-        return _tool(name, description, {})
-    if not isinstance(inner[key], Mapping):
-        raise TypeError(f"tool {name!r}: {key} must be a JSON Schema dict, not {type(inner[key]).__name__}")
-    if fields := _bare_fields(inner[key]):
-        raise ValueError(
-            f"tool {name!r}: {key} must be a JSON Schema, with {', '.join(map(repr, fields))} inside "
-            '{"type": "object", "properties": {...}}'
-        )
-    return _tool(name, description, inner[key])
-
-
-def _bare_fields(schema: Mapping[str, Any]) -> list[str]:
-    """Parameters that stand where keywords should, and that JSON Schema would ignore."""
-    if schema.keys() & _STRUCTURE:
-        return []
-    return [
-        key
-        for key, value in schema.items()
-        if isinstance(value, Mapping)
-        and isinstance(value.get("type"), str)
-        and key not in _SCHEMA_VALUED
-        and not str(key).startswith("x-")
-    ]
-
-
-def _tool(
-    name: str, description: str, schema: Mapping[str, Any], convert: Callable[[str], Any] | None = None
+def _compiled(
+    name: str,
+    description: str,
+    parameters: Mapping[str, Any],
+    convert: Callable[[str], Any] | None,
+    options: Mapping[str, Any],
 ) -> Tool:
-    kind = schema.get("type", "object")
-    if kind != "object" and not (isinstance(kind, list) and "object" in kind):
-        raise SchemaError(
-            f"tool {name!r}: the arguments must be an object, not {kind!r}", pointer="/type", keyword="type"
-        )
-    arguments = {"type": "object", **{key: value for key, value in schema.items() if key != "type"}}
-    if all(key in _HARMLESS_KEYWORDS or value in ({}, []) for key, value in arguments.items()):
-        arguments = {"properties": {}, "additionalProperties": False, **arguments}
     try:
-        return Tool(name, description, Shape(schema_constraint(arguments), convert))
+        arguments = Shape(schema_constraint(parameters, **options), convert)
     except SchemaError as error:
         raise SchemaError(
             f"tool {name!r}: {error.reason}", pointer=error.pointer, keyword=error.keyword
         ) from None
+    arguments.compiled.warn_once(f"tool {name!r}")
+    return Tool(name, description, arguments, parameters, options)

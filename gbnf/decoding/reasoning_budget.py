@@ -1,75 +1,116 @@
-"""Limits the length of a thought in tokens, which a grammar cannot count."""
+"""What a grammar cannot say of a thought: that the model must want it, and how many tokens it may take."""
 
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gbnf.matching.interface import Guide
+from gbnf.matching.masks import Flags, handed_out
 from gbnf.matching.tokens import TokenTable
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
     from typing_extensions import Self
 
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+    from gbnf.decoding.items import Logits
 
 
 @dataclass(frozen=True)
 class Thinking:
-    """The marks around a thought. `opened` tells that the prompt has written the first."""
+    """The markup around a thought, and the white space before (`lead`) and after it (`gap`)."""
 
     start: str
     end: str
-    opened: bool = False
+    lead: str = ""
+    gap: str = "\n\n"
+    skippable: bool = False  # A model that does not think writes `end` alone.
+    is_message: bool = False  # It ends as any message does, with the start of the next.
+    opened: bool = False  # The prompt has written `start`.
+    # Ends a thought that is cut short. After a bare `end` in mid-sentence, a model goes on thinking.
+    last_words: str = ""
 
 
-class ReasoningBudget(Guide):
-    """Allows only the end mark once a thought has `budget` tokens. `end_token` is its control token."""
+class ThoughtGuide(Guide):
+    """Allows only the thought's last words and its end once it has `budget` tokens.
+
+    `thoughtless` makes the guide for a reply without a thought. It takes over unless the model's likeliest
+    token opens one, since otherwise a constraint that forbids the model's answer would push it into thinking.
+    `encode` gives the tokens of markup.
+    """
 
     def __init__(
-        self, inner: Guide, thinking: Thinking, table: TokenTable, *, budget: int, end_token: int | None
+        self,
+        inner: Guide,
+        thinking: Thinking,
+        table: TokenTable,
+        encode: Callable[[str], list[int]],
+        *,
+        budget: int | None,
+        thoughtless: Callable[[], Guide] | None,
     ) -> None:
-        self._inner = inner
+        self._first = inner
         self._thinking = thinking
         self._table = table
+        self._encode = encode
         self._budget = budget
-        self._end_token = end_token
-        self._written = b""
-        self._thought_tokens = 0
+        self._thoughtless = thoughtless
+        self._start, self._end = thinking.start.encode(), thinking.end.encode()
+        self._closing = thinking.last_words + thinking.end
+        self.reset()
 
     def reset(self) -> None:
-        self._inner.reset()
-        self._written = b""
+        self._inner = self._first.copy()
+        self._opening: tuple[int, ...] | None = None if self._thinking.opened else ()  # While it may be one.
+        self._in_thought = self._thinking.opened
         self._thought_tokens = 0
+        self._latest = b""
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin._inner = self._inner.copy()
         return twin
 
-    def mask(self) -> NDArray[np.bool_]:
-        mask = self._inner.mask()
-        if not self._over_budget:
-            return mask
-        narrowed = np.zeros_like(mask)
-        missing = self._missing()
-        narrowed[[token for token in np.flatnonzero(mask).tolist() if self._supplies(token, missing)]] = True
-        narrowed.flags.writeable = False
-        return narrowed
+    def decided(self, logits: Logits) -> Guide:
+        if self._thoughtless is None or self._opening is None:
+            return self
+        wanted = self._latest + self._table.pieces[int(np.argmax(logits))]
+        if self._thinking.skippable and self._end.startswith(wanted):
+            return self
+        # A lone `<` is no wish to think where `<think>` is one token.
+        least = len(self._table.pieces[self._encode(self._thinking.start)[0]])
+        if self._may_open(wanted) and (
+            len(wanted.lstrip()) >= least or wanted == self._thinking.lead.encode()
+        ):
+            return self
+        guide = self._thoughtless()
+        return guide if all(map(guide.accept, self._opening)) else self
+
+    def mask(self, out: Flags | None = None) -> Flags:
+        if (token := self._closing_token()) is None:
+            return self._inner.mask(out)
+        return handed_out(np.arange(len(self._table)) == token, out)
 
     def allows(self, token: int) -> bool:
-        return self._inner.allows(token) and (not self._over_budget or self._supplies(token, self._missing()))
+        closing = self._closing_token()
+        return self._inner.allows(token) if closing is None else token == closing
 
     def accept(self, token: int) -> bool:
-        if (self._over_budget and not self.allows(token)) or not self._inner.accept(token):
+        """Also takes a token that skips the last words, as the shortest ending does."""
+        if not self._inner.accept(token):
             return False
-        self._thought_tokens += self._in_thought
-        if token not in self._table.end:
-            self._written += self._table.pieces[token]
+        written = self._latest + self._table.pieces[token]
+        if self._in_thought:
+            self._thought_tokens += 1
+            self._in_thought = self._end not in written
+            self._latest = written[-len(self._closing.encode()) :]
+        elif self._opening is not None:
+            self._in_thought = written.lstrip().startswith(self._start)
+            goes_on = self._may_open(written) and not self._in_thought
+            self._opening, self._latest = ((*self._opening, token), written) if goes_on else (None, b"")
         return True
 
     @property
@@ -81,9 +122,11 @@ class ReasoningBudget(Guide):
         return self._inner.must_end
 
     def forced_bytes(self) -> bytes:
-        if self._over_budget and self._end_token is None:
-            return self._missing() or b""
-        return self._inner.forced_bytes()
+        if self._closing_token() is None:
+            return self._inner.forced_bytes()
+        tokens = self._encode(self._missing())
+        length = next((n for n, token in enumerate(tokens) if token in self._table.control), len(tokens))
+        return b"".join(self._table.pieces[token] for token in tokens[:length])
 
     def ending(self) -> list[int]:
         return self._inner.ending()
@@ -91,35 +134,21 @@ class ReasoningBudget(Guide):
     def ending_bound(self) -> int:
         return self._inner.ending_bound()
 
-    @property
-    def _in_thought(self) -> bool:
-        thinking = self._thinking
-        begun = thinking.opened or self._written.startswith(thinking.start.encode())
-        return begun and thinking.end.encode() not in self._written
+    def _may_open(self, written: bytes) -> bool:
+        written = written.lstrip()
+        return self._start.startswith(written) or written.startswith(self._start)
 
-    @property
-    def _over_budget(self) -> bool:
-        return self._thought_tokens >= self._budget and self._in_thought
+    def _missing(self) -> str:
+        """What is left to write of the closing, or of the end mark if that has been begun."""
+        for text in (self._closing, self._thinking.end):
+            for done in reversed(range(1, len(text))):
+                if self._latest.endswith(text[:done].encode()):
+                    return text[done:]
+        return self._closing
 
-    def _missing(self) -> bytes | None:
-        """What is left to write of the thought's end mark, or None inside a character."""
-        if _ends_inside_character(self._written):
+    def _closing_token(self) -> int | None:
+        """The token that must come next, if the budget is spent and no character is half written."""
+        if not self._in_thought or self._budget is None or self._thought_tokens < self._budget:
             return None
-        mark = self._thinking.end.encode()
-        return next(mark[done:] for done in reversed(range(len(mark))) if self._written.endswith(mark[:done]))
-
-    def _supplies(self, token: int, missing: bytes | None) -> bool:
-        piece = self._table.pieces[token]
-        if missing is None:
-            return bool(piece) and not piece.strip(_CONTINUATION_BYTES)
-        if self._end_token is not None:
-            return token == self._end_token
-        return bool(piece) and (missing.startswith(piece) or piece.startswith(missing))
-
-
-def _ends_inside_character(data: bytes) -> bool:
-    try:
-        data[-4:].lstrip(_CONTINUATION_BYTES).decode()
-    except UnicodeDecodeError:
-        return True
-    return False
+        token = self._encode(self._missing())[0]
+        return token if self._inner.allows(token) else None

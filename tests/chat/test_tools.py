@@ -268,7 +268,7 @@ def opaque(link: type(iter([]))): ...
         ({"tools": [{"name": "f", "parameters": "x"}]}, TypeError, "'f': parameters must be"),
         ({"tools": [{"name": "f", "parameters": {"type": "array"}}]}, gbnf.SchemaError, "'f'.*an object"),
         (
-            {"tools": [{"name": "f", "parameters": {"properties": {"age": {"type": "int"}}}}]},
+            {"tools": [{"name": "f", "parameters": {"properties": {"age": {"type": "years"}}}}]},
             gbnf.SchemaError,
             "/properties/age.*tool 'f'",
         ),

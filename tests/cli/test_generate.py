@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from gbnf.chat.formats.calls import GENERIC
 from tests.conftest import THREADS
 from tests.support.scripted import scripted_model, writes
 
@@ -81,7 +80,7 @@ def test_tool_calls_are_printed_as_json(run, tmp_path):
     tools = tmp_path / "tools.json"
     tools.write_text(json.dumps({"tools": [{"name": "greet", "inputSchema": PERSON}]}))
     arguments = {"name": "Ada", "age": 36}
-    status, out, _ = run("--tools", str(tools), "Go", reply=GENERIC.write([("greet", arguments)]))
+    status, out, _ = run("--tools", str(tools), "Go", reply=f"function_call: greet({json.dumps(arguments)})")
     [call] = json.loads(out)
     assert (status, call["name"], call["arguments"]) == (0, "greet", arguments)
 

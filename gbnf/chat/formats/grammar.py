@@ -2,148 +2,133 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import lru_cache
 
-from gbnf.chat.formats.layout import EXACT_GAP, Layout
+from gbnf.chat.formats.description import PLACEHOLDERS, split_at_placeholders
+from gbnf.chat.formats.layout import Layout
+from gbnf.chat.formats.markup import leading_space, marker, words
+from gbnf.chat.tokens import MarkupTokens
+from gbnf.chat.tools import Tool
 from gbnf.constraint import Constraint
 from gbnf.recursion import deep
+from gbnf.regular import charsets
+from gbnf.regular.nodes import plain
 from gbnf.regular.phrases import text_without
-from gbnf.syntax.tree import (
-    Choice,
-    Distinct,
-    Except,
-    Group,
-    Literal,
-    Node,
-    Ref,
-    Repeat,
-    Sequence,
-    Tokens,
-    Tree,
-    choice,
-    sequence,
-)
+from gbnf.syntax.builder import Rules, then
+from gbnf.syntax.traversal import leaf_mapper
+from gbnf.syntax.tree import EMPTY, Literal, Node, Repeat, Tokens, Tree, choice
 
 
 @lru_cache(maxsize=32)
-def reply_grammar(layout: Layout, control_tokens: tuple[tuple[str, int], ...]) -> Constraint:
-    """`control_tokens` gives the ids of the markup that the vocabulary does not treat as text."""
-    if layout.output and not (layout.tools or layout.thinking or (layout.spaced and not layout.exact)):
+def reply_grammar(layout: Layout, tokens: MarkupTokens) -> Constraint:
+    is_bare = not (layout.tools or layout.thinking or layout.answer.end or any(layout.answer.starts))
+    if layout.output and is_bare and (layout.exact or not layout.spaced):
         return layout.output.constraint
-    return Constraint(deep(lambda: _Builder(layout, dict(control_tokens)).tree()))
+    return Constraint(deep(lambda: _ReplyRules(layout, tokens).tree()))
 
 
-def markup_of(layout: Layout) -> list[str]:
-    """The words of the layout that a vocabulary may hold as control tokens."""
-    words = [layout.thinking.start, layout.thinking.end] if layout.thinking else []
-    if layout.toolbox:
-        words += [*layout.call_format.markers, layout.call_format.lead]
-    return [word for word in words if word]
+def _optional(*items: Node) -> Node:
+    item = then(*items)
+    return EMPTY if item == EMPTY else Repeat(item, 0, 1)
 
 
-def _optional(item: Node) -> Node:
-    return Repeat(item, 0, 1)
-
-
-class _Builder:
-    def __init__(self, layout: Layout, control_tokens: Mapping[str, int]) -> None:
+class _ReplyRules:
+    def __init__(self, layout: Layout, tokens: MarkupTokens) -> None:
         self._layout = layout
-        self._format = layout.call_format
-        self._control_tokens = control_tokens
-        self._rules: dict[str, Node] = {}
+        self._tokens = tokens
+        self._rules = Rules(["root"])
 
     def tree(self) -> Tree:
         layout = self._layout
-        body = self._rule("body", self._body())
+        body = self._rules.add("body", self._body())
         padded = layout.spaced and not layout.exact and not layout.free
-        root = sequence(_optional(Literal(" ")), body) if padded else body
+        root = then(_optional(Literal(" ")), body) if padded else body
         if thinking := layout.thinking:
-            gap = [] if layout.free else [Literal(EXACT_GAP) if layout.exact else Repeat(Literal("\n"), 0, 2)]
-            rest = [text_without(frozenset([thinking.end])), self._markup(thinking.end), *gap, body]
-            root = (
-                sequence(*rest)
-                if thinking.opened
-                else choice(sequence(self._markup(thinking.start), *rest), root)
+            is_plain_text = layout.free and "" in layout.answer.starts
+            gap = (
+                self._markup(thinking.gap)
+                if layout.exact
+                else EMPTY
+                if is_plain_text
+                else Repeat(Literal("\n"), 0, 2)
             )
-        return Tree({"root": root, **self._rules})
+            after = then(self._markup(thinking.end), gap, body)
+            rest = then(text_without(frozenset([marker(thinking.end)])), after)
+            start = then(_optional(self._markup(thinking.lead)), self._markup(thinking.start))
+            root = rest if thinking.opened else choice(then(start, rest), root, *[after] * thinking.skippable)
+        return Tree({"root": root, **self._rules.bodies})
 
     def _body(self) -> Node:
-        layout = self._layout
+        layout, starts = self._layout, self._layout.calls.starts
+        calls = self._rules.add("calls", self._calls()) if layout.tools else EMPTY
+        space = _optional(self._markup(leading_space(starts[0])))
+        only_calls = then(space, self._any_of(map(str.lstrip, starts)), calls)
         if layout.must_call:
-            return self._calls()
+            return only_calls
+        ending = self._stopping_anywhere(layout.answer.end)
         if layout.output:
-            answer = self._embedded("answer", layout.output.constraint.runnable)
-            return choice(answer, self._calls()) if layout.tools else answer
-        return sequence(self._text(), _optional(self._calls())) if layout.tools else self._text()
+            value = self._rules.embed(layout.output.constraint.runnable, "answer")
+            answer = then(self._any_of(layout.answer.starts), value, ending)
+        else:
+            if layout.tools and layout.calls.after_text:
+                ending = choice(ending, then(self._any_of(layout.calls.after_text), calls))
+            answer = then(self._any_of(layout.answer.starts), self._text(), ending)
+        return choice(answer, only_calls) if layout.tools else answer
 
     def _text(self) -> Node:
         layout = self._layout
-        words = set()
-        openings = {layout.thinking.start} if layout.thinking else set()
-        if layout.toolbox:
-            words = {*self._format.markers, self._format.lead} - {""}
-            if self._format.opening:
-                for tool in (*layout.tools, *layout.toolbox.withheld):
-                    words.update(self._format.spellings(self._format.naming(tool.name)))
-                openings |= {self._format.opening} if layout.tools else set()
-        return text_without(frozenset(words), frozenset(openings))
+        openings = {
+            layout.thinking.start if layout.thinking else "",
+            layout.calls.opening if layout.tools else "",
+        }
+        return text_without(layout.markers, frozenset(openings - {""}))
 
     def _calls(self) -> Node:
-        call_format = self._format
-        before_name = call_format.before_name
+        """From the first tool's name on."""
+        layout, calls = self._layout, self._layout.calls
         named = [
-            sequence(
-                self._markup(call_format.head(tool.name).removeprefix(before_name)),
-                self._embedded(f"tool{index}", tool.arguments.compiled.tree),
+            then(
+                self._any_of(calls.named(tool.name)), self._rules.embed(self._arguments(tool), f"tool{index}")
             )
-            for index, tool in enumerate(self._layout.tools)
+            for index, tool in enumerate(layout.tools)
         ]
-        opening = choice(*map(self._markup, call_format.spellings(before_name)))
-        call = self._rule("call", sequence(opening, choice(*named), self._markup(call_format.tail)))
-        items = [self._markup(call_format.start), call]
-        if call_format.lead:
-            items.insert(0, _optional(self._markup(call_format.lead)))
-        if self._layout.parallel:
-            items.append(Repeat(sequence(self._markup(call_format.separator), call), 0, None))
-            if call_format.trailer:
-                # Without it, a model that ends its line would be made to invent another call.
-                items.append(_optional(Literal(call_format.trailer)))
-        return sequence(*items, self._markup(call_format.end))
+        call = self._rules.add("call", choice(*named))
+        end = self._any_of(map(self._tokens.before_end_of_turn, calls.ends))
+        if not (layout.parallel and calls.betweens):
+            return then(call, end)
+        # Without it, a model that ends its line would be made to invent another call.
+        between = calls.betweens[0]
+        trailer = (
+            leading_space(between.removeprefix(calls.ends[0])) if between.startswith(calls.ends[0]) else ""
+        )
+        more = Repeat(then(self._any_of(calls.betweens), call), 0, None)
+        return then(call, more, end, self._stopping_anywhere(trailer))
+
+    def _arguments(self, tool: Tool) -> Tree:
+        calls = self._layout.calls
+        tree = tool.spelled(whitespace=calls.whitespace, notation=calls.notation).tree
+        if calls.notation is None or not self._tokens.control:
+            return tree
+        with_tokens = leaf_mapper(lambda node: self._markup(node.text) if type(node) is Literal else node)
+        return Tree({name: with_tokens(body) for name, body in tree.rules.items()}, tree.root)
+
+    def _stopping_anywhere(self, markup: str) -> Node:
+        node: Node = EMPTY
+        for word in reversed(words(self._tokens.before_end_of_turn(markup))):
+            node = _optional(self._markup(word), node)
+        return node
+
+    def _any_of(self, texts: Iterable[str]) -> Node:
+        return choice(*map(self._markup, texts))
 
     def _markup(self, text: str) -> Node:
-        pieces = re.split(f"({'|'.join(map(re.escape, self._control_tokens)) or '(?!)'})", text)
         nodes: list[Node] = []
-        for piece in filter(None, pieces):
-            token = self._control_tokens.get(piece)
-            nodes.append(Literal(piece) if token is None else Tokens(((token, token),)))
-        return sequence(*nodes)
-
-    def _rule(self, name: str, body: Node) -> Ref:
-        self._rules[name] = body
-        return Ref(name)
-
-    def _embedded(self, prefix: str, tree: Tree) -> Ref:
-        """Adds another tree's rules, under names of their own."""
-        done: dict[int, Node] = {}
-
-        def renamed(node: Node) -> Node:
-            if id(node) not in done:
-                match node:
-                    case Ref(name):
-                        done[id(node)] = Ref(f"{prefix}-{name}")
-                    case Sequence(items):
-                        done[id(node)] = Sequence(tuple([renamed(item) for item in items]))
-                    case Choice(options):
-                        done[id(node)] = Choice(tuple([renamed(option) for option in options]))
-                    case Group() | Repeat() | Except() | Distinct():
-                        done[id(node)] = replace(node, item=renamed(node.item))
-                    case _:
-                        return node
-            return done[id(node)]
-
-        for name, body in tree.rules.items():
-            self._rules[f"{prefix}-{name}"] = renamed(body)
-        return Ref(f"{prefix}-{tree.root}")
+        for piece in split_at_placeholders(text):
+            if piece in PLACEHOLDERS:
+                characters, most = PLACEHOLDERS[piece]
+                nodes.append(Repeat(plain(charsets.of(characters)), 1, most))
+                continue
+            for part in self._tokens.split(piece):
+                nodes.append(Literal(part) if isinstance(part, str) else Tokens(((part, part),)))
+        return then(*nodes)

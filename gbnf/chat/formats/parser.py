@@ -9,12 +9,14 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from gbnf.chat.formats.layout import Layout, Parts, WrittenCall
-from gbnf.chat.outputs import Output
-from gbnf.decoding.request import InvalidReply, Reply
+from gbnf.chat.formats.layout import Layout
+from gbnf.chat.formats.splitter import Parts, WrittenCall, splitter_of
+from gbnf.chat.outputs import Output, json_leaves
+from gbnf.decoding.request import InvalidReply, Leaf, Reply
 from gbnf.errors import GenerationError
 from gbnf.matching.tokens import TokenTable
 from gbnf.results import ToolCall
+from gbnf.syntax.json_pointers import pointer_to
 
 # Mistral's templates take no other length.
 _CALL_ID_LENGTH = 9
@@ -33,6 +35,7 @@ class LayoutParser:
 
     def __init__(self, layout: Layout, table: TokenTable, *, silent: Container[int], seed: bytes) -> None:
         self._layout = layout
+        self._splitter = splitter_of(layout)
         self._pieces = table.pieces
         self._silent = silent
         self._seed = seed
@@ -48,14 +51,13 @@ class LayoutParser:
     @property
     def _parts(self) -> Parts:
         if self._split is None:
-            self._split = self._layout.split(self._written)
+            self._split = self._splitter.split(self._written)
         return self._split
 
     @property
     def text(self) -> str:
         output = self._layout.output
-        # A choice is rewritten as JSON once it is known.
-        return "" if output and output.choices else self._parts.text
+        return output.visible(self._parts.text) if output else self._parts.text
 
     def partial(self) -> Reply:
         parts, output, text = self._parts, self._layout.output, self.text
@@ -87,14 +89,27 @@ class LayoutParser:
             text, value = self._answer(output, text)
         return Reply(text, value, parts.reasoning)
 
+    def leaves(self) -> list[Leaf]:
+        """Where each value of the finished reply stands. Outside JSON, that is its whole argument's place."""
+        parts, output = self._parts, self._layout.output
+        if output and not parts.calls:
+            return output.leaves(parts.text + parts.held, parts.start)
+        leaves = []
+        for index, call in enumerate(parts.calls):
+            prefix = f"/tool_calls/{index}/arguments"
+            if call.spans is None:
+                leaves += json_leaves(call.arguments, call.start, prefix)
+                continue
+            spans = {pointer_to([key]): span for key, span in call.spans.items()}
+            for leaf in json_leaves(call.arguments, 0):
+                start, end = spans.get("/".join(leaf.pointer.split("/")[:2]), (call.start, call.start))
+                leaves.append(Leaf(prefix + leaf.pointer, leaf.value, start, end))
+        return leaves
+
     def _answer(self, output: Output, text: str) -> tuple[str, Any]:
-        if output.choices:
-            text = output.choices.spellings[text]
-        if output.shape:
-            return text, output.shape.read(text, subject="the output", reply=text)
-        if self._parts.reasoning is not None and not output.constraint.accepts(text):
+        if not output.shape and self._parts.reasoning is not None and not output.constraint.accepts(text):
             raise InvalidReply("the output is a thought with no answer after it")
-        return text, text
+        return output.read(text)
 
     def _arguments(self, call: WrittenCall) -> Any:
         subject = f"the call to {call.tool.name!r}"
@@ -102,4 +117,6 @@ class LayoutParser:
 
     def _call(self, index: int, call: WrittenCall, arguments: dict[str, Any]) -> ToolCall:
         call_id = hashlib.sha256(b"%b %d" % (self._seed, index)).hexdigest()[:_CALL_ID_LENGTH]
-        return ToolCall(call_id, call.tool.name, arguments, call.arguments)
+        # JSON that is translated from another notation may change until the call is whole.
+        text = call.arguments if call.is_whole or call.spans is None else ""
+        return ToolCall(call_id, call.tool.name, arguments, text)

@@ -5,7 +5,8 @@ One notation gives both the grammar (`notation_rules`) and the reader (`chat.for
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
 from typing import Literal, TypeAlias
 
 # Stands for a member's key in `Notation.after_value`.
@@ -65,6 +66,12 @@ class Notation:
     after_value: str = ""
     labels: Labels = Labels()
     nested: tuple[Nested, ...] = ("same",)
+
+    def markup(self) -> Iterator[str]:
+        yield from (*astuple(self.object), *astuple(self.array), *astuple(self.labels))
+        yield from (self.colon, self.after_value)
+        for quoting in (self.key, *self.strings):
+            yield from (quoting.open, quoting.close)
 
 
 Nested: TypeAlias = Notation | Literal["json", "same"]

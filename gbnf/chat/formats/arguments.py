@@ -1,0 +1,217 @@
+"""Reads a call's arguments, whole or cut short, from a notation other than JSON into JSON text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
+
+from gbnf.chat.formats.markup import start_of_unfinished
+from gbnf.schema.emit.json_text import quoted
+from gbnf.schema.emit.notation import CONSTANTS, KEY, LITERALS, PYTHON, Notation, Quoting
+from gbnf.syntax.tree import Span
+
+_SCALAR = re.compile(r"-?\d[\d.eE+-]*|[A-Za-z]+|-\Z")
+_AS_JSON = {word: constant for constant, words in CONSTANTS.items() for word in words}
+_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(?:x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|.)", re.DOTALL)
+_ESCAPED = dict(zip("\\'\"/nrtbf", "\\'\"/\n\r\t\b\f", strict=True))
+_MOST_GUESSES = 1000
+
+
+class Arguments(NamedTuple):
+    """`end` is None if the text stops inside them. `spans` tells where each key's value was written."""
+
+    json: str
+    end: int | None
+    spans: dict[str, Span]
+
+
+def read_arguments(
+    notation: Notation, text: str, start: int, allows_start: Callable[[str], bool]
+) -> Arguments:
+    """`allows_start` tells whether JSON text can begin valid arguments, and so whether `12` is a string."""
+    reader = _Reader(text, start)
+    end = None
+    try:
+        reader.container(notation, is_object=True, spans=reader.spans)
+        end = reader.at
+    except (_Unreadable, RecursionError):
+        pass
+    return Arguments(_resolved(reader.pieces, allows_start), end, reader.spans)
+
+
+def _resolved(pieces: Sequence[tuple[str, ...]], allows_start: Callable[[str], bool]) -> str:
+    """The first choice of readings that the schema allows, by a depth-first search."""
+    if any(len(readings) > 1 for readings in pieces):
+        pending = [(0, "")]
+        for _ in range(_MOST_GUESSES + len(pieces)):
+            if not pending:
+                break
+            index, text = pending.pop()
+            while index < len(pieces) and len(pieces[index]) == 1:
+                index, text = index + 1, text + pieces[index][0]
+            if not allows_start(text):
+                continue
+            if index == len(pieces):
+                return text
+            pending += [(index + 1, text + reading) for reading in reversed(pieces[index])]
+    return "".join(readings[0] for readings in pieces)
+
+
+class _Unreadable(Exception):
+    """The text stops here, or is not in the notation."""
+
+
+@dataclass
+class _Reader:
+    """Gathers `pieces` of JSON text. A piece has several readings where the notation does not show a type."""
+
+    text: str
+    at: int
+
+    def __post_init__(self) -> None:
+        self.pieces: list[tuple[str, ...]] = []
+        self.spans: dict[str, Span] = {}
+
+    def container(
+        self, notation: Notation, *, is_object: bool, follower: str = "", spans: dict[str, Span] | None = None
+    ) -> None:
+        """`follower` is text that comes after it, where its own brackets do not tell that it has ended."""
+        brackets = notation.object if is_object else notation.array
+        self.pieces.append(("{" if is_object else "[",))
+        goes_on = self._step(brackets.open, brackets.empty, follower)
+        while goes_on:
+            if is_object:
+                self._member(notation, {} if spans is None else spans)
+            else:
+                self.value(notation)
+            if goes_on := self._step(brackets.separator, brackets.close, follower):
+                self.pieces.append((", ",))
+        self.pieces.append(("}" if is_object else "]",))
+
+    def value(self, notation: Notation) -> None:
+        quoting = next((q for q in notation.strings if self._sees(q.open)), None)
+        labels = [label for label in astuple(notation.labels) if label]
+        if quoting and (quoting.close or labels):
+            self._string(quoting)
+        elif quoting:
+            self._untyped(notation, quoting)
+        else:
+            self.at += len(self._choose(*labels)) if labels else 0
+            self._other_than_string(notation)
+
+    def _member(self, notation: Notation, spans: dict[str, Span]) -> None:
+        # The keys of a Python literal may be in either kind of quotes.
+        quoting = next(
+            filter(lambda q: self._sees(q.open), LITERALS if notation.key.escapes else [notation.key]), None
+        )
+        if quoting is None:
+            raise _Unreadable
+        key, is_whole = self._delimited(quoting)
+        if not is_whole:
+            raise _Unreadable
+        self._take(notation.colon)
+        self.pieces.append((f"{quoted(key)}: ",))
+        start = self.at
+        self.value(notation)
+        spans[key] = Span(start, self.at)
+        before, repeats, _ = notation.after_value.partition(KEY)
+        self._take(before)
+        if repeats:
+            self._delimited(quoting)
+
+    def _other_than_string(self, notation: Notation) -> None:
+        nested = notation.nested[0]
+        inner = PYTHON if nested == "json" else notation if nested == "same" else nested
+        if self._sees(inner.array.open):
+            self.container(inner, is_object=False, follower=notation.after_value.partition(KEY)[0])
+        elif self._sees(inner.object.open):
+            self.container(inner, is_object=True, follower=notation.after_value.partition(KEY)[0])
+        elif (word := _SCALAR.match(self.text, self.at)) and (word[0] in _AS_JSON or not word[0].isalpha()):
+            self.pieces.append((_AS_JSON.get(word[0], word[0]),))
+            self.at = word.end()
+        else:
+            raise _Unreadable
+
+    def _untyped(self, notation: Notation, quoting: Quoting) -> None:
+        """A value that stands between the same tags whatever its type."""
+        literal = _Reader(self.text, self.at)
+        try:
+            if not self.text.startswith(quoting.terminators, self.at):
+                literal._other_than_string(notation)
+            is_literal = bool(literal.pieces) and self.text.startswith(quoting.terminators, literal.at)
+        except _Unreadable:
+            is_literal = False
+        text, is_whole = self._delimited(quoting)
+        as_literal = "".join(readings[0] for readings in literal.pieces)
+        if is_literal and (literal.at != self.at or any(word in text for word in quoting.reserved)):
+            self.at = literal.at
+            self.pieces += literal.pieces
+        elif not is_whole:
+            self.pieces.append((*[as_literal] * bool(as_literal), quoted(text)[:-1], ""))
+            raise _Unreadable
+        elif is_literal and _is_json(as_literal):
+            self.pieces.append((as_literal, quoted(text)))
+        elif not text and notation.after_value:
+            self.pieces.append(('""', "[]", "{}", "null"))
+        else:
+            self.pieces.append((quoted(text),))
+
+    def _string(self, quoting: Quoting) -> None:
+        text, is_whole = self._delimited(quoting)
+        self.pieces.append((quoted(text) if is_whole else quoted(text)[:-1],))
+        if not is_whole:
+            raise _Unreadable
+
+    def _delimited(self, quoting: Quoting) -> tuple[str, bool]:
+        """A string's or key's characters, and whether they are all there."""
+        start = self.at + len(quoting.open)
+        ends = quoting.terminators or (quoting.close,)
+        skipped = r"(?:\\.|[^\\])*?" if quoting.escapes else ".*?"
+        whole = re.compile(f"{skipped}(?={'|'.join(map(re.escape, ends))})", re.DOTALL).match(
+            self.text, start
+        )
+        end = whole.end() if whole else max(start, start_of_unfinished(self.text, ends))
+        self.at = end + len(quoting.close) if whole else len(self.text)
+        text = self.text[start:end]
+        return _ESCAPE.sub(_unescaped, text) if quoting.escapes else text, bool(whole)
+
+    def _step(self, onward: str, ending: str, follower: str) -> bool:
+        """Moves past one of the two texts, and tells whether it is the one that a member follows."""
+        goes_on = self._choose(onward, ending + follower) == onward
+        self.at += len(onward if goes_on else ending)
+        return goes_on
+
+    def _take(self, word: str) -> None:
+        self.at += len(self._choose(word))
+
+    def _choose(self, *words: str) -> str:
+        """The longest of the words that stands here."""
+        for word in sorted(words, key=len, reverse=True):
+            if self._sees(word):
+                return word
+        raise _Unreadable
+
+    def _sees(self, word: str) -> bool:
+        """Raises if only more text can tell."""
+        ahead = self.text[self.at : self.at + len(word)]
+        if len(ahead) < len(word) and word.startswith(ahead):
+            raise _Unreadable
+        return ahead == word
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text, parse_int=len, parse_float=len)
+    except ValueError:
+        return False
+    return True
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    letter, digits = escape[0][1], escape[0][2:]
+    if not digits:
+        return _ESCAPED.get(letter, escape[0])
+    return str(json.loads(f'"{escape[0]}"')) if letter == "u" else chr(int(digits, 16))

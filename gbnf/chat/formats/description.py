@@ -1,0 +1,103 @@
+"""The description of a family's replies, from which both the grammar and the parser are made.
+
+A reply is an optional thought, and then an answer or tool calls. A free answer may also stand before calls.
+Wherever a field is a tuple, its texts are alternatives, and the first is the one that the template writes.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from string import ascii_letters, digits
+
+from gbnf.chat.formats.markup import marker
+from gbnf.decoding.reasoning_budget import Thinking
+from gbnf.schema.emit.notation import Notation
+
+# Stand for a tool's name, for an id that the model makes up, and for a call's number.
+NAME, ID, NUMBER = "\0NAME\0", "\0ID\0", "\0NUMBER\0"
+# The characters that the model may write there, and how many.
+PLACEHOLDERS = {ID: (f"{ascii_letters}{digits}_-", 40), NUMBER: (digits, 4)}
+
+
+def split_at_placeholders(markup: str) -> list[str]:
+    return [piece for piece in re.split(f"({ID}|{NUMBER})", markup) if piece]
+
+
+@dataclass(frozen=True)
+class CallFormat:
+    """Calls are written as `start head arguments (between head arguments)* end`.
+
+    A head begins with NAME. After the text of an answer, one of `after_text` takes the place of the start.
+    """
+
+    starts: tuple[str, ...]
+    heads: tuple[str, ...]
+    ends: tuple[str, ...]
+    betweens: tuple[str, ...] = ()  # None if a reply can hold only one call.
+    after_text: tuple[str, ...] = ()
+    notation: Notation | None = None  # Of the arguments, unless they are JSON.
+    whitespace: str = "spaced"  # Of arguments in JSON.
+    opening: str = ""  # For calls that are bare JSON: a reply that starts like this must be a call.
+
+    def written_name(self, name: str) -> str:
+        in_json = self.starts[0].endswith('"') and self.notation is None
+        return json.dumps(name, ensure_ascii=False)[1:-1] if in_json else name
+
+    def named(self, name: str) -> list[str]:
+        """The heads of a call to this tool."""
+        return [head.replace(NAME, self.written_name(name)) for head in self.heads]
+
+    def markers(self, names: list[str]) -> set[str]:
+        """The texts by which a call is known after an answer. Bare JSON needs a tool's name for that."""
+        found = set()
+        for start in self.after_text:
+            if known_by := marker(start):
+                found.add(known_by)
+            else:
+                found.update(f'{start}{self.written_name(name)}"' for name in names)
+        return found
+
+
+@dataclass(frozen=True)
+class AnswerFormat:
+    """The markup around an answer. A model may stop anywhere in `end`, whose last tag ends its turn."""
+
+    starts: tuple[str, ...] = ("",)
+    end: str = ""
+
+
+PLAIN_ANSWER = AnswerFormat()
+
+
+@dataclass(frozen=True)
+class ReplyFormat:
+    """`turn_start` is what the template writes between a user's message and any reply."""
+
+    calls: CallFormat
+    answer: AnswerFormat = PLAIN_ANSWER
+    thinking: Thinking | None = None
+    turn_start: str = ""
+    # What the template does itself. The rest is done in the text of the messages.
+    lists_tools: bool = False
+    shows_calls: bool = False
+    shows_parallel_calls: bool = False
+    shows_results: bool = False
+    is_generic: bool = False  # The calls are in a format of ours, which the model was not trained on.
+    is_fallback: bool = False  # And that though the template shows that it has one of its own.
+
+    def markup(self) -> Iterator[str]:
+        calls = self.calls
+        yield from (*calls.starts, *calls.heads, *calls.ends, *calls.betweens, *calls.after_text)
+        yield from (*self.answer.starts, self.answer.end)
+        yield from (self.thinking.start, self.thinking.end) if self.thinking else ()
+        yield from calls.notation.markup() if calls.notation else ()
+
+
+def json_calls(start: str, head: str, end: str, between: str) -> CallFormat:
+    return CallFormat((start,), (NAME + head,), (end,), (between,), after_text=(start,))
+
+
+GENERIC = json_calls("function_call: ", "(", ")", ")\nfunction_call: ")
