@@ -6,6 +6,7 @@ logits that the model gives for the true text before it, so guessing cannot chan
 
 from __future__ import annotations
 
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from gbnf.decoding.items import Item
 from gbnf.decoding.jump_forward import JumpForward
 
 _MOST_GUESSES = 16
+# A reply whose grammar makes one chain of guesses take this long gets no more drafts.
+_MOST_SECONDS = 0.5
 # About what it takes to make a guess and to follow the grammar past it.
 _SECONDS_A_GUESS = 0.0001
 # A right guess saves less than a whole decode, which would have had drafts of its own.
@@ -37,6 +40,7 @@ class Drafter:
     def __init__(self, pieces: Sequence[bytes], jump_forward: JumpForward, prompt: Sequence[Item]) -> None:
         self._guesser = Guesser(pieces, jump_forward, prompt)
         self._written = 0
+        self._is_too_slow = False
         self._proposals: list[_Proposal] = []
 
     def guess(
@@ -53,6 +57,8 @@ class Drafter:
 
         The decode already has `known` tokens of this sequence, and serves `company` sequences in all.
         """
+        if self._is_too_slow:
+            return []
         self._catch_up(decoder.tokens[self._written :], estimates)
         a_token, saving = estimates.seconds_a_token, _SHARE_SAVED * estimates.seconds_a_decode / company
         # Below this chance, no guess pays. A sequence that is alone may get one more token for free.
@@ -87,14 +93,15 @@ class Drafter:
         """Each guess with the chance that it and all before it are right, while that is above `least`."""
         guide, held_back, before = decoder.guide, decoder.held_back, items[-LOOK_BACK:]
         drafted: list[int] = []
-        chance = 1.0
-        while chance > least:
+        chance, start = 1.0, time.thread_time()
+        while chance > least and not self._is_too_slow:
             place, guesses = self._guesser.guesses(drafted, guide, held_back, estimates)
             self._proposals.append(_Proposal(drafted, place, guesses))
             likelihood, token = max(
                 ((estimates.chance(each, place), each.token) for each in guesses), default=(0, 0)
             )
             chance *= likelihood
+            self._is_too_slow = time.thread_time() - start > _MOST_SECONDS
             if chance <= least:
                 return
             tokens = [token]

@@ -32,7 +32,7 @@ class Engine:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self._scheduler = Scheduler(backend)
+        self.scheduler = Scheduler(backend)
         self._is_closed = False
         self._reset_threads()
         _engines.add(self)
@@ -58,7 +58,7 @@ class Engine:
     def clear_cache(self) -> None:
         with self._stepping:
             self.check_open()
-            self._scheduler.clear()
+            self.scheduler.clear()
 
     def close(self) -> None:
         """Waits for the step under way. From inside that step, it leaves the closing to the step's end."""
@@ -76,7 +76,7 @@ class Engine:
 
     def restart_in_child(self) -> None:
         """A forked process has neither the engine's thread nor those of its other callers."""
-        for sequence in (*self._scheduler.running, *self._scheduler.waiting):
+        for sequence in (*self.scheduler.running, *self.scheduler.waiting):
             sequence.fail(ModelError("this call began before the process was forked; make it again"))
         self._reset_threads()
 
@@ -111,7 +111,7 @@ class Engine:
                     return []
 
     def _step(self, wanted: list[Collection[Sequence]]) -> None:
-        scheduler = self._scheduler
+        scheduler = self.scheduler
         for sequences in wanted:
             for sequence in sequences:
                 if sequence not in self._added:

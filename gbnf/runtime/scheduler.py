@@ -66,7 +66,7 @@ class Scheduler:
         may_draft = self._backend.can_rewind and (len(ready) == 1 or not exact)
         company = min(len(ready), self._most_running) if may_draft else 0
         try:
-            self._update_running(company)
+            self._update_running(company, is_shared)
             self._admit(company)
             batch = self._schedule(exact, is_shared)
             if any(each.slot.must_be_exact and not each.slot.is_exact for each in self.running.values()):
@@ -104,9 +104,14 @@ class Scheduler:
         may_adapt = not sequence.is_seeded or self._backend.n_exact_batch
         return sequence.feed(company, self._estimates if may_adapt else Estimates())
 
-    def _update_running(self, company: int) -> None:
+    def _update_running(self, company: int, is_shared: bool) -> None:
         """Ask each running sequence for its tokens, and take back those that it no longer has."""
+        now = time.monotonic()
+        may_rest = is_shared and any(each.rests_until <= now and not each.is_paused for each in self.running)
         for sequence, running in reversed([*self.running.items()]):
+            if may_rest and sequence.rests_until > now:
+                running.feed = Feed(running.slot.items, [0])
+                continue
             feed = self._feed(sequence, company)
             if feed and self._cache.rewind(running.slot, feed.shared_with(running.slot.items)):
                 running.feed = feed
@@ -174,7 +179,7 @@ class Scheduler:
         pending = {sequence: running.pending for sequence, running in self.running.items()}
         batch = {}
         for sequence in sorted(pending, key=lambda sequence: len(pending[sequence])):
-            if room:
+            if room and pending[sequence]:
                 batch[sequence] = self._next_part(sequence, pending[sequence][: min(part, room)])
                 room -= len(batch[sequence])
         return batch

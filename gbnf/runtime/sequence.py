@@ -5,8 +5,6 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from gbnf.decoding.estimates import Estimates
@@ -18,6 +16,8 @@ from gbnf.results import Chunk
 _MOST_UNREAD_CHUNKS = 8
 # Matching and sampling for one sequence take less than this at a step, unless its grammar is slow.
 _USUAL_STEP_SECONDS = 0.05
+# A slow sequence leaves the others this many times the time that it took.
+_REST_FACTOR = 3
 
 
 class Feed(NamedTuple):
@@ -45,6 +45,8 @@ class Sequence(ABC):
         self.decodes = 0
         # The CPU seconds by which its slow steps have held up the engine, and so every other sequence.
         self.overtime = 0.0
+        # Until then it sits out the steps that other callers need.
+        self.rests_until = 0.0
         # Later prompts tend to share whole messages: the first, all but the last, or all.
         ends = [index + 1 for index, item in enumerate(prompt[:-1]) if item in table.end]
         self.checkpoints = sorted({*ends[:1], *ends[-2:]}) or [len(prompt) - 1]
@@ -65,16 +67,25 @@ class Sequence(ABC):
 
     def feed(self, company: int, estimates: Estimates) -> Feed | None:
         """What to decode next, or None after a failure. `company` sequences share it; 0 rules out drafts."""
-        with self._step():
+        start = time.thread_time()
+        try:
             return self._feed(company, estimates)
-        return None
+        except Exception as error:
+            self.fail(error)
+            return None
+        finally:
+            self._charge(time.thread_time() - start)
 
     def advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
         """Take the logits at the first of the feed's rows. They are overwritten by the next decode."""
         self.decodes += 1
         self.has_begun |= bool(rows)
-        with self._step():
+        start = time.thread_time()
+        try:
             self._advance(feed, rows)
+        except Exception as error:
+            self.fail(error)
+        self._charge(time.thread_time() - start)
 
     def note_cached(self, tokens: int) -> None:
         if self.cached_tokens is None:
@@ -88,15 +99,10 @@ class Sequence(ABC):
         """Any thread may call this. The scheduler frees the sequence's slot at its next step."""
         self.is_finished = True
 
-    @contextmanager
-    def _step(self) -> Iterator[None]:
-        """Work in the engine's thread. An error fails this sequence alone."""
-        start = time.thread_time()
-        try:
-            yield
-        except Exception as error:
-            self.fail(error)
-        self.overtime += max(0.0, time.thread_time() - start - _USUAL_STEP_SECONDS)
+    def _charge(self, seconds: float) -> None:
+        if (excess := seconds - _USUAL_STEP_SECONDS) > 0:
+            self.overtime += excess
+            self.rests_until = time.monotonic() + _REST_FACTOR * excess
 
     @abstractmethod
     def _feed(self, company: int, estimates: Estimates) -> Feed: ...

@@ -15,6 +15,7 @@ import pytest
 from pydantic import AfterValidator
 
 import gbnf
+from gbnf.model import runner_of
 from tests.support.scripted import random_logits, scripted_model, writes
 from tests.support.vocabularies import sentencepiece_gguf
 
@@ -78,6 +79,17 @@ def test_a_long_prompt_is_read_in_parts_beside_a_reply(slow, pool):
     parts = [spans for spans in slow.backend.decodes if any(len(span.tokens) > 10 for span in spans)]
     assert len(parts) >= 6
     assert {len(spans) for spans in parts} == {2}
+
+
+def test_a_sequence_whose_steps_are_slow_sits_some_out(slow, pool):
+    pool.submit(slow.generate, "long", **ENDLESS)
+    until(lambda: slow.backend.decodes)
+    [long] = runner_of(slow).engine.scheduler.running
+    long.rests_until = math.inf
+    slow.generate("short", output=re.compile("[0-9]{30}"), drafts=False)
+    assert sum(len(spans) == 2 for spans in slow.backend.decodes) <= 2
+    decodes = long.decodes
+    until(lambda: long.decodes > decodes)
 
 
 def test_a_validator_that_waits_does_not_stop_other_calls(slow, pool):
