@@ -4,11 +4,13 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
+import gbnf
 from gbnf import ModelError
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import resolve
-from tests.support.checkpoints import tiny_checkpoint
+from tests.support.checkpoints import tiny_checkpoint, tiny_gguf
 
 RESOLVE = "import sys; from gbnf.models.sources import resolve; print(resolve(sys.argv[1]).model)"
 
@@ -97,3 +99,20 @@ def test_of_two_processes_one_converts_and_one_waits(folder):
             path, _ = first.communicate("\n")
             assert second.communicate() == (path, "")
     assert os.path.isfile(path.strip())
+
+
+@pytest.mark.model
+def test_a_projector_beside_the_model_is_used(tmp_path):
+    files = resolve("HuggingFaceTB/SmolVLM-256M-Instruct")
+    (tmp_path / "vlm-Q8_0.gguf").symlink_to(files.model)
+    (tmp_path / "mmproj-F16.gguf").symlink_to(files.mmproj)
+    image = Image.new("RGB", (64, 64), "red")
+    with gbnf.load(tmp_path / "vlm-Q8_0.gguf", n_ctx=256, n_threads=1) as model:
+        assert "red" in model.generate("What colour is this?", images=[image], max_tokens=8).text.lower()
+
+
+def test_a_projector_that_does_not_fit_leaves_the_model_usable(tmp_path):
+    path = tiny_gguf(tmp_path)
+    (tmp_path / "mmproj-F16.gguf").write_text("damaged")
+    with pytest.warns(UserWarning, match="mmproj-F16"), gbnf.load(path, n_threads=1) as model:
+        assert model.generate("a", raw=True, max_tokens=1).usage.completion_tokens == 1

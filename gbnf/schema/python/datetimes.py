@@ -27,7 +27,7 @@ _ZONE = f"(?:Z|[+-]{_CLOCK})"
 _ZONES = {"aware": _ZONE, "naive": "", None: f"{_ZONE}?"}
 _COUNT = "[0-9]{1,6}"
 _DURATION = (
-    f"-?P(?!$)(?:{_COUNT}Y)?(?:{_COUNT}[WD])?"
+    f"(?!-[^1-9]*$)-?P(?!$)(?:{_COUNT}Y)?(?:{_COUNT}[WD])?"
     rf"(?:T(?!$)(?:{_COUNT}H)?(?:{_COUNT}M)?(?:{_COUNT}(?:\.{_COUNT})?S)?)?"
 )
 _SECONDS_IN = {"Y": 365 * 86_400, "W": 7 * 86_400, "D": 86_400, "H": 3_600, "M": 60, "S": 1}

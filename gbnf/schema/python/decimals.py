@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 from gbnf.schema.python import bounds
 from gbnf.schema.python.bounds import FRACTION, NATURAL
-from gbnf.schema.python.keywords import FORMAT_NAME, Schema, both, narrowed, options, spelled_out
+from gbnf.schema.python.keywords import Schema, both, narrowed, spelled_out
 
 FORMAT = "decimal"
 _MOST_LISTED_FRACTIONS = 200
@@ -74,49 +73,3 @@ def _fractions(step: Decimal) -> str | None:
         return None
     listed = (f"{step * count:f}".partition(".")[2].rstrip("0") for count in range(int(1 / step)))
     return rf"(?:\.{bounds.any_of(listed)}0*)?"
-
-
-def load_exactly(text: str, root: Schema) -> Any:
-    """As `json.loads`, but a number that stands for a Decimal becomes one, and never a float."""
-
-    def read(value: Any, schemas: list[Schema]) -> Any:
-        fitting = [
-            option for schema in schemas for option in options(schema, root) if _may_fit(value, option)
-        ]
-        if isinstance(value, dict):
-            return {key: read(item, _members(fitting, key)) for key, item in value.items()}
-        if isinstance(value, list):
-            return [read(item, _items(fitting, index)) for index, item in enumerate(value)]
-        if isinstance(value, Decimal) and not (
-            any(map(is_number, fitting)) and all(map(_leaves_to_decimal, fitting))
-        ):
-            return float(value)
-        return value
-
-    return read(json.loads(text, parse_float=Decimal), [root])
-
-
-def _may_fit(value: Any, schema: Schema) -> bool:
-    """Tells apart the records of a union by their keys and tags."""
-    if not isinstance(value, dict):
-        return True
-    tags = {key: part["const"] for key, part in schema.get("properties", {}).items() if "const" in part}
-    has_keys = all(key in value for key in schema.get("required", ()))
-    return has_keys and all(value.get(key, tag) == tag for key, tag in tags.items())
-
-
-def _members(schemas: list[Schema], key: str) -> list[Schema]:
-    found = (schema.get("properties", {}).get(key, schema.get("additionalProperties")) for schema in schemas)
-    return [member for member in found if isinstance(member, dict)]
-
-
-def _items(schemas: list[Schema], index: int) -> list[Schema]:
-    found = ([*schema.get("prefixItems", ())[index:], schema.get("items")][0] for schema in schemas)
-    return [item for item in found if isinstance(item, dict)]
-
-
-def _leaves_to_decimal(schema: Schema) -> bool:
-    """Whether this option of a union leaves a numeral, bare or in quotes, to a Decimal beside it."""
-    if schema.get("type") == "string":
-        return not schema.keys().isdisjoint((FORMAT_NAME, "enum", "const"))
-    return is_number(schema) or schema.get("type", "number") != "number"

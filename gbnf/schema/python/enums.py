@@ -13,6 +13,8 @@ import pydantic
 from pydantic_core import SchemaValidator, to_jsonable_python
 from pydantic_core import core_schema as core
 
+from gbnf.schema.python import exact
+
 # These hold the caller's values or other uses of the schema, not parts of the validator.
 _NOT_VALIDATION = ("default", "metadata", "serialization", "config", "custom_error_context")
 _MAY_LIST_VALUES = ("literal", "enum", "definition-ref", "nullable", "union")
@@ -47,6 +49,8 @@ def _mended(node: Any) -> Any:
     if skipped and "keys_schema" in node and node["keys_schema"]["type"] in _MAY_LIST_VALUES:
         keys = parts["keys_schema"]
         parts["keys_schema"] = core.union_schema([keys, core.json_schema(keys)], mode="left_to_right")
+    if kind == "union":
+        parts["choices"] = exact.union_choices(parts["choices"])
     if kind == "tagged-union" and parts["choices"] is not node["choices"]:
         parts["choices"] = {_as_written(tag): option for tag, option in parts["choices"].items()}
     return node if all(parts[key] is node[key] for key in node) else parts

@@ -78,7 +78,9 @@ def _build(function: Callable[..., Any]) -> TypedSchema:
             if field in model.model_fields_set or parameter.has_field
         }
         return given | {
-            p.name: p.default.get_default(call_default_factory=True) for p in withheld if p.has_field
+            p.name: p.default.get_default(call_default_factory=True, validated_data=given)
+            for p in withheld
+            if p.has_field
         }
 
     schema = {keyword: value for keyword, value in typed.schema.items() if keyword != "title"}

@@ -41,6 +41,16 @@ class SchemaGenerator(GenerateJsonSchema):
             result = super().generate_inner(schema)
         finally:
             self._settings = outer
+        if "ref" not in schema:
+            return self._amended(result, schema)
+        definition = self._resolved(result)  # Pydantic has filed it already.
+        amended = self._amended(dict(definition), schema)
+        definition.clear()
+        definition.update(amended)
+        return result
+
+    def _amended(self, result: Schema, schema: Mapping[str, Any]) -> Schema:
+        """The changes that must follow pydantic's own additions to a schema."""
         if schema["type"] == "decimal" and result.get("type") == "number":  # From WithJsonSchema.
             result = result | {"format": decimals.FORMAT}
         if validator := _validator_in(schema):
@@ -168,7 +178,7 @@ class SchemaGenerator(GenerateJsonSchema):
         if discriminator := result.pop("discriminator", None):
             result["required"] = [discriminator["propertyName"]]
         else:
-            result[records.PICKED_BY_FUNCTION] = True
+            result[records.PICKED_BY_FUNCTION] = [str(tag) for tag in schema["choices"]]
         return result
 
     # What has no JSON form
@@ -184,4 +194,5 @@ class SchemaGenerator(GenerateJsonSchema):
 
 def _validator_in(schema: Mapping[str, Any]) -> Any:
     """The function that a core schema calls on JSON, if it calls one."""
-    return schema.get("lax_schema", schema).get("function", {}).get("function")
+    schema = schema.get("lax_schema", schema)
+    return schema["function"]["function"] if schema["type"].startswith("function-") else None

@@ -16,7 +16,7 @@ def spelled_out(name: str, pattern: str) -> Schema:
 
 def both(schema: Schema, more: Schema) -> Schema:
     """A schema that demands what these two do."""
-    if schema.keys().isdisjoint(more):
+    if schema.keys().isdisjoint(more) or more.items() <= schema.items():
         return schema | more
     return schema | {"allOf": [*schema.get("allOf", ()), more]}
 

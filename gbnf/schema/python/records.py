@@ -9,7 +9,7 @@ from gbnf.schema.python.keywords import Schema, both, options
 
 # Marks that the generator leaves, and that `finish` removes.
 ALIAS_PATH = "x-alias-path"  # On a field: the keys and indexes under which pydantic looks for it.
-PICKED_BY_FUNCTION = "x-picked-by-function"  # On a union whose discriminator is a function.
+PICKED_BY_FUNCTION = "x-picked-by-function"  # On a union whose discriminator is a function: its tags.
 
 
 class _Field(NamedTuple):
@@ -28,23 +28,19 @@ def finish(root: Schema) -> None:
         if part.get("properties") == {} and part is not root:  # It would be taken for a free-form map.
             part.setdefault("additionalProperties", False)
     for part in parts:
-        if part.pop(PICKED_BY_FUNCTION, False):
-            part["anyOf"] = [_with_tags(branch, root) for branch in part["anyOf"]]
+        if tags := part.pop(PICKED_BY_FUNCTION, None):
+            part["anyOf"] = [_with_tags(branch, tags, root) for branch in part["anyOf"]]
 
 
-def _with_tags(branch: Schema, root: Schema) -> Schema:
+def _with_tags(branch: Schema, tags: list[str], root: Schema) -> Schema:
     """The function sees the JSON before defaults are filled in, so a field that may be a tag is required."""
-    records = options(branch, root)
-    tags = [
-        name
-        for name in records[0].get("properties", ())
-        if all(_is_tag(record.get("properties", {}).get(name, {})) for record in records)
-    ]
-    return both(branch, {"required": tags}) if tags else branch
 
+    def may_be_tag(field: Schema) -> bool:
+        return "const" in field or "enum" in field or field.get("default") in tags
 
-def _is_tag(field: Schema) -> bool:
-    return "const" in field or "enum" in field
+    records = [record.get("properties", {}) for record in options(branch, root)]
+    names = [name for name in records[0] if all(may_be_tag(fields.get(name, {})) for fields in records)]
+    return both(branch, {"required": names}) if names else branch
 
 
 def _nest_aliases(record: Schema) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from pydantic_core import core_schema as core
 
 from gbnf.errors import SchemaError
 from gbnf.recursion import deep
-from gbnf.schema.python import decimals
+from gbnf.schema.python import exact
 from gbnf.schema.python.enums import json_validator
 from gbnf.schema.python.generator import SchemaGenerator
 from gbnf.schema.python.keywords import FORMAT_NAME as FORMAT_NAME
@@ -42,7 +41,7 @@ class TypedSchema:
 
     def plain(self, text: str) -> Any:
         """What `json.loads` gives, but with a Decimal for each number that stands for one."""
-        return deep(decimals.load_exactly, text, self.schema)
+        return deep(exact.load, text, self.schema)[0]
 
 
 _building = threading.RLock()
@@ -103,11 +102,9 @@ def _build(tp: Any) -> TypedSchema:
     except Exception as error:
         raise UnsupportedType(f"{name} cannot be written as JSON: {first_sentence(error)}") from None
     schema = _with_root_inline(schema)
-    has_decimals = f'"format": "{decimals.FORMAT}"' in json.dumps(schema, default=str)
+    validate = exact.validator(validate, schema)
 
     def convert(text: str) -> Any:
-        if has_decimals:  # Pydantic would read their numbers as floats, but reads their strings exactly.
-            text = json.dumps(deep(decimals.load_exactly, text, schema), default=str)
         try:
             return validate(text)
         except pydantic.ValidationError as error:

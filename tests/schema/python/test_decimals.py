@@ -23,6 +23,7 @@ NUMERALS = ["12345678901234567.89", "1199.00", "0.10", "7"]
     [
         Decimal,
         Decimal | None,
+        str | Decimal | None,
         int | Decimal | Literal["free"],
         pydantic.condecimal(max_digits=20, decimal_places=2, ge=0),
         pydantic.condecimal(max_digits=19, strict=True),
@@ -88,3 +89,7 @@ def test_patterns_for_bounds_compare_as_numbers_do():
                 limit,
                 text,
             )
+
+
+def test_in_a_union_with_str_a_number_is_a_decimal_and_a_string_is_a_string():
+    assert repr(type_schema(list[str | Decimal]).convert('[1.50, "1.50"]')) == "[Decimal('1.50'), '1.50']"

@@ -17,6 +17,7 @@ from annotated_types import Ge, Le, MaxLen
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
+from typing_extensions import TypeAliasType
 
 import gbnf
 from gbnf.schema.python.types import ConversionError, type_schema
@@ -360,3 +361,12 @@ def test_a_pattern_names_its_dialect_only_where_that_matters():
         "pattern": "^[A-Z]+$",
     }
     assert type_schema(pydantic.constr(pattern=r"^\w+$")).schema["x-pattern-dialect"] == "rust"
+
+
+Day = TypeAliasType("Day", date)
+
+
+def test_a_constraint_on_a_type_alias_holds_only_where_it_stands():
+    tp = tuple[Annotated[Day, Field(ge=date(2020, 1, 1))], Day, Day]
+    assert accepts(tp, ["2020-01-01", "2019-01-01", "2019-01-01"])
+    assert not accepts(tp, ["2019-01-01"] * 3)
