@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CODE := gbnf tests benchmarks
 
-.PHONY: demo test lint conformance bench-setup
+.PHONY: demo test test-slow lint conformance bench-setup
 
 demo: .venv/.installed
 	@echo "The first run downloads the default model (about 700 MB) and converts it."
@@ -11,6 +11,9 @@ demo: .venv/.installed
 
 test: .venv/.tools
 	$(BIN)/pytest $(ARGS)
+
+test-slow: .venv/.tools
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check $(CODE)

@@ -1,52 +1,47 @@
-"""`model.batch` beside a loop of our `generate` and a llama-cpp-python loop with a grammar.
+"""`model.batch` beside threads that call `generate`, and beside a native llama-server with as many clients.
 
 Every side starts with an empty KV cache and answers the same prompts greedily; times include the prompts.
-The 8 prompts share one schema. The 32 are eight each of four schemas, and each has its own `output`.
+The 32 prompts are eight each of four schemas.
 """
 
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
-import gbnf
-from benchmarks.extraction import MAX_TOKENS, N_CTX, Peer, arguments, report, run_ours, tasks
+from benchmarks.extraction import MAX_TOKENS, loaded, model_arguments, native_peer, report, run_ours, tasks
 from gbnf.model import runner_of
 
 
 def main():
-    parser = arguments(__doc__)
-    parser.add_argument("--parallel", type=int, help="sequences at a time")
+    parser = model_arguments(__doc__)
+    parser.add_argument("--parallel", type=int, default=16, help="sequences, threads and clients at a time")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", ".*closed early")
-    sizes = (2,) if options.quick else (8, 32)
-    jobs = [(prompt, task.schema) for task in tasks() for prompt in task.prompts][: sizes[-1]]
-    parallel = {"parallel": options.parallel} if options.parallel else {}
+    jobs = [(prompt, task.schema) for task in tasks() for prompt in task.prompts][
+        : 2 if options.quick else 32
+    ]
+    prompts, schemas = zip(*jobs, strict=True)
     rows = []
-    with gbnf.load(options.model, n_ctx=N_CTX, n_threads=options.threads) as model:
-        peer = Peer(model, options.threads)
-        model.generate("Warm up.", output={"enum": ["yes", "no"]})
-        peer.run("Warm up.", {"enum": ["yes", "no"]})
-        peer.forget()
-        runner_of(model).engine.clear_cache()
-        # A loop over the first 8 prompts is the start of the loop over all 32.
-        theirs = [peer.run(prompt, schema).seconds for prompt, schema in jobs]
-        loop = [run_ours(model, prompt, output=schema).seconds for prompt, schema in jobs]
-        for size in sizes:
-            prompts, schemas = zip(*jobs[:size], strict=True)
+    with loaded(options) as model, ThreadPoolExecutor(options.parallel) as pool:
+
+        def measure(name, token_counts):
             runner_of(model).engine.clear_cache()
             start = time.perf_counter()
-            results = model.batch(prompts, output=schemas, max_tokens=MAX_TOKENS, **parallel)
+            tokens = sum(token_counts())
             seconds = time.perf_counter() - start
+            share = rows[0]["seconds"] / seconds if rows else 1.0
             rows.append(
-                {
-                    "prompts": size,
-                    "tokens written": sum(len(result.tokens) for result in results),
-                    "batch s": seconds,
-                    "our loop s": sum(loop[:size]),
-                    "peer loop s": sum(theirs[:size]),
-                    "x peer loop": sum(theirs[:size]) / seconds,
-                    "x our loop": sum(loop[:size]) / seconds,
-                }
+                {"way": name, "tokens written": tokens, "seconds": seconds, "speed of batch's": share}
             )
+
+        def batch():
+            results = model.batch(prompts, output=schemas, max_tokens=MAX_TOKENS, parallel=options.parallel)
+            return [len(result.tokens) for result in results]
+
+        measure("model.batch", batch)
+        measure("threads", lambda: pool.map(lambda job: run_ours(model, job[0], output=job[1]).tokens, jobs))
+        with native_peer(model, options, options.parallel) as server:
+            measure("llama-server", lambda: pool.map(lambda job: server(*job).tokens, jobs))
     report(rows, options.json)
 
 

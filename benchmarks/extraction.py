@@ -1,19 +1,28 @@
-"""What the end-to-end benchmarks share: the tasks, the peer, and the command line.
+"""What the end-to-end benchmarks share: the tasks, the peers, and the command line.
 
 extractions.json holds 48 model-written texts with model-labelled fields, for six schemas. None has a
-`maxLength`, because the peer crashes on one above about 250.
+`maxLength`, because llama-cpp-python crashes on one above about 250.
 """
 
 import argparse
 import json
+import shlex
+import tempfile
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import gbnf
 from benchmarks.data import request_of
+from benchmarks.llama_server import llama_server
+from gbnf.llama import library
+from gbnf.models.sources import resolve
 
 MAX_TOKENS = 300
 N_CTX = 8192
+WARM_UP = ("Say yes.", {"enum": ["yes", "no"]})
+PEER_FLAGS = "--parallel {clients} --kv-unified-per-slot 1024 --no-kv-unified"
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,51 @@ def run_ours(model, prompt, **options):
     start = time.perf_counter()
     result = model.generate(prompt, **{"max_tokens": MAX_TOKENS, **options})
     return Run(result.text, len(result.tokens), result.usage.decodes, time.perf_counter() - start)
+
+
+@contextmanager
+def loaded(options):
+    """The model that the command line names, warmed up."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = resolve(options.model).model
+        if options.quantize:
+            path = _requantized(path, options.quantize, Path(folder))
+        with gbnf.load(path, n_ctx=N_CTX, n_threads=options.threads) as model:
+            model.generate(WARM_UP[0], output=WARM_UP[1])
+            yield model
+
+
+def _requantized(path, kind, folder):
+    llama, target = library.load(), folder / f"{path.stem}-{kind}.gguf"
+    params = llama.llama_model_quantize_default_params()
+    params.ftype, params.allow_requantize = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{kind}"), True
+    if llama.llama_model_quantize(bytes(path), bytes(target), params):
+        raise SystemExit(f"cannot quantize {path}: {library.recent_errors()}")
+    return target
+
+
+@contextmanager
+def native_peer(model, options, clients=1):
+    """A function that has llama-server answer a prompt, from the same GGUF, prompt tokens and threads."""
+    flags = shlex.split(options.peer_flags.format(clients=clients))
+    with llama_server(model.path, "--threads", options.threads, *flags) as server:
+
+        def run(prompt, schema):
+            body = {"prompt": prompt_tokens(model, prompt, schema), "json_schema": schema}
+            start = time.perf_counter()
+            reply = server.request("/completion", {**body, "temperature": 0, "n_predict": MAX_TOKENS})
+            count = reply["tokens_predicted"]
+            return Run(reply["content"], count, count, time.perf_counter() - start)
+
+        run(*WARM_UP)
+        yield run
+
+
+def model_arguments(description):
+    parser = arguments(description)
+    parser.add_argument("--quantize", metavar="TYPE", help="requantize the model first, as to Q4_K_M")
+    parser.add_argument("--peer-flags", default=PEER_FLAGS, help="for llama-server")
+    return parser
 
 
 class Peer:

@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "model_path" in item.fixturenames:
+        if {"model_path", "granite"} & set(item.fixturenames):
             item.add_marker(pytest.mark.model)
 
 
@@ -43,4 +43,10 @@ def vocab(model_path):
 @pytest.fixture(scope="session")
 def model(model_path):
     with gbnf.load(model_path, n_threads=THREADS) as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="session")
+def granite():
+    with gbnf.load("ibm-granite/granite-4.0-350m", n_threads=THREADS) as loaded:
         yield loaded

@@ -1,8 +1,11 @@
 """Imports point one way, and heavy libraries are loaded only when they are needed."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import gbnf
@@ -37,6 +40,7 @@ LAYERS = [
     ),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]
+OF_LIBRARIES = {"_asdict", "_replace", "_getframe", "_lib", "_resolver"}
 
 
 def imports():
@@ -60,6 +64,39 @@ def test_a_layer_imports_only_earlier_ones():
         if target != "__version__" and LAYERS.index(target) > LAYERS.index(layer)
     ]
     assert backward == []
+
+
+def module_of(name):
+    """The file that a dotted name of the package is, or is defined in."""
+    path = PACKAGE.parent.joinpath(*name.split("."))
+    return next(
+        (file for file in (path.with_suffix(".py"), path.parent.with_suffix(".py")) if file.exists()), None
+    )
+
+
+def test_no_import_is_circular_even_for_type_checking():
+    needs = defaultdict(set)
+    for _, file, name in imports():
+        if name.startswith("gbnf.") and (target := module_of(name)):
+            needs[file].add(target)
+    assert len(list(TopologicalSorter(needs).static_order())) > 100
+
+
+def test_no_module_uses_the_private_names_of_another():
+    found = [(file.name, name) for _, file, name in imports() if re.match(r"gbnf\..*\._[a-z]", name, re.I)]
+    for file in PACKAGE.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(file.read_text("utf-8"))))
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        own = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+        own |= {getattr(node, "name", None) or getattr(node, "id", None) for node in nodes}
+        found += [
+            (file.name, node.attr)
+            for node in attributes
+            if re.match("_[a-z]", node.attr)
+            and node.attr not in own | OF_LIBRARIES
+            and ast.unparse(node.value) not in ("self", "super()")
+        ]
+    assert found == []
 
 
 def test_only_one_layer_imports_llama_cpp():
