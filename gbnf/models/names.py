@@ -44,7 +44,7 @@ def hub_name(text: str) -> HubName | None:
     if site:
         text = re.split("[?#]", text[site.end() :])[0]
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
-    if match is None or match["repo"].endswith(".gguf"):
+    if match is None or (match["repo"].endswith(".gguf") and not site):
         return None
     file, quantization = match.groupdict().get("file"), match.groupdict().get("quantization")
     return HubName(
