@@ -87,6 +87,10 @@ def _dependencies_first(tree: Tree) -> list[str]:
     return [component[0] for component in components(graph)]
 
 
+def _compile_common(pool: Pool, tree: Tree, forbid_repeats: bool) -> Program:
+    return _compile(tree, pool, forbid_repeats)
+
+
 def _compile_label(pool: Pool, label: Node) -> Expr:
     return _Compiler(Tree({}), pool, {}, False).expression(label)
 
@@ -189,7 +193,12 @@ class _Compiler:
         return ex.Terminal(self._pool, (), node.negated)
 
     def _ref(self, node: nodes.Ref) -> Expr:
-        return self._done.get(node.name) or self.rule(node.name)
+        if node.common is None:
+            return self._done.get(node.name) or self.rule(node.name)
+        program = self._pool.interned(_compile_common, node.common, self._forbid_repeats)
+        self.has_distinct_marks |= program.has_distinct_marks
+        self.has_binding_marks |= program.has_binding_marks
+        return program.start
 
     def _sequence(self, node: nodes.Sequence) -> Expr:
         expr = EMPTY

@@ -73,7 +73,7 @@ class _Search:
         listed = [part for part in parts if isinstance(part, Property)]
         if not keyword or not listed:
             return
-        machines = self._algebra.form(term).machines
+        machines = [each for each in self._algebra.form(term).machines if each.kind == OBJECT]
         written = {
             e.key for m in machines for state in m.states for e in state.edges if isinstance(e.key, str)
         }

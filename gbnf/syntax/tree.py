@@ -62,7 +62,10 @@ class SpelledToken(Node):
 
 @dataclass(slots=True, unsafe_hash=True)
 class Ref(Node):
+    """A rule that many grammars have, such as JSON's string, comes as a `common` tree too, compiled once."""
+
     name: str
+    common: Tree | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(slots=True, unsafe_hash=True)

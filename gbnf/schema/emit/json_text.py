@@ -1,9 +1,9 @@
 """How JSON is spelt: the nodes that every schema's grammar shares."""
 
-import json
 import re
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from json.encoder import encode_basestring
 
 from gbnf import limits
 from gbnf.regular import charsets
@@ -21,7 +21,7 @@ def _optional(*items: Node) -> Node:
 
 def quoted(text: str) -> str:
     """The one spelling of a key or enum value: that of `json.dumps(ensure_ascii=False)`."""
-    spelling = json.dumps(text, ensure_ascii=False)
+    spelling = encode_basestring(text)
     return spelling if spelling.isascii() else _SURROGATE.sub(lambda m: f"\\u{ord(m[0]):04x}", spelling)
 
 
@@ -109,7 +109,8 @@ NAMED: dict[str, Node] = {
 }
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Layout:
     padding: Node  # Inside brackets and braces.
     comma: Node
     colon: Node

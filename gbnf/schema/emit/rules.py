@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from functools import cache
 
 from gbnf.regular.nodes import joined, repeated
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.any_order import member_sets
 from gbnf.schema.emit.json_text import QUOTE, Layout, quoted
-from gbnf.schema.parse.locations import Gap
+from gbnf.schema.parse.locations import Gap, Locator
 from gbnf.schema.solve.algebra import Algebra
+from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.machines import Form, Machine, State
-from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term
+from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term, resolved
 from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import (
     EMPTY,
@@ -31,6 +31,8 @@ from gbnf.syntax.tree import (
 _NAME_OF_SHARED = {id(node): name for name, node in json_text.NAMED.items()}
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9]+")
 _LONGEST_INLINE = 60
+_ANY_VALUE = "any-value"
+_RESERVED = ("root", _ANY_VALUE, f"{_ANY_VALUE}-member", *json_text.NAMED)
 
 
 class RuleEmitter:
@@ -45,11 +47,13 @@ class RuleEmitter:
         self.gaps: list[Gap] = beside.gaps if beside else []
         self._rules: dict[str, Node] = beside._rules if beside else {}
         self._shared: dict[str, Node] = beside._shared if beside else {}
-        self._uses: Counter[str] = beside._uses if beside else Counter(["root", *json_text.NAMED])
+        self._uses: dict[str, int] = beside._uses if beside else dict.fromkeys(_RESERVED, 1)
         self._pending: list[tuple[str, Term, RuleEmitter]] = beside._pending if beside else []
         self._values: dict[Form, Node] = {}
         self._machines: dict[int, Node] = {}
-        self._padding, self._comma, self._colon = map(self.linked, layout)
+        self._any_value: Ref | None = None
+        self._padding, self._comma, self._colon, self._before_key, rules = _punctuation(layout)
+        self._shared.update(rules)
 
     def tree(self, root: Form) -> Tree:
         if not root.machines:
@@ -86,7 +90,7 @@ class RuleEmitter:
         return Distinct(node, binding=not self.algebra.portable) if machine.distinct else node
 
     def separator(self, kind: int) -> Node:
-        return self._comma if kind == ARRAY else joined(self._comma, QUOTE)
+        return self._comma if kind == ARRAY else self._before_key
 
     def member(self, key: str | Node | None, value: Node) -> Node:
         """An item, or a key with its value."""
@@ -115,16 +119,29 @@ class RuleEmitter:
         name = base = _NOT_IN_NAMES.sub("-", hint).strip("-")[:40].strip("-") or "x"
         if name[0].isdigit():
             name = base = f"x{name}"
-        while self._uses[name]:
+        while name in self._uses:
             self._uses[base] += 1
             name = f"{base}-{self._uses[base]}"
-        self._uses[name] += 1
+        self._uses[name] = 1
         return name
 
     def linked(self, node: Node) -> Node:
         return _linked(node, self._shared)
 
+    def any_value(self) -> Tree:
+        """The rules for any JSON value."""
+        form = self.algebra.form(TRUE)
+        self._any_value = self._values[form] = Ref(_ANY_VALUE)
+        body = choice(*self._options(form, _ANY_VALUE))
+        return Tree({_ANY_VALUE: body, **self._rules, **self._shared}, _ANY_VALUE)
+
     def _value(self, term: Term, hint: str) -> Node:
+        if type(self) is RuleEmitter and resolved(term) is TRUE:
+            if self._any_value is None:
+                common = _any_value(self.layout, self.algebra.portable)
+                self._shared.update(common.rules)
+                self._any_value = Ref(_ANY_VALUE, common)
+            return self._any_value
         form = self.algebra.form(term)
         if form not in self._values:
             if inline := self.inline(form):
@@ -151,9 +168,13 @@ class RuleEmitter:
         states = machine.states
         separator = self.separator(machine.kind)
         may_end, goes_on, landing = _follow_skips(states)
-        uses = Counter(landing[edge.target] for state in states if not state.loop for edge in state.edges)
-        uses.update(landing[state.skip] for state in states if state.edges and state.skip is not None)
-        uses[landing[0]] += 1
+        uses = [0] * len(states)
+        uses[landing[0]] = 1
+        for state in states:
+            for edge in () if state.loop else state.edges:
+                uses[landing[edge.target]] += 1
+            if state.edges and state.skip is not None:
+                uses[landing[state.skip]] += 1
         names: dict[int, str] = {}
         written: dict[int, Node] = {}
 
@@ -207,6 +228,8 @@ class RuleEmitter:
 
     def _member_options(self, state: State, name: str) -> list[tuple[Node, int]]:
         """Each key with its values, and the state that follows."""
+        if len(state.edges) == 1 and isinstance(key := state.edges[0].key, str):
+            return [(self.member(key, self._value(state.edges[0].value, key)), state.edges[0].target)]
         grouped: dict[tuple[object, int], tuple[str | Node | None, list[Node]]] = {}
         for key, term, target in state.edges:
             hint = key if isinstance(key, str) else f"{name}-item" if key is None else f"{name}-value"
@@ -219,20 +242,31 @@ def _linked(node: Node, shared: dict[str, Node]) -> Node:
     """The node with a reference in place of each part that has a shared rule, which goes into `shared`."""
     name = _NAME_OF_SHARED.get(id(node))
     if name is None:
-        return _linked_inside(node, shared)
-    if name not in shared:
-        shared.update(_shared_rules(name))
-    return Ref(name)
-
-
-def _linked_inside(node: Node, shared: dict[str, Node]) -> Node:
-    return map_children(node, lambda part: _linked(part, shared))
+        return map_children(node, lambda part: _linked(part, shared))
+    reference = _common(name)
+    if name not in shared and reference.common:
+        shared.update(reference.common.rules)
+    return reference
 
 
 @cache
-def _shared_rules(name: str) -> dict[str, Node]:
+def _common(name: str) -> Ref:
     used: dict[str, Node] = {}
-    return {name: _linked_inside(json_text.NAMED[name], used), **used}
+    body = map_children(json_text.NAMED[name], lambda part: _linked(part, used))
+    return Ref(name, Tree({name: body, **used}, name))
+
+
+@cache
+def _punctuation(layout: Layout) -> tuple[Node, Node, Node, Node, dict[str, Node]]:
+    """The layout's parts, the text between a value and the next key, and the rules that these use."""
+    rules: dict[str, Node] = {}
+    padding, comma, colon = (_linked(part, rules) for part in (layout.padding, layout.comma, layout.colon))
+    return padding, comma, colon, joined(comma, QUOTE), rules
+
+
+@cache
+def _any_value(layout: Layout, portable: bool) -> Tree:
+    return RuleEmitter(Algebra(Logic(Locator(True)), extra_keys=True, portable=portable), layout).any_value()
 
 
 def _follow_skips(states: list[State]) -> tuple[list[bool], list[bool], list[int]]:

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from gbnf.syntax.json_pointers import pointer_to, steps_of
-
-__all__ = ["Finding", "Gap", "Json", "Location", "Locator", "brief", "steps_of"]
+from gbnf.syntax.json_pointers import pointer_to
 
 Json: TypeAlias = Any
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Location:
     """One keyword of one schema object."""
 

@@ -62,7 +62,9 @@ class SchemaReader:
             return
         dialect = self.documents.scope.dialect
         names = ["definitions"] if dialect.ref_hides_siblings else ["definitions", "$defs"]
-        pending = [(inner, dialect) for _, inner in subschemas({name: root.get(name) for name in names})]
+        pending = [
+            (inner, dialect) for _, inner in subschemas({name: root[name] for name in names if name in root})
+        ]
         while pending:
             schema, dialect = pending.pop()
             if (id(schema), ()) not in self._read:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -18,12 +20,14 @@ from gbnf import files
 from gbnf.errors import Error, SchemaError
 from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Dialect, dialect_of, subschemas
 from gbnf.schema.parse.locations import Json, Locator
+from gbnf.syntax.json_pointers import steps_of
 
 if TYPE_CHECKING:
     from referencing._core import Resolver
 
 # What `referencing` lets out when a document is not shaped as it expects.
 _MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError)
+_REFERENCE = re.compile(r'"\$(?:ref|dynamicRef|recursiveRef)"')
 
 
 class Scope(NamedTuple):
@@ -96,14 +100,35 @@ class Documents:
         """The scope inside a schema that stands within another one."""
         if "$schema" in schema:
             scope = scope._replace(dialect=dialect_of(schema, scope.dialect))
-        if scope.dialect.id_keyword in schema:
+        if scope.dialect.id_keyword in schema and self._has_references:
             ensure_stack_room()
             resource = _specification(scope.dialect).create_resource(schema)
             with suppress(ValueError):
                 return scope._replace(resolver=(scope.resolver or self.resolver).in_subresource(resource))
         return scope
 
+    @cached_property
+    def _has_references(self) -> bool:
+        """Identifiers matter only to references, and take long to index."""
+        return _REFERENCE.search(json.dumps(self.document)) is not None
+
+    def _in_root_resource(self, reference: str) -> Json:
+        """The schema at a plain pointer that passes no identifier, or else None. Most references are such."""
+        part = self.document
+        for step in steps_of(unquote(reference)):
+            part = part.get(step) if isinstance(part, dict) else None
+            if (
+                not isinstance(part, dict)
+                or isinstance(part.get(self.dialect.id_keyword), str)
+                or "$schema" in part
+            ):
+                return None
+        return part
+
     def follow(self, keyword: str, reference: str, scope: Scope) -> tuple[Json, Scope]:
+        is_local = keyword == "$ref" and scope.resolver is None and reference.startswith("#/")
+        if is_local and (target := self._in_root_resource(reference)) is not None:
+            return target, scope
         ensure_stack_room()
         resolver, dialect = scope.resolver or self.resolver, scope.dialect
         try:

@@ -14,6 +14,7 @@ from gbnf.schema.solve.strings import Strings
 from gbnf.schema.solve.tags import Tags
 from gbnf.schema.solve.terms import (
     ARRAY,
+    EVERY_KIND,
     FALSE,
     FALSE_VALUE,
     KINDS,
@@ -21,11 +22,13 @@ from gbnf.schema.solve.terms import (
     NUMBER,
     OBJECT,
     STRING,
+    TRUE,
     TRUE_VALUE,
     AllOf,
     AnyOf,
     ExactlyOne,
     Items,
+    Kinds,
     Members,
     Property,
     Term,
@@ -65,7 +68,7 @@ class Algebra:
 
     def solve(self, root: Term) -> Form:
         """The form of the root. Afterwards `form` knows every value that its machines name."""
-        self.is_empty(root)
+        self.finished_form(root)
         if self._is_recursive:
             self._drop_endless_values()
         return self.form(root)
@@ -77,7 +80,7 @@ class Algebra:
 
     def is_empty(self, term: Term) -> bool:
         """A term that is met again inside itself counts as not empty, until `solve` knows better."""
-        form = self.finished_form(term)
+        form = None if term is TRUE else self.finished_form(term)
         return form is not None and not form.machines and not form.scalars
 
     def finished_form(self, term: Term) -> Form | None:
@@ -85,7 +88,9 @@ class Algebra:
         if form is not None:
             return form
         # Terms that differ only in references or in the order of their kinds have one content.
-        content = tuple([self.logic.restrict(term, kind) for kind in KINDS])
+        first = term.parts[0] if type(term) is AllOf else term
+        mask = first.mask if type(first) is Kinds else EVERY_KIND
+        content = tuple([self.logic.restrict(term, kind) if kind & mask else FALSE for kind in KINDS])
         if content not in self._by_content:
             self._by_content[content] = None
             self._by_content[content] = form = self._work_out(content)
@@ -163,7 +168,7 @@ class Algebra:
         finite = {form for form in self._finished if form.scalars}
 
         def is_possible(term: Term) -> bool:
-            return self.form(term) in finite
+            return term is TRUE or self.form(term) in finite
 
         doubtful = [form for form in self._finished if form.machines and form not in finite]
         while doubtful:

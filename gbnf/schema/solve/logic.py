@@ -39,6 +39,7 @@ from gbnf.schema.solve.terms import (
 T = TypeVar("T", bound=Term)
 
 _MANY_STATES = 200
+_SIMPLE = (Atom, Kinds)
 
 POSITIVE, NEGATIVE, BOTH = 1, 2, 3
 _FLIPPED = (0, NEGATIVE, POSITIVE, BOTH)
@@ -94,8 +95,11 @@ class Logic:
                     mask &= part.mask
                 else:
                     parts[part] = None
-        if not mask or any(type(part) is Not and part.part in parts for part in parts):
+        if not mask:
             return FALSE
+        for part in parts:
+            if type(part) is Not and part.part in parts:
+                return FALSE
         if mask != EVERY_KIND or not parts:
             parts = {self.make(Kinds, mask): None, **parts}
         return self.make(AllOf, tuple(parts)) if len(parts) > 1 else next(iter(parts))
@@ -224,6 +228,10 @@ class Logic:
                 )
             self._restricted[key] = None
             result = self.restrict(term.target, kind)
+        elif type(term) is AllOf and all(isinstance(part, _SIMPLE) for part in term.parts):
+            self.spend(4 + len(term.parts))
+            parts = tuple([part for part in term.parts if isinstance(part, Atom) and part.kind == kind])
+            result = self.make(AllOf, parts) if len(parts) > 1 else parts[0] if parts else TRUE
         else:
             result = self._as_one_list(self._rebuilt(term, lambda part: self.restrict(part, kind)))
         self._restricted[key] = result

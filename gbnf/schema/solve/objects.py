@@ -94,7 +94,9 @@ class _Objects(MachineBuilder):
 
     def value(self, key: str) -> Term:
         if key not in self._values:
-            parts = self.declared.get(key, []) + [r.value for r in self.rules if self.applies(r, key)]
+            parts = self.declared.get(key, [])
+            if self.rules:
+                parts = parts + [rule.value for rule in self.rules if self.applies(rule, key)]
             self._values[key] = parts[0] if len(parts) == 1 else self.logic.all_of(parts)
         return self._values[key]
 
@@ -155,6 +157,29 @@ class _Objects(MachineBuilder):
             whole, self.formula = self.formula, self.simplified()
             if (tag := self.tag()) is not None:
                 return [m for case in self.by_tag(tag, whole) for m in self.solver.machines(case, OBJECT)]
+        machine = self.plain_machine() if self.formula is TRUE else self.conditional_machine()
+        machine.distinct = any(
+            state.edges and type(state.edges[0].key) is not str for state in machine.states
+        )
+        self.logic.note_bulk(self.formula, len(machine.states) - len(self.keys))
+        if len(self.keys) + machine.distinct > 1:
+            machine.reordering = self.reordering
+        return [machine]
+
+    def plain_machine(self) -> Machine:
+        """Without conditions and counts, there is one state for each key."""
+        self.logic.spend(20 * len(self.keys))
+        self.choose_order()
+        states = []
+        for following, key in enumerate(self.keys, 1):
+            value = self.value(key)
+            edges = [] if self.solver.is_empty(value) else [Edge(key, value, following)]
+            states.append(State(edges, None if key in self.required else following))
+        edges = [Edge(free.text, free.value, len(states)) for free in self.free]
+        gaps = [gap for free in self.free for gap in free.gaps]
+        return Machine(OBJECT, [*states, State(edges, None, True, (0, None) if edges else None, gaps)])
+
+    def conditional_machine(self) -> Machine:
         start = self.with_counts(Progress(0, self.formula))
         self.counts = [atom for atom in self.logic.atoms(self.formula) if isinstance(atom, AtLeast)]
         if start.low > len(self.required) + 1:
@@ -164,12 +189,7 @@ class _Objects(MachineBuilder):
         for position, key in reversed(list(enumerate(self.keys))):
             self.required_from[position] = self.required_from[position + 1] + (key in self.required)
         self.reach(start)
-        machine = Machine(OBJECT, [self.state(progress) for progress in self.reached]).trimmed()
-        machine.distinct = any(isinstance(edge.key, Node) for state in machine.states for edge in state.edges)
-        self.logic.note_bulk(self.formula, len(machine.states) - len(self.keys))
-        if len(self.keys) + machine.distinct > 1:
-            machine.reordering = self.reordering
-        return [machine]
+        return Machine(OBJECT, [self.state(progress) for progress in self.reached]).trimmed()
 
     def choose_order(self) -> None:
         """Where conditions are too tangled for the declared order, the machine reads the keys in another."""
