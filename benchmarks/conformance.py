@@ -1,7 +1,7 @@
 """How much of JSON Schema the grammars hold: `python -m benchmarks.conformance`.
 
-A schema is compiled with whitespace="flexible", extra_keys=True, and passes if every one of its
-instances gets the right verdict. The baseline names the schemas that fall short; it may only shrink.
+A schema is compiled with whitespace="flexible", extra_keys=True in each of two modes, and passes if every
+one of its instances gets the right verdict. The baseline names those that fall short; it may only shrink.
 """
 
 import argparse
@@ -10,9 +10,10 @@ import os
 import statistics
 import sys
 import time
+import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from gbnf.llama import library
 from gbnf.vocabulary import tokenizer_of
 
 BASELINE = Path(__file__).with_name("conformance_baseline.json")
+MODES = {"default": {}, "any-order": {"key_order": "any", "portable": False}}
 EXAMPLES = 5
 SLOW_SECONDS = 20
 QUICK_STRIDE = 40
@@ -60,14 +62,14 @@ def count_bad_examples(grammar, schema):
     return sum(not judge.is_valid(value) for value in values)
 
 
-def measure(row):
+def measure(row, mode):
     """Counts for one schema. `missed` is the number of its valid instances that are not accepted."""
     valid = sum(test["valid"] for test in row["tests"])
     counts = Counter(valid=valid, missed=valid, with_instances=int(bool(row["tests"])))
     start = time.process_time()
     try:
         try:
-            grammar = gbnf.Grammar.from_json_schema(row["schema"], **mask_engines.OPTIONS)
+            grammar = gbnf.Grammar.from_json_schema(row["schema"], **mask_engines.OPTIONS, **MODES[mode])
         except gbnf.SchemaError:
             return counts + Counter(refused=1, slow=int(time.process_time() - start > SLOW_SECONDS))
         for test in row["tests"]:
@@ -76,18 +78,21 @@ def measure(row):
         counts["slow"] = int(time.process_time() - start > SLOW_SECONDS)
         counts["passes"] = int(bool(row["tests"]) and not counts["missed"] and not counts["unsound"])
         counts["bad_examples"] = count_bad_examples(grammar, row["schema"])
-        counts["unloadable"] = int(not loads_in_llama_cpp(grammar.to_gbnf()))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "the GBNF text")
+            counts["unloadable"] = int(not loads_in_llama_cpp(grammar.to_gbnf()))
     except Exception as error:
         print(f"{row['id']}: {error!r:.300}", file=sys.stderr)
         counts["crashes"] = 1
     return counts
 
 
-def measure_all(rows, jobs):
+def measure_all(rows, jobs, mode="default"):
     if jobs == 1:
-        return {row["id"]: measure(row) for row in rows}
+        return {row["id"]: measure(row, mode) for row in rows}
     with ProcessPoolExecutor(jobs, mp_context=get_context("spawn")) as pool:
-        return dict(zip((row["id"] for row in rows), pool.map(measure, rows, chunksize=20), strict=True))
+        counts = pool.map(partial(measure, mode=mode), rows, chunksize=20)
+        return dict(zip((row["id"] for row in rows), counts, strict=True))
 
 
 def shortfalls(results):
@@ -97,8 +102,8 @@ def shortfalls(results):
     }
 
 
-def regressions(results):
-    baseline = json.loads(BASELINE.read_text()) if BASELINE.exists() else shortfalls(results)
+def regressions(results, mode="default"):
+    baseline = json.loads(BASELINE.read_text()).get(mode) or shortfalls(results)
     found = [
         f"{name}: {FAULTS[fault]}" for name, counts in results.items() for fault in FAULTS if counts[fault]
     ]
@@ -127,27 +132,32 @@ def share(part, whole):
     return f"{part / whole:.1%} ({part:,} of {whole:,})"
 
 
-def report(real, suite, medians):
-    both = real + suite
-    accepted = suite["valid"] - suite["missed"]
-    rows = {
-        "real schemas with instances that pass": share(real["passes"], real["with_instances"]),
-        "the test suite's valid instances accepted": share(accepted, suite["valid"]),
-        **{label: both[fault] for fault, label in FAULTS.items()},
-    }
+def report(totals, medians):
+    """`totals` has the counts on the real schemas and on the test suite, for each mode."""
+    columns = [
+        {
+            "real schemas with instances that pass": share(real["passes"], real["with_instances"]),
+            "the test suite's valid instances accepted": share(
+                suite["valid"] - suite["missed"], suite["valid"]
+            ),
+            **{label: str(real[fault] + suite[fault]) for fault, label in FAULTS.items()},
+        }
+        for real, suite in totals.values()
+    ]
+    rows = [["", *totals], ["---"] * (len(totals) + 1)]
+    rows += [[label, *(column[label] for column in columns)] for label in columns[0]]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
     if medians:
         ours, theirs = medians
-        rows["median time from schema to first mask"] = (
-            f"{ours * 1e3:.2f} ms, {ours / theirs:.1f}x llguidance's {theirs * 1e3:.2f} ms"
-        )
-    return "\n".join(
-        ["| | gbnf |", "|---|---|", *(f"| {label} | {value} |" for label, value in rows.items())]
-    )
+        ratio = f"{ours / theirs:.2f}x llguidance's {theirs * 1e3:.2f} ms"
+        lines += ["", f"Median time from schema to first mask: {ours * 1e3:.2f} ms, {ratio}"]
+    return "\n".join(lines)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help=f"every {QUICK_STRIDE}th real schema only")
+    parser.add_argument("--mode", choices=MODES, help="only this one")
     parser.add_argument("--json", metavar="FILE", type=Path, help="also write the counts to this file")
     parser.add_argument("--jobs", type=int, default=min(8, os.cpu_count() or 1), help="processes to use")
     parser.add_argument("--update-baseline", action="store_true", help="record improvements")
@@ -160,17 +170,21 @@ def main():
     except ImportError:
         medians = None
         print("llguidance is not installed, so the time to the first mask is left out.", file=sys.stderr)
-    real = measure_all(real_rows[:: QUICK_STRIDE if options.quick else 1], options.jobs)
-    suite = measure_all(data.test_suite(), options.jobs)
-    totals = [sum(results.values(), Counter()) for results in (real, suite)]
-    print(report(*totals, medians))
+    totals, problems, baseline = {}, [], json.loads(BASELINE.read_text())
+    for mode in [options.mode] if options.mode else MODES:
+        real = measure_all(real_rows[:: QUICK_STRIDE if options.quick else 1], options.jobs, mode)
+        suite = measure_all(data.test_suite(), options.jobs, mode)
+        totals[mode] = [sum(results.values(), Counter()) for results in (real, suite)]
+        problems += [f"{mode}: {problem}" for problem in regressions(real | suite, mode)]
+        baseline[mode] = shortfalls(real | suite)
+    print(report(totals, medians))
     if options.json:
-        figures = {"real": totals[0], "suite": totals[1], "first_mask_seconds": medians}
-        options.json.write_text(json.dumps(figures, indent=2))
-    if problems := regressions(real | suite):
+        figures = {mode: {"real": real, "suite": suite} for mode, (real, suite) in totals.items()}
+        options.json.write_text(json.dumps({**figures, "first_mask_seconds": medians}, indent=2))
+    if problems:
         raise SystemExit("\n".join(problems))
     if options.update_baseline:
-        BASELINE.write_text(json.dumps(shortfalls(real | suite), indent=0, sort_keys=True) + "\n")
+        BASELINE.write_text(json.dumps(baseline, indent=0, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

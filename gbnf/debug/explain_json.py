@@ -89,6 +89,7 @@ def _why_unwritten(
         keys = _first_reordered(value, reordered[0])
         order = ", ".join(keys[:_SHOWN_KEYS]) + ", ..." * (len(keys) > _SHOWN_KEYS)
         hint = f"the grammar writes keys in the order of the schema's properties, here: {order}"
+        hint += "; --key-order any allows the others"
         return "key-order", "and only its key order differs", hint
     if in_accepted_order(with_extra_keys(), value):
         hint = 'list the key in "properties", or pass --extra-keys'

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from gbnf.matching.expressions import EMPTY, Expr, Fed, Lit, Named, Pool, Seq
+from gbnf.matching.expressions import ALL_BYTES, EMPTY, Expr, Fed, Lit, Named, Pool, Seq
 from gbnf.syntax.member_sets import MemberSets, Written
 
 
@@ -95,6 +95,16 @@ class NextMember(Named):
             self._body = self.pool.alternatives(self._options(self._fork.branches))
         return self._body
 
+    def one_member(self) -> tuple[Expr, int]:
+        """The rest of the member alone, and the bytes with which a further one may be joined to it.
+
+        It does not depend on what was written, so states share most of it, and of the work for its masks.
+        """
+        separator = self._members.separator
+        return self.pool.interned(
+            _rest_of, self._fork, self._open
+        ), ALL_BYTES if separator.nullable else separator.first
+
     def feed(self, data: bytes, follow: int) -> Fed:
         return self.pool.alternatives(self._options(data[:1])).feed(data, follow)
 
@@ -121,6 +131,19 @@ class NextMember(Named):
             ending = pool.concat(repeats, ending)
         ending = pool.concat(rest, pool.concat(pool.interned(_each_of, members, listed), ending))
         return pool.concat(pool.literal(head[self._fork.depth :]), ending)
+
+
+def _rest_of(pool: Pool, fork: _Fork, open: int) -> Expr:
+    options = [
+        pool.interned(_branch, text, branch, members)
+        for text, branch in fork.branches.values()
+        if (members := branch.members & open)
+    ]
+    return pool.alternatives(options + [rest for _, member, rest in fork.ending_here if open >> member & 1])
+
+
+def _branch(pool: Pool, text: bytes, fork: _Fork, open: int) -> Expr:
+    return pool.concat(pool.literal(text), pool.interned(_rest_of, fork, open))
 
 
 def _each_of(pool: Pool, members: Members, wanted: int) -> Expr:

@@ -11,7 +11,11 @@ from gbnf.grammar import grammar_of
 from gbnf.matching.compiler import compile_tree
 from gbnf.matching.endings import shortest_ending
 from gbnf.matching.text import after_text, forced_bytes
+from gbnf.vocabulary import tokenizer_of
 from tests.support import stock
+from tests.support.chats import family
+from tests.support.matching import pick
+from tests.support.scripted import random_logits, scripted_model
 
 INT, STR = {"type": "integer"}, {"type": "string"}
 TRIP = {
@@ -90,3 +94,26 @@ def test_a_form_with_many_conditions_is_exact_and_small(pairs):
     assert verdicts == {True, False} and not constraint.accepts('{"has0": false, "thought": ""}')
     text, example = grammar_of(constraint).to_gbnf(), grammar_of(constraint).example(seed=1)
     assert len(text) < 400 * pairs and stock.accepts(text, example) and constraint.accepts(example)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_mask_holds_just_the_tokens_that_are_accepted(spm, seed):
+    short = {"a": {"const": ""}, "ab": {"enum": [[], 1]}, "": {"const": None}}
+    schema = {"type": "object", "properties": short, "dependentRequired": {"a": [""]}, "minProperties": 2}
+    matcher, rng = any_order(schema, whitespace="compact").matcher(tokenizer_of(spm)), random.Random(seed)
+    pieces = enumerate(tokenizer_of(spm).table.pieces)
+    tokens = [token for token, piece in pieces if set(piece) <= set(b'{}[]",:abnul1')]
+    while not matcher.is_complete:
+        mask = matcher.mask()
+        assert [token for token in tokens if mask[token]] == [t for t in tokens if matcher.copy().accept(t)]
+        assert matcher.accept(pick(mask, spm, rng))
+
+
+@pytest.mark.filterwarnings("ignore:the result was closed early")
+@pytest.mark.parametrize("schema", [TRIP, form(12)], ids=["any", "tangled"])
+def test_a_reply_is_never_cut_off(engine, schema):
+    grammar = grammar_of(any_order(schema) if schema is TRIP else schema_constraint(schema))
+    for seed, budget in enumerate((25, 40, 70)):
+        model = scripted_model(family("plain"), random_logits(family("plain"), seed))
+        result = model.generate("hi", output=grammar, max_tokens=budget, engine=engine)
+        jsonschema.validate(json.loads(result.text), schema)
