@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gbnf.model import Model, load
     from gbnf.results import Chunk, Result, ResultField, StopReason, Token, ToolCall, Usage
     from gbnf.sampling.sampler import Sampler
+    from gbnf.schema.python.quotes import Quote
     from gbnf.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "Matcher",
     "Model",
     "ModelError",
+    "Quote",
     "Result",
     "ResultField",
     "Sampler",
@@ -43,6 +45,7 @@ _MODULE_OF = {
     "Grammar": "gbnf.grammar",
     "Matcher": "gbnf.matching.interface",
     "Model": "gbnf.model",
+    "Quote": "gbnf.schema.python.quotes",
     "Result": "gbnf.results",
     "ResultField": "gbnf.results",
     "Sampler": "gbnf.sampling.sampler",

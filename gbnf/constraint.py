@@ -64,18 +64,30 @@ class Constraint:
         """Whether some match starts with the text."""
         return after_text(self._program.start, text) is not None
 
+    @property
+    def has_quotes(self) -> bool:
+        return self._program.has_quotes
+
+    @cached_property
+    def marked_program(self) -> Program:
+        """The program with a mark on each side of every quote."""
+        return MATCHERS.compile(self.runnable, mark_quotes=True)
+
+    def as_run_by(self, tokenizer: Tokenizer, engine: str) -> Constraint:
+        """With ids for the tokens that it spells, and its keys in one order if the engine knows no other."""
+        resolved = self._with_token_ids(tokenizer)
+        return resolved._in_one_order if engine != "numpy" and resolved._program.has_any_order else resolved
+
     def matcher(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
         """A matcher that holds just what the tree does."""
-        return self._with_token_ids(tokenizer)._matcher(tokenizer, engine, forbid_repeats=False)
+        return self.as_run_by(tokenizer, engine)._matcher(tokenizer, engine, forbid_repeats=False)
 
     def guide(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
         """A matcher for decoding, which also forbids repeated items and keys."""
-        return self._with_token_ids(tokenizer)._matcher(tokenizer, engine, forbid_repeats=True)
+        return self.as_run_by(tokenizer, engine)._matcher(tokenizer, engine, forbid_repeats=True)
 
     def _matcher(self, tokenizer: Tokenizer, engine: str, *, forbid_repeats: bool) -> Guide:
         checks.one_of("engine", engine, get_args(Engine))
-        if engine != "numpy" and self._program.has_any_order:
-            return self._in_one_order._matcher(tokenizer, engine, forbid_repeats=forbid_repeats)
         forbid_repeats = (
             forbid_repeats and self._program.has_distinct_marks
         ) or self._program.has_binding_marks

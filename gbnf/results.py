@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
+from gbnf.result_html import result_html
 from gbnf.tool_results import content_of, to_json
 
 T_co = TypeVar("T_co", covariant=True)
@@ -110,7 +111,7 @@ class Result(Generic[T_co]):
 
     `fields` has each leaf of the JSON by its pointer, and the arguments of calls under
     `/tool_calls/0/arguments`. `source` is the text that their spans refer to. `probabilities` has the values
-    of a choice, likeliest first, if they were asked for.
+    of a choice, likeliest first, if they were asked for. `captures` has what each rule of `rules=` matched.
     """
 
     text: str
@@ -124,6 +125,7 @@ class Result(Generic[T_co]):
     probabilities: Mapping[Any, float] | None = field(default=None, repr=False, compare=False)
     fields: Mapping[str, ResultField] = field(default_factory=dict, repr=False, compare=False)
     source: str | None = field(default=None, repr=False, compare=False)
+    captures: dict[str, list[Any]] = field(default_factory=dict, repr=False, hash=False)
 
     @property
     def message(self) -> dict[str, Any]:
@@ -157,11 +159,16 @@ class Result(Generic[T_co]):
             ],
             "probabilities": probabilities,
             "fields": {pointer: asdict(each) for pointer, each in self.fields.items()},
+            "captures": self.captures,
             "source": self.source,
             "stop_reason": self.stop_reason,
             "usage": asdict(self.usage),
         }
         return dict(json.loads(to_json(data)))
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        return result_html(self.to_dict())
 
 
 @dataclass(frozen=True)
@@ -170,6 +177,7 @@ class Chunk(Generic[T_co]):
 
     `text` and `reasoning` are what is new. `value` and `tool_calls` are everything so far, unvalidated.
     `restarted` means that the reply so far failed validation and a new one begins with this chunk.
+    `provisional` means that this may yet happen. `tokens` are the new ones.
     """
 
     text: str = ""
@@ -178,6 +186,8 @@ class Chunk(Generic[T_co]):
     tool_calls: tuple[ToolCall, ...] = ()
     restarted: bool = False
     result: Result[T_co] | None = None
+    provisional: bool = field(default=False, compare=False)
+    tokens: tuple[Token, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)

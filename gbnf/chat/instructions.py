@@ -5,15 +5,25 @@ They are short because every token costs prompt time. benchmarks/accuracy.py mea
 
 from __future__ import annotations
 
+import json
+
 from gbnf.chat.choices import Choices
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.outline import listing, outline, parts_of
 
 
-def describe_output(compiled: CompiledSchema, opening: str = "", closing: str = "") -> str:
+def describe_output(
+    compiled: CompiledSchema, choices: Choices | None, opening: str = "", closing: str = ""
+) -> str:
     """`opening` and `closing` stand around the value in the reply."""
     purpose = compiled.schema.get("description") if isinstance(compiled.schema, dict) else None
     root, definitions = outline(compiled)
+    if choices and not any(
+        part.get("description") for part in parts_of(compiled) if part is not compiled.schema
+    ):
+        # A small model leans to the first, and so would answer by the order in which they are declared.
+        names = sorted(json.dumps(value, ensure_ascii=False) for value in compiled.values or ())
+        root, definitions = listing(names, " | "), []
     lines = [f"Answer in JSON: {opening}{root}{closing}", *definitions]
     return "\n".join([purpose, *lines] if isinstance(purpose, str) else lines)
 
@@ -27,3 +37,7 @@ def describe_choices_about_images(compiled: CompiledSchema, choices: Choices) ->
     ]
     options = f"Options: {listing(sorted(choices.names), ', ')}"
     return "\n".join([*descriptions, options, "Answer the question using a single word or phrase."])
+
+
+def ask_again(fault: str) -> str:
+    return f"That is not right: {fault}\nAnswer again, and correct this."

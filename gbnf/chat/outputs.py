@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
 from gbnf.chat.instructions import describe_output
+from gbnf.composition import bound_rules, captures
 from gbnf.constraint import Constraint, schema_constraint
-from gbnf.decoding.request import InvalidReply, Leaf
+from gbnf.decoding.request import InvalidReply, Label, Leaf
 from gbnf.errors import GenerationError
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.recursion import deep
@@ -47,13 +49,10 @@ class Shape:
             self.compiled.validate(value)
             return self.convert(text) if self.convert else value
         except Mismatch as mismatch:
-            raise InvalidReply(f"{subject} does not fit the schema: {mismatch}") from None
+            raise InvalidReply(f"{subject} does not fit the schema: {mismatch}", text=reply) from None
         except ConversionError as error:
-            if error.custom:
-                raise GenerationError(
-                    f"{subject} failed validation: {error}", text=reply
-                ) from error.__cause__
-            raise InvalidReply(f"{subject} failed validation: {error}") from None
+            message = f"{subject} failed validation: {error}"
+            raise InvalidReply(message, text=reply, by_validator=error.custom) from error.__cause__
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,17 +77,38 @@ class Output:
         if self.shape is None:
             return ""
         frame = (f"{FRAME_OPENING} ", FRAME_CLOSING) if self.framed else ()
-        return describe_output(self.shape.compiled, *frame)
+        return describe_output(self.shape.compiled, self.choices, *frame)
 
-    @property
-    def shown_schema(self) -> Any:
-        assert self.shape
-        return self.shape.compiled
+    @cached_property
+    def labels(self) -> dict[str, Label]:
+        """If the schema lists its values, each way to name one.
+
+        A string's closing quotation mark is left out, as it shares a token with whatever follows.
+        """
+        if self.shape is None:
+            return {}
+        texts = [json.dumps(value, ensure_ascii=False) for value in self.shape.compiled.values or ()]
+        labels = {}
+        for text in texts:
+            with suppress(InvalidReply):  # A value that a validator refuses is no choice.
+                labels[text] = Label(text, self.shape.read(text, subject="", reply=text))
+        spellings = self.choices.spellings if self.choices else {text: text for text in texts}
+        return {
+            space + (spelling[:-1] if spelling.startswith('"') else spelling): labels[text]
+            for spelling, text in spellings.items()
+            for space in ("", " ")
+            if text in labels
+        }
+
+    @cached_property
+    def bound(self) -> list[str]:
+        """The names of the grammar's rules that `rules=` gave."""
+        return [rule.name for rule in bound_rules(self.constraint.tree).values()]
 
     @cached_property
     def with_frame(self) -> Output:
         """The framed output, unless the value is no JSON or may be an object."""
-        if self.shape is None or self.constraint.can_start_with("{"):
+        if self.shape is None or self.constraint.allows_start("{"):
             return self
         tree = self.constraint.runnable
         opening, space, closing = (
@@ -97,6 +117,9 @@ class Output:
         root = "-".join([max(tree.rules, key=len), "framed"])
         rules = {root: sequence(opening, space, Ref(tree.root), closing), **tree.rules}
         return Output(Constraint(Tree(rules, root)), self.shape, self.choices, framed=True)
+
+    def in_frame(self, text: str) -> str:
+        return f"{FRAME_OPENING} {text}{FRAME_CLOSING}" if self.framed else text
 
     def visible(self, text: str) -> str:
         """What can be shown of the answer so far. A choice is rewritten as JSON once it is known."""
@@ -107,6 +130,17 @@ class Output:
         text = self._unframed(text)
         text = self.choices.spellings[text] if self.choices else text
         return text, self.shape.read(text, subject="the output", reply=text) if self.shape else text
+
+    def captures(self, text: str) -> dict[str, list[Any]]:
+        """What each bound rule matched: a schema's value or a type's instance, and else the text."""
+        found: dict[str, list[Any]] = {name: [] for name in self.bound}
+        for name, binding, start, end in captures(self.constraint.tree, text) if found else ():
+            part = text[start:end]
+            shape = binding.constraint.schema and Shape(binding.constraint, binding.convert)
+            found[name].append(
+                shape.read(part, subject=f"the text of '{name}'", reply=text) if shape else part
+            )
+        return found
 
     def leaves(self, text: str, offset: int) -> list[Leaf]:
         """The leaves of the whole answer, which starts at `offset` of the reply."""
@@ -142,7 +176,9 @@ def json_leaves(text: str, offset: int, prefix: str = "") -> list[Leaf]:
     return leaves
 
 
-def read_output(output: Any) -> Output | None:
+def read_output(output: Any, key_order: str | None = None) -> Output | None:
+    """A `Grammar` has its own order of keys."""
+    key_order = key_order or "declared"
     if output is None:
         return None
     if isinstance(output, Grammar):
@@ -150,10 +186,10 @@ def read_output(output: Any) -> Output | None:
     if isinstance(output, re.Pattern):
         return _of_pattern(output)
     if isinstance(output, Mapping | bool):
-        shape = Shape(schema_constraint(output))
+        shape = Shape(schema_constraint(output, key_order=key_order))
     elif is_type(output):
         typed = type_schema(output)
-        shape = Shape(schema_constraint(typed.schema), typed.convert)
+        shape = Shape(schema_constraint(typed.schema, key_order=key_order), typed.convert)
     else:
         raise TypeError(
             "output must be a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "

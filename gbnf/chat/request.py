@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gbnf.chat.conversation import fitted
 from gbnf.chat.formats.derive import format_of
@@ -15,8 +15,8 @@ from gbnf.chat.formats.grammar import reply_grammar
 from gbnf.chat.formats.layout import Layout
 from gbnf.chat.formats.parser import LayoutParser
 from gbnf.chat.instructions import describe_choices_about_images
-from gbnf.chat.messages import Part, Turn, pictures_in, read_conversation, read_images, with_system
-from gbnf.chat.outputs import Output, read_output
+from gbnf.chat.messages import Part, Turn, pictures_in, read_images
+from gbnf.chat.outputs import Output
 from gbnf.chat.prompts import Prompt, chat_prompt, raw_prompt
 from gbnf.chat.template import ChatTemplate, read_variables, template_of
 from gbnf.chat.tokens import MarkupTokens, markup_tokens
@@ -37,22 +37,6 @@ if TYPE_CHECKING:
 # Read where a template does not think, but never offered to a model.
 _USUAL_THINKING = (Thinking("<think>", "</think>"), Thinking("[THINK]", "[/THINK]"))
 _LAST_WORDS = "\n\nI have thought enough, and will give my final answer now.\n"
-
-
-def make_request(
-    prompt: Any, output: Any, options: Options, tokenizer: Tokenizer, projector: Projector | None = None
-) -> ChatRequest:
-    """Check the arguments and lay out the prompt. Nothing here runs the model."""
-    if options["raw"]:
-        if options["system"] is not None:
-            raise ValueError("system needs the chat template, which raw=True skips")
-        if not isinstance(prompt, str):
-            raise TypeError(f"with raw=True the prompt must be a string, not {type(prompt).__name__}")
-    else:
-        prompt = read_conversation(prompt, read_images(options["images"]))
-        if options["system"] is not None:
-            prompt = with_system(prompt, options["system"])
-    return lay_out(prompt, read_output(output), options, tokenizer, projector)
 
 
 def lay_out(

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gbnf import files
-from gbnf.cli import model_options
-from gbnf.cli.inputs import load_grammar, read_bytes
+from gbnf.cli import inputs, model_options, terminal
 from gbnf.cli.terminal import print_warning
 from gbnf.errors import GenerationError
+from gbnf.result_html import result_page
 
 if TYPE_CHECKING:
     from gbnf.results import Chunk, Result
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+@inputs.with_constraint_flags(without=["whitespace", "extra_keys"])
 @model_options.with_model_flags()
 def generate(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
@@ -33,7 +34,7 @@ def generate(
         str | None, typer.Option("--schema", metavar="FILE|NAME", help="A JSON Schema for the reply.")
     ] = None,
     tools: Annotated[
-        Path | None,
+        str | None,
         typer.Option("--tools", metavar="FILE", help="OpenAI or MCP tools, as JSON. The calls are printed."),
     ] = None,
     tool_choice: Annotated[
@@ -51,7 +52,28 @@ def generate(
     stop: Annotated[
         list[str] | None, typer.Option("--stop", metavar="TEXT", help="End free text here. Repeatable.")
     ] = None,
+    source: Annotated[
+        Path | None,
+        typer.Option(
+            "--source", metavar="FILE", help="The text that quotes come from, if not the whole prompt."
+        ),
+    ] = None,
+    examples: Annotated[
+        Path | None,
+        typer.Option(
+            "--examples", metavar="FILE", help="A table of texts and their answers, to show the model."
+        ),
+    ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="OUT.html", help="Also write a page with the fields and their spans."),
+    ] = None,
+    as_json: Annotated[
+        bool,
+        typer.Option("--json", help="Print the whole result as JSON: fields, spans, probabilities, usage."),
+    ] = False,
     *,
+    flags: inputs.ConstraintFlags,
     options: dict[str, Any],
     loading: dict[str, Any],
 ) -> None:
@@ -63,26 +85,42 @@ def generate(
         "only one input can come from standard input": prompt == "-" and "-" in (grammar, schema),
         "--stop would cut a constrained result short": stop and is_constrained,
         "--tool-choice needs --tools": tool_choice is not None and tools is None,
+        "--rule and --root need --grammar": (flags.rule or flags.root) and grammar is None,
+        f"--html: there is no folder {html and html.parent}": html and not html.parent.is_dir(),
     }
     for message, applies in conflicts.items():
         if applies:
             raise typer.BadParameter(message)
 
-    options.update(images=image or (), stop=stop)
-    if grammar is not None:
-        options["output"] = load_grammar(grammar, kind="grammar")
-    if schema is not None:
-        options["output"] = load_grammar(schema, kind="schema")
+    options.update(images=image or (), stop=stop, key_order=flags.key_order and flags.key_order.value)
+    named = schema if grammar is None else grammar
+    given = (
+        None if named is None else inputs.read_input(named, kind="schema" if grammar is None else "grammar")
+    )
+    if given:
+        options["output"] = given.output(flags)
     if tools is not None:
-        options.update(tools=_read_tools(tools), tool_choice=tool_choice_or_default)
+        options.update(tools=inputs.read_tools(tools), tool_choice=tool_choice_or_default)
+    if source is not None:
+        options["source"] = files.read_text(source, error=GenerationError)
+    if examples is not None:
+        from gbnf.jobs.examples import read_examples
+
+        options["examples"] = read_examples(examples, given.grammar(flags) if given else None)
     request = _read_prompt(prompt)
 
+    # These would be computed and never seen, if only the reply were printed.
+    as_json = as_json or (html is None and (options["confidence"] or options["probabilities"]))
     with model_options.open_model(loading) as loaded:
-        if sys.stdout.isatty() and tools is None:
+        if sys.stdout.isatty() and tools is None and not as_json:
             result = _show(loaded.stream(request, **options))
         else:
             result = loaded.generate(request, **options)
-            _print(result)
+            (_print_json if as_json else _print)(result)
+    if html is not None:
+        terminal.write_output(html, result_page(result.to_dict()), source=named)
+    if dropped := result.usage.truncated_tokens:
+        print_warning(f"--truncate dropped the oldest {terminal.counted(dropped, 'token')} of content")
     if result.stop_reason == "out_of_tokens" and not is_constrained:
         print_warning("the reply was cut off at --max-tokens or the end of the context")
 
@@ -90,18 +128,10 @@ def generate(
 def _read_prompt(argument: str) -> str:
     if argument != "-":
         return argument
-    text = files.decode_text(read_bytes("-"), file="standard input", error=GenerationError)
+    text = files.decode_text(inputs.read_bytes("-"), file="standard input", error=GenerationError)
     if not text.strip():
         raise GenerationError("standard input is empty, so there is no prompt")
     return text
-
-
-def _read_tools(path: Path) -> list[Any]:
-    """A list of tools, one tool, or a request or MCP listing that holds `tools`."""
-    found = files.parse_json(files.read_text(path), file=str(path))
-    if isinstance(found, dict) and isinstance(found.get("tools"), list):
-        found = found["tools"]
-    return found if isinstance(found, list) else [found]
 
 
 def _show(chunks: Iterable[Chunk[Any]]) -> Result[Any]:
@@ -120,13 +150,16 @@ def _show(chunks: Iterable[Chunk[Any]]) -> Result[Any]:
     return chunk.result
 
 
+def _print_json(result: Result[Any]) -> None:
+    terminal.print_json(result.to_dict())
+
+
 def _print(result: Result[Any]) -> None:
     text = result.text
     if result.tool_calls:
         if text.strip():
             print(_harmless(text), file=sys.stderr)
-        calls = [{"call_id": c.call_id, "name": c.name, "arguments": c.arguments} for c in result.tool_calls]
-        text = json.dumps(calls, ensure_ascii=False)
+        text = json.dumps(result.to_dict()["tool_calls"], ensure_ascii=False)
     print(_harmless(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n")
 
 

@@ -19,17 +19,21 @@ if TYPE_CHECKING:
     from gbnf.options import Options
 
 _TRACED_CHOICES = 5
+_LONGEST_CHARACTER = 4  # In bytes, and so in tokens.
 
 
 class Detokenizer:
+    """The parser, and so a stream, gets a token only once it is settled: when no revision can undo it."""
+
     def __init__(self, parser: ReplyParser, tokenizer: Tokenizer, options: Options) -> None:
         self.tokens: list[Token] = []
         self.steps: list[TraceStep] = []
-        self._parser = parser
+        self.parser = parser
         self._tokenizer = tokenizer
         self._options = options
         self._stops = tuple(options["stop"] or ())
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._settled = 0
         self._searched = 0
         self._stop_at: int | None = None
         self._sent_text = 0
@@ -55,9 +59,22 @@ class Detokenizer:
             top = tuple(Token(other, self._text_of(other), logprobs.item(other)) for other in best)
             entry = replace(entry, logprob=logprobs.item(token), top_logprobs=top)
         self.tokens.append(entry)
-        self._parser.feed(token)
-        if self._stops:
-            self._find_stop_string()
+
+    def settle(self, count: int) -> None:
+        """The first so many tokens are final."""
+        for token in self.tokens[self._settled : count]:
+            self.parser.feed(token.id)
+            self._settled += 1
+            if self._stops and not self.met_stop_string:
+                self._find_stop_string()
+
+    def take_back(self, count: int) -> None:
+        """Keep only the first so many tokens."""
+        assert count >= self._settled
+        del self.tokens[count:], self.steps[count:]
+        self._decoder.reset()
+        for token in self.tokens[-_LONGEST_CHARACTER:]:
+            self._decoder.decode(self._tokenizer.piece(token.id))
 
     def trace(self, logits: Logits, guide: Guide | None) -> None:
         """Record what the model wanted in place of the latest token, given the guide before it."""
@@ -72,27 +89,32 @@ class Detokenizer:
         self.steps.append(TraceStep(token.id, token.text, token.forced, chances.item(token.id), top, removed))
 
     def finish(self, *, closed_early: bool) -> Reply:
-        reply = self._parser.finish(closed_early=closed_early)
+        self.settle(len(self.tokens))
+        reply = self.parser.finish(closed_early=closed_early)
         return self._cut(reply, self._stop_at) if self.met_stop_string else reply
 
     def chunk(self, final: Reply | None = None) -> Chunk[Any] | None:
         """What is new since the last chunk, or None if no token is."""
-        if final is None and self._sent_tokens == len(self.tokens):
+        if final is None and self._sent_tokens == self._settled:
             return None
-        reply = final or self._parser.partial()
+        reply = final or self.parser.partial()
         if final is None and self._stops:
             reply = self._cut(reply, self._before_unfinished_stop_string(reply.text))
         reasoning = reply.reasoning or ""
         chunk: Chunk[Any] = Chunk(
-            reply.text[self._sent_text :], reasoning[self._sent_reasoning :], reply.value, reply.tool_calls
+            reply.text[self._sent_text :],
+            reasoning[self._sent_reasoning :],
+            reply.value,
+            reply.tool_calls,
+            tokens=tuple(self.tokens[self._sent_tokens : self._settled]),
         )
         self._sent_text += len(chunk.text)
         self._sent_reasoning += len(chunk.reasoning)
-        self._sent_tokens = len(self.tokens)
+        self._sent_tokens = self._settled
         return chunk
 
     def _find_stop_string(self) -> None:
-        text = self._parser.text
+        text = self.parser.text
         found = [text.find(stop, max(0, self._searched - len(stop) + 1)) for stop in self._stops]
         self._stop_at = min((start for start in found if start >= 0), default=None)
         self._searched = len(text)

@@ -11,6 +11,7 @@ from gbnf.decoding.estimates import Estimates, Guess
 from gbnf.decoding.items import Item
 from gbnf.decoding.jump_forward import JumpForward
 from gbnf.matching.interface import Guide
+from gbnf.matching.quote_guide import QuoteGuide
 
 # How many tokens or bytes of the reply's end are looked at.
 LOOK_BACK = 64
@@ -61,6 +62,8 @@ class Guesser:
             found = [Guess(held_back[0], "held back", _HELD_BACK)]
         elif starts_key and guide is not None:
             found = [*self._next_key(guide)]
+        elif isinstance(guide, QuoteGuide) and (ahead := guide.continuation()):
+            found = [*self._quoted(ahead, guide, is_short=words <= _SHORT_VALUE_WORDS)]
         else:
             text = self._prompt_text + self._spell(self._reply + drafted)
             found = [*self._copied(text, reply, guide, is_short=words <= _SHORT_VALUE_WORDS)]
@@ -75,6 +78,15 @@ class Guesser:
             if key and all(map(trial.accept, key)) and trial.forced_bytes().startswith(b'":'):
                 yield Guess(key[0], "next key", _NEXT_KEY)
                 return
+
+    def _quoted(self, ahead: bytes, guide: Guide, *, is_short: bool) -> Iterator[Guess]:
+        """An open quote can only go on as its source does, or end."""
+        closing = next(filter(guide.allows, self._closings[0]), None)
+        kind = "quote", closing is not None and (ahead[:2].translate(_CHARACTER_CLASSES), is_short)
+        for token in self._jump_forward.tokenize(ahead)[:1]:
+            yield Guess(token, kind, _SAME_WORD[-1] if closing is None else 1 - _CLOSING[is_short])
+        if closing is not None:
+            yield Guess(closing, ("closing", kind), _CLOSING[is_short])
 
     def _copied(
         self, text: bytes, reply: list[int], guide: Guide | None, *, is_short: bool

@@ -86,7 +86,9 @@ class JumpForward:
         limit = min(limit, max(certain, self._open_word(guide, tokens)))
         guide = guide.copy()
         for index, token in enumerate(tokens):
-            in_doubt = index >= max(certain, len(tokens) - _LOOK_BACK)
+            # A tag is often one token, though its start alone takes many.
+            may_merge = index >= len(tokens) - _LOOK_BACK or self._table.pieces[token][:1] in (b"<", b"[")
+            in_doubt = index >= certain and may_merge
             if index == limit or (in_doubt and self._could_run_on(guide, self._spell(tokens[index:]))):
                 return Run(tokens[:index], guide, tokens[index:]) if index >= certain else None
             if not guide.accept(token):

@@ -26,6 +26,8 @@ from gbnf.syntax.tree import Node, Ranges, Tree
 
 _LONGEST_LITERAL = 256
 _MANY_RULES = 3000
+# What `mark_quotes` puts around a quote: bytes that no UTF-8 text has.
+ESCAPED_QUOTE, RAW_QUOTE, QUOTE_END = b"\xff", b"\xfd", b"\xfe"
 
 
 @dataclass(eq=False)
@@ -39,18 +41,21 @@ class Program:
     has_distinct_marks: bool = False
     has_binding_marks: bool = False
     has_any_order: bool = False
+    has_quotes: bool = False
     memos: WeakKeyDictionary[TokenTable, Memo] = field(default_factory=WeakKeyDictionary)
 
 
-def compile_tree(tree: Tree, pool: Pool | None = None, *, forbid_repeats: bool = False) -> Program:
+def compile_tree(
+    tree: Tree, pool: Pool | None = None, *, forbid_repeats: bool = False, mark_quotes: bool = False
+) -> Program:
     """Without a pool, the program shares nothing. With `forbid_repeats`, `Distinct` marks take effect."""
     try:
-        return deep(_compile, tree, pool or Pool(Caches()), forbid_repeats)
+        return deep(_compile, tree, pool or Pool(Caches()), forbid_repeats, mark_quotes)
     except RecursionError:
         raise GrammarError("the grammar's rules are nested too deeply to match") from None
 
 
-def _compile(tree: Tree, pool: Pool, forbid_repeats: bool) -> Program:
+def _compile(tree: Tree, pool: Pool, forbid_repeats: bool, mark_quotes: bool) -> Program:
     """Recursive rules are shared between grammars by a guess.
 
     The latest rule of the same name is taken to be this one. That is right if every such rule's
@@ -59,7 +64,7 @@ def _compile(tree: Tree, pool: Pool, forbid_repeats: bool) -> Program:
     guesses = pool.latest_rules
     order = _dependencies_first(tree) if len(tree.rules) > _MANY_RULES else []
     for last_try in (False, False, True):
-        compiler = _Compiler(tree, pool, {} if last_try else guesses, forbid_repeats)
+        compiler = _Compiler(tree, pool, {} if last_try else guesses, forbid_repeats, mark_quotes)
         for name in order:
             compiler.rule(name)
         start = compiler.rule(tree.root)
@@ -77,6 +82,7 @@ def _compile(tree: Tree, pool: Pool, forbid_repeats: bool) -> Program:
         compiler.has_distinct_marks,
         compiler.has_binding_marks,
         compiler.has_any_order,
+        compiler.has_quotes,
     )
 
 
@@ -87,8 +93,8 @@ def _dependencies_first(tree: Tree) -> list[str]:
     return [component[0] for component in components(graph)]
 
 
-def _compile_common(pool: Pool, tree: Tree, forbid_repeats: bool) -> Program:
-    return _compile(tree, pool, forbid_repeats)
+def _compile_common(pool: Pool, tree: Tree, forbid_repeats: bool, mark_quotes: bool) -> Program:
+    return _compile(tree, pool, forbid_repeats, mark_quotes)
 
 
 def _compile_label(pool: Pool, label: Node) -> Expr:
@@ -102,11 +108,19 @@ def _class(pool: Pool, ranges: Ranges, negated: bool) -> Expr:
 
 
 class _Compiler:
-    def __init__(self, tree: Tree, pool: Pool, guesses: dict[str, Rule], forbid_repeats: bool) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        pool: Pool,
+        guesses: dict[str, Rule],
+        forbid_repeats: bool,
+        mark_quotes: bool = False,
+    ) -> None:
         self._pool = pool
         self._rules = tree.rules
         self._guesses = guesses
         self._forbid_repeats = forbid_repeats
+        self._mark_quotes = mark_quotes
         self._done: dict[str, Expr] = {}
         self._started: set[str] = set()
         self._openings: dict[str, tuple[int, bool]] = {}
@@ -117,6 +131,7 @@ class _Compiler:
         self.has_distinct_marks = False
         self.has_binding_marks = False
         self.has_any_order = False
+        self.has_quotes = False
         self._lengths = cache(lambda: within_depth(Lengths, tree))
 
     def expression(self, node: Node) -> Expr:
@@ -151,7 +166,7 @@ class _Compiler:
             return self._openings[node.name]
         if isinstance(node, nodes.Repeat):
             return (0, True) if node.high == 0 else (self._opening(node.item)[0], node.low == 0)
-        if isinstance(node, nodes.Group | nodes.Mark | nodes.Except) and not isinstance(node, nodes.AnyOrder):
+        if isinstance(node, nodes.Group | nodes.Distinct | nodes.Except):
             return self._opening(node.item)
         if isinstance(node, nodes.AnyOrder):
             first_members = bits(node.sets.outlook(node.sets.start)[0])
@@ -195,9 +210,10 @@ class _Compiler:
     def _ref(self, node: nodes.Ref) -> Expr:
         if node.common is None:
             return self._done.get(node.name) or self.rule(node.name)
-        program = self._pool.interned(_compile_common, node.common, self._forbid_repeats)
+        program = self._pool.interned(_compile_common, node.common, self._forbid_repeats, self._mark_quotes)
         self.has_distinct_marks |= program.has_distinct_marks
         self.has_binding_marks |= program.has_binding_marks
+        self.has_quotes |= program.has_quotes
         return program.start
 
     def _sequence(self, node: nodes.Sequence) -> Expr:
@@ -209,8 +225,16 @@ class _Compiler:
     def _choice(self, node: nodes.Choice) -> Expr:
         return self._pool.alternatives([_BUILDERS[type(option)](self, option) for option in node.options])
 
-    def _group(self, node: nodes.Group | nodes.Quoted) -> Expr:
+    def _group(self, node: nodes.Group) -> Expr:
         return self.expression(node.item)
+
+    def _quoted(self, node: nodes.Quoted) -> Expr:
+        self.has_quotes = True
+        item, pool = self.expression(node.item), self._pool
+        if not self._mark_quotes:
+            return item
+        start = pool.literal(ESCAPED_QUOTE if node.escaped else RAW_QUOTE)
+        return pool.concat(start, pool.concat(item, pool.literal(QUOTE_END)))
 
     def _repeat(self, node: nodes.Repeat) -> Expr:
         if node.high == 0:
@@ -257,6 +281,6 @@ _BUILDERS: dict[type[Node], Callable[[_Compiler, Any], Expr]] = {
     nodes.Automaton: _Compiler._automaton,
     nodes.Except: _Compiler._except,
     nodes.Distinct: _Compiler._distinct,
-    nodes.Quoted: _Compiler._group,
+    nodes.Quoted: _Compiler._quoted,
     nodes.AnyOrder: _Compiler._any_order,
 }

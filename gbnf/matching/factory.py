@@ -29,9 +29,9 @@ class MatcherFactory:
         self._scanners: WeakKeyDictionary[TokenTable, Scanner] = WeakKeyDictionary()
         self._indexing = threading.Lock()
 
-    def compile(self, tree: Tree, *, forbid_repeats: bool = False) -> Program:
-        """With `forbid_repeats`, the tree's `Distinct` marks take effect."""
-        program = compile_tree(tree, self._pool, forbid_repeats=forbid_repeats)
+    def compile(self, tree: Tree, *, forbid_repeats: bool = False, mark_quotes: bool = False) -> Program:
+        """With `forbid_repeats`, the tree's `Distinct` marks take effect. quotes.py uses `mark_quotes`."""
+        program = compile_tree(tree, self._pool, forbid_repeats=forbid_repeats, mark_quotes=mark_quotes)
         self.caches.note_grammar(program)
         return program
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from gbnf import checks, forking
-from gbnf.chat.request import make_request
+from gbnf.chat.task import make_request
 from gbnf.decoding.jump_forward import JumpForward
 from gbnf.decoding.logit_bias import biases_by_id
 from gbnf.errors import Error
@@ -54,7 +54,9 @@ class Runner:
         )
         self.engine.check_open()
         with forking.postponed():
-            request = make_request(prompt, options.get("output"), settings, self._tokenizer, self._projector)
+            request = make_request(
+                prompt, options.get("output"), settings, self._tokenizer, self._projector, n_ctx
+            )
             rounds = answer(request, sampler, setup)
             return Completion(rounds, deadline, chunks, is_constrained=request.constrains_answer)
 

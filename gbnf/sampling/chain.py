@@ -53,7 +53,7 @@ class SamplerChain:
         self._random = random.Random(self._seed)
 
         filters = {"top_k": self._top_k > 0, "top_p": self._top_p < 1, "min_p": self._min_p > 0}
-        if self._is_greedy and any(filters.values()):
+        if self.is_greedy and any(filters.values()):
             given = " and ".join(name for name, is_set in filters.items() if is_set)
             warnings.warn(
                 f"{given} will have no effect: temperature {temperature} means greedy decoding. "
@@ -62,19 +62,19 @@ class SamplerChain:
             )
 
     @property
-    def _is_greedy(self) -> bool:
+    def is_greedy(self) -> bool:
         return self._temperature <= _GREEDY_TEMPERATURE
 
     @property
     def is_seeded(self) -> bool:
-        return self._seed is not None and not self._is_greedy
+        return self._seed is not None and not self.is_greedy
 
     def for_attempt(self, attempt: int) -> SamplerChain:
         """A sampler with its own random numbers. A retry is never greedy, or it would repeat the failure."""
         sampler = copy.copy(self)
-        seed = 0 if self._is_greedy else self._seed
+        seed = 0 if self.is_greedy else self._seed
         sampler._random = random.Random(seed if seed is None or attempt == 0 else f"{seed}/{attempt}")
-        if attempt and self._is_greedy:
+        if attempt and self.is_greedy:
             sampler._temperature = 1.0
         return sampler
 
@@ -94,7 +94,7 @@ class SamplerChain:
     def _choose(
         self, logits: Scores, history: Ids, allows: Callable[[int], bool], mask: Callable[[], Mask | None]
     ) -> int:
-        key = 0 if self._is_greedy else self._random.getrandbits(64)
+        key = 0 if self.is_greedy else self._random.getrandbits(64)
         scores = self._penalties.applied(logits, history)
         best = int(scores.argmax())
         if not scores.item(best) < math.inf:
@@ -120,7 +120,7 @@ class SamplerChain:
     ) -> int | None:
         if scores.item(best) == -math.inf:
             return None
-        count = 1 if self._is_greedy else self._top_k
+        count = 1 if self.is_greedy else self._top_k
         leaders = None
         if allows(best):
             if count == 1:

@@ -11,7 +11,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from gbnf.schema.compiler import CompiledSchema, compile_schema
-from gbnf.schema.python.types import FORMAT_NAME
+from gbnf.schema.python.display import is_second_spelling
+from gbnf.schema.python.keywords import FORMAT_NAME
 
 # In characters.
 _LONGEST_WHOLE_LIST = 8_000
@@ -99,7 +100,11 @@ class _Outliner:
                 self._reference(str(schema.get("$ref", schema.get("$dynamicRef", ""))), target, level)
             )
         for keyword, separator in (("anyOf", " | "), ("oneOf", " | "), ("allOf", " & ")):
-            options = (self._described(option, level) for option in _list(schema.get(keyword)))
+            options = (
+                self._described(option, level)
+                for option in _list(schema.get(keyword))
+                if not is_second_spelling(option)
+            )
             parts.append(separator.join(option for option in options if option != "any"))
         parts += [self._described(schema[branch], level) for branch in ("then", "else") if branch in schema]
         parts = [part for part in parts if part not in ("", "any")]
@@ -143,7 +148,9 @@ class _Outliner:
         for pattern, value in _dict(schema.get("patternProperties")).items():
             members.append(f"<key matching {pattern}>: {self._described(value, level)}")
         if _dict(schema.get("additionalProperties")):
-            members.append(f"<key>: {self._described(schema['additionalProperties'], level)}")
+            names = _dict(schema.get("propertyNames"))
+            key = f"<key: {self.write({'type': 'string', **names}, level + 1)}>" if names else "<key>"
+            members.append(f"{key}: {self._described(schema['additionalProperties'], level)}")
         return "{" + ", ".join(members) + "}" if members or "properties" in schema else "object"
 
 

@@ -226,4 +226,4 @@ def test_descriptions_of_choices_and_bounds_of_dates_are_shown():
     schema = {"oneOf": [{"const": "a", "description": "The first"}, {"const": "b"}]}
     assert '"a" (The first)' in prompt_text(family("plain"), "hi", output=schema)
     shown = prompt_text(family("plain"), "hi", output=Annotated[date, Field(ge=date(2020, 1, 1))])
-    assert "JSON: string (YYYY-MM-DD) & string (>= 2020-01-01)" in shown
+    assert ": string (YYYY-MM-DD) & string (>= 2020-01-01)" in shown

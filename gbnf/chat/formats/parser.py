@@ -87,7 +87,7 @@ class LayoutParser:
         value: Any = text
         if output:
             text, value = self._answer(output, text)
-        return Reply(text, value, parts.reasoning)
+        return Reply(text, value, parts.reasoning, captures=output.captures(text) if output else {})
 
     def leaves(self) -> list[Leaf]:
         """Where each value of the finished reply stands. Outside JSON, that is its whole argument's place."""

@@ -18,7 +18,6 @@ from gbnf.recursion import deep
 from gbnf.schema.python import exact
 from gbnf.schema.python.enums import json_validator
 from gbnf.schema.python.generator import SchemaGenerator
-from gbnf.schema.python.keywords import FORMAT_NAME as FORMAT_NAME
 from gbnf.schema.python.keywords import Schema, definition
 
 
