@@ -48,6 +48,8 @@ def convert(
             raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
         terminal.print_warning(f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}")
     text = grammar.to_gbnf()
+    if (schema := constraint_of(grammar).schema) and (note := schema.size_warning(text)):
+        terminal.print_warning(note)
     if output is not None:
         terminal.write_output(output, text, source=file)
     if as_json:

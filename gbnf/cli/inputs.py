@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from enum import Enum
-from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
@@ -18,13 +17,12 @@ import typer
 
 from gbnf import files, limits
 from gbnf.cli import python_objects
+from gbnf.cli.flags import Command, flag, flag_group
 from gbnf.composition import Binding
 from gbnf.constraint import Constraint, schema_constraint
 from gbnf.constraint_text import ConstraintText, Format, calls_constraint, format_of, split_pointer
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, binding_of, grammar_of
-
-Command = Callable[..., None]
 
 STDIN = "<stdin>"
 FILE_HELP = (
@@ -75,7 +73,7 @@ class ConstraintFlags:
     def schema_options(self) -> dict[str, Any]:
         """The arguments for `schema_constraint`."""
         order = {"key_order": self.key_order.value} if self.key_order else {}
-        return {"whitespace": Whitespace(self.whitespace).value, "extra_keys": self.extra_keys, **order}
+        return {"whitespace": self.whitespace.value, "extra_keys": self.extra_keys, **order}
 
     def sources(self) -> dict[str, str]:
         """What each `--rule` names, by the rule's name."""
@@ -96,27 +94,9 @@ class ConstraintFlags:
 
 def with_constraint_flags(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
     """Turns a command's keyword parameter `flags` into the flags of `ConstraintFlags`."""
-    added = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=getattr(ConstraintFlags, name), annotation=kind
-        )
-        for name, kind in get_type_hints(ConstraintFlags, include_extras=True).items()
-        if name not in without
-    ]
-
-    def decorate(command: Command) -> Command:
-        @wraps(command)
-        def run(**given: Any) -> None:
-            flags = ConstraintFlags(**{flag.name: given.pop(flag.name) for flag in added})
-            command(**given, flags=flags)
-
-        own = inspect.signature(command, eval_str=True).parameters.values()
-        parameters = [each for one in own for each in (added if one.name == "flags" else [one])]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
-        return run
-
-    return decorate
+    kinds = get_type_hints(ConstraintFlags, include_extras=True)
+    flags = [flag(name, kinds[name], getattr(ConstraintFlags, name)) for name in kinds if name not in without]
+    return flag_group("flags", flags, ConstraintFlags)
 
 
 @dataclass(frozen=True)
@@ -160,11 +140,9 @@ class Input:
                 parameters[typed.name] = typed.schema
         return calls_constraint(parameters, **flags.schema_options)
 
-    def grammar(self, flags: ConstraintFlags | None = None, **given: Any) -> Grammar:
+    def grammar(self, flags: ConstraintFlags) -> Grammar:
         """For a schema, all that a grammar can hold of it; the rest is in `unenforced`."""
-        if given.get("root") == "root":
-            given["root"] = None
-        return grammar_of(self.binding(flags or ConstraintFlags(**given)).constraint)
+        return grammar_of(self.binding(flags).constraint)
 
     def output(self, flags: ConstraintFlags) -> Any:
         """For `output=`: a Python type as itself, so that its validators run, and else a grammar."""
@@ -172,8 +150,8 @@ class Input:
         return grammar_of(binding.constraint) if binding.type is None else binding.type
 
 
-def load_grammar(source: str, *, kind: str, whitespace: str = "spaced", extra_keys: bool = False) -> Grammar:
-    return read_input(source, kind=kind).grammar(whitespace=whitespace, extra_keys=extra_keys)
+def load_grammar(source: str, *, kind: str) -> Grammar:
+    return read_input(source, kind=kind).grammar(ConstraintFlags())
 
 
 def read_input(source: str, *, kind: str | None = None) -> Input:

@@ -6,7 +6,6 @@ suffix is optional after the prefix, as with a dangling `else`. Helper rules in 
 """
 
 from collections.abc import Iterator
-from itertools import islice
 
 from gbnf.syntax.analysis import NEVER, Lengths, cycles
 from gbnf.syntax.diagnostics import Diagnostic, warning
@@ -85,12 +84,11 @@ class _Texts:
 
 def two_sided_recursions(tree: Tree, uses: dict[str, list[str]]) -> Iterator[Diagnostic]:
     """At most one finding for each set of rules that use each other."""
-    recursions = cycles(uses)
-    texts = _Texts(tree) if recursions else None
-    for members in recursions:
-        assert texts
+    texts = _Texts(tree)
+    order = {name: index for index, name in enumerate(tree.rules)}
+    for members in cycles(uses):
         inside = set(members)
-        for name in islice((name for name in tree.rules if name in inside), _RULES):
+        for name in sorted(members, key=order.__getitem__)[:_RULES]:
             if readings := _readings(tree, texts, name, inside):
                 one, other = readings
                 text = one.replace("‹", "").replace("›", "")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _DEFINITION = re.compile(
     r"^[ \t]*(?:%extend +|%override +)?[?!]{0,2}(\w+)(?:\{[^}\n]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE
 )
 _WORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|#.*|/(?:[^/\\\n]|\\.)+/|(%?\w+)')
+_UNEXPLAINED = 'a range must be of single characters, as "a".."z", and a terminal hold only defined terminals'
 _LLGUIDANCE = "is an extension of llguidance, not Lark"
 
 # What the line of a syntax error may hold, with the message and hint for it. The first match counts.
@@ -64,7 +66,7 @@ def load(text: str, folder: Path | None, bound: Collection[str]) -> Grammar:
     if len(text) > limits.GRAMMAR_CHARACTERS:
         message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
         raise Mistake("limit", message, Span(0, 1), "put what is written many times into a rule")
-    _check_terminal_sizes(text)
+    _check_sizes(text)
     builder = GrammarBuilder(False, [_Importer(text, folder)])
     try:
         builder.load_grammar("".join(f"%declare {name}\n" for name in bound))
@@ -74,8 +76,13 @@ def load(text: str, folder: Path | None, bound: Collection[str]) -> Grammar:
         raise explained(error, text, bound) from None
 
 
-def _check_terminal_sizes(text: str, place: Span | None = None) -> None:
-    """lark writes out the terminals inside a terminal, which can double at each level and never end."""
+def _check_sizes(text: str, place: Span | None = None) -> None:
+    """Refuses what lark's loader would take too long for. An error stands at `place`, if that is given."""
+    brackets = re.findall(r"[][()]", _WORD.sub("", text))
+    if max(accumulate(1 if each in "([" else -1 for each in brackets), default=0) > limits.GRAMMAR_NESTING:
+        message = f"groups are nested deeper than the limit of {limits.GRAMMAR_NESTING:,} levels"
+        raise Mistake("limit", message, place, "move inner groups into rules of their own")
+    # lark writes out the terminals inside a terminal, which can double at each level.
     starts = list(_DEFINITION.finditer(text))
     uses: dict[str, list[str]] = {}
     for start, end in zip(starts, [*(match.start() for match in starts[1:]), len(text)], strict=False):
@@ -122,7 +129,7 @@ class _Importer:
             raise Mistake(
                 "bad-import", f"{path}:{line} is not valid Lark", span, "run `gbnf check` on that file"
             )
-        _check_terminal_sizes(text, span)
+        _check_sizes(text, span)
         return str(path), text
 
 
@@ -140,7 +147,9 @@ def explained(error: BaseException, text: str, bound: Collection[str] = ()) -> M
     error = error.orig_exc if isinstance(error, VisitError) else error
     if (offset := _offset(error)) is not None:
         return _syntax(error, text, offset)
-    message = str(error).split("\n")[0] or 'lark cannot read this; a range is written "a".."z"'
+    message = str(error).split("\n")[0] or _UNEXPLAINED
+    if error.args and isinstance(error.args[-1], SyntaxError):
+        message = f"{error.args[0]} holds a malformed escape"
     named = re.search(r"'(\w+)'|: (\w+)$|\((\w+)[ )]", message)
     name = named[named.lastindex or 0] if named else ""
     spans = definition_spans(text)
@@ -170,7 +179,9 @@ def _syntax(error: BaseException, text: str, offset: int) -> Mistake:
                 return Mistake(
                     "other-syntax", message, Span(start + match.start(), start + match.end()), hint
                 )
-    if not isinstance(error, UnexpectedInput):
+    if not text[offset : offset + 1].strip("\r\n\t").isprintable():
+        reason = f"U+{ord(text[offset]):04X} is an invisible character; replace it with a space"
+    elif not isinstance(error, UnexpectedInput):
         reason = re.split(r",? at line", str(error))[0].lower()
     elif text[offset : offset + 1] in ("", "\r", "\n"):
         reason = "the line ends too early, as with an unclosed parenthesis"

@@ -238,6 +238,8 @@ class _Translator:
         owner = name if name and written else self._owner or "%ignore"
         what = f"terminal '{name}'" if written else f"a terminal of '{owner}'"
         try:
+            if tree is None or any(tree.find_data("template_usage")):
+                raise GrammarError("it must be written out, without a template or a binding")
             pattern = (PrepareLiterals() * TerminalTreeToPattern()).transform(_copy(tree)).to_regexp()
             terminal = terminal_of(owner if written or self._owner else "comment", pattern)
             if not terminal.dfa:

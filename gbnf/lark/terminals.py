@@ -31,6 +31,8 @@ from gbnf.regular.parser import parse
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.tree import Node, Ranges
 
+_ORDERED_OPTIONS = 200  # Each is compared with all before it, so a long word list is taken as it is.
+
 
 class Terminal:
     """A regular set of texts. Its methods raise TooLarge."""
@@ -98,7 +100,7 @@ def _first_match(expression: Expression, rest: Expression) -> Expression:
                 for index, item in enumerate(items)
             )
         )
-    if isinstance(expression, Either):
+    if isinstance(expression, Either) and len(expression.options) <= _ORDERED_OPTIONS:
         options = []
         for index, option in enumerate(expression.options):
             rivals = [other for other in expression.options[:index] if _may_start_alike(other, option)]

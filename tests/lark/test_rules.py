@@ -122,6 +122,8 @@ def test_another_start_and_pickling():
         ('start: "a"\nb: wrod\nword: "w"', "did you mean 'word'", 2),
         ("start: NUMBER", "%import common.NUMBER", 1),
         ('start: "a"\nb: ("x"', "unclosed parenthesis", 2),
+        ('start:\xa0"a"', "U.00A0 is an invisible", 1),
+        ("start: " + "(" * 1001 + '"a"' + ")" * 1001, "nested deeper", None),
         ("start: 'a'", "single quotes", 1),
         ('start: "a"\nstart: "b"', "more than once", 2),
         ('start: %json {"type": "object"}', "%json is an extension of llguidance.*rules=", 1),
@@ -138,7 +140,8 @@ def test_another_start_and_pickling():
         ('start: t{"a"}\nt{x}: x | t{t{x}}', "template 't'", 2),
         (
             "start: A0\n" + "".join(f"A{n}: A{n + 1} A{n + 1}\n" for n in range(40)) + 'A40: "a"',
-            "limit of 5,000 terminals", 29,
+            "limit of 5,000 terminals",
+            29,
         ),
         ("%import common.NOPE\nstart: NOPE", "'NOPE' is not defined", 1),
         ('other: "a"', "no rule 'start'.*'other'", None),
