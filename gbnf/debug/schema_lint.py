@@ -7,7 +7,6 @@ from typing import Any
 
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import compile_schema
-from gbnf.schema.parse.dialects import UNDECLARED
 from gbnf.schema.parse.envelopes import Unwrapped, tools_in, unwrapped
 from gbnf.schema.parse.locations import Finding
 from gbnf.schema.parse.spelling import misspellings
@@ -16,7 +15,6 @@ from gbnf.syntax.json_pointers import path_of_pointer, pointer_to, spelled_path
 from gbnf.syntax.json_scanner import repeated_keys, span_of_path
 
 _PLACED = 200  # Finding a place reads the whole text, so only so many findings get one.
-_ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
 
 
 def lint_schema(text: str, document: Any, path: Path | None, pointer: str = "") -> list[Diagnostic]:
@@ -58,17 +56,6 @@ def _findings(document: Any, path: Path | None, pointer: str, inner: Unwrapped) 
             message = f"{gap.keyword} is not enforced by the grammar: {gap.reason}"
             hint = "`gbnf generate` still gives only valid results; `gbnf convert` needs --no-strict"
             yield Finding("unenforced", gap.pointer, message, hint)
-        yield from compiled.findings
         misspelt = misspellings(compiled.schema, inner.pointer)
-        if not misspelt and _key_of_no_schema(compiled.schema) is not None:
-            message = "nothing here is a keyword that constrains, so this allows any JSON"
-            hint = 'a schema describes the data, as in {"type": "object", "properties": {...}}'
-            yield Finding("no-keywords", inner.pointer, message, hint)
+        yield from (each for each in compiled.findings if not (misspelt and each.code == "no-keywords"))
     yield from misspelt
-
-
-def _key_of_no_schema(schema: Any) -> str | None:
-    """The first key of what is rather a sample of the data, or an unknown envelope."""
-    if not isinstance(schema, dict) or schema.keys() & UNDECLARED.keywords:
-        return None
-    return next((key for key in schema if key not in _ANNOTATIONS and not key.startswith("$")), None)

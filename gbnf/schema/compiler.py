@@ -92,7 +92,7 @@ class CompiledSchema:
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        """The notices, and what the schema forbids though its author seems to have meant otherwise."""
+        """The notices, and what the schema says though its author seems to have meant otherwise."""
         with suppress(RecursionError):
             return (*self.notices, *deep(doubts, self.documents, extra_keys=self._extra_keys))
         return self.notices

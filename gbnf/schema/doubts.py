@@ -1,10 +1,11 @@
-"""Finds what a schema forbids though its author seems to have meant otherwise."""
+"""Finds what a schema forbids or allows though its author seems to have meant otherwise."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 from gbnf import limits
 from gbnf.errors import SchemaError
+from gbnf.schema.parse.dialects import UNDECLARED
 from gbnf.schema.parse.keywords import HANDLERS
 from gbnf.schema.parse.locations import Finding, Json, Location, brief
 from gbnf.schema.parse.reader import SchemaReader, is_nullable
@@ -14,6 +15,7 @@ from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.terms import FALSE, NULL, OBJECT, Has, Not, Property, Term, conjuncts, resolved
 from gbnf.syntax.json_pointers import pointer_to
 
+_ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
 _COMBINING = ("properties", "allOf", "$ref")
 
 
@@ -33,6 +35,7 @@ class _Search:
         self._reported: set[Property] = set()
 
     def run(self) -> Iterator[Finding]:
+        yield from _no_schema(self._reader.documents)
         self._algebra.solve(self._reader.read_root())
         schemas = self._reader.schemas_read()
         for schema, scope, _ in schemas:
@@ -129,6 +132,17 @@ class _Search:
                 )
                 hint = "use anyOf, or give the branches a required constant that tells them apart"
             yield self._finding("dead-branch", location, index, message, hint)
+
+
+def _no_schema(documents: Documents) -> Iterator[Finding]:
+    """A sample of the data, or an unknown envelope."""
+    root = documents.root
+    if not isinstance(root, dict) or root.keys() & UNDECLARED.keywords:
+        return
+    if any(key not in _ANNOTATIONS and not key.startswith(("$", "x-")) for key in root):
+        message = "nothing here is a keyword that constrains, so this allows any JSON"
+        hint = 'a schema describes the data, as in {"type": "object", "properties": {...}}'
+        yield Finding("no-keywords", documents.pointer, message, hint)
 
 
 def _means_never(schema: Json) -> bool:

@@ -37,6 +37,7 @@ def vehicles(sort=STR, **more):
         ({**STR, "oneOf": [{"minLength": 1}, INT]}, {"/oneOf/1": "dead-branch"}),
         (vehicles(), {"/oneOf/0": "dead-branch", "/oneOf/1": "dead-branch"}),
         (vehicles(discriminator={"propertyName": "sort"}), {}),
+        ({"isbn": "string"}, {"": "no-keywords"}),
         (having(a=False, b={"not": {}}, c={"$ref": "#"}), {}),
         ({"allOf": [having(a=INT), having(a=False)]}, {}),
         ({"type": ["string", "null"], "enum": ["x", None]}, {}),

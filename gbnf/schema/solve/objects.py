@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import keys_of
+from gbnf.schema.solve.free_keys import FreeKeys, free_keys
 from gbnf.schema.solve.logic import NEGATIVE, POSITIVE
 from gbnf.schema.solve.machines import (
     Case,
@@ -26,7 +26,6 @@ from gbnf.schema.solve.terms import (
     FALSE,
     LISTING,
     OBJECT,
-    STRING,
     TRUE,
     AtLeast,
     Atom,
@@ -38,20 +37,10 @@ from gbnf.schema.solve.terms import (
     Words,
     conjuncts,
 )
-from gbnf.syntax.tree import Node
 
 _REPEATS = "a grammar cannot keep unlisted keys from repeating, and a repeat would count twice"
 _FEW_KEYS = 200
 _MANY_CONDITIONS = 5
-
-
-class _FreeKeys(NamedTuple):
-    """Unlisted keys that the schema treats alike."""
-
-    text: Node
-    value: Term
-    rules: list[Members]  # Those of the remaining formula that apply.
-    gaps: list[Gap]
 
 
 def object_machines(solver: Solver, formula: Term) -> list[Machine]:
@@ -316,48 +305,6 @@ class _Objects(MachineBuilder):
         return [atom for atom in self.logic.atoms(self.formula) if isinstance(atom, Members)]
 
     @cached_property
-    def free(self) -> list[_FreeKeys]:
-        logic, strings = self.logic, self.solver.strings
-        patterns = [rule for rule in self.rules if rule.role == "pattern"]
-        if self.closed and not patterns and not self.open_rules:
-            return []
+    def free(self) -> list[FreeKeys]:
         listed = dict.fromkeys([*self.keys, *(atom.key for atom in self.named)])
-
-        def unlisted(rule: Members) -> Term:
-            keys = logic.restrict(rule.keys, STRING)
-            gone = [
-                atom
-                for atom in logic.atoms(keys)
-                if isinstance(atom, Words) and atom.members <= listed.keys()
-            ]
-            return logic.substitute(keys, dict.fromkeys(gone, FALSE))
-
-        allowed: Term = TRUE
-        if self.closed:
-            signs = logic.atoms(self.formula)
-            invited = [rule for rule in self.open_rules if signs[rule] & POSITIVE and rule.role != "names"]
-            allowed = logic.any_of(map(unlisted, patterns + invited))
-        forbidden = [unlisted(rule) for rule in self.rules if rule.value is FALSE]
-        allowed = logic.both(allowed, *map(logic.negation, forbidden))
-        classes: list[tuple[Term, list[Members]]] = [] if allowed is FALSE else [(allowed, [])]
-        for rule in [rule for rule in self.rules if rule.value not in (TRUE, FALSE)] + self.open_rules:
-            split = []
-            for keys, rules in classes:
-                logic.spend(20)
-                inside, outside = (
-                    logic.both(keys, side) for side in (unlisted(rule), logic.negation(unlisted(rule)))
-                )
-                if outside is FALSE or strings.is_empty(outside):
-                    split.append((keys, [*rules, rule]))
-                elif inside is FALSE or strings.is_empty(inside):
-                    split.append((keys, rules))
-                else:
-                    split += [(inside, [*rules, rule]), (outside, rules)]
-            classes = split
-        found = []
-        for keys, rules in classes:
-            gaps: list[Gap] = []
-            value = logic.all_of(rule.value for rule in rules if rule in self.rules)
-            if not self.solver.is_empty(value) and (text := strings.keys(keys, list(listed), gaps)):
-                found.append(_FreeKeys(text, value, [rule for rule in rules if rule not in self.rules], gaps))
-        return found
+        return free_keys(self.solver, listed, self.rules, self.formula, closed=self.closed)
