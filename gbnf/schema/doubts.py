@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import Enum, auto
 
 from gbnf import limits
 from gbnf.errors import SchemaError
@@ -12,11 +13,33 @@ from gbnf.schema.parse.reader import SchemaReader, is_nullable
 from gbnf.schema.parse.references import Documents, Scope
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
-from gbnf.schema.solve.terms import FALSE, NULL, OBJECT, Has, Not, Property, Term, conjuncts, resolved
+from gbnf.schema.solve.terms import (
+    FALSE,
+    NULL,
+    OBJECT,
+    AnyOf,
+    ExactlyOne,
+    Has,
+    If,
+    Members,
+    Not,
+    Property,
+    Term,
+    conjuncts,
+    resolved,
+)
 from gbnf.syntax.json_pointers import pointer_to
 
 _ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
-_COMBINING = ("properties", "allOf", "$ref")
+_COMBINING = ("properties", "allOf", "$ref", "anyOf", "oneOf", "then")
+
+
+class _Reach(Enum):
+    """What a term allows: values that its schema describes, only objects with unlisted keys, or nothing."""
+
+    LISTED = auto()
+    UNLISTED_KEYS = auto()
+    NOTHING = auto()
 
 
 def doubts(documents: Documents, *, extra_keys: bool) -> list[Finding]:
@@ -74,6 +97,10 @@ class _Search:
         keyword = next((keyword for keyword in _COMBINING if keyword in schema), None)
         parts = conjuncts(self._logic.restrict(term, OBJECT)) if keyword else ()
         listed = [part for part in parts if isinstance(part, Property)]
+        for rule in parts:
+            if isinstance(rule, Members) and rule.value is FALSE and rule.role == "others":
+                offered = (each for part in parts for each in _offered_by_branches(part))
+                listed += [each for each in offered if self._algebra.strings.holds(rule.keys, each.key)]
         if not keyword or not listed:
             return
         machines = [each for each in self._algebra.form(term).machines if each.kind == OBJECT]
@@ -95,7 +122,7 @@ class _Search:
                 hint = (
                     "look for keywords that conflict; the enum of an array belongs under items"
                     if is_empty
-                    else "additionalProperties sees only the properties in its own schema, not those of allOf"
+                    else "additionalProperties sees only the properties in its own schema, not those of its parts"
                 )
                 message = f"the property {brief(part.key)} can never be written: {cause}"
                 step = part.key if part.key in own else None
@@ -111,27 +138,29 @@ class _Search:
         for index, rivals in enumerate(self._algebra.tags.rivals(objects, required)):
             if _means_never(location.schema["oneOf"][index]):
                 continue
-            others = (logic.negation(branches[other]) for other in rivals)
-            form = self._algebra.form(logic.both(beside, branches[index], *others))
-            if form.scalars or not all(machine.forced_open for machine in form.machines):
-                continue
-            alone = self._algebra.form(logic.both(beside, branches[index]))
-            if not alone.scalars and not alone.machines:
-                message, hint = (
-                    "this branch of oneOf can never be chosen, as no value fits it",
-                    "mend or remove it",
-                )
-            elif (
-                not alone.scalars and all(machine.forced_open for machine in alone.machines) and form.machines
-            ):
-                continue
-            else:
-                unless = " without a key that it does not list" if form.machines else ""
-                message = (
-                    f"this branch of oneOf can never be chosen{unless}, as its values fit another branch too"
-                )
+            alone = logic.both(beside, branches[index])
+            chosen = self._reach(logic.both(alone, *(logic.negation(branches[other]) for other in rivals)))
+            if chosen is _Reach.NOTHING and self._reach(alone) is _Reach.NOTHING:
+                message = "this branch of oneOf can never be chosen, as no value fits it"
+                yield self._finding("dead-branch", location, index, message, "mend or remove it")
+            elif chosen is not _Reach.LISTED and chosen is not self._reach(alone):
+                unless = " without a key that it does not list" if chosen is _Reach.UNLISTED_KEYS else ""
+                message = f"this branch of oneOf can never be chosen{unless}: its values fit another too"
                 hint = "use anyOf, or give the branches a required constant that tells them apart"
-            yield self._finding("dead-branch", location, index, message, hint)
+                yield self._finding("dead-branch", location, index, message, hint)
+
+    def _reach(self, term: Term) -> _Reach:
+        form = self._algebra.form(term)
+        if form.scalars or not all(machine.forced_open for machine in form.machines):
+            return _Reach.LISTED
+        return _Reach.UNLISTED_KEYS if form.machines else _Reach.NOTHING
+
+
+def _offered_by_branches(formula: Term) -> list[Property]:
+    if not isinstance(formula, AnyOf | ExactlyOne | If):
+        return []
+    branches = (formula.then, formula.otherwise) if isinstance(formula, If) else formula.parts
+    return [part for branch in branches for part in conjuncts(branch) if isinstance(part, Property)]
 
 
 def _no_schema(documents: Documents) -> Iterator[Finding]:

@@ -37,6 +37,10 @@ def vehicles(sort=STR, **more):
         ({**STR, "oneOf": [{"minLength": 1}, INT]}, {"/oneOf/1": "dead-branch"}),
         (vehicles(), {"/oneOf/0": "dead-branch", "/oneOf/1": "dead-branch"}),
         (vehicles(discriminator={"propertyName": "sort"}), {}),
+        (
+            {**having(a=INT), "additionalProperties": False, "if": having("a"), "then": having(b=INT)},
+            {"/properties": "dead-property"},
+        ),
         ({"isbn": "string"}, {"": "no-keywords"}),
         (having(a=False, b={"not": {}}, c={"$ref": "#"}), {}),
         ({"allOf": [having(a=INT), having(a=False)]}, {}),
