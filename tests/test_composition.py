@@ -112,6 +112,24 @@ def test_an_unused_binding_is_warned_of():
     assert caught[0].filename == __file__
 
 
+class Adult(Person):
+    @pydantic.field_validator("name")
+    @classmethod
+    def shouted(cls, name):
+        return name.upper()
+
+
+@pytest.mark.parametrize("engine", ["numpy", "llama.cpp"])
+def test_a_model_gives_validated_captures(model, engine):
+    rules = {"person": Adult, "n": {"enum": [1, 2]}, "code": re.compile("[A-Z]{2}"), "never": bool}
+    grammar = Grammar.from_string('root ::= "Found " person " " n n code never{0}', rules=rules)
+    reply = model.generate("Ada is 36. Give her name and age as JSON.", output=grammar, engine=engine)
+    [person] = reply.captures["person"]
+    assert person == Adult.model_validate_json(reply.text[len("Found ") : -5]) and person.name.isupper()
+    assert reply.captures["n"] == [int(digit) for digit in reply.text[-4:-2]]
+    assert (reply.captures["code"], reply.captures["never"]) == ([reply.text[-2:]], [])
+
+
 @pytest.mark.parametrize("phrases", [(), ("aba",), ("aab", "ab"), ("abab", "ba", "cc"), ("aa", "abc", "b")])
 def test_text_without(phrases):
     grammar = Grammar.text_without(*phrases)

@@ -150,10 +150,6 @@ class Input:
         return grammar_of(binding.constraint) if binding.type is None else binding.type
 
 
-def load_grammar(source: str, *, kind: str) -> Grammar:
-    return read_input(source, kind=kind).grammar(ConstraintFlags())
-
-
 def read_input(source: str, *, kind: str | None = None) -> Input:
     """`kind` is the flag that named it, "grammar" or "schema". It decides where the suffix does not."""
     if python_objects.is_reference(source):
