@@ -17,6 +17,7 @@ from gbnf.constraint import Constraint, schema_constraint
 from gbnf.errors import GrammarError
 from gbnf.syntax.analysis import references, walk, within_depth
 from gbnf.syntax.builder import Rules, renamer
+from gbnf.syntax.earley import Chart, Parser
 from gbnf.syntax.traversal import leaf_mapper
 from gbnf.syntax.tree import AnyChar, Literal, Node, Ref, Repeat, SpelledToken, Tokens, Tree
 from gbnf.syntax.written import Caption, Definition, WrittenTree, hidden_rules
@@ -162,28 +163,30 @@ def unenforced(constraint: Constraint) -> tuple[Unenforced, ...]:
 
 
 def captures(tree: Tree, text: str) -> list[Capture]:
-    """The captures of a text that the tree matches, in order.
-
-    Where the text has several readings, its characters go to a schema before a pattern, to a pattern
-    before another bound grammar, and to that before the tree's own rules.
-    """
-    from gbnf.syntax.earley import Parser
-
+    """The captures of a text that the tree matches, in order."""
     bound = bound_rules(tree)
     if not bound:
         return []
+    chart = reading(tree, text)
+    if not chart.accepted:
+        raise GrammarError(f"the text does not match the grammar from character {chart.offset + 1} on")
+    uses = (use for _, use in chart.parse().uses() if use.rule in bound)
+    return [Capture(*bound[use.rule], use.start, use.end) for use in uses]
+
+
+def reading(tree: Tree, text: str) -> Chart:
+    """Reads a model's reply.
+
+    Where it has several readings, its characters go to a schema before a pattern, to a pattern before
+    another bound grammar, and to that before the tree's own rules.
+    """
     ranks = {
         rule: 3 if binding.constraint.schema else 2 if binding.pattern else 1
-        for rule, (_, binding) in bound.items()
+        for rule, (_, binding) in bound_rules(tree).items()
     }
     as_text = leaf_mapper(_token_as_text)
     plain = Tree({name: within_depth(as_text, body) for name, body in tree.rules.items()}, tree.root)
-    chart = Parser(plain, ranks).read(text)
-    if not chart.accepted:
-        raise GrammarError(f"the text does not match the grammar from character {chart.offset + 1} on")
-    return [
-        Capture(*bound[use.rule], use.start, use.end) for _, use in chart.parse().uses() if use.rule in bound
-    ]
+    return Parser(plain, ranks).read(text)
 
 
 def _token_as_text(node: Node) -> Node:

@@ -8,6 +8,7 @@ import pytest
 import gbnf
 from gbnf import Grammar
 from gbnf.composition import captures
+from gbnf.debug.explain import rules_of_pieces
 from gbnf.grammar import constraint_of
 from tests.support import stock
 
@@ -46,6 +47,12 @@ def test_names_never_clash():
     grammar = Grammar.from_string(text, rules={"a": inner, "b": inner, "p": {"type": "string"}})
     assert grammar.accepts('ijij123"s"') and stock.accepts(grammar.to_gbnf(), 'ijij123"s"')
     assert captured(grammar, 'ijij123"s"') == [("a", "ij"), ("b", "ij"), ("p", '"s"')]
+
+
+def test_each_piece_of_a_reply_has_the_users_rule():
+    grammar = Grammar.from_string('root ::= "Found " n "."', rules={"n": list[int]})
+    pieces = ["hm ", "Found", " [", "1]", ".", ""]
+    assert rules_of_pieces(grammar, pieces, "Found [1].") == ["", "root", "n", "n", "root", "root"]
 
 
 def test_a_recursive_schema_is_one_capture():

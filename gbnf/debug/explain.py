@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
+from gbnf.composition import reading
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.syntax.analysis import walk
 from gbnf.syntax.diagnostics import Diagnostic
@@ -105,3 +107,18 @@ def _expected(tree: Tree, chart: Chart) -> list[str]:
         is_named = start == chart.offset and rule.isupper() and rule in stand_ins
         (ignored if stand_ins.get(rule) == EMPTY else words).append(rule if is_named else str(terminal))
     return list(dict.fromkeys(words if words or chart.may_end else ignored))
+
+
+def rules_of_pieces(grammar: Grammar, pieces: list[str], text: str) -> list[str]:
+    """For each piece of a reply, the innermost of the author's rules that holds its last character, or "".
+
+    `text` is the part of the reply that the grammar matches.
+    """
+    tree = constraint_of(grammar).tree
+    owners = [""] * len(text)
+    if isinstance(tree, WrittenTree) and (chart := reading(tree, text)).accepted:
+        for _, use in _shown_parse(tree, chart).uses():
+            owners[use.start : use.end] = [use.rule] * (use.end - use.start)
+    start = "".join(pieces).rfind(text)
+    lasts = (end - 1 - start for end in accumulate(map(len, pieces)))
+    return [owners[last] if start >= 0 and 0 <= last < len(text) else "" for last in lasts]
