@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 import gbnf
-from gbnf.cli import batch, check, convert, generate, match, terminal, test, trace
+from gbnf.cli import batch, check, convert, generate, match, serve, terminal, test, trace
 from gbnf.cli.model_options import plain_warnings
 
 
@@ -39,7 +39,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (generate.generate, batch.batch):
+for command in (generate.generate, batch.batch, serve.serve):
     app.command(rich_help_panel="Generating")(command)
 for name, debugging_command in {
     "check": check.check,

@@ -1,0 +1,1 @@
+"""OpenAI's HTTP API over a model. docs/serving.md describes it."""

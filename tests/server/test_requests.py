@@ -1,0 +1,201 @@
+"""Every refusal of a request's body has OpenAI's shape, and names the field."""
+
+import json
+import random
+from unittest import mock
+
+import openai
+import pytest
+from openai.types import ErrorObject, completion_create_params
+from openai.types.chat import completion_create_params as chat_params
+
+from gbnf.options import SamplerOptions, declared
+from tests.support.chats import saying, vocabulary_with
+from tests.support.scripted import scripted_model, writes
+from tests.support.serving import CHAT, HELLO, serving
+
+
+@pytest.fixture(scope="module")
+def served():
+    with serving(saying("hermes", "Hi."), max_tokens=50, timeout=100) as running:
+        yield running
+
+
+def refusal(served, **fields):
+    with pytest.raises(openai.BadRequestError) as caught:
+        served.chat(**fields)
+    assert ErrorObject.model_validate(caught.value.body).type == "invalid_request_error"
+    return caught.value.body
+
+
+def as_format(schema):
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("audio", {"voice": "alloy", "format": "wav"}),
+        ("modalities", ["text", "audio"]),
+        ("web_search_options", {}),
+        ("functions", [{"name": "f"}]),
+        ("reasoning_effort", "high"),
+        ("mirostat", 2),
+        ("engine", "llama.cpp"),
+        ("images", ["cat.png"]),
+        ("output", "module:Class"),
+        ("raw", True),
+        ("temperature", -1),
+        ("temperature", "0.5"),
+        ("top_p", 2),
+        ("n", 0),
+        ("n", 129),
+        ("seed", 1.5),
+        ("max_tokens", 0),
+        ("max_tokens", 51),
+        ("timeout", 101),
+        ("top_logprobs", 21),
+        ("logit_bias", {"word": 1}),
+        ("logit_bias", {"1": 101}),
+        ("logit_bias", {"99999": 1}),
+        ("stop", [""]),
+        ("stop", ["a"] * 1001),
+        ("stream_options", True),
+        ("tools", [{"type": "custom", "custom": {"name": "f"}}]),
+        ("tools", ["os:system"]),
+        ("tool_choice", "required"),
+        ("response_format", {"type": "xml"}),
+        ("response_format", as_format("person")),
+        ("grammar", {"type": "object"}),
+        ("template_options", {"name": "<|im_end|>"}),
+        ("template_options", {"count": 10**9}),
+    ],
+)
+def test_a_field_that_cannot_be_honoured_is_named(served, name, value, stream):
+    error = refusal(served, **{name: value}, stream=stream)
+    assert error["param"] == name and name in error["message"]
+
+
+def test_fields_that_contradict_each_other(served):
+    assert "grammar and regex" in refusal(served, grammar='root ::= "a"', regex="a")["message"]
+    assert refusal(served, max_tokens=5, max_completion_tokens=6)["param"] == "max_completion_tokens"
+    assert refusal(served, regex="a+", stop="b")["param"] == "stop"
+
+
+def test_mistakes_have_their_place(served):
+    error = refusal(served, grammar='root ::= a\na ::= "x" missing')
+    assert (error["param"], error["line"], error["column"]) == ("grammar", 2, 11)
+    assert refusal(served, regex="(a")["param"] == "regex"
+    schema = {"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+    for param, fields in [
+        ("response_format", {"response_format": as_format(schema)}),
+        ("tools", {"response_format": {"type": "json_object"}, "tools": tools}),
+    ]:
+        error = refusal(served, **fields)
+        assert error["param"] == param and error["pointer"].startswith("/properties/a")
+    error = refusal(served, messages=[*HELLO, {"role": "robot", "content": ""}])
+    assert error["param"] == "messages" and error["message"].startswith("messages[1]")
+    error = refusal(served, messages=[{"role": "user", "content": "x" * 9000}])
+    assert error["code"] == "context_length_exceeded" and "context holds 8192" in error["message"]
+
+
+def test_a_text_that_is_far_too_long_is_refused_unread(served):
+    error = refusal(served, messages=[{"role": "user", "content": [{"type": "text", "text": "x" * 300_000}]}])
+    assert (error["param"], error["code"]) == ("messages", "context_length_exceeded")
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 300_000}}
+    assert "reads only text" in refusal(served, messages=[{"role": "user", "content": [image]}])["message"]
+
+
+def test_no_request_reads_a_file(served, tmp_path):
+    schema, grammar, image = (tmp_path / name for name in ("s.json", "g.gbnf", "i.png"))
+    schema.write_text('{"const": 1}')
+    grammar.write_text('root ::= "a"')
+    image.touch()
+    for reference in (str(schema), schema.as_uri(), "person"):
+        document = {"$id": (tmp_path / "main.json").as_uri(), "$ref": reference}
+        assert "cannot be resolved" in refusal(served, response_format=as_format(document))["message"]
+    for name in (str(grammar), "json"):
+        assert refusal(served, grammar=name)["code"] == "invalid_grammar"
+    urls = (str(image), image.as_uri(), f"http://127.0.0.1:{served.port}/i.png")
+    parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    parts += [{"type": "image", "image": str(image)}, {"type": "file", "file": {"file_id": str(image)}}]
+    for role in ("user", "tool"):
+        for part in parts:
+            error = refusal(served, messages=[{"role": role, "content": [part]}])
+            assert error["param"].startswith("messages[0].content[0]")
+    hidden = [{"type": "image", "image": str(image)}]
+    assert (
+        refusal(served, messages=[{"role": "assistant", "refusal": hidden}])["param"] == "messages[0].refusal"
+    )
+    result = {"role": "tool", "content": {"content": hidden}}
+    assert refusal(served, messages=[result])["param"] == "messages[0].content"
+
+
+def test_what_cannot_change_the_answer_is_taken(served):
+    fields = {"user": "u", "store": True, "metadata": {}, "modalities": ["text"], "audio": None, "stop": []}
+    echoed = {"role": "assistant", "content": "Hi.", "refusal": None, "annotations": [], "tool_calls": None}
+    assert served.chat([*HELLO, echoed, *HELLO], **fields).choices[0].message.content == "Hi."
+
+
+def test_a_template_gets_its_variables():
+    template = "{{ messages[0].content }}/{{ reasoning_effort }}/{{ brief }}/"
+    vocabulary = vocabulary_with(template)
+    with serving(scripted_model(vocabulary, writes(vocabulary, "Hi."))) as served:
+        served.chat(reasoning_effort="high", chat_template_kwargs={"brief": True})
+        assert vocabulary.detokenize(served.model.backend.prompts[-1]).endswith("Hello/high/True/")
+
+
+def test_every_option_of_the_sampler_is_a_field(served):
+    fields = {name: declared()[name][1].default for name in SamplerOptions.__annotations__}
+    assert served.chat(**fields).choices[0].message.content == "Hi."
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("prompt", [1, 2]), ("prompt", None), ("echo", True), ("suffix", "x"), ("best_of", 2)]
+)
+def test_refusals_of_a_text_completion(served, name, value):
+    response = served.fetch({"prompt": "a", name: value}, "/v1/completions")
+    assert (response.status, json.loads(response.text)["error"]["param"]) == (400, name)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"{", b"[]", b"{}", b"\xff", b"[" * 100_000, b'{"n": NaN}', b'{"messages": "\\ud800"}'],
+    ids=len,
+)
+def test_a_body_that_is_no_request(served, body):
+    response = served.fetch(body)
+    assert response.status == 400 and ErrorObject.model_validate(json.loads(response.text)["error"])
+
+
+def test_no_value_of_any_field_is_a_server_error(served):
+    """The fields are those of OpenAI's client, and ours."""
+    kinds = (chat_params.CompletionCreateParamsStreaming, completion_create_params.CompletionCreateParamsBase)
+    names = {*declared(), "grammar", "regex", *(name for kind in kinds for name in kind.__annotations__)}
+    values = [True, 0, -1, 1.5, 10**400, "", "a", "\0", [], [None], [[]], {}, {"type": []}, [{"role": []}]]
+    values += [
+        [{"role": "assistant", "tool_calls": [{"function": 1}]}],
+        [{"function": {"name": "f", "parameters": 1}}],
+    ]
+    chance = random.Random(0)
+    for name in sorted(names):
+        for value in values:
+            path, body = chance.choice(
+                [(CHAT, {"messages": HELLO})] * 3 + [("/v1/completions", {"prompt": "a"})]
+            )
+            response = served.fetch(body | {name: value}, path)
+            assert response.status in (200, 400) or name == "timeout", (name, value, response.text)
+
+
+def test_a_failure_is_a_500_that_logs_no_prompt(served):
+    prompt = "a secret"
+    with (
+        mock.patch.object(served.model.backend, "script", side_effect=RuntimeError(prompt)),
+        mock.patch("logging.Logger.error") as log,
+        pytest.raises(openai.InternalServerError, match="RuntimeError"),
+    ):
+        served.chat([{"role": "user", "content": prompt}])
+    assert "RuntimeError" in str(log.call_args) and prompt not in str(log.call_args)
+    assert served.chat().choices[0].message.content == "Hi."
