@@ -65,3 +65,29 @@ def test_the_examples_run(page, model_path, tmp_path, monkeypatch):
         for value in namespace.values():
             if isinstance(value, gbnf.Model):
                 value.close()
+
+
+def anchors_of(page):
+    """As GitHub makes them of headings."""
+    text = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_and_anchor_leads_somewhere():
+    links = []
+    for page in PAGES:
+        prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+        links += [(page.parent, link, page) for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose)]
+    for source in (ROOT / "gbnf").rglob("*.py"):
+        links += [
+            (ROOT, link, source) for link in re.findall(r"docs/[\w-]+\.md[#\w-]*", source.read_text("utf-8"))
+        ]
+    dead = []
+    for folder, link, page in links:
+        name, _, anchor = link.partition("#")
+        target = folder / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            dead.append((page.name, link))
+    assert len(links) > 50
+    assert dead == []
