@@ -4,8 +4,11 @@ A page's blocks share one namespace, and run in an empty folder. A block that fo
 `<!-- not run: why -->` is only compiled.
 """
 
+import csv
 import os
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -65,6 +68,18 @@ def test_the_examples_run(page, model_path, tmp_path, monkeypatch):
         for value in namespace.values():
             if isinstance(value, gbnf.Model):
                 value.close()
+
+
+def test_the_recipe_for_the_shell_runs(model_path, tmp_path):
+    [script] = re.findall(
+        r"^```sh\n(.*?)^```", (ROOT / "docs/recipes.md").read_text("utf-8"), re.MULTILINE | re.DOTALL
+    )
+    command = f'gbnf() {{ "{sys.executable}" -m gbnf "$@" --threads {THREADS} --max-tokens 60; }}\n{script}'
+    subprocess.run(
+        ["sh", "-ec", command], cwd=tmp_path, env={**os.environ, "GBNF_MODEL": model_path}, check=True
+    )
+    with open(tmp_path / "out.csv", encoding="utf-8-sig", newline="") as table:
+        assert [(row["id"], row["error"]) for row in csv.DictReader(table)] == [("1", ""), ("2", "")]
 
 
 def anchors_of(page):

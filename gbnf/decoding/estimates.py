@@ -54,7 +54,8 @@ class Estimates:
             self._coefficients = _fitted(self._timings)
         while self._outcomes:
             key, guesses, written = self._outcomes.popleft()
-            place = self._places[key] = self._places.pop(key, None) or _Place({}, Counter())
+            place = self._places.pop(key, _Place({}, Counter()))
+            self._places[key] = place  # Now the most recent.
             if len(place.tokens) < _PRIOR_TRIALS or written in place.tokens:
                 place.tokens[written] += 1
             for guess in guesses:
