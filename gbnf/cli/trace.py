@@ -31,6 +31,7 @@ def trace(
     loading: dict[str, Any],
 ) -> None:
     """Generate, and show for each token how hard the grammar pushed the model."""
+    from gbnf.debug.explain import rules_of_pieces
     from gbnf.debug.trace import Trace
     from gbnf.debug.trace_page import trace_page
     from gbnf.model import runner_of
@@ -43,9 +44,9 @@ def trace(
         prompt = files.decode_text(inputs.read_bytes("-"), file=inputs.STDIN)
     with model_options.open_model(loading) as loaded:
         result, steps = runner_of(loaded).trace(prompt, {"output": output, **options})
-        found = Trace(
-            Path(given.name).name, Path(loaded.path).stem, prompt, result.text, str(result.stop_reason), steps
-        )
+        rules = rules_of_pieces(given.grammar(flags), [step.text for step in steps], result.text)
+        names = Path(given.name).name, Path(loaded.path).stem
+        found = Trace(*names, prompt, result.text, str(result.stop_reason), steps, rules)
     if as_json:
         terminal.print_json(_as_json(found))
     else:
@@ -62,7 +63,9 @@ def _print(found: Trace) -> None:
     from gbnf.debug.trace import label, percent
 
     width = min(max([len(paint(label(step.text))) for step in found.steps], default=0), 24)
-    print(paint(f"   #  {'token':<{width}}  how     removed  the model wanted", bold=True))
+    rules = [rule.ljust(max(map(len, ["rule", *found.rules])) + 2) for rule in ["rule", *found.rules]]
+    heading, *rules = rules if any(found.rules) else [""] * len(rules)
+    print(paint(f"   #  {'token':<{width}}  {heading}how     removed  the model wanted", bold=True))
     for index, step in enumerate(found.steps):
         colour = "red" if step.removed_mass >= 0.9 else "yellow" if step.removed_mass >= 0.5 else None
         wanted = ", ".join(
@@ -71,7 +74,7 @@ def _print(found: Trace) -> None:
         )
         how = paint("forced", dim=True) if step.forced else "chosen"
         removed = paint(f"{percent(step.removed_mass):>7}", colour)
-        print(f"{index:>4}  {paint(label(step.text)):<{width}}  {how}  {removed}  {wanted}")
+        print(f"{index:>4}  {paint(label(step.text)):<{width}}  {rules[index]}{how}  {removed}  {wanted}")
     print(paint("      * not allowed by the grammar", dim=True))
     print(f"\n{paint('Result', bold=True)} ({found.stop_reason}):")
     print(*map(paint, found.text.split("\n")), sep="\n")

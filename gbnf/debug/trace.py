@@ -50,6 +50,7 @@ class Trace:
     text: str
     stop_reason: str
     steps: list[TraceStep]
+    rules: list[str]  # For each step, the rule that it is in, or "" if the user wrote none.
 
     def hardest(self) -> list[Fight]:
         ranked = sorted(enumerate(self.steps), key=lambda pair: -pair[1].removed_mass)
