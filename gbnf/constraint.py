@@ -16,6 +16,7 @@ from gbnf.options import Engine
 from gbnf.schema.cache import RecentSchemas
 from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
+from gbnf.syntax.rewrite.loops import with_loops
 from gbnf.syntax.rewrite.runnable import resolve_tokens, runnable
 from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import AnyOrder, Distinct, Node, SpelledToken, Tree
@@ -141,12 +142,16 @@ class Constraint:
         return any(isinstance(node, SpelledToken) for node in walk(*bodies))
 
     @cached_property
+    def _for_matching(self) -> Tree:
+        return self.tree if self.runnable is self.tree else within_depth(with_loops, self.runnable)
+
+    @cached_property
     def _program(self) -> Program:
-        return MATCHERS.compile(self.runnable)
+        return MATCHERS.compile(self._for_matching)
 
     @cached_property
     def _program_without_repeats(self) -> Program:
-        return MATCHERS.compile(self.runnable, forbid_repeats=True)
+        return MATCHERS.compile(self._for_matching, forbid_repeats=True)
 
 
 def _export_note(node: Node) -> str | None:
@@ -160,6 +165,11 @@ def _export_note(node: Node) -> str | None:
 
 
 _recent: RecentSchemas[Constraint] = RecentSchemas()
+
+
+def expect_schemas(count: int) -> None:
+    """Tell that so many schemas are used together, as a request's tools are."""
+    _recent.reserve(count)
 
 
 def schema_constraint(schema: Any, **options: Any) -> Constraint:

@@ -189,6 +189,7 @@ class Caches:
         """Empty the shared tables, and keep as many of the latest memos as fit in `room`."""
         for group in _living(self._groups):
             group.clear()
+        self._groups = [group for group in self._groups if group()]
         self._memos = [memo for memo in self._memos if memo()]
         counted: set[int] = set()
         kept = 0

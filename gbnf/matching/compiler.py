@@ -13,6 +13,7 @@ from gbnf.matching import expressions as ex
 from gbnf.matching.any_order import Members
 from gbnf.matching.automata import Machine, capped
 from gbnf.matching.caches import Caches, Memo
+from gbnf.matching.choices import Choices
 from gbnf.matching.expressions import EMPTY, Expr, Pool, Rule
 from gbnf.matching.repeats import Progress, Unrepeated
 from gbnf.matching.tokens import TokenTable
@@ -117,6 +118,7 @@ class _Compiler:
         mark_quotes: bool = False,
     ) -> None:
         self._pool = pool
+        self._choices = Choices(pool)
         self._rules = tree.rules
         self._guesses = guesses
         self._forbid_repeats = forbid_repeats
@@ -223,7 +225,7 @@ class _Compiler:
         return expr
 
     def _choice(self, node: nodes.Choice) -> Expr:
-        return self._pool.alternatives([_BUILDERS[type(option)](self, option) for option in node.options])
+        return self._choices.of([_BUILDERS[type(option)](self, option) for option in node.options])
 
     def _group(self, node: nodes.Group) -> Expr:
         return self.expression(node.item)
@@ -242,7 +244,23 @@ class _Compiler:
         item = self.expression(node.item)
         if node.high == 1:
             return item if node.low else self._pool.alternatives((item, EMPTY))
+        if node.high is None and not node.low and type(item) is ex.Alt:
+            return self._star_of_choice(item)
         return self._pool.repeat(item, node.low, node.high)
+
+    def _star_of_choice(self, choice: ex.Alt) -> Expr:
+        """`(unit | other)*` as `unit* (other unit*)*`, so that a run of units is read at once."""
+        pool = self._pool
+        units = [
+            option
+            for option in choice.options
+            if type(option) is ex.Class or (type(option) is ex.Lit and len(option.text) == 1)
+        ]
+        if not units or pool.is_unit(choice) or not pool.is_unit(unit := pool.alternatives(units)):
+            return pool.repeat(choice, 0, None)
+        run = pool.repeat(unit, 0, None)
+        other = pool.alternatives(option for option in choice.options if option not in units)
+        return pool.concat(run, pool.repeat(pool.concat(other, run), 0, None))
 
     def _automaton(self, node: nodes.Automaton) -> Expr:
         automaton, room = node.counted or (node, None)

@@ -95,18 +95,22 @@ class _Measure:
         self.found: dict[Expr, int] = {}
 
     def __call__(self, expr: Expr) -> int:
-        if expr.nullable:
-            return 0
-        known = expr.pool.distances.get(expr) or self.found.get(expr)
-        if known is None:
-            known = self.found[expr] = min(self._measure(expr), _UNREACHED)
-        return known
+        spine = []  # A long sequence needs no deep recursion.
+        while (length := self._known(expr)) is None and isinstance(expr, ex.Seq):
+            spine.append(expr)
+            expr = expr.tail
+        if length is None:
+            length = self.found[expr] = min(self._measure(expr), _UNREACHED)
+        for sequence in reversed(spine):
+            length = self.found[sequence] = min(self(sequence.head) + length, _UNREACHED)
+        return length
+
+    def _known(self, expr: Expr) -> int | None:
+        return 0 if expr.nullable else expr.pool.distances.get(expr) or self.found.get(expr)
 
     def _measure(self, expr: Expr) -> int:
         if isinstance(expr, ex.Lit):
             return len(expr.text)
-        if isinstance(expr, ex.Seq):
-            return self(expr.head) + self(expr.tail)
         if isinstance(expr, ex.Alt):
             return min([self(option) for option in expr.options])
         if isinstance(expr, ex.Rule):

@@ -28,6 +28,7 @@ new_serial = itertools.count().__next__
 NO_MATCH: Fed = (None, ())
 _MISSING: Any = object()
 _LONGEST_UNIT = 16
+_MOST_COMPARED = 40
 _MOST_FED = 400  # These results seldom help beyond the next few steps.
 
 
@@ -295,6 +296,16 @@ class Rep(Named):
         self.low = low
         self.high = high
 
+    def spans(self, other: Expr) -> bool:
+        """Whether the other repeats the same item, within these bounds."""
+        if not isinstance(other, Rep) or other.item is not self.item or other.low < self.low:
+            return False
+        return self.high is None or (other.high is not None and other.high <= self.high)
+
+    @property
+    def is_star(self) -> bool:
+        return self.high is None and not self.low
+
     def after(self, count: int) -> Expr:
         if self.high is None:
             return self.pool.repeat(self.item, max(self.low - count, 0), None) if self.low else self
@@ -350,9 +361,10 @@ class Pool:
         self._literals: dict[bytes, Lit] = tables.new(260)
         self._classes: dict[tuple[Ranges, int], Class] = tables.new(900)
         self._sequences: dict[tuple[int, int], Seq] = tables.new(230)
-        self._stacks: dict[tuple[int, int], Stack] = tables.new(230)
+        self._stacks: dict[tuple[int, int], Expr] = tables.new(230)
         self._unions: dict[tuple[int, ...], Expr] = tables.new(300)
         self._repeats: dict[tuple[int, int, int | None], Rep] = tables.new(300)
+        self._covering: dict[tuple[int, int], bool] = tables.new(150, scratch=True)
         self._others: dict[tuple[Hashable, ...], Any] = tables.new(500)
 
     def interned(self, make: Callable[..., T], *arguments: Hashable) -> T:
@@ -400,7 +412,8 @@ class Pool:
         key = (head.serial, tail.serial)
         found = self._stacks.get(key)
         if found is None:
-            found = self._stacks[key] = Stack(self, head, tail)
+            is_absorbed = isinstance(head, Rep) and head.is_star and head is _split(tail)[0]
+            found = self._stacks[key] = tail if is_absorbed else Stack(self, head, tail)
         return found
 
     def alternatives(self, options: Iterable[Expr]) -> Expr:
@@ -416,7 +429,7 @@ class Pool:
         return found
 
     def union(self, states: Iterable[Expr]) -> Expr:
-        """A choice of states, in which those that start alike share their start.
+        """A choice of states, in which those that start alike share their start, and none covers another.
 
         This keeps ambiguous grammars polynomial, as a graph-structured stack does.
         """
@@ -435,7 +448,42 @@ class Pool:
             next(iter(tails.values())) if len(tails) == 1 else self.push(head, self.union(tails))
             for head, tails in by_head.items()
         ]
+        if len(options) > 1 and any(head.nullable or isinstance(head, Rep) for head in by_head):
+            options = self._uncovered(options)
         found = self._unions[key] = self.alternatives(options)
+        return found
+
+    def _uncovered(self, options: list[Expr]) -> list[Expr]:
+        if len(options) > _MOST_COMPARED:
+            return options
+        kept: list[Expr] = []
+        for option in options:
+            if not any(self._covers(other, option) for other in kept):
+                kept = [other for other in kept if not self._covers(option, other)]
+                kept.append(option)
+        return kept
+
+    def _covers(self, wide: Expr, narrow: Expr) -> bool:
+        """Whether the form of the two shows that each text of `narrow` is one of `wide`."""
+        if wide is narrow or narrow is EMPTY:
+            return wide is narrow or wide.nullable
+        if narrow.first & ~wide.first or narrow.nullable > wide.nullable:
+            return False
+        key = (wide.serial, narrow.serial)
+        found = self._covering.get(key)
+        if found is None:
+            self.caches.work(1)
+            (head, tail), (other_head, other_tail) = _split(wide), _split(narrow)
+            if type(narrow) is Alt:
+                found = all(self._covers(wide, option) for option in narrow.options)
+            elif type(wide) is Alt:
+                found = any(self._covers(option, narrow) for option in wide.options)
+            else:
+                found = head is other_head or (isinstance(head, Rep) and head.spans(other_head))
+                found = found or (type(head) is Alt and self._covers(head, other_head))
+                found = found and self._covers(tail, other_tail)
+                found = found or (head.nullable and self._covers(tail, narrow))
+            self._covering[key] = found
         return found
 
     def repeat(self, item: Expr, low: int, high: int | None) -> Expr:
@@ -481,6 +529,10 @@ def advance(state: Expr, data: bytes) -> Expr | None:
     if len(state.pool.fed) > _MOST_FED:
         state.pool.fed.clear()
     return state.feed(data, 0)[0]
+
+
+def _split(expr: Expr) -> tuple[Expr, Expr]:
+    return (expr.head, expr.tail) if isinstance(expr, Seq) else (expr, EMPTY)
 
 
 def _one_byte_units(pool: Pool, item: Expr) -> bytes | None:

@@ -101,10 +101,11 @@ class Masks:
                 flagged.append(bulk)
             else:
                 arrays.append(np.frombuffer(bulk, np.intp))
+        flags = self.flags_of(np.concatenate(arrays))
         if len(flagged) > _MOST_LOOSE_TOKENS:
-            arrays += [np.frombuffer(bulk, np.bool_, self.size).nonzero()[0] for bulk in flagged]
-            flagged = []
-        return (*flagged, *self.parts(np.unique(np.concatenate(arrays))))
+            while flagged:
+                flags |= np.frombuffer(flagged.pop(), np.bool_, self.size)
+        return (*flagged, *self.parts(flags))
 
     def mask(self, parts: Parts) -> Mask:
         mask = self._masks.get(parts)

@@ -7,7 +7,6 @@ import operator
 import time
 from typing import TYPE_CHECKING
 
-from gbnf.errors import GenerationError
 from gbnf.matching import endings, text
 from gbnf.matching.caches import Memo
 from gbnf.matching.compiler import Program
@@ -19,8 +18,6 @@ from gbnf.matching.tokens import TokenTable
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-_LONGEST_ENDING_TOKEN = 32
 
 
 def _memo(pool: Pool, start: Expr, vocabulary: int) -> Memo:
@@ -41,6 +38,7 @@ class TextMatcher(Guide):
         self._masks: dict[Expr, Mask] = memo.masks
         self._successors: dict[tuple[int, int], Expr] = memo.successors
         self._run = caches.run
+        self._speller = scanner.speller(program.named_tokens)
         memo.last_used = time.monotonic()
 
     def mask(self, out: Flags | None = None) -> Flags:
@@ -88,7 +86,7 @@ class TextMatcher(Guide):
         return self.spell(self._run(endings.shortest_ending, self.state))
 
     def ending_bound(self) -> int:
-        return self._run(endings.distance, self.state)
+        return self._run(self._speller.bound, self.state)
 
     def _find_mask(self) -> Mask:
         mask = self._run(self.scanner.find_mask, self.state)
@@ -115,7 +113,7 @@ class TextMatcher(Guide):
         tokens: list[int] = []
         for _, group in itertools.groupby(ending, type):
             run = list(group)
-            tokens += self._fewest_tokens(b"".join(part for part in run if isinstance(part, bytes)))
+            tokens += self._speller.spell([part for part in run if isinstance(part, bytes)])
             tokens += [self._token_for(part) for part in run if isinstance(part, Terminal)]
         return tokens
 
@@ -123,22 +121,4 @@ class TextMatcher(Guide):
         raise AssertionError("a grammar with token terminals needs a TerminalMatcher")
 
     def text_tokens(self, piece: bytes) -> tuple[int, ...]:
-        return self.scanner.corpus.whole_tokens.bucket(piece[0]).tokens.get(piece, ())
-
-    def _fewest_tokens(self, data: bytes) -> list[int]:
-        best_from = {len(data): (0, 0, 0)}  # For each offset: tokens needed, the first, and its end.
-        for start in reversed(range(len(data))):
-            for end in range(min(start + _LONGEST_ENDING_TOKEN, len(data)), start, -1):
-                if end in best_from and (tokens := self.text_tokens(data[start:end])):
-                    count = best_from[end][0] + 1
-                    if start not in best_from or count < best_from[start][0]:
-                        best_from[start] = (count, tokens[-1], end)
-        if 0 not in best_from:
-            raise GenerationError(
-                f"the model has no tokens that spell {data[:80]!r}, which the grammar needs"
-            )
-        spelled, offset = [], 0
-        while offset < len(data):
-            _, token, offset = best_from[offset]
-            spelled.append(token)
-        return spelled
+        return self._speller.tokens_of(piece)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from typing import TypeAlias
 
 import numpy as np
@@ -13,20 +14,30 @@ from gbnf.matching.masks import Masks, Parts, Tokens
 from gbnf.matching.shapes import NEVER, Costs, Shapes, Table, alphabet_of, table_of
 from gbnf.matching.suffixes import Corpus, Indexes, Suffixes
 from gbnf.matching.trie import Trie
-from gbnf.matching.walk import Walked, Walker
+from gbnf.matching.walk import Walked, Walker, byte_flags
 
 # The tokens whose suffix fits inside an expression, and what is left of those that run past its end.
 Split: TypeAlias = tuple[Parts, Suffixes | None]
 
 _TRIE_SHARE = 6  # The trie pays when more than one token in so many is to be walked.
 _MANY_TOKENS = 2000
+_SHORT_BOUND = 12
+_FEW_BYTES = 16
 _FEW_CLASSES = 8
 _FEW_STATES = 8
 _MOST_LEFTOVERS = 250_000  # For one mask.
 
 
+class Reading(Enum):
+    """What to do at a loop that could either take a byte or leave it to what follows."""
+
+    UNAMBIGUOUS = auto()  # Raise `TooAmbiguous`, if many tokens are concerned.
+    GREEDY = auto()  # Take it. Some of the allowed tokens are then missed.
+    EVERY = auto()  # Do both, and raise `TooAmbiguous` if that leaves too much.
+
+
 class TooAmbiguous(Exception):
-    """Many tokens can be split in many ways. It is then faster to walk the whole state as an automaton."""
+    """Many tokens can be split in many ways."""
 
 
 class RegularSplits:
@@ -38,13 +49,17 @@ class RegularSplits:
         self._tables = tables
         self._trie = Trie(corpus, masks.size)
         self._walker = Walker(corpus)
-        self.leftovers_made = 0
+        self.start(Reading.UNAMBIGUOUS)
         self._splits: dict[tuple[int, ...], Split] = tables.new(300)
-        self._counted: dict[tuple[int, int, int], Walked] = tables.new(800)
+        self._counted: dict[tuple[int, ...], Walked] = tables.new(800)
         self._insides: dict[tuple[int, int, int], Parts] = tables.new(150)
         self._shapes: dict[tuple[Expr, ...], Shapes | None] = tables.new(300)
         self._shaped: dict[Machine, tuple[Shapes, Table] | None] = tables.new(300)
         self._costs: dict[int, Costs] = tables.new(500)
+
+    def start(self, reading: Reading) -> None:
+        self._reading = reading
+        self._leftovers_made = 0
 
     def drop_walker(self) -> None:
         self._walker = Walker(self._corpus)
@@ -62,29 +77,73 @@ class RegularSplits:
     def loop(self, loop: Loop, suffixes: Suffixes, follow: int) -> Split:
         """One walk serves all bounds, since it counts each token's units."""
         item, longest = loop.item, suffixes.longest
-        low, high = loop.low, loop.high
-        if high is None or high > longest:
-            high = longest
-        if low > longest:
-            low = longest
+        low = loop.low if loop.low < longest else longest
+        high = loop.high if loop.high is not None and loop.high < longest else longest
+        if follow & item.first and self._reading is not Reading.EVERY:
+            if self._reading is Reading.GREEDY:
+                follow &= ~item.first
+            elif self._is_wide(item, suffixes, high):
+                raise TooAmbiguous
         key = (item.serial, suffixes.serial, follow, low, high)
         split = self._splits.get(key)
         if split is not None:
             return split
-        walked = self._counted.get((item.serial, suffixes.serial, follow))
-        if walked is None:
-            walked = self._walk(item.pool.repeat(item, 0, None), suffixes, follow, count=True)
-            self._counted[item.serial, suffixes.serial, follow] = walked
-            self._tables.spend(walked.nbytes)
-        counts = walked.exit_counts
-        exits = walked.exits[(counts >= low) & (counts <= high)] if len(counts) else walked.exits
-        rest = self._leftovers(exits, walked.inside(high) if follow & item.first else None)
-        high = walked.longest_within(high)
-        parts = self._insides.get((item.serial, suffixes.serial, high))
+        is_ambiguous = follow & item.first
+        # Many different bytes to leave at would each need a walk.
+        walked = self._counted_walk(
+            item,
+            suffixes,
+            0 if is_ambiguous else ALL_BYTES & ~item.first if follow.bit_count() > _FEW_BYTES else follow,
+        )
+        most = walked.longest_within(high)
+        parts = self._insides.get((item.serial, suffixes.serial, most))
         if parts is None:
-            parts = self._insides[item.serial, suffixes.serial, high] = self._masks.parts(walked.inside(high))
-        split = self._splits[key] = (parts, rest)
+            parts = self._insides[item.serial, suffixes.serial, most] = self._masks.parts(walked.inside(most))
+        if is_ambiguous:
+            walked = self._walk_of_others(item, suffixes, walked, most)
+        exits, counts = walked.exits, walked.exit_counts
+        if len(exits):
+            exits = exits[
+                (counts >= low) & (counts <= high) & byte_flags(follow).take(self._corpus.symbols.take(exits))
+            ]
+        split = self._splits[key] = (parts, self._leftovers(exits, None))
         return split
+
+    def _is_wide(self, item: Expr, suffixes: Suffixes, high: int) -> bool:
+        """Whether a loop takes most of the vocabulary, or has a bound that cuts many tokens."""
+        count = suffixes.count_starting(item.first)
+        return count > len(self._corpus.whole_tokens.positions) * 2 // 3 or (
+            count > _MANY_TOKENS and high < _SHORT_BOUND
+        )
+
+    def _counted_walk(self, item: Expr, suffixes: Suffixes, follow: int) -> Walked:
+        key = (item.serial, suffixes.serial, follow)
+        walked = self._counted.get(key)
+        if walked is None:
+            walked = self._counted[key] = self._walk(
+                item.pool.repeat(item, 0, None), suffixes, follow, count=True
+            )
+            self._tables.spend(walked.nbytes)
+        return walked
+
+    def _walk_of_others(self, item: Expr, suffixes: Suffixes, whole: Walked, most: int) -> Walked:
+        """Every way to leave a loop, for the tokens that do not fit inside it: the others need no second."""
+        key = (item.serial, suffixes.serial, ALL_BYTES, most)
+        walked = self._counted.get(key)
+        if walked is None:
+            positions = self._without(suffixes.starting_with(item.first), whole.inside(most))
+            endless = item.pool.repeat(item, 0, None)
+            walked = self._counted[key] = self._usable_walker().walk(
+                endless, positions, ALL_BYTES, count=True
+            )
+            self._tables.spend(walked.nbytes)
+        return walked
+
+    def _without(self, positions: Indexes, tokens: Tokens) -> Indexes:
+        if not len(positions) or not len(tokens):
+            return positions
+        flags = tokens if tokens.dtype == np.bool_ else self._masks.flags_of(tokens)
+        return positions[~flags.take(self._corpus.token_at.take(positions))]
 
     def state(self, state: State, suffixes: Suffixes, follow: int) -> Split:
         key = (state.serial, suffixes.serial, follow)
@@ -170,12 +229,10 @@ class RegularSplits:
 
     def _leftovers(self, exits: Indexes, allowed: Tokens | None) -> Suffixes | None:
         """A token that is allowed as it is needs no second reading."""
-        if allowed is not None and len(exits) and len(allowed):
-            if allowed.dtype != np.bool_:
-                allowed = self._masks.flags_of(allowed)
-            exits = exits[~allowed.take(self._corpus.token_at.take(exits))]
-        self.leftovers_made += len(exits)
-        if self.leftovers_made > _MOST_LEFTOVERS:
+        if allowed is not None:
+            exits = self._without(exits, allowed)
+        self._leftovers_made += len(exits)
+        if len(exits) and self._leftovers_made > _MOST_LEFTOVERS and self._reading is not Reading.GREEDY:
             raise TooAmbiguous
         return self._corpus.suffixes(exits)
 

@@ -18,6 +18,10 @@ Indexes: TypeAlias = NDArray[np.intp]
 
 END_OF_TOKEN = 256
 
+_FEW = 30  # Plain Python sorts so many faster than numpy.
+_LARGE = 4000
+_LARGEST_BUCKET = 150  # Beyond it, a few passes over the suffixes cost less than their index.
+
 
 class Bucket(NamedTuple):
     """The suffixes that start with one byte, in sorted order and by their text.
@@ -57,32 +61,66 @@ class Corpus:
 
     def suffixes(self, positions: Indexes) -> Suffixes | None:
         """The one object for this set of positions, or None if there are none."""
-        if not len(positions):
+        if len(positions) > _FEW:
+            keys = np.sort(self.symbols.take(positions).astype(np.intp) << 32 | positions)
+            identity = (keys[np.concatenate(((True,), keys[1:] != keys[:-1]))] & 0xFFFFFFFF).tobytes()
+        elif len(positions):
+            few = sorted(sorted(set(positions.tolist())), key=self.text.__getitem__)
+            identity = np.array(few, np.intp).tobytes()
+        else:
             return None
-        keys = np.sort(self.symbols[positions].astype(np.intp) << 32 | positions)
-        if len(keys) > 1:
-            keys = keys[np.concatenate(((True,), keys[1:] != keys[:-1]))]
-        identity = (keys & 0xFFFFFFFF).tobytes()
         found = self._sets.get(identity)
         if found is None:
             found = self._sets[identity] = Suffixes(self, np.frombuffer(identity, np.intp))
-            self._tables.spend(9 * len(keys))
+            self._tables.spend(9 * len(found.positions))
         return found
 
     def union(self, sets: Iterable[Suffixes]) -> Suffixes:
+        """Large sets stay apart in a bundle, so that what is known of each stays of use."""
         key = frozenset(sets)
         found = self._unions.get(key)
         if found is None:
-            found = self.suffixes(np.concatenate([suffixes.positions for suffixes in key]))
-            assert found is not None
+            members = {member for each in key for member in each.members or (each,)}
+            large = {member for member in members if len(member.positions) > _LARGE}
+            small = [member.positions for member in members - large]
+            if small and (merged := self.suffixes(np.concatenate(small))):
+                large.add(merged)
+            if len(large) == 1:
+                found = large.pop()
+            else:
+                found = self._unions.setdefault(frozenset(large), Bundle(tuple(large)))
             self._unions[key] = found
         return found
+
+    def difference(self, some: Suffixes, others: Suffixes) -> Suffixes | None:
+        """`some`, without most of what `others` holds."""
+        known = others.members or (others,)
+        seen = np.sort(min(known, key=lambda member: len(member.positions)).positions)
+        left = []
+        for member in some.members or (some,):
+            if member not in known:
+                positions = member.positions
+                is_new = seen.take(seen.searchsorted(positions), mode="clip") != positions
+                left.append(member if len(positions) > _LARGE else self.suffixes(positions[is_new]))
+        return self.union(filter(None, left)) if any(left) else None
 
     def tokens_holding(self, members: bytes) -> frozenset[int]:
         """The tokens in which any of these bytes occurs."""
         if members not in self._holders:
             self._holders[members] = frozenset(self.token_at[np.isin(self.symbols, list(members))].tolist())
         return self._holders[members]
+
+    def along(self, text: bytes, positions: Indexes) -> tuple[NDArray[np.integer], Indexes]:
+        """`Suffixes.along` for suffixes that start with the text's first byte."""
+        ended = []
+        for following in (*text[1:], None):
+            positions = positions + 1
+            symbols = self.symbols.take(positions)
+            ended.append(positions[symbols == END_OF_TOKEN])
+            positions = positions[symbols != END_OF_TOKEN if following is None else symbols == following]
+            if not len(positions):
+                break
+        return self.token_at.take(np.concatenate(ended)), positions
 
     def make_bucket(self, positions: Indexes) -> Bucket:
         text = self.text
@@ -102,15 +140,17 @@ class Corpus:
 class Suffixes:
     """Suffixes that are not empty, ordered by their first byte. `first` has a bit for each such byte."""
 
-    __slots__ = ("_buckets", "_corpus", "_initials", "first", "longest", "positions", "serial")
+    __slots__ = ("_buckets", "_corpus", "_initials", "first", "longest", "members", "positions", "serial")
 
     def __init__(self, corpus: Corpus, positions: Indexes) -> None:
         self._corpus = corpus
         self.serial = new_serial()
         self._buckets: dict[int, Bucket] = {}
         self.positions = positions
-        self._initials = initials = corpus.symbols[positions].astype(np.uint8).tobytes()
-        self.longest = int((corpus.end_at.take(positions) - positions).max(initial=0))
+        self.members: tuple[Suffixes, ...] = ()
+        self._initials = initials = corpus.symbols.take(positions).astype(np.uint8).tobytes()
+        lengths = corpus.end_at.take(positions) - positions
+        self.longest = int(lengths[lengths.argmax()]) if len(lengths) else 0
         self.first = index = 0
         while index < len(initials):
             self.first |= 1 << initials[index]
@@ -140,6 +180,23 @@ class Suffixes:
             bucket = self._buckets[byte] = self._corpus.make_bucket(self.starting_with(1 << byte))
         return bucket
 
+    def along(self, text: bytes) -> tuple[tuple[int, ...] | NDArray[np.integer], Indexes | None]:
+        """The tokens whose suffix is a prefix of the text, and what is left of those that run past it."""
+        bucket = self._buckets.get(text[0])
+        if bucket is None:
+            positions = self.starting_with(1 << text[0])
+            if len(positions) > _LARGEST_BUCKET:
+                return self._corpus.along(text, positions)
+            bucket = self.bucket(text[0])
+        tokens: tuple[int, ...] = ()
+        for size in range(1, len(text) + 1):
+            same = bucket.tokens.get(text[:size])
+            if same is None:
+                return tokens, None
+            tokens += same
+        longer = self.under(text)[len(bucket.tokens[text]) :]
+        return tokens, np.array(longer, np.intp) + len(text) if longer else None
+
     def under(self, prefix: bytes) -> tuple[int, ...]:
         """The positions of the suffixes that start with `prefix`, those that equal it first."""
         texts, positions, tokens = self.bucket(prefix[0])
@@ -147,6 +204,19 @@ class Suffixes:
             return ()
         low = bisect_left(texts, prefix)
         return positions[low : bisect_left(texts, prefix + b"\xff" * 256, low)]
+
+
+class Bundle(Suffixes):
+    """Several sets as one. It has only `first`, `serial` and its `members`, which are split one by one."""
+
+    __slots__ = ()
+
+    def __init__(self, members: tuple[Suffixes, ...]) -> None:
+        self.serial = new_serial()
+        self.members = members
+        self.first = 0
+        for member in members:
+            self.first |= member.first
 
 
 @lru_cache(maxsize=4096)

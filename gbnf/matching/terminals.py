@@ -139,9 +139,6 @@ class TerminalMatcher(TextMatcher):
                 return int(token)
         raise GenerationError("the grammar needs a token that can never be written, such as an end token")
 
-    def text_tokens(self, piece: bytes) -> tuple[int, ...]:
-        return tuple(token for token in super().text_tokens(piece) if not holds(self._named, token))
-
     def _flags(self, ranges: Ranges) -> Flags:
         flags = np.zeros(len(self.table), np.bool_)
         for low, high in ranges:

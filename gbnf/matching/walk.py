@@ -50,7 +50,7 @@ class Walked:
 
     @cached_property
     def _greatest_count(self) -> int:
-        return int(self._inside_counts.max(initial=0))
+        return int(self._inside_counts[self._inside_counts.argmax()]) if len(self._inside_counts) else 0
 
 
 class Walker:
@@ -98,7 +98,11 @@ class Walker:
         """
         symbols = self._corpus.symbols
         origin = self._offset(start)
-        may_follow = _flags(follow)
+        if len(positions) <= _FEW_SUFFIXES:
+            lists = self._walk_each([(each, origin, 0) for each in positions.tolist()], origin, follow, False)
+            ends, *others = [np.array(each, np.intp) for each in lists]
+            return Walked(self._corpus.token_at.take(ends), *others)
+        may_follow = byte_flags(follow)
         found: tuple[list[Indexes], ...] = ([], [], [], [])
         inside, inside_counts, exits, exit_counts = found
         rows = np.full(len(positions), origin, np.int32)
@@ -160,7 +164,7 @@ class Walker:
     def _targets(self, rows: NDArray[np.int32], symbols: NDArray[np.integer]) -> NDArray[np.int32]:
         cells = rows + symbols
         targets = self._table.take(cells)
-        if targets.min() == _UNKNOWN:
+        if targets[targets.argmin()] == _UNKNOWN:
             unknown = rows[targets == _UNKNOWN]
             for row in set(unknown[np.diff(unknown, prepend=0) != 0].tolist()):
                 self._fill(row)
@@ -195,7 +199,7 @@ def _members(bits: int) -> Indexes:
 
 
 @lru_cache(maxsize=2048)
-def _flags(bits: int) -> NDArray[np.bool_]:
+def byte_flags(bits: int) -> NDArray[np.bool_]:
     flags = np.zeros(_WIDTH, np.bool_)
-    flags[_members(bits)] = True
+    flags[_members(bits & ALL_BYTES)] = True
     return flags

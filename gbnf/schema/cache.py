@@ -15,7 +15,12 @@ class RecentSchemas(Generic[T]):
     def __init__(self) -> None:
         self._built: OrderedDict[tuple[str, Hashable], T] = OrderedDict()
         self._characters = 0
+        self._capacity = limits.CACHED_SCHEMAS
         self._lock = threading.Lock()
+
+    def reserve(self, count: int) -> None:
+        """Make room for schemas that are used together, which would else push each other out at every use."""
+        self._capacity = max(self._capacity, count + limits.CACHED_SCHEMAS // 2)
 
     def get(self, schema: Any, options: Hashable, build: Callable[[], T]) -> T:
         """Schemas are compared as JSON text, in which key order counts and 1 is not true."""
@@ -32,7 +37,7 @@ class RecentSchemas(Generic[T]):
             self._characters += 0 if key in self._built else len(key[0])
             self._built[key] = built
             while len(self._built) > 1 and (
-                len(self._built) > limits.CACHED_SCHEMAS or self._characters > limits.CACHED_SCHEMA_TEXT
+                len(self._built) > self._capacity or self._characters > limits.CACHED_SCHEMA_TEXT
             ):
                 (text, _), _ = self._built.popitem(last=False)
                 self._characters -= len(text)

@@ -1,5 +1,6 @@
 """What a matcher promises, on both engines."""
 
+import json
 import random
 import sys
 import weakref
@@ -247,10 +248,10 @@ def test_what_was_used_lately_stays_when_the_caches_are_full(spm, monkeypatch):
 
 
 def test_one_step_has_a_limit_on_its_work(spm, monkeypatch):
-    matcher = Grammar.from_string('root ::= "a" root root? | "b" root? | "a"').matcher(spm)
+    matcher = Grammar.from_string('root ::= "a" root "b" root | "a" root | [ab] root "a" | ""').matcher(spm)
     monkeypatch.setattr(caches, "STEP_WORK", 300)
     with pytest.raises(gbnf.GrammarError, match=r"more than 300 steps.*less ambiguous"):
-        feed(matcher, spm, "ab" * 200)
+        feed(matcher, spm, "aab" * 200)
     monkeypatch.undo()
     assert feed(matcher, spm, "a").is_complete
 
@@ -310,6 +311,30 @@ def test_grammars_that_are_gone_do_not_pile_up(spm, monkeypatch):
         feed(Grammar.from_string(f'root ::= "{number}" [a-z]*').matcher(spm), spm, f"{number}a").mask()
         weights.append(MATCHERS.caches.weight())
     assert max(weights[200:]) < 3 * max(weights[:50])
+
+
+def test_a_step_does_not_visit_every_optional_property(spm, monkeypatch):
+    names = [f"key_{number}" for number in range(3000)]
+    matcher = Grammar.from_json_schema({"properties": {name: {"type": "null"} for name in names}}).matcher(
+        spm
+    )
+    monkeypatch.setattr(caches, "STEP_WORK", 200)
+    for token in tokenizer_of(spm).tokenize_continuation(json.dumps(dict.fromkeys(names[7::299])).encode()):
+        assert matcher.mask()[token] and matcher.accept(token)
+    assert matcher.is_complete
+    matcher.reset()
+    assert not feed(matcher, spm, '{"key_20": null, "key_19').accept(byte_token(spm, ord('"')))
+
+
+def test_a_long_ending_has_a_close_bound_in_tokens(vocab):
+    properties = {f"property_{number}": {"type": "string", "minLength": 2} for number in range(300)}
+    schema = {"properties": properties, "required": list(properties), "type": "object"}
+    guide = constraint_of(Grammar.from_json_schema(schema)).guide(tokenizer_of(vocab))
+    for _ in range(3):
+        ending = guide.ending()
+        assert len(ending) <= guide.ending_bound() < 1.5 * len(ending)
+        assert all(map(guide.accept, ending[:500]))
+    assert all(map(guide.accept, ending[500:])) and guide.is_complete
 
 
 def test_ten_thousand_optional_properties(spm):
