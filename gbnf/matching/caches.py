@@ -72,20 +72,25 @@ class Weighed(Protocol):
 class Memo:
     """The masks and transitions that one grammar has met on one vocabulary. Get one from `Caches.memo`."""
 
-    __slots__ = ("__weakref__", "last_used", "masks", "successors")
+    __slots__ = ("__weakref__", "facts", "last_used", "masks", "successors")
 
     def __init__(self) -> None:
         self.masks: dict[Any, Any] = {}
         self.successors: dict[tuple[int, int], Any] = {}
+        self.facts: dict[tuple[int, object], Any] = {}  # By a state's serial, and what was asked of it.
         self.last_used = time.monotonic()
 
     def weight(self) -> int:
         """Without the masks themselves."""
-        return len(self.masks) * _BYTES_OF_A_MASKED_STATE + len(self.successors) * _BYTES_OF_A_SUCCESSOR
+        return (
+            len(self.masks) * _BYTES_OF_A_MASKED_STATE
+            + (len(self.successors) + len(self.facts)) * _BYTES_OF_A_SUCCESSOR
+        )
 
     def clear(self) -> None:
         self.masks.clear()
         self.successors.clear()
+        self.facts.clear()
 
 
 class _Step(threading.local):
@@ -123,6 +128,10 @@ class Caches:
 
     def add_successor(self, memo: Memo, key: tuple[int, int], state: object) -> None:
         memo.successors[key] = state
+        self._memo_bytes += _BYTES_OF_A_SUCCESSOR
+
+    def add_fact(self, memo: Memo, key: tuple[int, object], fact: object) -> None:
+        memo.facts[key] = fact
         self._memo_bytes += _BYTES_OF_A_SUCCESSOR
 
     def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -51,10 +51,14 @@ class Choices:
             assert type(head) is Lit
             texts.append(head.text)
             tails.append(tail)
-        lowest, highest = min(texts), max(texts)
-        shared = next((lowest[:size] for size, byte in enumerate(lowest) if byte != highest[size]), lowest)
+        shared = shared_start(texts)
         rests = [
             pool.concat(pool.literal(text[len(shared) :]), tail)
             for text, tail in zip(texts, tails, strict=True)
         ]
         return pool.concat(pool.literal(shared), self._factored(rests))
+
+
+def shared_start(texts: list[bytes]) -> bytes:
+    first, last = min(texts), max(texts)
+    return next((first[:index] for index, byte in enumerate(first) if byte != last[index]), first)

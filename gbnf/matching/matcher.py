@@ -19,6 +19,8 @@ from gbnf.matching.tokens import TokenTable
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_LONGEST_REMEMBERED = 200  # Forced bytes. More are seldom asked for twice.
+
 
 def _memo(pool: Pool, start: Expr, vocabulary: int) -> Memo:
     """Interned, so that a grammar that is built again finds what it met before."""
@@ -76,7 +78,13 @@ class TextMatcher(Guide):
         return twin
 
     def forced_bytes(self) -> bytes:
-        return text.forced_bytes(self.state)
+        state = self.state
+        if state.nullable or state.first.bit_count() != 1:
+            return b""
+        forced: bytes | None = self._memo.facts.get((state.serial, "forced"))
+        if forced is None and len(forced := text.forced_bytes(state)) <= _LONGEST_REMEMBERED:
+            self._caches.add_fact(self._memo, (state.serial, "forced"), forced)
+        return forced
 
     @property
     def must_end(self) -> bool:
@@ -86,7 +94,11 @@ class TextMatcher(Guide):
         return self.spell(self._run(endings.shortest_ending, self.state))
 
     def ending_bound(self) -> int:
-        return self._run(self._speller.bound, self.state)
+        key = (self.state.serial, "bound")
+        bound: int | None = self._memo.facts.get(key)
+        if bound is None:
+            self._caches.add_fact(self._memo, key, bound := self._run(self._speller.bound, self.state))
+        return bound
 
     def _find_mask(self) -> Mask:
         mask = self._run(self.scanner.find_mask, self.state)

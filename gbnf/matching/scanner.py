@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gbnf.matching import expressions as ex
+from gbnf.matching.any_order import NextMember
 from gbnf.matching.automata import Capped, State
 from gbnf.matching.expressions import Expr, Pool
 from gbnf.matching.masks import NO_PARTS, Flags, Mask, Masks, Parts
@@ -157,6 +158,12 @@ class Scanner:
         body = expr.body
         return _SPLITTERS[type(body)](self, body, suffixes, follow)
 
+    def _next_member(self, expr: NextMember, suffixes: Suffixes, follow: int) -> Split:
+        """Which members came before matters only to a token that runs past the end of this one."""
+        member, joining = expr.one_member()
+        parts, rest = _SPLITTERS[type(member)](self, member, suffixes, follow | joining)
+        return (parts, None) if rest is None else self._named(expr, suffixes, follow)
+
     def _unrepeated(self, expr: Unrepeated, suffixes: Suffixes, follow: int) -> Split:
         return _SPLITTERS[type(expr.item)](self, expr.item, suffixes, follow)
 
@@ -285,6 +292,7 @@ _SPLITTERS = _Splitters(
         Without: Scanner._without,
         State: Scanner._state,
         Capped: Scanner._capped,
+        NextMember: Scanner._next_member,
         Unrepeated: Scanner._unrepeated,
     }
 )

@@ -1,7 +1,7 @@
 """Matches plain text, without a vocabulary and without numpy."""
 
 from gbnf import limits
-from gbnf.matching.expressions import TERMINAL_BIT, Expr, advance
+from gbnf.matching.expressions import TERMINAL_BIT, Expr, Lit, Seq, advance
 
 _CHUNK_BYTES = 24
 
@@ -29,13 +29,14 @@ def forced_bytes(state: Expr) -> bytes:
     while not state.nullable and state.first.bit_count() == 1 and len(forced) < limits.FORCED_BYTES:
         if state.first == TERMINAL_BIT:
             break
-        byte = state.first.bit_length() - 1
-        remains = _step(state, bytes([byte]))
+        head = state.head if isinstance(state, Seq) else state
+        text = head.text if isinstance(head, Lit) else bytes([state.first.bit_length() - 1])
+        remains = _step(state, text)
         if remains is None:
             break
-        forced.append(byte)
+        forced += text
         state = remains
-    return bytes(forced)
+    return bytes(forced[: limits.FORCED_BYTES])
 
 
 def _step(state: Expr, data: bytes) -> Expr | None:
