@@ -171,6 +171,8 @@ def _work(
     binding = inputs.read_input(named, kind="schema" if grammar is None else "grammar").binding(flags)
     if binding.type is not None and (flags.extra_keys or flags.whitespace != inputs.Whitespace.spaced):
         raise typer.BadParameter(f"--whitespace and --extra-keys are for a JSON Schema, not for {named}")
+    if binding.type is not None and flags.key_order:
+        work.options["key_order"] = flags.key_order.value
     return replace(work, grammar=grammar_of(binding.constraint), type=binding.type)
 
 

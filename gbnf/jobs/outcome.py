@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 class Outcome:
     """`value` is JSON text on one line.
 
-    `fields` has, by JSON pointer, each field's `confidence` and `span`, and `probabilities` that of each
-    value of a choice. Both are None unless they were asked for.
+    `fields` has each field's `confidence`, `span` and so on, by JSON pointer. `probabilities` has each label
+    of a choice. Both are None unless they were asked for.
     """
 
     line: int

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
-from gbnf.jobs.outcome import Outcome
+from gbnf.jobs.outcome import Outcome, to_text
 from gbnf.jobs.prompts import Task
 from gbnf.model import Model, load, runner_of
 from gbnf.runtime.runner import PARALLEL
@@ -59,7 +59,7 @@ def run_tasks(model: Model, work: Work, tasks: Iterable[Numbered]) -> Iterator[t
     """Each task's number and outcome, as they finish."""
 
     def request(number: int, task: Task) -> tuple[Numbered, Any, dict[str, Any]]:
-        options = {**work.options, "output": work.output, "images": list(task.images)}
+        options = {**work.options, "output": work.output, "images": list(task.images), "source": task.source}
         if options.get("seed") is not None:
             options["seed"] += number  # Equal prompts differ, and a row is the same wherever it runs.
         return (number, task), task.prompt, options
@@ -80,7 +80,24 @@ def _outcome(work: Work, task: Task, result: Result[Any] | Exception) -> Outcome
         stop_reason=str(result.stop_reason),
         prompt_tokens=result.usage.prompt_tokens,
         completion_tokens=result.usage.completion_tokens,
+        fields=_fields(result),
+        probabilities=_probabilities(result),
     )
+
+
+def _fields(result: Result[Any]) -> dict[str, dict[str, Any]] | None:
+    """Those that have more to tell than their value."""
+    return {
+        pointer: {key: fact for key, fact in vars(leaf).items() if key != "value"}
+        for pointer, leaf in result.fields.items()
+        if leaf.confidence is not None or leaf.span is not None
+    } or None
+
+
+def _probabilities(result: Result[Any]) -> dict[str, float] | None:
+    if result.probabilities is None:
+        return None
+    return {to_text(to_jsonable_python(value)): share for value, share in result.probabilities.items()}
 
 
 def _value(work: Work, result: Result[Any]) -> str:

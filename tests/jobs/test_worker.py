@@ -12,16 +12,29 @@ from gbnf.jobs.worker import Work
 
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="needs the [ray] extra")
 MAIN = "from gbnf.cli.main import main; main()"
+EVERY_OPTION = [
+    *("in.csv", "--schema", "code/classes.py:Quoted", "--template", "~~~ {text} ~~~", "--system", "Copy."),
+    *("--examples", "shots.jsonl", "--retries", "1", "--confidence", "--parallel", "1"),
+]
 
 RULES = """
 def refuse(value):
     raise ValueError("not today")
+
+seen = []
+
+def refuse_every_other(value):
+    if value == "six":  # The example's.
+        return value
+    seen.append(value)
+    return refuse(value) if len(seen) % 2 else value
 """
 CLASSES = """
 from datetime import date
 from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, computed_field
-from house_rules import refuse
+from house_rules import refuse, refuse_every_other
+import gbnf
 
 class Place(BaseModel):
     city: Annotated[Literal["rome"], AfterValidator(str.title)] = Field(serialization_alias="town")
@@ -37,6 +50,10 @@ class Row(BaseModel):
 class Refused(BaseModel):
     ok: Annotated[bool, AfterValidator(refuse)]
 
+class Quoted(BaseModel):
+    words: Annotated[gbnf.Quote, AfterValidator(refuse_every_other)]
+    ok: bool
+
 class Broken(BaseModel):
     ok: Annotated[bool, AfterValidator(lambda value: {}[value])]
 """
@@ -49,6 +66,7 @@ def files(batch, monkeypatch):
     Path("code/house_rules.py").write_text(RULES)
     Path("code/classes.py").write_text(CLASSES)
     Path("in.csv").write_text("id,text\na,one two\nb,three four\n")
+    Path("shots.jsonl").write_text('{"text": "five six", "value": {"words": "six", "ok": true}}\n')
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
@@ -78,13 +96,44 @@ def test_a_ray_worker_uses_a_gpu_only_if_it_reserved_one(gpus, layers):
     assert RayRunner("local", gpus=gpus).load_options(work, 2) == {"n_gpu_layers": layers, "n_threads": 2}
 
 
-@needs_ray
-def test_ray_runs_a_class_that_its_workers_cannot_import(batch, tiny, written):
-    arguments = ["in.csv", "--schema", "code/classes.py:Refused"]
-    batch(*arguments, "-o", "here.csv")
-    on_ray = ["-o", "ray.csv", "-m", tiny, "--ray", "local", "--workers", "1", "--threads", "1"]
-    run = subprocess.run(
-        [sys.executable, "-c", MAIN, "batch", *arguments, *on_ray], capture_output=True, text=True
+def test_examples_retries_quotes_and_confidence(batch, written):
+    assert batch(*EVERY_OPTION, "-o", "out.jsonl").exit_code == 0
+    assert batch(*EVERY_OPTION, "-o", "out.csv").exit_code == 0
+    for row, cells in zip(written("out.jsonl"), written("out.csv"), strict=True):
+        words = row["fields"]["/words"]
+        assert cells["text"][slice(*words["span"])] == row["value"]["words"] == cells["words"] != ""
+        assert 0 < words["confidence"] == pytest.approx(float(cells["words.confidence"]))
+
+
+def test_probabilities(batch, written):
+    Path("kind.json").write_text('{"enum": ["spam", "ham", null]}')
+    for output in ("out.jsonl", "out.csv"):
+        assert batch("in.csv", "-o", output, "--schema", "kind.json", "--probabilities").exit_code == 0
+    shares = written("out.jsonl")[0]["probabilities"]
+    assert (set(shares), sum(shares.values())) == ({"spam", "ham", "null"}, pytest.approx(1))
+    assert {name: float(written("out.csv")[0][f"probabilities.{name}"]) for name in shares} == pytest.approx(
+        shares
     )
-    assert "0 succeeded, 2 failed" in run.stderr
+
+
+def test_examples_are_part_of_the_prompt_and_of_the_job(batch, written):
+    Path("kind.json").write_text('{"type": "boolean"}')
+    Path("shots.csv").write_text("Text;Label\nfive;TRUE\n")
+    batch("in.csv", "-o", "plain.jsonl", "--schema", "kind.json")
+    arguments = ["in.csv", "-o", "out.jsonl", "--schema", "kind.json", "--examples", "shots.csv"]
+    assert batch(*arguments).exit_code == 0
+    plain, taught = (written(name)[0]["usage"]["prompt_tokens"] for name in ("plain.jsonl", "out.jsonl"))
+    assert taught > plain
+    Path("shots.csv").write_text("text,label\nfive,false\n")
+    assert "another template or options" in batch(*arguments).stderr
+    Path("shots.csv").write_text("text,label\nfive,false\nsix,maybe\n")
+    assert "shots.csv, line 3: 'maybe' is not of type 'boolean'" in batch(*arguments).stderr
+
+
+@needs_ray
+def test_ray_gives_the_same_with_a_class_that_its_workers_cannot_import(batch, tiny, written):
+    batch(*EVERY_OPTION, "-o", "here.csv")
+    on_ray = ["-o", "ray.csv", "-m", tiny, "--ray", "local", "--workers", "1", "--threads", "1"]
+    command = [sys.executable, "-c", MAIN, "batch", *EVERY_OPTION, *on_ray]
+    assert "2 succeeded, 0 failed" in subprocess.run(command, capture_output=True, text=True).stderr
     assert written("ray.csv") == written("here.csv")
