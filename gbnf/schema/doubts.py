@@ -122,7 +122,7 @@ class _Search:
                 hint = (
                     "look for keywords that conflict; the enum of an array belongs under items"
                     if is_empty
-                    else "additionalProperties sees only the properties in its own schema, not those of its parts"
+                    else "additionalProperties sees only the properties that stand directly beside it"
                 )
                 message = f"the property {brief(part.key)} can never be written: {cause}"
                 step = part.key if part.key in own else None
