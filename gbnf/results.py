@@ -127,6 +127,10 @@ class Result(Generic[T_co]):
     source: str | None = field(default=None, repr=False, compare=False)
     captures: dict[str, list[Any]] = field(default_factory=dict, repr=False, hash=False)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of version 0.1 lack the later fields."""
+        vars(self).update({"fields": {}, "captures": {}, **state})
+
     @property
     def message(self) -> dict[str, Any]:
         """This reply as an OpenAI-style message, to append to the conversation."""

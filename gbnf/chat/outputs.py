@@ -145,7 +145,13 @@ class Output:
     def leaves(self, text: str, offset: int) -> list[Leaf]:
         """The leaves of the whole answer, which starts at `offset` of the reply."""
         if self.shape is None:
-            return []
+            leaves, counts = [], dict.fromkeys(self.bound, 0)
+            for name, binding, start, end in captures(self.constraint.tree, text) if counts else ():
+                if binding.constraint.schema:
+                    prefix = pointer_to(["captures", name, counts[name]])
+                    leaves += json_leaves(text[start:end], offset + start, prefix)
+                counts[name] += 1
+            return leaves
         inside = self._unframed(text)
         offset += text.rindex(inside)
         if self.choices:

@@ -14,11 +14,11 @@ from gbnf.matching.quote_guide import QuoteGuide
 from gbnf.matching.quotes import QuoteReader
 from gbnf.matching.source import Source
 from gbnf.recursion import deep
-from gbnf.syntax.analysis import walk
+from gbnf.syntax.analysis import NEVER, Lengths, walk
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.rewrite.runnable import runnable
 from gbnf.syntax.traversal import map_children
-from gbnf.syntax.tree import Node, Quoted, Tree
+from gbnf.syntax.tree import AnyOrder, Node, Quoted, Tree
 
 
 def fillable(constraint: Constraint, source: Source) -> Constraint:
@@ -34,7 +34,7 @@ def fillable(constraint: Constraint, source: Source) -> Constraint:
     try:
         return _without(constraint, unfilled) if unfilled else constraint
     except GrammarError:
-        cause = "has no span that fits its length or pattern" if source.text else "is empty"
+        cause = "has no span that fits its length or pattern" if source.text.strip() else "is empty"
         raise GenerationError(
             f"the output needs a quote, but the source {cause}. Let the field be null, or pass source="
         ) from None
@@ -73,6 +73,13 @@ def _without(constraint: Constraint, quotes: frozenset[Node]) -> Constraint:
     def pruned(node: Node) -> Node:
         return NOTHING if isinstance(node, Quoted) and node in quotes else map_children(node, pruned)
 
-    tree = constraint.runnable
-    rules = {name: deep(pruned, body) for name, body in tree.rules.items()}
-    return Constraint(runnable(Tree(rules, tree.root)))
+    def ordered(node: Node) -> Node:
+        """An object that has lost a key takes the others in their declared order."""
+        if isinstance(node, AnyOrder) and NEVER in map(lengths.of, node.members):
+            return ordered(node.item)
+        return map_children(node, ordered)
+
+    root = constraint.runnable.root
+    rules = {name: deep(pruned, body) for name, body in constraint.runnable.rules.items()}
+    lengths = deep(Lengths, Tree(rules, root))
+    return Constraint(runnable(Tree({name: deep(ordered, body) for name, body in rules.items()}, root)))

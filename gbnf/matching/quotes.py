@@ -16,10 +16,10 @@ from gbnf.matching.compiler import ESCAPED_QUOTE, QUOTE_END, RAW_QUOTE, Program
 from gbnf.matching.endings import Ending, shortest_ending
 from gbnf.matching.expressions import Expr, Terminal, advance
 from gbnf.matching.source import Place, Source
+from gbnf.matching.span_search import SpanSearch
 from gbnf.matching.terminals import openings
 
 _QUOTE_START = re.compile(b"[%b%b]" % (ESCAPED_QUOTE, RAW_QUOTE))
-_RIVAL_PLACES = 16
 
 
 class Reading(NamedTuple):
@@ -38,10 +38,9 @@ class QuoteReader:
     def __init__(self, program: Program, source: Source) -> None:
         self._source = source
         self._run = program.pool.caches.run
-        self._successors: dict[tuple[Expr, int], Expr | None] = {}
+        self._search = SpanSearch()
         self._completions: dict[Reading, bytes | None] = {}
         self._endings: dict[Reading, Ending] = {}
-        self._dead_ends: set[tuple[Expr, int, bool]] = set()
         self.start = self.across_marks({Reading(program.start): ()}, 0)
 
     def after(self, readings: Readings, data: bytes, offset: int) -> Readings:
@@ -49,7 +48,7 @@ class QuoteReader:
         for end, byte in enumerate(data, offset + 1):
             moved: Readings = {}
             for (state, place, escaped), starts in readings.items():
-                following = self._successor(state, byte)
+                following = self._search.successor(state, byte)
                 if following is not None and (place is None or (place := place.after(byte))):
                     moved[Reading(following, place, escaped)] = starts
             if not (readings := self.across_marks(moved, end)):
@@ -62,9 +61,9 @@ class QuoteReader:
         for (state, place, _), starts in readings.items():
             if place is None:
                 for mark in (ESCAPED_QUOTE, RAW_QUOTE):
-                    if (inside := self._successor(state, mark[0])) is not None:
+                    if (inside := self._search.successor(state, mark[0])) is not None:
                         crossed[self._opened(inside, mark)] = (*starts, offset)
-            elif place.is_span and (outside := self._successor(state, QUOTE_END[0])) is not None:
+            elif place.is_span and (outside := self._search.successor(state, QUOTE_END[0])) is not None:
                 crossed[Reading(outside)] = starts
         return crossed
 
@@ -104,37 +103,9 @@ class QuoteReader:
 
     def _completion(self, reading: Reading) -> bytes | None:
         if reading not in self._completions:
-            self._completions[reading] = self._find_completion(reading)
+            assert reading.place is not None
+            self._completions[reading] = self._search.rest(reading.state, reading.place)
         return self._completions[reading]
-
-    def _find_completion(self, reading: Reading) -> bytes | None:
-        assert reading.place is not None
-        starts = reading.place.ends
-        for index, start in enumerate(starts):
-            if (rest := self._rest_from(reading, int(start))) is not None:
-                # A pattern may be met only far from the first place, and then a later one is nearer.
-                later = starts[index + 1 : starts.searchsorted(start + len(rest))][-_RIVAL_PLACES:].tolist()
-                return min([rest, *filter(None, (self._rest_from(reading, each) for each in later))], key=len)
-        return None
-
-    def _rest_from(self, reading: Reading, start: int) -> bytes | None:
-        """The fewest bytes from this offset of the source after which the quote may close."""
-        state: Expr | None
-        state, place, escaped = reading
-        assert place is not None
-        passed = []
-        for end in range(start, len(place.data)):
-            if state is None:
-                break
-            if place.is_edge[end] and (place.length or end > start):
-                if self._successor(state, QUOTE_END[0]) is not None:
-                    return place.data[start:end]
-                if (state, end, escaped) in self._dead_ends:
-                    break
-                passed.append((state, end, escaped))
-            state = self._successor(state, place.data[end])
-        self._dead_ends.update(passed)
-        return None
 
     def _opened(self, state: Expr, mark: bytes) -> Reading:
         escaped = mark == ESCAPED_QUOTE
@@ -146,13 +117,6 @@ class QuoteReader:
         following = self._run(advance, state, part) if part else state
         assert following is not None
         return following
-
-    def _successor(self, state: Expr, byte: int) -> Expr | None:
-        if not state.first >> byte & 1:
-            return None
-        if (state, byte) not in self._successors:
-            self._successors[state, byte] = self._run(advance, state, bytes([byte]))
-        return self._successors[state, byte]
 
 
 def size_of(ending: Ending) -> int:

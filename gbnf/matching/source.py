@@ -31,7 +31,7 @@ class Source:
         self._starts: dict[bool, Place] = {}
 
     def start(self, *, escaped: bool) -> Place:
-        """The place before a quote's first byte. `escaped` spells the source as a JSON string does."""
+        """The place before a quote's first byte, which is no white space. `escaped` spells as JSON does."""
         if escaped not in self._starts:
             spellings = {character: spelled(character, escaped=escaped) for character in set(self.text)}
             parts = [spellings[character] for character in self.text]
@@ -39,7 +39,8 @@ class Source:
             is_edge = np.zeros(offsets[-1] + 1, np.bool_)
             is_edge[offsets[self._is_edge]] = True
             data = b"".join(parts) + _PAST_THE_END
-            self._starts[escaped] = Place(data, is_edge, np.flatnonzero(is_edge), 0)
+            is_blank = np.array([*map(str.isspace, self.text), True])
+            self._starts[escaped] = Place(data, is_edge, offsets[self._is_edge & ~is_blank], 0)
         return self._starts[escaped]
 
     def spans(self, value: str) -> Iterator[tuple[int, int]]:

@@ -113,6 +113,29 @@ def test_a_quote_that_no_span_fits_is_null_or_an_error():
         wanting("x").generate("x", source="", output=gbnf.Quote)
 
 
+def test_a_key_whose_quote_no_span_fits_is_left_out():
+    fields = {
+        "code": {"type": "string", "x-quote": True, "pattern": "^[0-9]+$"},
+        "count": {"type": "integer"},
+    }
+    model = wanting({"code": "1", "count": 1}, {"count": 1})
+    assert model.generate("none", output={"type": "object", "properties": fields}, key_order="any").value == {
+        "count": 1
+    }
+
+
+def test_the_one_fitting_span_of_a_long_source_is_found():
+    code = Annotated[gbnf.Quote, Field(pattern="Z[0-9]", max_length=3)]
+    source = "some words, " * 5000 + "Z7." + " and Z more" * 5000
+    assert wanting("x").generate("Go", source=source, output=code).fields[""].span[0] == 60_000
+
+
+def test_quotes_in_the_rules_of_a_grammar():
+    grammar = gbnf.Grammar.from_string('root ::= "Sold: " sale', rules={"sale": Sale})
+    result = saying("plain", 'Sold: {"vendor": "Acme", "city": "Oz"}').generate("By Acme", output=grammar)
+    assert spans_of(result) == {"/captures/sale/0/vendor": (3, 7), "/captures/sale/0/city": None}
+
+
 def test_the_source_is_the_last_user_message_unless_it_is_given():
     messages = [
         {"role": role, "content": text} for role, text in [("user", "a"), ("assistant", "a"), ("user", "b a")]

@@ -103,3 +103,21 @@ def test_errors(run, arguments, status, message):
     got, out, err = run(*arguments, "Go")
     assert (got, out) == (status, "")
     assert message in err
+
+
+def test_json_and_html_show_spans_in_the_source(run, tmp_path):
+    schema, source, examples, page = (tmp_path / name for name in ("s.json", "s.txt", "e.csv", "out.html"))
+    schema.write_text(json.dumps({"type": "string", "x-quote": True}))
+    source.write_text("Zoë met Ada", encoding="utf-8")
+    examples.write_text("text,value\nBob came,Bob\n")
+    files = ["--schema", schema, "--source", source, "--examples", examples, "--html", page]
+    status, out, _ = run(*map(str, files), "--json", "--confidence", "Who?", reply='"Ada"')
+    field = json.loads(out)["fields"][""]
+    assert (status, field["span"], round(field["confidence"])) == (0, [8, 11], 1)
+    assert re.search("Zoë met <mark[^>]*>Ada</mark>", page.read_text(encoding="utf-8"))
+
+
+def test_truncate_says_how_much_it_dropped(run):
+    status, out, err = run("--truncate", "word " * 3000, reply="ok")
+    assert (status, out) == (0, "ok\n")
+    assert re.search(r"dropped the oldest 1,\d+ tokens", err)
