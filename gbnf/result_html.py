@@ -19,7 +19,7 @@ _CONTEXT = 400
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLE = """
 .gbnf-result { display: flex; flex-wrap: wrap; gap: 1rem 2rem; font: 14px/1.6 system-ui, sans-serif; }
-.gbnf-result section { flex: 1 1 22rem; min-width: 0; }
+.gbnf-result section { flex: 1 1 22rem; min-width: 0; max-width: 44rem; }
 .gbnf-result h4 { margin: .5rem 0 .25rem; font-size: 12px; opacity: .7; text-transform: uppercase; }
 .gbnf-result .text { padding: .5rem .75rem; border: 1px solid #8885; border-radius: 6px; }
 .gbnf-result .text, .gbnf-result td { white-space: pre-wrap; overflow-wrap: anywhere; }
@@ -81,7 +81,8 @@ def _marked(source: str, fields: dict[str, Any], numbers: dict[str, int]) -> Ite
     for start, end in pairwise(sorted({0, len(source), *(edge for span in spans.values() for edge in span)})):
         text = source[start:end]
         if covering := [pointer for pointer, (low, high) in spans.items() if low <= start < high]:
-            yield _mark(_shown(text), numbers[covering[-1]], ", ".join(covering))
+            innermost = min(covering, key=lambda pointer: spans[pointer][1] - spans[pointer][0])
+            yield _mark(_shown(text), numbers[innermost], ", ".join(covering))
             if ending := [str(numbers[pointer]) for pointer in covering if spans[pointer][1] == end]:
                 yield f"<sup>{','.join(ending)}</sup>"
         elif len(text) > 3 * _CONTEXT:

@@ -44,16 +44,15 @@ def fields_of(
 
 
 def _likeliest_span(leaf: Leaf, source: Source, taken: list[Span]) -> Span | None:
-    """Of a value's occurrences, prefer in turn: one that no earlier quote overlaps, one that comes soon
-    after words of the field's name, one after the previous quote, and the nearest to that quote.
+    """Of a value's occurrences, prefer in turn: one that no earlier field has taken, one that comes soon
+    after words of the field's name, one not before the previous quote, and the nearest to that quote.
     """
     words = [word.lower() for word in _WORD_OF_A_NAME.findall(leaf.pointer)]
-    previous = taken[-1][1] if taken else 0
+    previous = taken[-1][0] if taken else 0
 
     def unlikeliness(span: Span) -> tuple[bool, int, bool, int]:
-        start, end = span
+        start = span[0]
         label = source.text[max(0, start - _LABEL_REACH) : start].rpartition(leaf.value)[2].lower()
-        overlaps = any(start < other_end and other_start < end for other_start, other_end in taken)
-        return overlaps, -sum(word in label for word in words), start < previous, abs(start - previous)
+        return span in taken, -sum(word in label for word in words), start < previous, abs(start - previous)
 
     return min(source.spans(leaf.value), key=unlikeliness, default=None)

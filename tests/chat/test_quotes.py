@@ -151,6 +151,7 @@ def test_the_source_is_the_last_user_message_unless_it_is_given():
         ("Ship to: Rome. Bill to: Rome.", {"bill_to": "Rome"}, [(24, 28)]),
         ("Al, Rome; Bo, Rome", {"a": "Bo", "b": "Rome"}, [(10, 12), (14, 18)]),
         ("Rome or Rome", {"a": "Rome", "b": "Rome"}, [(0, 4), (8, 12)]),
+        ("10 people at 10", {"a": "10 people", "b": "10"}, [(0, 9), (0, 2)]),
         ("Romeo in Rome", {"a": "Rome"}, [(9, 13)]),
     ],
 )
