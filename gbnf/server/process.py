@@ -40,6 +40,7 @@ def uvicorn_server(model: Model, settings: Settings) -> uvicorn.Server:
         ws="none",
         lifespan="off",
         server_header=False,
+        timeout_keep_alive=75,  # Longer than clients keep a connection, or it could close under a request.
         timeout_graceful_shutdown=int(settings.grammar_timeout + settings.timeout) + 1,
     )
     return uvicorn.Server(config)
