@@ -1,16 +1,16 @@
-"""From the arguments of `generate` to a request for the engine."""
+"""From a conversation, its tools and its output to a request for the engine."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from gbnf.chat.conversation import fitted
+from gbnf.chat.formats.after_prompt import USUAL_THINKING, layout_after
 from gbnf.chat.formats.derive import format_of
-from gbnf.chat.formats.description import GENERIC, PLAIN_ANSWER, ReplyFormat
+from gbnf.chat.formats.description import GENERIC, ReplyFormat
 from gbnf.chat.formats.grammar import reply_grammar
 from gbnf.chat.formats.layout import Layout
 from gbnf.chat.formats.parser import LayoutParser
@@ -23,9 +23,8 @@ from gbnf.chat.tokens import MarkupTokens, markup_tokens
 from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_tools, tool_as_dict
 from gbnf.chat.tools import read_tools
 from gbnf.constraint import Constraint
-from gbnf.decoding.reasoning_budget import Thinking, ThoughtGuide
+from gbnf.decoding.reasoning_budget import ThoughtGuide
 from gbnf.errors import ModelError
-from gbnf.grammar import grammar_of
 from gbnf.options import Options
 from gbnf.recursion import deep
 
@@ -33,10 +32,6 @@ if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
     from gbnf.llama.vision import ImageChunk, Projector
     from gbnf.matching.interface import Guide
-
-# Read where a template does not think, but never offered to a model.
-_USUAL_THINKING = (Thinking("<think>", "</think>"), Thinking("[THINK]", "[/THINK]"))
-_LAST_WORDS = "\n\nI have thought enough, and will give my final answer now.\n"
 
 
 def lay_out(
@@ -58,7 +53,7 @@ def lay_out(
     )
     reply = format_of(template) if template else ReplyFormat(GENERIC)
     source = template.source if template else ""
-    tokens = markup_tokens(tokenizer, source, [*reply.markup(), *(t.start + t.end for t in _USUAL_THINKING)])
+    tokens = markup_tokens(tokenizer, source, [*reply.markup(), *(t.start + t.end for t in USUAL_THINKING)])
     if layout.tools and reply.is_fallback:
         warnings.warn(
             "the model's chat template has tools, but its own way to call them could not be found, so a "
@@ -75,7 +70,7 @@ def lay_out(
             laid_out = deep(_chat, prompt, layout, reply, options, template, tokens, projector)
         except RecursionError:
             raise ValueError("the messages or tools are nested too deeply to show to the model") from None
-    layout = _after(laid_out.ending, layout, reply, options, tokens)
+    layout = layout_after(laid_out.ending, layout, reply, options, tokens)
     return ChatRequest(laid_out.items, layout, tokenizer, tokens, options["reasoning_budget"])
 
 
@@ -120,63 +115,6 @@ def _chat(
     )
 
 
-def _after(ending: str, layout: Layout, reply: ReplyFormat, options: Options, tokens: MarkupTokens) -> Layout:
-    """The layout without the markup that a prompt with this ending has written."""
-    calls, answer, thinking = (
-        reply.calls,
-        reply.answer,
-        _thinking(ending.rstrip(), layout, reply, options, tokens),
-    )
-    if answer.starts[0] and ending.endswith(answer.starts[0]):
-        calls, answer, thinking = (
-            replace(calls, starts=calls.after_text or calls.starts),
-            replace(answer, starts=("",)),
-            None,
-        )
-    elif options["raw"] and not (ending.endswith(reply.turn_start) or (thinking and thinking.opened)):
-        answer = PLAIN_ANSWER
-    # A raw prompt is continued to the letter, unless the answer is a choice.
-    lenient = not options["raw"] or (layout.output is not None and layout.output.choices is not None)
-    spaced = lenient and not ending[-1:].isspace() and not answer.starts[0]
-    return replace(layout, calls=calls, answer=answer, thinking=thinking, spaced=spaced)
-
-
-def _thinking(
-    ending: str, layout: Layout, reply: ReplyFormat, options: Options, tokens: MarkupTokens
-) -> Thinking | None:
-    """How the model may think after this prompt, if at all."""
-    budget, max_tokens = options["reasoning_budget"], options["max_tokens"]
-    for marks in [reply.thinking] if reply.thinking else _USUAL_THINKING:
-        if _has_closed(ending, marks):
-            return None
-        opened = ending.endswith(marks.start)
-        # Some models think though their templates do not say so. Without a constraint nothing pushes them to.
-        unprompted = layout.free and (
-            budget is not None or tokens.tokenizer.token_spelled(marks.end) is not None
-        )
-        if (opened or reply.thinking or unprompted) and not _handles_thoughts(layout.output, marks):
-            has_room = budget and (
-                max_tokens is None or max_tokens - budget >= 2 * len(tokens.encode(_LAST_WORDS))
-            )
-            return replace(marks, opened=opened, last_words=_LAST_WORDS if has_room else "")
-    return None
-
-
-def _has_closed(ending: str, marks: Thinking) -> bool:
-    """Where a thought is a message of its own, its end looks like that of the user's message."""
-    if marks.is_message:
-        return ending.removesuffix(marks.end).rstrip().endswith(marks.start) and ending.endswith(marks.end)
-    return ending.endswith(marks.end)
-
-
-@lru_cache(maxsize=32)
-def _handles_thoughts(output: Output | None, marks: Thinking) -> bool:
-    """Whether the caller's own grammar says where the thought ends."""
-    return (
-        output is not None and output.shape is None and marks.end in grammar_of(output.constraint).to_gbnf()
-    )
-
-
 @dataclass(frozen=True)
 class ChatRequest:
     prompt: tuple[int | ImageChunk, ...]
@@ -204,15 +142,7 @@ class ChatRequest:
         layout, thinking = self.layout, self.layout.thinking
         closes = thinking and (thinking.opened or thinking.skippable)
         markup = (thinking.end + thinking.gap if thinking and closes else "") + layout.answer.starts[0]
-        calls = (
-            replace(layout.calls, starts=layout.calls.after_text or layout.calls.starts)
-            if layout.answer.starts[0]
-            else layout.calls
-        )
-        answer = replace(layout.answer, starts=("",)) if layout.answer.starts[0] else layout.answer
-        layout = replace(
-            layout, calls=calls, answer=answer, thinking=None, spaced=layout.spaced and not markup
-        )
+        layout = replace(layout.inside_answer(), spaced=layout.spaced and not markup)
         return replace(self, prompt=(*self.prompt, *self.tokens.encode(markup)), layout=layout)
 
     def guide(self, engine: str, rewrite: Callable[[Constraint], Constraint] | None = None) -> Guide | None:

@@ -2,13 +2,14 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gbnf
 from tests.support.chats import family, prompt_text, saying, vocabulary_with
-from tests.support.scripted import random_logits, scripted_model
+from tests.support.scripted import random_logits, scripted_model, writes
 
 THINKERS = ["thinks", "thinks-control", "thinks-spelled", "opens-thought"]
 each_thinker = pytest.mark.parametrize("name", THINKERS)
@@ -130,3 +131,29 @@ def test_a_real_model_thinks_after_a_prompt_that_opens_the_block(model):
     result = model.generate(prompt, raw=True, output=Sum, reasoning_budget=8, max_tokens=40)
     assert result.reasoning and "think>" not in result.reasoning
     assert isinstance(result.value, Sum)
+
+
+@pytest.mark.parametrize("budget", [None, 9])
+def test_tokens_for_a_thought_do_not_make_a_model_think(budget):
+    model = saying("has-think-tokens", "<think>Hm.</think>5")
+    result = model.generate("2+3", output=re.compile("5"), reasoning_budget=budget)
+    assert ("".join(token.text for token in result.tokens), result.reasoning) == ("5", None)
+
+
+@pytest.mark.parametrize("name", ["thinks", "thinks-control", "thinks-spelled"])
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_constraint_does_not_push_a_model_into_a_thought(name, temperature):
+    vocabulary = family(name)
+    prose, thought = writes(vocabulary, "Five."), writes(vocabulary, "<think>Hm.</think>5")
+    model = scripted_model(vocabulary, lambda *so_far: np.maximum(prose(*so_far), thought(*so_far) - 5))
+    result = model.generate("2+3", output=re.compile("[0-9]"), temperature=temperature, seed=0)
+    assert (len(result.tokens), result.reasoning) == (1, None)
+
+
+@each_thinker
+def test_a_thought_that_is_cut_short_gets_last_words_which_are_not_its_reasoning(name):
+    chunks = list(thinking(name, "x" * 50, "5").stream("2+3", reasoning_budget=4))
+    assert re.search(
+        r"xxxx\n\n[A-Z].+\.\n</think>", "".join(token.text for token in chunks[-1].result.tokens)
+    )
+    assert "".join(chunk.reasoning for chunk in chunks) == chunks[-1].result.reasoning == "xxxx"

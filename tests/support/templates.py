@@ -47,7 +47,9 @@ def template_in(source):
 @cache
 def vocabulary_of(source, tags):
     """A small vocabulary that has the template's tags as "control" or "user-defined" tokens, or "spelled"."""
-    found = sorted(set(_TAG.findall(source)) - {"<s>", "</s>", "<|im_start|>", "<|im_end|>"})
+    # By `<|tool_response>` and `<|flush|>`, llama.cpp decides whether `</s>` and `<|end|>` end a turn.
+    known = {"<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|tool_response>"}
+    found = sorted({*_TAG.findall(source), "<|flush|>"} - known)
     return vocabulary_with(source, found * (tags == "control"), found * (tags == "user-defined"))
 
 

@@ -94,8 +94,7 @@ def _thought_and_answer(samples: Samples, source: str) -> ReplyFormat:
     # An answer that comes before calls may have a start of its own.
     mixed, has_answer, _ = samples.reply(ANSWER, [{}]).partition(ANSWER)
     is_own = has_answer and not mixed.endswith((answer_start, *([thinks.start] if thinks else [])))
-    other = mixed[len(turn_start) :] if is_own else answer_start
-    answer = AnswerFormat(tuple(dict.fromkeys([answer_start, other])), after_answer.strip())
+    answer = AnswerFormat((answer_start,), after_answer.strip(), (mixed[len(turn_start) :],) * bool(is_own))
     return ReplyFormat(GENERIC, answer, thinks, turn_start)
 
 

@@ -67,6 +67,7 @@ class AnswerFormat:
 
     starts: tuple[str, ...] = ("",)
     end: str = ""
+    other_starts: tuple[str, ...] = ()  # Of free text only, which mostly announces calls.
 
 
 PLAIN_ANSWER = AnswerFormat()
@@ -91,7 +92,7 @@ class ReplyFormat:
     def markup(self) -> Iterator[str]:
         calls = self.calls
         yield from (*calls.starts, *calls.heads, *calls.ends, *calls.betweens, *calls.after_text)
-        yield from (*self.answer.starts, self.answer.end)
+        yield from (*self.answer.starts, *self.answer.other_starts, self.answer.end)
         yield from (self.thinking.start, self.thinking.end) if self.thinking else ()
         yield from calls.notation.markup() if calls.notation else ()
 

@@ -102,5 +102,5 @@ def _harmony(found: ReplyFormat) -> ReplyFormat:
         calls=replace(
             calls, starts=starts, heads=tuple(dict.fromkeys([*calls.heads, *heads])), after_text=after_text
         ),
-        answer=replace(found.answer, starts=(*found.answer.starts, "<|channel|>commentary<|message|>")),
+        answer=replace(found.answer, other_starts=("<|channel|>commentary<|message|>",)),
     )

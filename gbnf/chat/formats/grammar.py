@@ -73,7 +73,8 @@ class _ReplyRules:
         else:
             if layout.tools and layout.calls.after_text:
                 ending = choice(ending, then(self._any_of(layout.calls.after_text), calls))
-            answer = then(self._any_of(layout.answer.starts), self._text(), ending)
+            starts = (*layout.answer.starts, *layout.answer.other_starts)
+            answer = then(self._any_of(starts), self._text(), ending)
         return choice(answer, only_calls) if layout.tools else answer
 
     def _text(self) -> Node:

@@ -10,6 +10,8 @@ from gbnf.chat.formats.description import ID, NAME, NUMBER, CallFormat
 from gbnf.chat.messages import Markup, Part
 from gbnf.schema.emit.notation import KEY, Notation
 
+_LABEL_OF = {bool: "boolean", type(None): "null", list: "array", dict: "object"}
+
 
 def write_calls(calls: CallFormat, made: Iterable[tuple[str, dict[str, Any]]]) -> list[Part]:
     """`made` has each call's name and arguments, which stay text between the markup."""
@@ -35,8 +37,8 @@ def _members(notation: Notation, arguments: dict[str, Any]) -> list[Part]:
         elif isinstance(value, str):
             parts += [Markup(quoting.open), value, Markup(quoting.close)]
         else:
-            parts.append(_json(value))
-        parts.append(Markup(notation.after_value.replace(KEY, "")))
+            parts += [Markup(getattr(notation.labels, _LABEL_OF.get(type(value), "number"))), _json(value)]
+        parts.append(Markup(notation.after_value.replace(KEY, key)))
     return [*parts, Markup(brackets.close if parts else brackets.empty)]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gbnf.chat.formats.description import GENERIC, PLAIN_ANSWER, AnswerFormat, CallFormat
@@ -40,6 +40,13 @@ class Layout:
     @property
     def exact(self) -> bool:
         return self.output is not None and self.output.exact
+
+    def inside_answer(self) -> Layout:
+        """The rest of the reply, once the markup before the answer has been written."""
+        if not self.answer.starts[0]:
+            return replace(self, thinking=None)
+        calls = replace(self.calls, starts=self.calls.after_text or self.calls.starts)
+        return replace(self, calls=calls, answer=AnswerFormat(end=self.answer.end), thinking=None)
 
     @cached_property
     def markers(self) -> frozenset[str]:

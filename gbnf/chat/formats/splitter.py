@@ -87,7 +87,7 @@ class Splitter:
             marks = (*layout.markers, layout.calls.opening) if layout.free else ()
             calling = begun.startswith(tuple(filter(None, marks))) or (layout.must_call and bool(begun))
             return Parts(start=at, held=written[at:], calling=calling)
-        for start in filter(None, map(str.lstrip, layout.answer.starts)):
+        for start in filter(None, map(str.lstrip, (*layout.answer.starts, *layout.answer.other_starts))):
             begun = written[at:].lstrip()
             if begun.startswith(start):
                 at = len(written) - len(begun) + len(start)

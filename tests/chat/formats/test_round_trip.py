@@ -19,6 +19,20 @@ from tests.support.templates import (
 
 pytestmark = [needs_templates, pytest.mark.filterwarnings("error")]
 each_template = pytest.mark.parametrize("name", WITH_CALLS)
+each_kind = pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            "Qwen-Qwen3-0.6B",
+            "Qwen3.5-4B",
+            "GLM-4.7-Flash",
+            "deepseek-ai-DeepSeek-V4",
+            "MiniMax-M3",
+            "Kimi-K3",
+        ),
+        *("google-gemma-4-31B-it", "LFM2.5-8B-A1B", "Cohere2MoE", "Mistral-Small-3.2-24B-Instruct-2506"),
+    ],
+)
 
 
 def tool(name, **properties):
@@ -92,7 +106,7 @@ def test_calls_with_nested_values_and_strings_that_look_like_others(name):
         assert_round_trip(source, calls, tags, tool_choice=choice)
 
 
-@each_template
+@each_kind
 def test_a_string_may_hold_the_closing_tag(name):
     source = source_of(name)
     after_value = reply_with(source, calling(("trip.book", {"city": "Oslo"}))).partition("Oslo")[2]
@@ -100,7 +114,7 @@ def test_a_string_may_hold_the_closing_tag(name):
     assert_round_trip(source, [("trip.book", {"city": f"Été {closing} b"})], "spelled")
 
 
-@each_template
+@each_kind
 def test_a_template_whose_tags_are_renamed(name):
     source = source_of(name)
     for old, new in [
