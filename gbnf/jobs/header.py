@@ -44,9 +44,10 @@ def find_header(records: Sequence[Record], expected: Expected) -> Header:
     ]
     first = _title_rows(records)
     titles, (top, *below) = candidates[:first], candidates[first:]
-    if top.has_id:
+    is_guessed = len(expected) > 1  # No template names the columns, and a title or a row may say "text".
+    if is_guessed and top.has_id:
         below, titles = [each for each in below if each.has_id], []
-    elif len(expected) > 1:  # No template names the columns, and a row in mid-table may well say "text".
+    elif is_guessed:
         widths = [sum(map(bool, each.names)) for each in (top, *below)]
         below = [
             each

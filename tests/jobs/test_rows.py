@@ -322,3 +322,7 @@ def test_a_row_that_says_text_is_not_the_header(read):
     ]
     with pytest.raises(JobError, match="the columns are 'name', 'kind'"):
         read("name,kind\nAnn,image\nBob,text\nCy,video\n", template=None)
+
+
+def test_a_template_finds_its_header_under_any_lines(read):
+    assert prompts(read("ID,4711\nBy,Ann\nname,note\na,b\n")) == [(4, "a: b")]
