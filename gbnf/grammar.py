@@ -273,7 +273,7 @@ class Grammar:
         return f"<Grammar of {len(self._constraint.tree.rules):,} rules>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (deep(pickle.dumps, self._constraint),)
+        return _restored, (deep(pickle.dumps, self._constraint),)
 
     @cached_property
     def _lowered(self) -> elements.Lowered:
@@ -345,5 +345,12 @@ def _require_text(**arguments: object) -> None:
             raise TypeError(f"{name} must be a str, not {type(value).__name__}{hint}")
 
 
-def _unpickle(data: bytes) -> Grammar:
+def _restored(data: bytes) -> Grammar:
     return grammar_of(pickle.loads(data))
+
+
+def _unpickle(data: bytes) -> Grammar:
+    """Pickles of version 0.1 name this function."""
+    from gbnf.old_pickles import old_constraint
+
+    return grammar_of(old_constraint(data))

@@ -1,13 +1,12 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import gbnf
+from benchmarks.data import SHARED_DATA
 
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SHARED_DATA = Path(os.environ.get("GBNF_SHARED_DATA") or Path(__file__).resolve().parents[2] / "shared/data")
 THREADS = int(os.environ.get("GBNF_TEST_THREADS", "2"))
 
 settings.register_profile(

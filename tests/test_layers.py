@@ -31,6 +31,7 @@ LAYERS = [
         "constraint",
         "composition",
         "constraint_text",
+        "old_pickles",
         "vocabulary",
         "grammar",
         "decoding",
