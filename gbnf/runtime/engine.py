@@ -6,8 +6,9 @@ import atexit
 import os
 import threading
 import weakref
-from collections.abc import Collection
-from concurrent.futures import Future
+from collections.abc import Callable, Collection
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from gbnf import forking
 from gbnf.errors import ModelError
@@ -21,14 +22,19 @@ _LINGER_SECONDS = 0.5
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
+class _Waiter(NamedTuple):
+    engine: Engine
+    sequences: Collection[Sequence]
+    wake: Callable[[], object]
+
+
 class Engine:
     """Steps for as long as some caller waits, and every step serves the sequences of all callers.
 
     So an idle model uses no CPU, and the steps of a lone call do not depend on timing. Only this thread
     decodes: OpenMP's threads belong to the thread that started them, and would be missing after a fork.
+    Callers share no lock with it that Ctrl-C could leave held.
     """
-
-    _thread: threading.Thread | None
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -37,18 +43,13 @@ class Engine:
         self._reset_threads()
         _engines.add(self)
 
-    def run(self, sequences: Collection[Sequence]) -> Future[None]:
-        """Decode the sequences, from the next step on. The future is done once one of them has news."""
-        news: Future[None] = Future()
+    def run(self, sequences: Collection[Sequence], wake: Callable[[], object]) -> None:
+        """Decode the sequences from the next step on, and call `wake` as soon as one of them has news."""
         self.check_open()
-        with self._changed:
-            self._waiters[news] = sequences
-            if self._thread is None:
-                thread = threading.Thread(target=self._serve, name="gbnf-engine", daemon=True)
-                thread.start()
-                self._thread = thread
-            self._changed.notify()
-        return news
+        self._inbox.put(_Waiter(self, sequences, wake))
+        if not self._serving.locked():
+            arguments = (self._inbox, self._serving)
+            threading.Thread(target=self._serve, args=arguments, name="gbnf-engine", daemon=True).start()
 
     def check_open(self) -> None:
         forking.check()
@@ -63,14 +64,11 @@ class Engine:
     def close(self) -> None:
         """Waits for the step under way. From inside that step, it leaves the closing to the step's end."""
         self._is_closed = True
-        if threading.current_thread() is not self._thread:
-            with self._stepping:
+        with self._stepping:
+            if not self._is_in_step:
                 self.backend.close()
 
-    def stop(self) -> None:
-        """Wait for the step under way, and start no other until a caller asks again."""
-        with self._changed:
-            self._waiters.clear()
+    def finish_step(self) -> None:
         with self._stepping:
             pass
 
@@ -81,48 +79,61 @@ class Engine:
         self._reset_threads()
 
     def _reset_threads(self) -> None:
-        self._changed = threading.Condition()
+        self._inbox: SimpleQueue[_Waiter] = SimpleQueue()
+        self._serving = threading.Lock()
         self._stepping = threading.RLock()
-        self._thread = None
-        self._waiters: dict[Future[None], Collection[Sequence]] = {}
-        self._added: weakref.WeakSet[Sequence] = weakref.WeakSet()
+        self._is_in_step = False
 
-    def _serve(self) -> None:
-        while wanted := self._next_waiters():
-            with forking.postponed(), self._stepping:
-                if self._waiters and not self._is_closed:
-                    self._step(wanted)
+    @staticmethod
+    def _serve(inbox: SimpleQueue[_Waiter], serving: threading.Lock) -> None:
+        """While it lingers, the thread does not refer to its engine, so that a dropped model is freed."""
+        while not inbox.empty() and serving.acquire(blocking=False):
+            try:
+                while True:
+                    waiters = [inbox.get(timeout=_LINGER_SECONDS)]
+                    while waiters:
+                        waiters = waiters[0].engine._step_for(waiters)
+            except Empty:
+                pass
+            finally:
+                serving.release()
+
+    def _step_for(self, waiters: list[_Waiter]) -> list[_Waiter]:
+        """Wake the callers that have news, and take one step if others still wait. Returns those."""
+        while not self._inbox.empty():
+            waiters.append(self._inbox.get())
+        waiting = []
+        for waiter in waiters:
+            if self._is_closed or any(sequence.has_news for sequence in waiter.sequences):
+                waiter.wake()
+            else:
+                waiting.append(waiter)
+        wanted = [sequence for waiter in waiting for sequence in waiter.sequences]
+        try:
+            if waiting:
+                self._step(wanted, len(waiting[0].sequences))
+        except BaseException as error:  # Or the callers would wait for ever.
+            for sequence in wanted:
+                sequence.fail(error)
+        return waiting
+
+    def _step(self, wanted: list[Sequence], of_one_caller: int) -> None:
+        scheduler = self.scheduler
+        with forking.postponed(), self._stepping:
+            self._is_in_step = True
+            try:
+                if not self._is_closed:
+                    scheduler.add(wanted)
+                    scheduler.step(is_shared=len(scheduler.running) + len(scheduler.waiting) > of_one_caller)
+            finally:
+                self._is_in_step = False
                 if self._is_closed:
                     self.backend.close()
 
-    def _next_waiters(self) -> list[Collection[Sequence]]:
-        """Wake the callers that have news, and return the sequences of each that still waits."""
-        with self._changed:
-            while True:
-                for news, sequences in list(self._waiters.items()):
-                    if self._is_closed or news.cancelled() or any(each.has_news for each in sequences):
-                        del self._waiters[news]
-                        if news.set_running_or_notify_cancel():
-                            news.set_result(None)
-                if self._waiters:
-                    return list(self._waiters.values())
-                if not self._changed.wait(_LINGER_SECONDS) and not self._waiters:
-                    self._thread = None
-                    return []
 
-    def _step(self, wanted: list[Collection[Sequence]]) -> None:
-        scheduler = self.scheduler
-        for sequences in wanted:
-            for sequence in sequences:
-                if sequence not in self._added:
-                    self._added.add(sequence)
-                    scheduler.add(sequence)
-        scheduler.step(is_shared=len(scheduler.running) + len(scheduler.waiting) > len(wanted[0]))
-
-
-def _stop_all() -> None:
+def _at_exit() -> None:
     for engine in list(_engines):
-        engine.stop()
+        engine.finish_step()
 
 
 def _after_fork() -> None:
@@ -130,7 +141,7 @@ def _after_fork() -> None:
         engine.restart_in_child()
 
 
-# llama.cpp's globals are destroyed at exit, which a decode under way would not survive.
-atexit.register(_stop_all)
+# llama.cpp's globals are destroyed at exit, which a decode that Ctrl-C left under way would not survive.
+atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

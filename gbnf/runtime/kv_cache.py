@@ -46,6 +46,8 @@ class Slot:
 
 class KVCache:
     def __init__(self, backend: Backend) -> None:
+        # Whether to keep cells even while no slot must be exact.
+        self.avoids_gaps = False
         self._backend = backend
         self._new_cell_ids = count()
         self._clock = count()
@@ -79,7 +81,8 @@ class KVCache:
             self._remove(slot, length)
         else:
             self._copy(source, slot, length)
-            source.last_used = next(self._clock) + _SHARED_LIFETIME * source.is_checkpoint
+        if length:
+            source.last_used = next(self._clock) + (_SHARED_LIFETIME if source.is_checkpoint else 0)
         for other in self._idle():
             if self._is_superseded(other, common_prefix(other.items, items)):
                 self._remove(other, 0)
@@ -126,7 +129,7 @@ class KVCache:
         if copy := self._spare_slot(beside=None):
             self._copy(slot, copy, len(slot.items))
             copy.is_checkpoint = True
-            copy.last_used = next(self._clock) + _SHARED_LIFETIME * (len(slot.items) <= slot.preamble)
+            copy.last_used = next(self._clock) + (_SHARED_LIFETIME if len(slot.items) <= slot.preamble else 0)
 
     def make_room(self, needed: int, *, at_any_cost: bool) -> bool:
         """Empty idle slots until `needed` more cells fit. False if that is not enough.
@@ -203,7 +206,9 @@ class KVCache:
             self._note_gaps()
 
     def _must_keep_cells(self) -> bool:
-        return any(slot.must_be_exact and slot.items for slot in self._slots)
+        # In a sliding window, gaps spoil even a slot that is still empty.
+        at_risk = (slot for slot in self._slots if slot.items or self._backend.window)
+        return self.avoids_gaps or any(slot.must_be_exact for slot in at_risk)
 
     def _note_gaps(self) -> None:
         self._has_gaps = True

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
 from collections import deque
 from collections.abc import AsyncGenerator, Collection, Generator, Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from gbnf import checks, forking
@@ -76,7 +78,9 @@ class Runner:
         """Run the completion to its outcome, and yield its chunks if it is streamed."""
         try:
             while completion.chunks or completion.outcome is None:
-                if completion.chunks:
+                if completion.needs_update:
+                    completion.update()
+                elif completion.chunks:
                     yield completion.chunks.popleft()
                 else:
                     self._wait([completion])
@@ -87,14 +91,16 @@ class Runner:
         """As `run`, without blocking the event loop."""
         try:
             while completion.chunks or completion.outcome is None:
-                if completion.chunks:
-                    yield completion.chunks.popleft()
-                elif completion.needs_update:
+                if completion.needs_update:
                     await asyncio.wrap_future(in_thread(completion.update))
+                elif completion.chunks:
+                    yield completion.chunks.popleft()
                 elif sequences := completion.unfinished:
-                    news = asyncio.wrap_future(self.engine.run(sequences))
+                    news: Future[None] = Future()
+                    news.set_running_or_notify_cancel()
+                    self.engine.run(sequences, partial(news.set_result, None))
                     with suppress(asyncio.TimeoutError):
-                        await asyncio.wait_for(news, completion.deadline.time_left)
+                        await asyncio.wait_for(asyncio.wrap_future(news), completion.deadline.time_left)
         finally:
             completion.cancel()
 
@@ -149,12 +155,10 @@ class Runner:
         # Read first: a sequence that finishes right now then counts as news, and is not missed.
         sequences = [sequence for completion in completions for sequence in completion.unfinished]
         if not any(completion.needs_update for completion in completions):
-            news = self.engine.run(sequences)
-            try:
-                with suppress(concurrent.futures.TimeoutError):
-                    news.result(min(completion.deadline.time_left for completion in completions))
-            finally:
-                news.cancel()
+            news: SimpleQueue[None] = SimpleQueue()
+            self.engine.run(sequences, partial(news.put, None))
+            with suppress(Empty):
+                news.get(timeout=min(completion.deadline.time_left for completion in completions))
         for completion in completions:
             completion.update()
 

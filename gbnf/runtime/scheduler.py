@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gbnf.decoding.estimates import Estimates
@@ -32,6 +33,10 @@ class _Running:
     def pending(self) -> list[Item]:
         return self.feed.items[len(self.slot.items) :]
 
+    def sit_out(self) -> None:
+        """Keep the slot, and decode nothing in this step."""
+        self.feed = Feed(self.slot.items, [0])
+
 
 class Scheduler:
     """A sequence is *waiting* until it has a slot of the KV cache, and *running* from then on.
@@ -47,21 +52,30 @@ class Scheduler:
         self._cache = KVCache(backend)
         self._estimates = Estimates()
         self._last_prompt: list[Item] = []
-        # A quarter of the slots is left for checkpoints.
-        self._most_running = backend.n_sequences - backend.n_sequences // 4 * self._cache.needs_checkpoints
+        self._started_over: set[Sequence] = set()
+        for_checkpoints = backend.n_sequences // 4 if self._cache.needs_checkpoints else 0
+        self._most_running = backend.n_sequences - for_checkpoints
 
-    def add(self, sequence: Sequence) -> None:
-        if sequence.prompt != self._last_prompt:
-            self._estimates.learn()
-        self._last_prompt = sequence.prompt
-        self.waiting.append(sequence)
+    def add(self, sequences: Iterable[Sequence]) -> None:
+        """Those that it does not have yet start to wait."""
+        known = {*self.running, *self.waiting}
+        for sequence in sequences:
+            if sequence not in known:
+                if sequence.prompt != self._last_prompt:
+                    self._estimates.learn()
+                self._last_prompt = sequence.prompt
+                self.waiting.append(sequence)
+                known.add(sequence)
 
     def step(self, *, is_shared: bool) -> None:
         """One decode. `is_shared` tells that several callers wait, whom a long prefill would stall."""
         self.remove_finished()
         ready = [sequence for sequence in (*self.running, *self.waiting) if not sequence.is_paused]
         exact = any(map(self._must_be_exact, ready))
-        if not exact:
+        # A sequence is started over for a seeded one at most once, or a stream of those would starve it.
+        self._started_over.intersection_update(ready)
+        self._cache.avoids_gaps = bool(self._started_over)
+        if not exact and not self._started_over:
             self._cache.free_kept_cells()
         may_draft = self._backend.can_rewind and (len(ready) == 1 or not exact)
         company = min(len(ready), self._most_running) if may_draft else 0
@@ -70,6 +84,8 @@ class Scheduler:
             self._admit(company)
             batch = self._schedule(exact, is_shared)
             if any(each.slot.must_be_exact and not each.slot.is_exact for each in self.running.values()):
+                # Gaps have put a seeded sequence's cells out of order, which only an empty cache can mend.
+                self._started_over.update(self.running)
                 self.clear()
             elif batch:
                 self._decode(batch, exact)
@@ -110,7 +126,7 @@ class Scheduler:
         may_rest = is_shared and any(each.rests_until <= now and not each.is_paused for each in self.running)
         for sequence, running in reversed([*self.running.items()]):
             if may_rest and sequence.rests_until > now:
-                running.feed = Feed(running.slot.items, [0])
+                running.sit_out()
                 continue
             feed = self._feed(sequence, company)
             if feed and self._cache.rewind(running.slot, feed.shared_with(running.slot.items)):
@@ -162,7 +178,8 @@ class Scheduler:
         """The items that each sequence gets to decode. The youngest are preempted until there is room."""
         while True:
             batch = self._fill_batch(exact, is_shared)
-            if self._cache.make_room(sum(map(cells, batch.values())) + exact, at_any_cost=True):
+            needed = sum(map(cells, batch.values())) + (1 if exact else 0)  # An exact decode may add a token.
+            if self._cache.make_room(needed, at_any_cost=True):
                 return batch
             if len(self.running) <= 1:
                 return batch

@@ -83,7 +83,8 @@ class _Branch(Sequence):
                 # A text that others start with is meant whenever none of them follows.
                 logprobs[list(node.children)] = -np.inf
                 self.found[node.text] = node.logprob + float(np.logaddexp.reduce(logprobs))
-        self.is_finished = not self._chain
+        if not self._chain:
+            self.is_finished = True
 
 
 def score_texts(

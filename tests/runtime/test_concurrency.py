@@ -122,6 +122,20 @@ def test_each_prompt_of_a_batch_has_its_own_timeout(slow):
     assert DIGITS.fullmatch(quick.text)
 
 
+def test_a_slowly_read_stream_times_out_while_others_keep_the_engine_busy(slow, pool):
+    pool.submit(slow.generate, "long", **ENDLESS)
+    with pytest.raises(gbnf.GenerationTimeout):
+        for _ in slow.stream("a", output=re.compile("[0-9]{200}"), drafts=False, timeout=0.2):
+            time.sleep(0.02)
+
+
+def test_an_error_in_the_engine_itself_fails_the_call_and_no_later_one(slow, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(runner_of(slow).engine.scheduler, "add", None)
+        slow.generate("a", output=DIGITS)
+    assert DIGITS.fullmatch(slow.generate("a", output=DIGITS).text)
+
+
 def test_a_dropped_stream_frees_its_sequence(slow):
     next(slow.stream("a", **ENDLESS))
     assert_decodes_alone(slow)

@@ -4,6 +4,7 @@ import random
 import re
 import string
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import numpy as np
 import pytest
@@ -129,3 +130,30 @@ def test_any_mix_of_callers_gets_the_logits_of_a_fresh_cache(path, fresh, n_ctx)
             if "seed" in options and engine.backend.n_exact_batch:
                 engine.clear_cache()
                 assert model.generate(prompt, **options) == result
+
+
+def test_seeded_calls_start_a_long_one_over_at_most_once(path, monkeypatch):
+    with gbnf.load(path, n_threads=1) as model, ThreadPoolExecutor(1) as pool:
+        backend, decoded = runner_of(model).engine.backend, []
+        decode = backend.decode
+        monkeypatch.setattr(
+            backend, "decode", lambda spans, **how: decoded.extend(spans) or decode(spans, **how)
+        )
+        long = pool.submit(model.generate, "x" * 1500, raw=True, max_tokens=1, timeout=60)
+        for number in count():
+            model.generate(f"{number}", raw=True, max_tokens=2, temperature=1.0, seed=1)
+            if long.done():
+                break
+        assert long.result().usage.prompt_tokens > 1500
+    assert sum(len(span.tokens) for span in decoded if len(span.tokens) > 20) < 3100
+
+
+def test_batches_of_seeded_and_other_prompts_end_in_a_tight_context(path):
+    rng = random.Random(0)
+    with gbnf.load(path, n_ctx=400, n_threads=1) as model:
+        for _ in range(15):
+            start = letters(rng, 0, 100)
+            prompts = [start + letters(rng, 1, 200) for _ in range(5)]
+            own = [rng.choice([{}, {"temperature": 1.0, "seed": 1}]) for _ in prompts]
+            results = model.batch(prompts, per_prompt=own, max_tokens=3, timeout=60)
+            assert all(isinstance(result, gbnf.Result) for result in results)

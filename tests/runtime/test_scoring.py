@@ -1,6 +1,7 @@
 """The pruned search, judged by scoring every text in full."""
 
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -28,7 +29,9 @@ def scores_of(texts, script, **backend):
         while True:
             sequences = next(rounds)
             while sequences := [each for each in sequences if not each.is_finished]:
-                runner_of(model).engine.run(sequences).result()
+                news = threading.Event()
+                runner_of(model).engine.run(sequences, news.set)
+                news.wait()
     except StopIteration as end:
         return end.value.probabilities, model.backend
 

@@ -111,10 +111,10 @@ class ScriptedModel(Model):
         engine, seen = runner_of(self).engine, WeakSet()
         run = engine.run
 
-        def run_and_note(sequences):
+        def run_and_note(sequences, wake):
             backend.prompts += [sequence.prompt for sequence in sequences if sequence not in seen]
             seen.update(sequences)
-            return run(sequences)
+            run(sequences, wake)
 
         engine.run = run_and_note
 
