@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 import gbnf
-from gbnf.cli import batch, check, convert, generate, match, serve, terminal, test, trace
+from gbnf.cli import batch, check, convert, generate, inspect, match, serve, terminal, test, trace
 from gbnf.cli.model_options import plain_warnings
 
 
@@ -50,6 +50,7 @@ for name, debugging_command in {
     "dump": convert.dump,
     "next": match.next_,
     "trace": trace.trace,
+    "inspect": inspect.inspect,
     "diagram": convert.diagram,
 }.items():
     app.command(name, rich_help_panel="Debugging")(debugging_command)
