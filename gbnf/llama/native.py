@@ -32,7 +32,7 @@ class NativeMatcher(Guide):
         self._start = start
         self._table = table
         self._narrow = narrow
-        self._misread = scanner.corpus.tokens_holding(b"\0")
+        self._misread = frozenset(scanner.corpus.tokens_matching(b"\0"))
         self._beside = beside
         self._utf8 = Utf8Matcher(table, scanner)
         self._grammar: NativeGrammar | None = start

@@ -15,7 +15,7 @@ from gbnf.matching.automata import Machine, capped
 from gbnf.matching.caches import Caches, Memo
 from gbnf.matching.choices import Choices
 from gbnf.matching.expressions import EMPTY, Expr, Pool, Rule
-from gbnf.matching.repeats import Progress, Unrepeated
+from gbnf.matching.repeats import NOT_BEGUN, Unrepeated
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.without import without
 from gbnf.recursion import deep
@@ -43,6 +43,7 @@ class Program:
     has_binding_marks: bool = False
     has_any_order: bool = False
     has_quotes: bool = False
+    containers: frozenset[Expr] = frozenset()  # The arrays and objects that forbid repeats.
     memos: WeakKeyDictionary[TokenTable, Memo] = field(default_factory=WeakKeyDictionary)
 
 
@@ -84,6 +85,7 @@ def _compile(tree: Tree, pool: Pool, forbid_repeats: bool, mark_quotes: bool) ->
         compiler.has_binding_marks,
         compiler.has_any_order,
         compiler.has_quotes,
+        frozenset(compiler.containers),
     )
 
 
@@ -134,6 +136,7 @@ class _Compiler:
         self.has_binding_marks = False
         self.has_any_order = False
         self.has_quotes = False
+        self.containers: set[Expr] = set()
         self._lengths = cache(lambda: within_depth(Lengths, tree))
 
     def expression(self, node: Node) -> Expr:
@@ -216,6 +219,7 @@ class _Compiler:
         self.has_distinct_marks |= program.has_distinct_marks
         self.has_binding_marks |= program.has_binding_marks
         self.has_quotes |= program.has_quotes
+        self.containers |= program.containers
         return program.start
 
     def _sequence(self, node: nodes.Sequence) -> Expr:
@@ -274,7 +278,10 @@ class _Compiler:
         self.has_distinct_marks = True
         self.has_binding_marks |= node.binding
         item = self.expression(node.item)
-        return self._pool.interned(Unrepeated, item, Progress()) if self._forbid_repeats else item
+        if self._forbid_repeats:
+            item = self._pool.interned(Unrepeated, item, NOT_BEGUN)
+            self.containers.add(item)
+        return item
 
     def _any_order(self, node: nodes.AnyOrder) -> Expr:
         self.has_any_order = True

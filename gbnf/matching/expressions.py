@@ -357,6 +357,7 @@ class Pool:
         self.moves: dict[Expr, Moves] = tables.new(400, scratch=True)
         self.fed: dict[tuple[int, bytes, int], Fed] = tables.new(280, scratch=True)
         self.distances: dict[Expr, int] = tables.new(100)
+        self.detours: dict[Expr, int] = tables.new(100)
         self.latest_rules: dict[str, Rule] = tables.new(200)
         self._literals: dict[bytes, Lit] = tables.new(260)
         self._classes: dict[tuple[Ranges, int], Class] = tables.new(900)

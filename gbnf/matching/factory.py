@@ -43,7 +43,7 @@ class MatcherFactory:
 
         kind = TerminalMatcher if program.named_tokens else TextMatcher
         matcher = kind(program, table, self.scanner(table))
-        return DistinctGuide(matcher) if forbid_repeats else matcher
+        return DistinctGuide(matcher, program.containers) if forbid_repeats else matcher
 
     def scanner(self, table: TokenTable) -> Scanner:
         """The index of a vocabulary, built on first use."""

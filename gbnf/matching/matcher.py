@@ -46,6 +46,10 @@ class TextMatcher(Guide):
     def mask(self, out: Flags | None = None) -> Flags:
         return (self._masks.get(self.state) or self._find_mask()).array(out)
 
+    def stored_mask(self) -> Mask:
+        """The mask of the text tokens, as an object that most states with the same one share."""
+        return self._masks.get(self.state) or self._find_mask()
+
     def accept(self, token: int) -> bool:
         state = self._successors.get((self.state.serial, token)) if type(token) is int else None
         if state is None:
@@ -82,8 +86,10 @@ class TextMatcher(Guide):
         if state.nullable or state.first.bit_count() != 1:
             return b""
         forced: bytes | None = self._memo.facts.get((state.serial, "forced"))
-        if forced is None and len(forced := text.forced_bytes(state)) <= _LONGEST_REMEMBERED:
-            self._caches.add_fact(self._memo, (state.serial, "forced"), forced)
+        if forced is None:
+            forced = text.forced_bytes(state)
+            if len(forced) <= _LONGEST_REMEMBERED:
+                self._caches.add_fact(self._memo, (state.serial, "forced"), forced)
         return forced
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
@@ -41,7 +42,8 @@ class Corpus:
         self._tables = tables
         self._sets: dict[bytes, Suffixes] = tables.new(600)
         self._unions: dict[frozenset[Suffixes], Suffixes] = tables.new(350)
-        self._holders: dict[bytes, frozenset[int]] = {}
+        self._pieces = table.pieces
+        self._matching: dict[bytes, Indexes] = {}
         special = table.control | table.end
         tokens = [token for token, piece in enumerate(table.pieces) if piece and token not in special]
         tokens.sort(key=table.pieces.__getitem__)
@@ -104,11 +106,17 @@ class Corpus:
                 left.append(member if len(positions) > _LARGE else self.suffixes(positions[is_new]))
         return self.union(filter(None, left)) if any(left) else None
 
-    def tokens_holding(self, members: bytes) -> frozenset[int]:
-        """The tokens in which any of these bytes occurs."""
-        if members not in self._holders:
-            self._holders[members] = frozenset(self.token_at[np.isin(self.symbols, list(members))].tolist())
-        return self._holders[members]
+    def tokens_matching(self, pattern: bytes, among: NDArray[np.bool_] | None = None) -> list[int]:
+        """The text tokens in which a regular expression finds a match."""
+        tokens = self._matching.get(pattern)
+        if tokens is None:
+            search, pieces = re.compile(pattern, re.DOTALL).search, self._pieces
+            texts = self.token_at.take(self.whole_tokens.positions).tolist()
+            tokens = self._matching[pattern] = np.array(
+                [token for token in texts if search(pieces[token])], np.intp
+            )
+        found: list[int] = (tokens if among is None else tokens[among.take(tokens)]).tolist()
+        return found
 
     def along(self, text: bytes, positions: Indexes) -> tuple[NDArray[np.integer], Indexes]:
         """`Suffixes.along` for suffixes that start with the text's first byte."""

@@ -106,6 +106,11 @@ class SamplerChain:
             token = self._draw(unrepeated, int(unrepeated.argmax()), allows, mask, key)
         if token is None:
             token = self._draw(scores, best, allows, mask, key)
+        while token is not None and not allows(token):
+            # The mask of a guide that forbids repeats does not try every token, so it may hold a dead end.
+            scores = scores.copy()
+            scores[token] = -np.inf
+            token = self._draw(scores, int(scores.argmax()), allows, mask, key)
         if token is None:
             raise NoToken("no token is left to choose: each is masked or has a logit of -inf")
         return token

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import gbnf
-from gbnf.constraint import schema_constraint
+from gbnf.constraint import MATCHERS, schema_constraint
+from gbnf.matching.distinct import DistinctGuide
 from gbnf.vocabulary import tokenizer_of
 from tests.support.matching import feed, pick
 
@@ -80,6 +81,57 @@ def test_the_mask_is_exact_on_a_real_vocabulary(vocab):
     guide = feed(guide_for(schema, vocab), vocab, '["the", "and", "')
     plain = guide._inner.mask()
     assert {vocab.piece(token) for token in np.flatnonzero(plain & ~guide.mask())} == {b"the", b"and"}
+
+
+WORDS = {"type": "string"}
+DOCUMENTS = [
+    ({"type": "array", "items": WORDS}, ["a.", "a", 'a"', "é\n", ""]),
+    ({"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 120}}, [12, 120, 1, 0]),
+    ({"type": "array", "items": {"type": "number"}}, [0, 1.5, 1]),
+    ({"type": "array", "items": {"type": "string", "maxLength": 3}}, ["the", "th", "and"]),
+    ({"type": "array", "items": {"type": "array", "items": WORDS}}, [["a", "."], ["a"], ["a", ")"]]),
+    ({"type": "object", "additionalProperties": {"type": "array", "uniqueItems": True}}, {"a": [""], "": []}),
+]
+
+
+@pytest.mark.parametrize(("schema", "value"), DOCUMENTS)
+def test_a_mask_holds_the_tokens_that_are_accepted(vocab, schema, value):
+    guide = guide_for(schema, vocab, whitespace="flexible")
+    judged = [
+        token
+        for token in range(len(vocab))
+        if len(piece := vocab.piece(token)) < 4 and (b'"' in piece or piece in b"the and 120, 1.5e]}\n\\")
+    ]
+    for token in vocab.tokenize(json.dumps(value, ensure_ascii=False)):
+        assert guide.mask()[judged].tolist() == [guide.allows(each) for each in judged]
+        assert guide.accept(token)
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "array", "items": WORDS}, [f"item {number}" for number in range(200)]),
+        ({"type": "array", "items": {"type": "integer"}}, list(range(200))),
+        ({"type": "object", "additionalProperties": WORDS}, {f"k{number}": "v" for number in range(200)}),
+        ({"type": "array", "items": WORDS}, ["a", "long " * 1500]),
+    ],
+)
+def test_a_mask_tries_few_tokens_however_much_was_written(vocab, monkeypatch, schema, value):
+    guide, tokens, tried, allows = (
+        guide_for(schema, vocab),
+        vocab.tokenize(json.dumps(value)),
+        [],
+        DistinctGuide.allows,
+    )
+    MATCHERS.caches.clear()
+    assert all(map(guide.accept, tokens[:-20]))
+    assert MATCHERS.caches.weight() < 10_000 * len(tokens)
+    monkeypatch.setattr(
+        DistinctGuide, "allows", lambda self, token: tried.append(token) or allows(self, token)
+    )
+    for token in tokens[-20:]:
+        assert guide.mask()[token] and guide.accept(token)
+    assert len(tried) < 20 * 25
 
 
 def test_no_comma_once_every_value_is_used(spm):

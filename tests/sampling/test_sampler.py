@@ -223,3 +223,9 @@ def test_a_filter_with_greedy_decoding_warns():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         Sampler(temperature=0, top_k=-1, repetition_penalty=1.2)
+
+
+def test_a_token_that_the_guide_refuses_is_not_drawn_from_its_mask():
+    guide = MaskGuide(np.ones(6, np.bool_))
+    guide.allows = lambda token: token not in (1, 3)
+    assert SamplerChain(checked({})).sample_guided(LOGITS, guide) == 4
