@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import copy
 import ctypes
 import weakref
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.llama import library
+from gbnf.llama.native_cost import Stacks, probes_of, too_ambiguous
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.syntax.llama_cpp.elements import c_rules, lower
 from gbnf.syntax.printer import to_gbnf
@@ -83,6 +85,8 @@ class NativeGrammar:
     """It owns one llama.cpp grammar. Accepting a token that it does not allow would end the process."""
 
     def __init__(self, tree: Tree, tokenizer: Tokenizer) -> None:
+        self._readings = Stacks(lower(tree)).start
+        self._unfinished = b""  # The start of a character.
         self._route = element_route() or text_route()
         self._tokenizer = tokenizer
         with library.logged_call():
@@ -97,10 +101,12 @@ class NativeGrammar:
         """For each of the tokens, whether llama.cpp lets it come next."""
         count_stacks = self._route.count_stacks
         if count_stacks and count_stacks(self._pointer) > limits.NATIVE_STACKS:
-            raise GrammarError(
-                f"llama.cpp follows each reading of the text on its own, and this grammar has more than "
-                f'{limits.NATIVE_STACKS:,} here; use engine="numpy", which shares them'
-            )
+            raise too_ambiguous(f"{limits.NATIVE_STACKS:,}")
+        if len(tokens) < len(self._tokenizer.table):
+            self._readings.check(self._characters(token)[0] for token in tokens.tolist())
+        elif not self._readings.is_probed and not self._unfinished:
+            self._readings.check(probes_of(self._tokenizer.table))
+            self._readings.is_probed = True
         llama = library.load()
         candidates = np.zeros(len(tokens), _TOKEN_DATA)
         candidates["id"] = tokens
@@ -111,7 +117,15 @@ class NativeGrammar:
         return allowed
 
     def accept(self, token: int) -> None:
+        text, unfinished = self._characters(token)
+        self._readings, self._unfinished = self._readings.after(text, token), unfinished
         self._route.accept(self._pointer, token)
+
+    def _characters(self, token: int) -> tuple[str, bytes]:
+        """The characters that the token completes, and the start of one that it leaves unfinished."""
+        data = self._unfinished + self._tokenizer.table.pieces[token]
+        text, used = codecs.utf_8_decode(data, "ignore")
+        return text, data[used:]
 
     def _own(self, pointer: Any) -> None:
         if not pointer:

@@ -21,6 +21,7 @@ from gbnf.vocabulary import tokenizer_of
 from tests.support.grammars import CLASSES, LITERALS, grammar_texts
 from tests.support.matching import allowed_pieces, assert_engines_agree, feed, fuzz, without_nul
 from tests.support.schemas import schemas
+from tests.support.vocabularies import sentencepiece_gguf
 
 # One rule has no recursion to multiply llama.cpp's stacks along a long token.
 PLAIN_GRAMMARS = grammar_texts(max_rules=1, repeats=("*", "?", "{1,3}")).filter(
@@ -192,3 +193,36 @@ def test_tokens_that_split_in_many_ways(vocab, monkeypatch, source, most_work):
     monkeypatch.setattr(regular, "_MOST_LEFTOVERS", most_work)
     MATCHERS.caches.clear()
     assert assert_engines_agree(Grammar.from_string(source), vocab, seed=1, steps=4)
+
+
+@pytest.mark.parametrize("route", ["elements", "text"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        'root ::= (" " | "  " | "\\n")* "."',
+        'root ::= ([^\\n]+ " "?)+ "."',
+        'root ::= e "."\ne ::= [-=]+ | [-=] e e | "\\n" e',
+        'root ::= ws ws ws ws ws ws ws ws ws ws "."\nws ::= [ \\n]*',
+    ],
+)
+def test_a_mask_that_would_take_llama_cpp_hours_is_refused(spm_of_runs, monkeypatch, source, route):
+    if route == "text":
+        monkeypatch.setattr(native_grammar, "element_route", lambda: None)
+    grammar = Grammar.from_string(source)
+    with pytest.raises(gbnf.GrammarError, match='engine="numpy"'):
+        grammar.matcher(spm_of_runs, engine="llama.cpp").mask()
+    assert grammar.matcher(spm_of_runs).mask().any()
+
+
+def test_ambiguity_that_llama_cpp_gets_through_is_not_refused(spm_of_runs):
+    grammar = Grammar.from_string('root ::= (" " | "  " | [^ ])* "."')
+    assert assert_engines_agree(grammar, spm_of_runs, seed=0)
+
+
+@pytest.fixture(scope="module")
+def spm_of_runs(tmp_path_factory):
+    """A long run that ends otherwise is what a search that backtracks is slowest to refuse."""
+    runs = ["▁" * 70 + "\n\t", "-" * 70 + "+", "▁" * 80]
+    return gbnf.Vocabulary.from_gguf(
+        sentencepiece_gguf(tmp_path_factory.mktemp("runs") / "spm.gguf", extra=runs)
+    )
