@@ -85,9 +85,9 @@ def main():
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name, source, text in cases(1000 if arguments.quick else 10_000):
         tokens = vocab.tokenize(text)
-        start = time.perf_counter()
+        start = time.thread_time()
         matcher = compile_for(ours, source)
-        compiling = time.perf_counter() - start
+        compiling = time.thread_time() - start
         micros = np.array(ours.replay(matcher, tokens)) * 1e6
         peer = compile_for(guidance, source)
         theirs = peer and guidance.replay(peer, tokens)

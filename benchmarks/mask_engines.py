@@ -29,7 +29,7 @@ class Ours:
             return None
         return matcher
 
-    def replay(self, matcher, tokens, clock=time.perf_counter):
+    def replay(self, matcher, tokens, clock=time.thread_time):
         """The seconds of mask and accept for each token, or None if one is refused."""
         matcher.reset()
         seconds = []
@@ -42,7 +42,7 @@ class Ours:
                 return None
         return seconds
 
-    def steps(self, matcher, sampler, tokens, recorded, clock=time.perf_counter):
+    def steps(self, matcher, sampler, tokens, recorded, clock=time.thread_time):
         """Like `replay`, from logits to an accepted token. The text goes on as given, whatever is drawn."""
         matcher.reset()
         seconds = []
@@ -87,7 +87,7 @@ class Guidance:
         matcher.unsafe_compute_mask_ptr(self.bits.ctypes.data, self.bits.nbytes)
         return None if matcher.is_error() else matcher
 
-    def replay(self, matcher, tokens, clock=time.perf_counter):
+    def replay(self, matcher, tokens, clock=time.thread_time):
         matcher.reset()
         address, size = self.bits.ctypes.data, self.bits.nbytes
         seconds = []
@@ -100,7 +100,7 @@ class Guidance:
                 return None
         return seconds
 
-    def steps(self, matcher, sampler, tokens, recorded, clock=time.perf_counter):
+    def steps(self, matcher, sampler, tokens, recorded, clock=time.thread_time):
         matcher.reset()
         address, size = self.bits.ctypes.data, self.bits.nbytes
         seconds = []
@@ -139,7 +139,7 @@ class XGrammar:
         matcher.fill_next_token_bitmask(self.bits)
         return matcher
 
-    def replay(self, matcher, tokens, clock=time.perf_counter):
+    def replay(self, matcher, tokens, clock=time.thread_time):
         matcher.reset()
         seconds = []
         for token in tokens:

@@ -1,10 +1,13 @@
 """Time per token mask on the 128k vocabulary, beside llguidance, XGrammar and llama.cpp.
 
-Each engine replays the valid instances of a fixed sample of real schemas. The first pass meets each
-grammar new; the repeat pass, after all of them, replays the same texts.
+Each engine replays the valid instances of real schemas, in a shuffled order, and writes each mask into the
+caller's memory. The first pass meets each grammar new. By its end the caches have turned over several times;
+the repeat pass then replays the grammars that were used last. Times are the thread's CPU time, with the
+garbage collector on.
 """
 
 import argparse
+import gc
 import json
 import random
 import statistics
@@ -20,6 +23,7 @@ from gbnf.constraint import MATCHERS
 from gbnf.matching import caches
 
 VOCABULARY = SHARED_DATA / "vocab-llama-bpe.gguf"
+REPEATED = 300
 
 
 @dataclass
@@ -28,12 +32,12 @@ class Run:
 
     matcher: object
     to_first_mask: float
-    first: list = field(default_factory=list)
+    first: np.ndarray
     repeat: list = field(default_factory=list)
 
 
 def sample(count, seed=0):
-    """Rows of a schema and the texts of its valid instances."""
+    """Rows of a schema and the texts of its valid instances; all of them if `count` is None."""
     rows = [
         (
             row["schema"],
@@ -41,22 +45,19 @@ def sample(count, seed=0):
         )
         for row in real_schemas()
     ]
-    return random.Random(seed).sample([row for row in rows if row[1]], count)
+    rows = [row for row in rows if row[1]]
+    return random.Random(seed).sample(rows, count or len(rows))
 
 
 def first_pass(engine, schema, instances):
     """None unless the engine compiles the schema and accepts every instance."""
-    start = time.perf_counter()
+    start = time.thread_time()
     matcher = engine.compile(schema)
     if matcher is None:
         return None
-    run = Run(matcher, time.perf_counter() - start)
-    for tokens in instances:
-        seconds = engine.replay(matcher, tokens)
-        if seconds is None:
-            return None
-        run.first += seconds
-    return run
+    to_first_mask = time.thread_time() - start
+    seconds = [engine.replay(matcher, tokens) for tokens in instances]
+    return None if None in seconds else Run(matcher, to_first_mask, np.concatenate(seconds))
 
 
 def both_passes(engines, rows):
@@ -66,11 +67,12 @@ def both_passes(engines, rows):
         for engine, found in zip(engines, runs, strict=True):
             if run := first_pass(engine, schema, instances):
                 found[number] = run
+            if number - REPEATED in found:
+                found[number - REPEATED].matcher = None
     for engine, found in zip(engines, runs, strict=True):
         for number, run in found.items():
-            run.repeat = [
-                seconds for tokens in rows[number][1] for seconds in engine.replay(run.matcher, tokens)
-            ]
+            for tokens in rows[number][1] if run.matcher else ():
+                run.repeat += engine.replay(run.matcher, tokens)
     return runs
 
 
@@ -83,50 +85,61 @@ def figures(name, runs, numbers):
         "mean": first.mean(),
         "p50": np.percentile(first, 50),
         "p99": np.percentile(first, 99),
+        "p99.9": np.percentile(first, 99.9),
+        "worst": first.max() / 1e3,
         "repeat": np.concatenate([runs[number].repeat for number in numbers]).mean() * 1e6,
         "to_first_mask": statistics.median(runs[number].to_first_mask for number in numbers) * 1e3,
     }
 
 
 def timed(function):
-    start = time.perf_counter()
+    start = time.thread_time()
     function()
-    return time.perf_counter() - start
+    return time.thread_time() - start
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small sample, without XGrammar")
-    parser.add_argument("--seed", type=int, default=0, help="another sample")
+    parser.add_argument("--one-peer", action="store_true", help="only llguidance")
+    parser.add_argument("--seed", type=int, default=0, help="another order")
     parser.add_argument("--json", help="also write the figures to this file")
     arguments = parser.parse_args()
 
-    opening = time.perf_counter()
+    opening = time.thread_time()
     vocab = gbnf.Vocabulary.from_gguf(VOCABULARY)
-    opening = time.perf_counter() - opening
+    opening = time.thread_time() - opening
     rows = [
         (schema, [vocab.tokenize(text) for text in texts])
-        for schema, texts in sample(30 if arguments.quick else 380, arguments.seed)
+        for schema, texts in sample(30 if arguments.quick else None, arguments.seed)
     ]
     ours, guidance = Ours(vocab), Guidance(vocab)
     preparing = {engine.name: timed(engine.prepare) for engine in (ours, guidance)}
+    gc.collect()
+    gc.freeze()  # No engine should pay for going through the benchmark's own data.
     our_runs, their_runs = both_passes([ours, guidance], rows)
     megabytes = MATCHERS.caches.weight() / 2**20
 
     peers = [(guidance, their_runs)]
     slow = [(Ours(vocab, "llama.cpp"), 2 if arguments.quick else 10)]
-    for engine, count in slow if arguments.quick else [(XGrammar(vocab), 40), *slow]:
+    if not arguments.quick and not arguments.one_peer:
+        slow.insert(0, (XGrammar(vocab), 40))
+    for engine, count in () if arguments.one_peer else slow:
         engine.prepare()
-        peers.append((engine, both_passes([engine], rows[:count])[0]))
+        peers_runs = both_passes([engine], rows[-count:])[0]
+        peers.append((engine, {len(rows) - count + number: run for number, run in peers_runs.items()}))
 
     results = []
     for peer, runs in peers:
         numbers = sorted(runs.keys() & our_runs.keys())
         results.append((figures(ours.name, our_runs, numbers), figures(peer.name, runs, numbers)))
 
-    print("| engine | schemas | tokens | first pass, µs | p50 | p99 | repeat pass, µs | to first mask, ms |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    keys = ("mean", "p50", "p99", "repeat", "to_first_mask")
+    print(
+        "| engine | schemas | tokens | first pass, µs | p50 | p99 | p99.9 | worst, ms | repeat pass, µs",
+        end="",
+    )
+    print(" | to first mask, ms |\n|---" + "|--:" * 9 + "|")
+    keys = ("mean", "p50", "p99", "p99.9", "worst", "repeat", "to_first_mask")
     for our, their in results:
         for row in (our, their):
             cells = " | ".join(f"{row[key]:,.1f}" for key in keys)
