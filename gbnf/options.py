@@ -44,10 +44,17 @@ class SamplerOptions(TypedDict, total=False):
     min_p: Annotated[float, Option(0.0, "Drop tokens below this share of the likeliest.", most=1)]
     min_keep: Annotated[int, Option(1, least=1)]
     repetition_penalty: Annotated[float, Option(1.0, "Above 1 discourages repeated tokens.")]
-    presence_penalty: Annotated[float, Option(0.0, least=-2, most=2)]
-    frequency_penalty: Annotated[float, Option(0.0, least=-2, most=2)]
+    presence_penalty: Annotated[
+        float, Option(0.0, "Subtracted for a token that has occurred.", least=-2, most=2)
+    ]
+    frequency_penalty: Annotated[
+        float, Option(0.0, "Subtracted for each time that it has.", least=-2, most=2)
+    ]
     no_repeat_ngram_size: Annotated[int, Option(0)]
-    logit_bias: Annotated[Mapping[int, float] | Mapping[str, float] | None, Option()]
+    logit_bias: Annotated[
+        Mapping[int, float] | Mapping[str, float] | None,
+        Option(None, "Add to the logit of a token, by id or text."),
+    ]
     seed: Annotated[int | None, Option(None, "Makes sampling repeatable.")]
 
 
@@ -61,7 +68,7 @@ class Options(SamplerOptions, total=False):
     images: Annotated[Sequence[Any], Option(())]
     raw: Annotated[bool, Option(False, "Skip the chat template.")]
     show_schema: Annotated[bool, Option(True, "Put the schema in the prompt.")]
-    template_options: Annotated[Mapping[str, Any] | None, Option()]
+    template_options: Annotated[Mapping[str, Any] | None, Option(None, "A variable for the chat template.")]
     truncate: Annotated[bool, Option(False, "Drop the oldest content when the context is full.")]
 
     # The reply

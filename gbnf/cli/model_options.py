@@ -1,11 +1,12 @@
 """The flags of every command that runs a model."""
 
 import inspect
+import json
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import typer
 
@@ -27,6 +28,9 @@ def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.
     settings: dict[str, Any] = {"help": option.help}
     if {kind, *get_args(kind)} & {int, float}:
         settings |= {"min": option.least, "max": None if option.most == math.inf else option.most}
+    if Mapping in map(get_origin, get_args(kind)):
+        kind = list[str] | None
+        settings |= {"metavar": "KEY=VALUE", "help": f"{option.help} Repeatable."}
     if name in SamplerOptions.__annotations__:
         settings["rich_help_panel"] = "Sampling"
     return flag(name, Annotated[kind, typer.Option(spelling, **settings)], default)
@@ -56,13 +60,25 @@ def with_model_flags(*, without: Collection[str] = (), **defaults: Any) -> Calla
         if option.help and name not in without
     ]
     with_loading = flag_group("loading", [each for each in _LOAD_FLAGS if each.name not in without])
-    return lambda command: with_loading(flag_group("options", option_flags, _compatible)(command))
+    return lambda command: with_loading(flag_group("options", option_flags, _gathered)(command))
 
 
-def _compatible(**options: Any) -> dict[str, Any]:
+def _gathered(**options: Any) -> dict[str, Any]:
     if options.get("raw") and options.get("system") is not None:
         raise typer.BadParameter("--system needs the chat template, which --raw skips")
-    return options
+    return {
+        name: dict(map(_pair, value)) if isinstance(value, list) else value for name, value in options.items()
+    }
+
+
+def _pair(text: str) -> tuple[object, object]:
+    """A key of digits is a number, and a value is JSON if it can be."""
+    key, equals, value = text.rpartition("=")
+    if not (key and equals):
+        raise typer.BadParameter(f"{text!r} is not KEY=VALUE")
+    with suppress(ValueError, RecursionError):
+        value = json.loads(value)
+    return int(key) if key.isdecimal() else key, value
 
 
 def open_model(loading: Mapping[str, Any]) -> "Model":

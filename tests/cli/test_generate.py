@@ -72,6 +72,11 @@ def test_free_text_that_is_cut_off_says_so(run):
     assert "cut off" in err
 
 
+def test_a_logit_bias(run):
+    assert run("--logit-bias", "no=200", "--max-tokens", "1", "Go", reply="yes")[1] == "no\n"
+    assert run("--logit-bias", "no", "Go")[0] == 2
+
+
 def test_a_terminal_gets_no_escape_sequence(run):
     assert run("Go", reply="\x1b[2Jhi", terminal=True)[1] == "\\u001b[2Jhi\n"
 
