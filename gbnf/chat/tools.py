@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gbnf.chat.outputs import Shape
-from gbnf.constraint import Constraint, schema_constraint
+from gbnf.constraint import Constraint, expect_schemas, schema_constraint
 from gbnf.errors import SchemaError
 from gbnf.schema.parse.envelopes import arguments_schema, read_tool
 from gbnf.schema.python.functions import function_schema
@@ -45,6 +45,7 @@ def read_tools(tools: Any, tool_choice: Any, **options: Any) -> Toolbox | None:
     """The options are those of `compile_schema`."""
     if tools is not None and (isinstance(tools, str | bytes) or not isinstance(tools, Sequence)):
         raise TypeError(f"tools must be a list, not {type(tools).__name__}: write tools=[...]")
+    expect_schemas(2 * len(tools or ()))  # Each is also compiled in the notation of the model.
     by_name: dict[str, Tool] = {}
     for index, given in enumerate(tools or ()):
         tool = _compiled(*_definition(given, f"tools[{index}]"), options)

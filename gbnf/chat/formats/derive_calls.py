@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from gbnf.chat.formats.arguments import read_arguments
 from gbnf.chat.formats.description import ID, NAME, NUMBER, CallFormat, ReplyFormat
 from gbnf.chat.formats.markup import TAG, common_start, leading_space
 from gbnf.chat.formats.samples import (
@@ -81,6 +82,7 @@ def derive_calls(samples: Samples, reply: ReplyFormat) -> CallFormat:
             return text[: len(text) - rest]
 
         notation = _notation(written)
+        _check(notation, written)
         ends = [end[len(close) :] for end in ends]
         between = None if between is None else between[len(close) :]
 
@@ -125,6 +127,15 @@ def _without_end_of_turn(end: str, between: str, samples: Samples, wraps_answer:
     if own and (own[-1][0] in tags or (tags and usual)) and not end[own[-1].end() :].strip():
         return end[: own[-1].start()].rstrip()
     return end.rstrip()
+
+
+def _check(notation: Notation, written: Callable[[dict[str, Any]], str]) -> None:
+    """A notation that cannot read back a further sample has missed something, such as escapes."""
+    sample = {KEY_1: [{KEY_1: TEXT, KEY_2: True}], KEY_2: f"{TEXT} & <{TEXT}>"}
+    text = written(sample)
+    read = read_arguments(notation, text, 0, lambda _: True)
+    if (read.json, read.end) != (json.dumps(sample), len(text)):
+        raise Underivable
 
 
 def _notation(written: Callable[[dict[str, Any]], str]) -> Notation:

@@ -63,3 +63,10 @@ def test_falling_back_to_the_generic_format_warns():
 @pytest.mark.filterwarnings("error")
 def test_a_template_that_knows_no_tools_gives_no_warning():
     assert saying("plain", "Hello.").generate("Go.", tools=[weather]).text == "Hello."
+
+
+@needs_templates
+def test_a_notation_that_does_not_read_back_is_not_used():
+    source = source_of("GLM-4.7-Flash").replace("if v is not string else v", "if v is not string else v | e")
+    with pytest.warns(UserWarning, match="generic"):
+        prompt_text(vocabulary_of(source, "spelled"), "Go.", tools=[weather])

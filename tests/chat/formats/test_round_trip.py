@@ -153,3 +153,22 @@ def test_a_whole_exchange_is_shown(name):
         "And then?",
     ]
     assert [words for words in shown if words not in text] == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Kimi-K3", "thinkingmachines-Inkling", "meetkai-functionary-medium-v3.2", "muse-spark"),
+        *("GigaChat3-10B-A1.8B", "deepseek-ai-DeepSeek-V4", "MiniMax-M3"),
+    ],
+)
+@pytest.mark.parametrize("calls", [[], [("trip", {})]])
+def test_text_alone_or_before_a_call(name, calls):
+    message = (
+        calling(*calls, content="One moment.") if calls else {"role": "assistant", "content": "One moment."}
+    )
+    model = model_writing(source_of(name), reply_with(source_of(name), message), "control")
+    chunks = list(model.stream("Go.", tools=TOOLS))
+    result = chunks[-1].result
+    assert result.text == "".join(chunk.text for chunk in chunks) == "One moment."
+    assert [(call.name, call.arguments) for call in result.tool_calls] == calls
