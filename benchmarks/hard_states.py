@@ -12,7 +12,7 @@ import time
 import numpy as np
 
 import gbnf
-from benchmarks.mask_engines import Guidance, Ours
+from benchmarks.mask_engines import OPTIONS, Guidance, Ours
 from benchmarks.masks import VOCABULARY
 
 
@@ -58,9 +58,23 @@ def cases(size):
     brackets = 'root ::= e\ne ::= "(" e ")" "x" | "(" e ")" "y" | ""'
     yield "two ways to close", brackets, "(" * (size // 4) + ")x)y" * (size // 8)
     yield "right recursion", 'root ::= [a-z]+ | [a-z]+ " " root', prose
+    counted = {"type": "string", "pattern": r"^(\S+\s+){0,49}\S+$", "maxLength": 400}
+    sentences = [" ".join(rng.choices(words, k=50)) for _ in range(4)]
+    yield "50 words in 400 characters", array_of(counted), json.dumps(sentences)
+    optional = {"properties": {f"key_{number}": {"type": "integer"} for number in range(4200)}}
+    yield "4,200 optional keys", optional, json.dumps(dict.fromkeys(list(optional["properties"])[::40], 1))
+    yield "set of strings", {**array_of({"type": "string"}), "uniqueItems": True}, json.dumps(values[:200])
+    yield "set of integers", {**array_of({"type": "integer"}), "uniqueItems": True}, str(list(range(1000)))
+    operators = 'root ::= e\ne ::= [a-z]+ | e ("+" | "*" | "or") e | "-" e | "(" e ")" | e "." [a-z]+'
+    yield "no precedence", operators, "+".join(f"({word()}*-{word()}.{word()})" for _ in range(8))
+    comments = 'root ::= (ws [a-z]+ ws "=" ws [0-9]+ ";")*\nws ::= ([ \\n] | "#" [^\\n]* "\\n"?)*'
+    yield "comments with an optional end", comments, "".join(f"# {line}\n{word()} = 1;" for line in sentences)
+    yield "50 lines of 80 characters", 'root ::= ([^\\n]{1,80} "\\n"?){1,50}', "\n".join(sentences)
 
 
 def compile_for(engine, source):
+    if isinstance(source, dict) and "uniqueItems" in source and isinstance(engine, Ours):
+        return gbnf.Grammar.from_json_schema(source, portable=False, **OPTIONS).matcher(engine.vocab)
     if isinstance(source, dict):
         return engine.compile(source)
     if isinstance(engine, Ours):

@@ -20,7 +20,7 @@ from gbnf.recursion import deep
 P = ParamSpec("P")
 T = TypeVar("T")
 
-STEP_WORK = 3_000_000  # Parts of expressions that one mask or one token may visit.
+STEP_WORK = 1_000_000  # Parts of expressions that one mask or one token may visit.
 
 _CHECK_EVERY_BYTES = 1 << 20
 _BYTES_OF_A_STEP = 4096

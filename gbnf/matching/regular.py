@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gbnf.matching.automata import Capped, Machine, State, endless_states
-from gbnf.matching.caches import Tables
+from gbnf.matching.caches import Caches, Tables
 from gbnf.matching.expressions import ALL_BYTES, Expr, Loop
 from gbnf.matching.masks import Masks, Parts, Tokens
 from gbnf.matching.shapes import NEVER, Costs, Shapes, Table, alphabet_of, table_of
@@ -43,7 +43,8 @@ class TooAmbiguous(Exception):
 class RegularSplits:
     """Its splitters are as those of `Scanner`. One thread at a time may use it."""
 
-    def __init__(self, corpus: Corpus, masks: Masks, tables: Tables) -> None:
+    def __init__(self, corpus: Corpus, masks: Masks, tables: Tables, caches: Caches) -> None:
+        self._caches = caches
         self._corpus = corpus
         self._masks = masks
         self._tables = tables
@@ -231,6 +232,7 @@ class RegularSplits:
         """A token that is allowed as it is needs no second reading."""
         if allowed is not None:
             exits = self._without(exits, allowed)
+        self._caches.work(20 + len(exits) // 50)
         self._leftovers_made += len(exits)
         if len(exits) and self._leftovers_made > _MOST_LEFTOVERS and self._reading is not Reading.GREEDY:
             raise TooAmbiguous

@@ -45,7 +45,7 @@ class Scanner:
         self.character_ends: dict[Expr, Flags] = tables.new(200 + len(table))
         self._spellers: dict[Ranges, Speller] = tables.new(1000)
         self._end = tuple(table.end)
-        self._regular = RegularSplits(self.corpus, self.masks, tables)
+        self._regular = RegularSplits(self.corpus, self.masks, tables, pool.caches)
         self.start_afresh()
         self._exact_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
         self._greedy_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)

@@ -318,7 +318,7 @@ def test_a_step_does_not_visit_every_optional_property(spm, monkeypatch):
     matcher = Grammar.from_json_schema({"properties": {name: {"type": "null"} for name in names}}).matcher(
         spm
     )
-    monkeypatch.setattr(caches, "STEP_WORK", 200)
+    monkeypatch.setattr(caches, "STEP_WORK", 400)
     for token in tokenizer_of(spm).tokenize_continuation(json.dumps(dict.fromkeys(names[7::299])).encode()):
         assert matcher.mask()[token] and matcher.accept(token)
     assert matcher.is_complete
