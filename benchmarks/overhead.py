@@ -19,6 +19,7 @@ import numpy as np
 import gbnf
 from benchmarks.data import SHARED_DATA
 from benchmarks.extraction import arguments, report, tasks
+from gbnf.constraint import MATCHERS
 from gbnf.decoding.estimates import Estimates
 from gbnf.llama import library
 from gbnf.llama.batch import Batch
@@ -78,10 +79,10 @@ class FreeBackend:
 
 
 def ours(vocabulary, jobs, parallel, options):
-    """Seconds for each sampled token, in the second of two passes."""
+    """Seconds for each sampled token, after one other record of each schema."""
     backend = FreeBackend(vocabulary, {prompt: answer for prompt, _, answer in jobs})
     model = gbnf.Model(backend, vocabulary, Path("free"))
-    prompts, schemas = [prompt + END_OF_PROMPT for prompt, _, _ in jobs], [schema for _, schema, _ in jobs]
+    first = list({json.dumps(job[1]): job for job in jobs}.values())
     step, note, seconds = Scheduler.step, Estimates.note_decode, []
 
     def timed_step(scheduler, **keywords):
@@ -96,10 +97,13 @@ def ours(vocabulary, jobs, parallel, options):
         mock.patch.object(Scheduler, "step", timed_step),
         mock.patch.object(Estimates, "note_decode", like_a_gpu),
     ):
-        for _ in range(2):
+        MATCHERS.caches.clear()
+        for part in (first, [job for job in jobs if job not in first]):
+            prompts, schemas, answers = zip(*part, strict=True)
+            prompts = [prompt + END_OF_PROMPT for prompt in prompts]
             seconds.clear()
             results = model.batch(prompts, output=schemas, parallel=parallel, raw=True, **options)
-    assert [result.text for result in results] == [answer for _, _, answer in jobs]
+    assert tuple(result.text for result in results) == answers
     return sum(seconds) / sum(len(result.tokens) - result.usage.forced_tokens for result in results)
 
 

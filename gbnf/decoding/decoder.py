@@ -18,6 +18,8 @@ from gbnf.matching.quote_guide import QuoteGuide
 from gbnf.results import StopReason
 from gbnf.sampling.chain import NoToken, SamplerChain
 
+_RECENT_RUNS = 32
+
 
 class Decoder:
     """Never changes a guide in place, so that callers may keep `guide` as the state before a token.
@@ -57,6 +59,8 @@ class Decoder:
         self._last_given: int | None = None
         # The guide after so many tokens, for a revision to start from.
         self._earlier: dict[int, Guide] = {}
+        # So that a draft that comes true is followed through the grammar only once.
+        self._recent_runs: dict[tuple[Guide, int], Run] = {}
 
     @property
     def remaining(self) -> int:
@@ -137,7 +141,14 @@ class Decoder:
         """What would be written if the allowed token were sampled."""
         if self._jump_forward is None:
             return _alone(guide, token)
-        return self._jump_forward.after(guide, before, token, self._run_limit)
+        run = self._recent_runs.get((guide, token))
+        if run is None or len(run.tokens) >= self._run_limit:
+            run = self._recent_runs[guide, token] = self._jump_forward.after(
+                guide, before, token, self._run_limit
+            )
+            if len(self._recent_runs) > _RECENT_RUNS:
+                del self._recent_runs[next(iter(self._recent_runs))]
+        return run
 
     def _draw(self, logits: Logits, guide: Guide | None) -> int:
         try:

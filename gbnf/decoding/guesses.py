@@ -15,6 +15,7 @@ from gbnf.matching.quote_guide import QuoteGuide
 
 # How many tokens or bytes of the reply's end are looked at.
 LOOK_BACK = 64
+_RECENT_BYTES = 256
 _LONGEST_TOKEN = 24
 _MOST_KEYS = 100
 _SHORT_VALUE_WORDS = 2
@@ -41,18 +42,20 @@ class Guesser:
     def __init__(self, pieces: Sequence[bytes], jump_forward: JumpForward, prompt: Sequence[Item]) -> None:
         self._pieces = pieces
         self._jump_forward = jump_forward
-        self._prompt = prompt
+        self._prompt_text = self._text = self._spell([item for item in prompt if isinstance(item, int)])
         self._reply: list[int] = []
 
     def extend(self, written: list[int]) -> None:
-        self._reply += written
+        self._text += self._spell(written)
+        self._reply = (self._reply + written)[-LOOK_BACK:]
 
     def guesses(
         self, drafted: list[int], guide: Guide | None, held_back: Sequence[int], estimates: Estimates
     ) -> tuple[Hashable, list[Guess]]:
         """The place that the reply and the drafts lead to, and the guesses there that the guide allows."""
-        reply = (self._reply[-LOOK_BACK:] + drafted)[-LOOK_BACK:]
-        recent = self._spell(reply)
+        reply = (self._reply + drafted)[-LOOK_BACK:]
+        text = self._text + self._spell(drafted)
+        recent = text[max(len(self._prompt_text), len(text) - _RECENT_BYTES) :]
         key, _, value = recent.rpartition(b'":')
         starts_key = value.endswith((b'{"', b', "', b',"'))
         opening = b"key" if starts_key else value if value in (b"", b" ", b'"', b' "') else None
@@ -65,7 +68,6 @@ class Guesser:
         elif isinstance(guide, QuoteGuide) and (ahead := guide.continuation()):
             found = [*self._quoted(ahead, guide, is_short=words <= _SHORT_VALUE_WORDS)]
         else:
-            text = self._prompt_text + self._spell(self._reply + drafted)
             found = [*self._copied(text, reply, guide, is_short=words <= _SHORT_VALUE_WORDS)]
         if opening is not None and (usual := estimates.usual_token(place)):
             found.append(Guess(usual[0], ("usual", round(usual[1], 1)), usual[1]))
@@ -92,7 +94,7 @@ class Guesser:
         self, text: bytes, reply: list[int], guide: Guide | None, *, is_short: bool
     ) -> Iterator[Guess]:
         """The token that followed the text's ending where that occurred before, or the end of the copy."""
-        recent = self._spell(reply)[-LOOK_BACK:]
+        recent = text[max(len(self._prompt_text), len(text) - LOOK_BACK) :]
         length, end = _longest_repeat(text, len(recent))
         is_long = length == LOOK_BACK
         if not is_long:
@@ -126,10 +128,6 @@ class Guesser:
                     return
 
     @cached_property
-    def _prompt_text(self) -> bytes:
-        return self._spell(self._prompt)
-
-    @cached_property
     def _keys(self) -> list[list[int]]:
         keys = list(dict.fromkeys(_KEY.findall(self._prompt_text)))[:_MOST_KEYS]
         return [self._jump_forward.tokenize(key) for key in keys]
@@ -150,8 +148,8 @@ class Guesser:
             length -= len(self._pieces[token])
         return len(reply)
 
-    def _spell(self, items: Sequence[Item]) -> bytes:
-        return b"".join(self._pieces[item] for item in items if isinstance(item, int))
+    def _spell(self, tokens: list[int]) -> bytes:
+        return b"".join(map(self._pieces.__getitem__, tokens))
 
 
 def _longest_repeat(text: bytes, most: int) -> tuple[int, int]:

@@ -26,7 +26,10 @@ def positions(items: Iterable[Item]) -> int:
 
 def common_prefix(first: list[Item], second: list[Item]) -> int:
     length = min(len(first), len(second))
-    start = 0
+    # Mostly they differ only near the end, if at all.
+    start = max(0, length - 16)
+    if first[:start] != second[:start]:
+        start = 0
     while start < length and first[start : start + 64] == second[start : start + 64]:
         start += 64
     while start < length and first[start] == second[start]:
