@@ -1,6 +1,5 @@
 """The cases of benchmarks/accuracy.py, and its peer. A set gives the same rows for each side."""
 
-import gzip
 import json
 from dataclasses import dataclass
 from datetime import date
@@ -9,7 +8,7 @@ from typing import Any, Literal
 
 import pydantic
 
-from benchmarks.data import SHARED_DATA
+from benchmarks.data import rows_of
 
 CLASSIFY = "Classify this message to a bank."
 EXTRACT = "Extract the fields from the user's text. Use null for a field that it does not mention."
@@ -51,11 +50,6 @@ class Peer:
             return {}
 
 
-def _rows(name):
-    with gzip.open(SHARED_DATA / name, "rt", encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
-
-
 def _record(**fields):
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
@@ -65,7 +59,7 @@ def _user(text):
 
 
 def banking77(chosen):
-    rows = _rows("banking77.jsonl.gz")
+    rows = rows_of("banking77.jsonl.gz")
     labels = {"enum": sorted({row["label"] for row in rows})}
     sides = {
         "choice": {"output": labels},
@@ -83,7 +77,7 @@ def banking77(chosen):
 
 
 def snips(chosen):
-    rows = _rows("snips.jsonl.gz")
+    rows = rows_of("snips.jsonl.gz")
     string = {"type": ["string", "null"]}
     quote = {**string, "x-quote": True}
 

@@ -1,4 +1,4 @@
-"""Readers for the two data sets in ../shared/data, which are not part of the repository."""
+"""Reads the public data sets, which are not part of the repository: see docs/performance.md."""
 
 import gzip
 import json
@@ -14,20 +14,20 @@ SHARED_DATA = Path(os.environ.get("GBNF_SHARED_DATA") or Path(__file__).resolve(
 
 def real_schemas():
     """Half of MaskBench. Each row is {"id", "schema", "tests": [{"valid", "data"}]}."""
-    return _rows("schemas.jsonl.gz")
+    return [{"tests": [], **row} for row in rows_of("schemas.jsonl.gz")]
 
 
 def test_suite():
     """The JSON Schema Test Suite, in rows of the same shape."""
-    return _rows("test-suite.jsonl.gz")
+    return rows_of("test-suite.jsonl.gz")
 
 
-def _rows(name):
+def rows_of(name):
     path = SHARED_DATA / name
     if not path.is_file():
         raise SystemExit(f"{path} is missing; set GBNF_SHARED_DATA to the folder that holds {name}")
     with gzip.open(path, "rt", encoding="utf-8") as lines:
-        return [{"tests": [], **json.loads(line)} for line in lines]
+        return [json.loads(line) for line in lines]
 
 
 def request_of(prompt, vocabulary, *, projector=None, output=None, **options):

@@ -7,7 +7,6 @@ not run again.
 """
 
 import argparse
-import gzip
 import json
 import re
 import tempfile
@@ -19,17 +18,12 @@ from urllib.error import HTTPError
 import jsonschema
 
 import gbnf
-from benchmarks.data import SHARED_DATA
+from benchmarks.data import rows_of
 from benchmarks.llama_server import llama_server
 from gbnf.models.sources import resolve
 
 MAX_TOKENS = 512
 CONTEXT = 4096
-
-
-def bfcl():
-    with gzip.open(SHARED_DATA / "bfcl.jsonl.gz", "rt", encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
 
 
 @contextmanager
@@ -161,7 +155,9 @@ def main():
     parser.add_argument("--quick", action="store_true", help="three rows, without llama-server")
     parser.add_argument("--json", type=Path, metavar="FILE")
     options = parser.parse_args()
-    rows = [row for row in bfcl()[options.skip :] if len(json.dumps(row)) < options.shorter_than]
+    rows = [
+        row for row in rows_of("bfcl.jsonl.gz")[options.skip :] if len(json.dumps(row)) < options.shorter_than
+    ]
     rows = rows[: 3 if options.quick else options.rows]
     path, figures = resolve(options.model).model, {}
     print("| | right | valid calls | failed requests |\n|---|---|---|---|")

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from numbers import Integral, Real
+from typing import cast
 
 
 def integer(name: str, value: object, least: float, most: float = math.inf) -> int:
@@ -17,7 +18,7 @@ def integer(name: str, value: object, least: float, most: float = math.inf) -> i
 def number(name: str, value: object, least: float, most: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not (abs(value) <= sys.float_info.max and least <= float(value) <= most):
+    if not (abs(cast(float, value)) <= sys.float_info.max and least <= float(value) <= most):
         raise ValueError(f"{name} must be finite and {_range(least, most)}, not {value}")
     return float(value)
 

@@ -37,7 +37,9 @@ CACHE_MEGABYTES = 256  # States and masks of all grammars together; GBNF_CACHE_M
 CACHED_SCHEMAS = 512  # Compiled schemas that are kept for reuse,
 CACHED_SCHEMA_TEXT = 4_000_000  # and the characters of their JSON together.
 FORCED_BYTES = 4096  # How far ahead forced text is followed at a time.
-NATIVE_STACKS = 20_000  # Readings of one text that the llama.cpp engine may keep open.
+STEP_WORK = 1_000_000  # Parts of expressions that one mask or one token may visit.
+NATIVE_STACKS = 20_000  # Readings of one text that the llama.cpp engine may keep open,
+NATIVE_PATHS = 5_000_000  # and the paths that it may try for one step: some seconds of work.
 ENDING_BYTES = 1_000_000  # The longest shortest output that can be planned.
 DISTINCT_SEARCH_STEPS = 20_000  # Detours tried to end an array or object without a repeat.
 

@@ -28,7 +28,7 @@ def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.
     settings: dict[str, Any] = {"help": option.help}
     if {kind, *get_args(kind)} & {int, float}:
         settings |= {"min": option.least, "max": None if option.most == math.inf else option.most}
-    if Mapping in map(get_origin, get_args(kind)):
+    if any(get_origin(member) is Mapping for member in get_args(kind)):
         kind = list[str] | None
         settings |= {"metavar": "KEY=VALUE", "help": f"{option.help} Repeatable."}
     if name in SamplerOptions.__annotations__:

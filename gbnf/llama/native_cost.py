@@ -18,8 +18,6 @@ from gbnf.errors import GrammarError
 from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.llama_cpp.lowering import ElementType, Lowered
 
-NATIVE_PATHS = 5_000_000  # Paths that llama.cpp may try for one step: some seconds of work.
-
 _MOST_REMEMBERED = 300_000
 _MANY_STACKS = 100
 _LONGEST_PROBE = 200
@@ -199,8 +197,8 @@ class Readings:
         for text in texts:
             if self._may_multiply(text):
                 paths += self._grammar.paths(self._stacks, text, known)[0]
-                if paths > NATIVE_PATHS:
-                    raise too_ambiguous(f"{NATIVE_PATHS:,} for the next token")
+                if paths > limits.NATIVE_PATHS:
+                    raise too_ambiguous(f"{limits.NATIVE_PATHS:,} for the next token")
 
     def _may_multiply(self, text: str) -> bool:
         """If not, the paths along the text are no more than the stacks, which have their own limit."""

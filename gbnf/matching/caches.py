@@ -20,8 +20,6 @@ from gbnf.recursion import deep
 P = ParamSpec("P")
 T = TypeVar("T")
 
-STEP_WORK = 1_000_000  # Parts of expressions that one mask or one token may visit.
-
 _CHECK_EVERY_BYTES = 1 << 20
 _BYTES_OF_A_STEP = 4096
 # Scratch results are mostly of use to one grammar. Kept longer, they only slow the garbage collector.
@@ -138,7 +136,7 @@ class Caches:
         """Run one step on expressions, within the limits on work, depth and memory."""
         step = self._step
         try:
-            step.work_left = STEP_WORK
+            step.work_left = limits.STEP_WORK
             return function(*args, **kwargs)
         except RecursionError:
             return self._run_deep(lambda: function(*args, **kwargs))
@@ -154,8 +152,9 @@ class Caches:
         step.work_left -= amount
         if step.work_left < 0:
             raise GrammarError(
-                f"matching one token takes more than {STEP_WORK:,} steps, because the text so far can be read"
-                " in too many ways; make the grammar less ambiguous (`gbnf check` shows where it is)"
+                f"matching one token takes more than {limits.STEP_WORK:,} steps, because the text so far"
+                " can be read in too many ways; make the grammar less ambiguous"
+                " (`gbnf check` shows where it is)"
             )
 
     def note_grammar(self, grammar: object) -> None:
@@ -176,7 +175,7 @@ class Caches:
 
     def _run_deep(self, function: Callable[[], T]) -> T:
         def limited() -> T:
-            self._step.work_left = STEP_WORK
+            self._step.work_left = limits.STEP_WORK
             return function()
 
         try:

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from gbnf.cli.main import app
 
-MENU = 'root ::= size " " drink extra?\nsize ::= "small" | "large"\ndrink ::= "tea" | "iced " ("tea" | "coffee")\n'
-MENU += 'extra ::= "\\n" | "!"\n'
+MENU = 'root ::= size " " drink extra?\nsize ::= "small" | "large"\n'
+MENU += 'drink ::= "tea" | "iced " ("tea" | "coffee")\nextra ::= "\\n" | "!"\n'
 
 
 @pytest.fixture(autouse=True)

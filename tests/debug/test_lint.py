@@ -157,8 +157,33 @@ def test_a_class_that_was_meant_as_something_else(written, said):
 
 @pytest.mark.parametrize(
     "written",
-    r"""[^"\\\x00-\x1F] ["\\/bfnrt] [aeiou] [KQRBN] [0-9a-fA-F] [01-9] [0-57-9] [-+*/] [+-] [|&] [a|] ['"] [!-~]
-    [^,|] [\x30-\x39] [,-.] [(){}] [.,;:!?] [<>=] [eE] [n] [^<>] [^()] [1-9_] [a-z0-9.-]""".split(),
+    [
+        r'[^"\\\x00-\x1F]',
+        r'["\\/bfnrt]',
+        r"[aeiou]",
+        r"[KQRBN]",
+        r"[0-9a-fA-F]",
+        r"[01-9]",
+        r"[0-57-9]",
+        r"[-+*/]",
+        r"[+-]",
+        r"[|&]",
+        r"[a|]",
+        r"""['"]""",
+        r"[!-~]",
+        r"[^,|]",
+        r"[\x30-\x39]",
+        r"[,-.]",
+        r"[(){}]",
+        r"[.,;:!?]",
+        r"[<>=]",
+        r"[eE]",
+        r"[n]",
+        r"[^<>]",
+        r"[^()]",
+        r"[1-9_]",
+        r"[a-z0-9.-]",
+    ],
 )
 def test_a_sound_class_gets_no_warning(written):
     assert lint(f'root ::= {written} n\nn ::= "n"') == []

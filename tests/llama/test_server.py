@@ -1,4 +1,4 @@
-"""`gbnf convert` output on a real llama-server, as docs/serving.md shows."""
+"""`gbnf convert` output on a real llama-server, as docs/llama-cpp-python.md shows."""
 
 import json
 import re

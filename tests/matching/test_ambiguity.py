@@ -2,9 +2,8 @@
 
 import pytest
 
-from gbnf import Grammar
+from gbnf import Grammar, limits
 from gbnf.constraint import MATCHERS
-from gbnf.matching import caches
 from tests.support.matching import feed
 
 OPERATORS = """
@@ -35,6 +34,6 @@ def test_a_mask_holds_the_tokens_that_are_accepted(vocab, source, text):
 def test_the_work_of_a_step_does_not_grow_with_the_text(spm, monkeypatch, source, text):
     matcher = Grammar.from_string(source).matcher(spm)
     MATCHERS.caches.clear()
-    monkeypatch.setattr(caches, "STEP_WORK", 10_000)
+    monkeypatch.setattr(limits, "STEP_WORK", 10_000)
     for _ in range(100):
         assert feed(matcher, spm, text).mask().any()

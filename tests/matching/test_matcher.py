@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gbnf
-from gbnf import Grammar
+from gbnf import Grammar, limits
 from gbnf.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.matching import caches
@@ -249,7 +249,7 @@ def test_what_was_used_lately_stays_when_the_caches_are_full(spm, monkeypatch):
 
 def test_one_step_has_a_limit_on_its_work(spm, monkeypatch):
     matcher = Grammar.from_string('root ::= "a" root "b" root | "a" root | [ab] root "a" | ""').matcher(spm)
-    monkeypatch.setattr(caches, "STEP_WORK", 300)
+    monkeypatch.setattr(limits, "STEP_WORK", 300)
     with pytest.raises(gbnf.GrammarError, match=r"more than 300 steps.*less ambiguous"):
         feed(matcher, spm, "aab" * 200)
     monkeypatch.undo()
@@ -318,7 +318,7 @@ def test_a_step_does_not_visit_every_optional_property(spm, monkeypatch):
     matcher = Grammar.from_json_schema({"properties": {name: {"type": "null"} for name in names}}).matcher(
         spm
     )
-    monkeypatch.setattr(caches, "STEP_WORK", 400)
+    monkeypatch.setattr(limits, "STEP_WORK", 400)
     for token in tokenizer_of(spm).tokenize_continuation(json.dumps(dict.fromkeys(names[7::299])).encode()):
         assert matcher.mask()[token] and matcher.accept(token)
     assert matcher.is_complete
