@@ -2,7 +2,8 @@
 
 A *slot* is one of the backend's sequence ids with the items that it holds. A slot that no sequence is using
 is *idle*, and keeps its items for later prompts that start alike. A *checkpoint* is an idle copy of a
-prefix, for models that cannot go back to any earlier position.
+prefix, for models that cannot go back to any earlier position. An idle slot is *awaited* while a sequence
+with the same prompt object waits to run, such as the next branch of a scoring, and is given up last.
 
 llama.cpp puts each token in the lowest free cell, and sums attention in the order of the cells. A slot is
 *exact* if its cells are in the order of its tokens and came from small decodes, which all round alike: its
@@ -12,6 +13,7 @@ So while a seeded sequence runs, cells are *kept*: occupied by no slot, and free
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -41,6 +43,7 @@ class Slot:
     is_checkpoint: bool = False
     # How many of the items are a system message and tools, which later prompts are likely to start with.
     preamble: int = 0
+    prompt: list[Item] | None = None
     last_used: int = 0
 
 
@@ -51,6 +54,7 @@ class KVCache:
         self._backend = backend
         self._new_cell_ids = count()
         self._clock = count()
+        self._awaited_prompts: set[int] = set()
         self._reset()
 
     @property
@@ -62,7 +66,15 @@ class KVCache:
         self._backend.clear()
         self._reset()
 
-    def acquire(self, items: list[Item], *, exact: bool, preamble: int) -> Slot:
+    def expect(self, prompts: Iterable[list[Item]]) -> None:
+        """Note the prompts of the sequences that wait to run."""
+        self._awaited_prompts = set(map(id, prompts))
+
+    def has_slot_for(self, prompt: list[Item]) -> bool:
+        """Whether a sequence can get a slot that no other prompt awaits."""
+        return any(not slot.in_use and self._may_take(slot, prompt) for slot in self._slots)
+
+    def acquire(self, items: list[Item], prompt: list[Item], *, exact: bool, preamble: int) -> Slot:
         """A slot with the longest prefix of the items that the cache has. One must be idle or empty."""
         source, length = self.longest_prefix(items, exact=exact)
         if exact and not any(slot.in_use for slot in self._slots):
@@ -71,23 +83,24 @@ class KVCache:
             elif len(self._kept) > _MOST_KEPT_CELLS:
                 self.clear()
                 length = 0
-        idle = self._idle()
-        if length and source in idle and self._is_superseded(source, length):
+        if (
+            length
+            and not source.in_use
+            and self._may_take(source, prompt)
+            and self._is_superseded(source, length)
+        ):
             slot = source
         else:
-            slot = self._spare_slot(beside=source if length else None) or source
-        slot.in_use, slot.must_be_exact, slot.is_checkpoint, slot.preamble = True, exact, False, preamble
+            slot = self._spare_slot(prompt, beside=source if length else None) or source
+        slot.in_use, slot.must_be_exact, slot.is_checkpoint = True, exact, False
+        slot.prompt, slot.preamble = prompt, preamble
         if length and slot is source:
             self._remove(slot, length)
         else:
             self._copy(source, slot, length)
         if length:
             source.last_used = next(self._clock) + (_SHARED_LIFETIME if source.is_checkpoint else 0)
-        for other in self._idle():
-            if self._is_superseded(other, common_prefix(other.items, items)):
-                self._remove(other, 0)
-        for other in self._idle()[:-_MOST_IDLE_SLOTS]:
-            self._remove(other, 0)
+        self._drop_idle_slots(items)
         return slot
 
     def release(self, slot: Slot) -> None:
@@ -126,9 +139,9 @@ class KVCache:
         """Keep a copy of the slot as it is now, if there is a slot to spare."""
         if any(other.is_checkpoint and other.items == slot.items for other in self._slots):
             return
-        if copy := self._spare_slot(beside=None):
+        if copy := self._spare_slot(None, beside=None):
             self._copy(slot, copy, len(slot.items))
-            copy.is_checkpoint = True
+            copy.is_checkpoint, copy.prompt = True, slot.prompt
             copy.last_used = next(self._clock) + (_SHARED_LIFETIME if len(slot.items) <= slot.preamble else 0)
 
     def make_room(self, needed: int, *, at_any_cost: bool) -> bool:
@@ -160,13 +173,31 @@ class KVCache:
         self._has_gaps = False
 
     def _idle(self) -> list[Slot]:
-        """The idle slots that hold something, the least recently used first."""
+        """The idle slots that hold something: the least recently used first, and the awaited ones last."""
         idle = (slot for slot in self._slots if slot.items and not slot.in_use)
-        return sorted(idle, key=lambda slot: slot.last_used)
+        return sorted(idle, key=lambda slot: (self._is_awaited(slot), slot.last_used))
 
-    def _spare_slot(self, *, beside: Slot | None) -> Slot | None:
+    def _is_awaited(self, slot: Slot) -> bool:
+        return bool(slot.items) and id(slot.prompt) in self._awaited_prompts
+
+    def _may_take(self, slot: Slot, prompt: list[Item] | None) -> bool:
+        return not self._is_awaited(slot) or (slot.prompt is prompt and not slot.is_checkpoint)
+
+    def _spare_slot(self, prompt: list[Item] | None, *, beside: Slot | None) -> Slot | None:
         empty = [slot for slot in self._slots if not slot.items and not slot.in_use]
-        return next((slot for slot in empty or self._idle() if slot is not beside), None)
+        spare = (slot for slot in empty or self._idle() if slot is not beside)
+        return min(spare, key=lambda slot: not self._may_take(slot, prompt), default=None)
+
+    def _drop_idle_slots(self, items: list[Item]) -> None:
+        """Of those that are not awaited, keep the latest few that the items do not supersede."""
+        kept = 0
+        for slot in reversed(self._idle()):
+            if self._is_awaited(slot):
+                continue
+            if kept == _MOST_IDLE_SLOTS or self._is_superseded(slot, common_prefix(slot.items, items)):
+                self._remove(slot, 0)
+            else:
+                kept += 1
 
     def _is_superseded(self, slot: Slot, shared: int) -> bool:
         """Whether little is lost if an idle slot gives way to a prompt that shares so many of its items."""

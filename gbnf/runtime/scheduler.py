@@ -136,9 +136,12 @@ class Scheduler:
 
     def _admit(self, company: int) -> None:
         """Give slots to waiting sequences, in their order, for as long as their prompts fit."""
+        self._cache.expect(sequence.prompt for sequence in self.waiting if not sequence.is_paused)
         for sequence in self.waiting.copy():
             if len(self.running) == self._most_running:
                 return
+            if self.running and not self._cache.has_slot_for(sequence.prompt):
+                continue
             feed = self._feed(sequence, company)
             if not feed:
                 continue
@@ -146,7 +149,7 @@ class Scheduler:
             if self._waits_for_neighbour(items, exact):
                 continue
             seen = self._cache.longest_seen(items)
-            slot = self._cache.acquire(items, exact=exact, preamble=sequence.preamble)
+            slot = self._cache.acquire(items, sequence.prompt, exact=exact, preamble=sequence.preamble)
             running = _Running(slot, feed, set())
             needed = sum(cells(each.pending) + _HEADROOM for each in (running, *self.running.values()))
             if self.running and not self._cache.make_room(needed, at_any_cost=False):
