@@ -8,19 +8,27 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_REPEAT_SECONDS = 1
+
 
 class Interrupted(BaseException):
     """What `interrupt` raises. Like KeyboardInterrupt, it passes every `except Exception`."""
 
 
 def interrupt(thread: threading.Thread) -> None:
-    """Do to a thread what Ctrl-C does to the main one: raise, as soon as it runs Python code."""
+    """Do to a thread what Ctrl-C does to the main one: raise, as soon as it runs Python code.
+
+    An exception that lands in a finalizer is lost, so this repeats until the thread has ended.
+    """
     import ctypes
 
     if thread.is_alive() and thread.ident is not None:
         ctypes.pythonapi.PyThreadState_SetAsyncExc(
             ctypes.c_ulong(thread.ident), ctypes.py_object(Interrupted)
         )
+        again = threading.Timer(_REPEAT_SECONDS, interrupt, [thread])
+        again.daemon = True
+        again.start()
 
 
 def in_thread(function: Callable[[], T], *, name: str = "gbnf") -> Future[T]:

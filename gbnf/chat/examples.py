@@ -15,6 +15,8 @@ from gbnf.chat.quoting import quotes_only_from
 from gbnf.decoding.request import InvalidReply
 from gbnf.errors import GenerationError
 from gbnf.schema.compiler import CompiledSchema
+from gbnf.schema.python import decimals
+from gbnf.schema.python.keywords import FORMAT_NAME
 
 _SEPARATORS = ((", ", ": "), (",", ":"))
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
@@ -85,10 +87,15 @@ def _written(value: Any, schemas: list[Any], compiled: CompiledSchema, comma: st
     if isinstance(value, list):
         inner = [part.get(keyword) for part in parts for keyword in ("items", "prefixItems")]
         return "[" + comma.join(_written(item, inner, compiled, comma, colon) for item in value) + "]"
-    kinds = str([part.get("type") for part in parts])
-    if isinstance(value, str) and "number" in kinds and "string" not in kinds and _NUMBER.fullmatch(value):
-        return value  # Pydantic dumps a Decimal as a string.
+    if isinstance(value, str) and _NUMBER.fullmatch(value) and _is_number(parts):
+        return value
     return json.dumps(value, ensure_ascii=False)
+
+
+def _is_number(parts: list[dict[str, Any]]) -> bool:
+    """Whether a numeral in a string, which is how pydantic dumps a Decimal, can only mean the number."""
+    kinds = str([part.get("type") for part in parts if part.get(FORMAT_NAME) != decimals.FORMAT])
+    return "number" in kinds and "string" not in kinds
 
 
 def _is_merged(parts: list[dict[str, Any]]) -> bool:

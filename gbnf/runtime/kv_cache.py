@@ -2,8 +2,8 @@
 
 A *slot* is one of the backend's sequence ids with the items that it holds. A slot that no sequence is using
 is *idle*, and keeps its items for later prompts that start alike. A *checkpoint* is an idle copy of a
-prefix, for models that cannot go back to any earlier position. An idle slot is *awaited* while a sequence
-with the same prompt object waits to run, such as the next branch of a scoring, and is given up last.
+prefix, for models that cannot go back to any earlier position. An idle slot is *awaited*, and given up last,
+while a sequence with the same prompt object is still to come, such as the next branch of a scoring.
 
 llama.cpp puts each token in the lowest free cell, and sums attention in the order of the cells. A slot is
 *exact* if its cells are in the order of its tokens and came from small decodes, which all round alike: its
@@ -54,7 +54,6 @@ class KVCache:
         self._backend = backend
         self._new_cell_ids = count()
         self._clock = count()
-        self._awaited_prompts: set[int] = set()
         self._reset()
 
     @property
@@ -67,8 +66,13 @@ class KVCache:
         self._reset()
 
     def expect(self, prompts: Iterable[list[Item]]) -> None:
-        """Note the prompts of the sequences that wait to run."""
-        self._awaited_prompts = set(map(id, prompts))
+        """Each of these prompts awaits one of its idle slots: the longest, and a checkpoint if it has one."""
+        waiting = set(map(id, prompts))
+        useful = (
+            slot for slot in self._slots if id(slot.prompt) in waiting and slot.items and not slot.in_use
+        )
+        best_last = sorted(useful, key=lambda slot: (slot.is_checkpoint, len(slot.items)))
+        self._awaited = {*{id(slot.prompt): slot for slot in best_last}.values()}
 
     def has_slot_for(self, prompt: list[Item]) -> bool:
         """Whether a sequence can get a slot that no other prompt awaits."""
@@ -94,6 +98,7 @@ class KVCache:
             slot = self._spare_slot(prompt, beside=source if length else None) or source
         slot.in_use, slot.must_be_exact, slot.is_checkpoint = True, exact, False
         slot.prompt, slot.preamble = prompt, preamble
+        self._awaited.discard(slot)
         if length and slot is source:
             self._remove(slot, length)
         else:
@@ -170,18 +175,16 @@ class KVCache:
     def _reset(self) -> None:
         self._slots = [Slot(sequence_id) for sequence_id in range(self._backend.n_sequences)]
         self._kept: dict[int, Item] = {}
+        self._awaited: set[Slot] = set()
         self._has_gaps = False
 
     def _idle(self) -> list[Slot]:
         """The idle slots that hold something: the least recently used first, and the awaited ones last."""
         idle = (slot for slot in self._slots if slot.items and not slot.in_use)
-        return sorted(idle, key=lambda slot: (self._is_awaited(slot), slot.last_used))
-
-    def _is_awaited(self, slot: Slot) -> bool:
-        return bool(slot.items) and id(slot.prompt) in self._awaited_prompts
+        return sorted(idle, key=lambda slot: (slot in self._awaited, slot.last_used))
 
     def _may_take(self, slot: Slot, prompt: list[Item] | None) -> bool:
-        return not self._is_awaited(slot) or (slot.prompt is prompt and not slot.is_checkpoint)
+        return slot not in self._awaited or (slot.prompt is prompt and not slot.is_checkpoint)
 
     def _spare_slot(self, prompt: list[Item] | None, *, beside: Slot | None) -> Slot | None:
         empty = [slot for slot in self._slots if not slot.items and not slot.in_use]
@@ -192,7 +195,7 @@ class KVCache:
         """Of those that are not awaited, keep the latest few that the items do not supersede."""
         kept = 0
         for slot in reversed(self._idle()):
-            if self._is_awaited(slot):
+            if slot in self._awaited:
                 continue
             if kept == _MOST_IDLE_SLOTS or self._is_superseded(slot, common_prefix(slot.items, items)):
                 self._remove(slot, 0)

@@ -136,7 +136,9 @@ class Scheduler:
 
     def _admit(self, company: int) -> None:
         """Give slots to waiting sequences, in their order, for as long as their prompts fit."""
-        self._cache.expect(sequence.prompt for sequence in self.waiting if not sequence.is_paused)
+        coming = [sequence for sequence in self.waiting if not sequence.is_paused]
+        coming += [sequence for sequence in self.running if sequence.may_have_sequels]
+        self._cache.expect(sequence.prompt for sequence in coming)
         for sequence in self.waiting.copy():
             if len(self.running) == self._most_running:
                 return

@@ -34,6 +34,9 @@ class Feed(NamedTuple):
 class Sequence(ABC):
     """Made in its caller's thread, and then changed only by the engine's until it `is_finished`."""
 
+    # Whether others with the same prompt tend to follow it.
+    may_have_sequels = False
+
     def __init__(self, prompt: list[Item], table: TokenTable, *, is_seeded: bool = False) -> None:
         self.prompt = prompt
         self.is_seeded = is_seeded

@@ -65,6 +65,7 @@ def test_mistakes_are_named(prompt, options, kind, message):
 @dataclass(frozen=True)
 class Seen:
     width: int
+    n_tokens: int = 1
 
 
 class WidthProjector:

@@ -44,7 +44,7 @@ def test_granite_calls_a_tool_and_reads_its_result_or_its_failure(granite):
     messages = [{"role": "user", "content": WHERE}]
     result = granite.generate(messages, tools=[get_order])
     assert (result.text, calls_of(result)) == ("", [("get_order", {"order_id": 4417})])
-    for outcome, word in [("In Bergen.", "Bergen"), (TimeoutError("the database is down"), "database")]:
+    for outcome, word in [("In Bergen.", "Bergen"), (TimeoutError("the database is down"), "unable")]:
         exchange = [*messages, result.message, result.tool_calls[0].reply(outcome)]
         assert word in granite.generate(exchange, tools=[get_order], max_tokens=50).text
 

@@ -33,9 +33,13 @@ def test_values_that_a_model_tends_to_choose_are_drafted(model):
 
 
 def test_a_call_that_is_repeated_at_once_drafts_as_before(model):
+    def ends_of_decodes(prompt):
+        model.backend.decodes.clear()
+        model.generate(prompt, output=Ticket)
+        return [span.position + len(span.tokens) for [span] in model.backend.decodes if span.outputs]
+
     for number in range(8):
-        first, again = (model.generate(f"Ticket {number}", output=Ticket) for _ in range(2))
-        assert first.usage.decodes == again.usage.decodes
+        assert ends_of_decodes(f"Ticket {number}") == ends_of_decodes(f"Ticket {number}")
 
 
 def test_a_seeded_call_drafts_the_same_whatever_ran_before_where_drafts_change_the_rounding(model):

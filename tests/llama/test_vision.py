@@ -10,6 +10,7 @@ from PIL import Image
 
 import gbnf
 from gbnf.llama.vision import ImageChunk
+from gbnf.model import runner_of
 from gbnf.models.sources import resolve
 from tests.conftest import THREADS
 from tests.support.checkpoints import tiny_gguf
@@ -33,7 +34,7 @@ def plain(colour, size=(48, 48)):
 
 
 def tiles(model, image):
-    return [item for item in model._projector.chunks(image) if isinstance(item, ImageChunk)]
+    return [item for item in runner_of(model)._projector.chunks(image) if isinstance(item, ImageChunk)]
 
 
 @pytest.mark.parametrize("engine", ["numpy", "llama.cpp"])

@@ -1,5 +1,6 @@
 """The pruned search, judged by scoring every text in full."""
 
+import itertools
 import math
 import threading
 
@@ -86,3 +87,20 @@ def test_unlikely_branches_and_shared_ends_are_not_decoded():
 def test_one_text_needs_no_decode():
     found, backend = scores_of(["only"], random_logits(family("plain")))
     assert (found, backend.decodes) == ({"only": 1.0}, [])
+
+
+@pytest.mark.parametrize(("can_rewind", "parallel"), [(True, 8), (True, 3), (False, 2)])
+def test_a_batch_decodes_each_prompt_once_and_scores_as_single_calls_do(can_rewind, parallel):
+    vocabulary = family("plain")
+    labels = {"enum": ["".join(letters) for letters in itertools.product("xyz", repeat=2)]}
+    prompts = [f"{number} is the start of a text that is worth keeping #" for number in range(8)]
+
+    def flat(*_):
+        return np.linspace(0, 1, len(vocabulary))
+
+    model = scripted_model(vocabulary, flat, can_rewind=can_rewind, n_ctx=8192)
+    results = model.batch(prompts, output=labels, probabilities=True, parallel=parallel)
+    [mark] = tokenizer_of(vocabulary).tokenize_continuation(b"#")
+    assert sum(span.tokens.count(mark) for spans in model.backend.decodes for span in spans) == len(prompts)
+    alone = model.generate(prompts[0], output=labels, probabilities=True)
+    assert results[0].probabilities == pytest.approx(alone.probabilities)
