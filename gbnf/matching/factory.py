@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -53,6 +54,8 @@ class MatcherFactory:
             with self._indexing:
                 if table not in self._scanners:
                     self._scanners[table] = Scanner(table, self._pool)
+                    # The index's many objects make a full collection due, which would stall an early mask.
+                    gc.collect()
         return self._scanners[table]
 
     def after_fork(self) -> None:
