@@ -27,7 +27,7 @@ from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Task
 from gbnf.jobs.worker import Numbered, Work, run_tasks
 from gbnf.llama.context import default_threads
-from gbnf.models.sources import DEFAULT_MODEL, ModelFiles, resolve
+from gbnf.models.sources import ModelFiles, default_model, resolve
 
 if TYPE_CHECKING:
     from gbnf.model import Model
@@ -70,7 +70,7 @@ class RayRunner:
             work = replace(work, model=str(files.model), mmproj=str(files.mmproj) if files.mmproj else None)
             connection = local_ray(n_cpus=workers * threads)
         else:
-            model = work.model or os.environ.get("GBNF_MODEL") or DEFAULT_MODEL
+            model = work.model or default_model()
             work = replace(work, model=_for_other_machines(model), mmproj=_for_other_machines(work.mmproj))
             connection = _connected(self.address)
         with connection as ray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
@@ -74,12 +74,12 @@ def run_job(
         watcher.note(f"The header of {rows.name} is on line {rows.header.line}; what is above it is skipped")
     if earlier.is_json_lines and path.suffix.lower() in DELIMITERS:
         watcher.note(f"{path} was begun as JSON Lines, and stays so; a new output of that name is a table")
+    if earlier.identity:
+        work = legacy.on_its_model(work, earlier.identity)
+    files = resolve(work.model, work.mmproj)
     if earlier.identity and not earlier.identity.scheme:
-        work = replace(work, model=legacy.model(work))
-        files = resolve(work.model, work.mmproj)
         identity = legacy.identity(rows, prompter, work, files, path, earlier.identity, watcher.note)
     else:
-        files = resolve(work.model, work.mmproj)
         options = options_mark(chosen_options(work.options), prompter)
         identity = Identity(surveyed.mark, grammar_mark(work), model_mark(files), options)
     tally = Tally(surveyed.total)

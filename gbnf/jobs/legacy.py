@@ -24,11 +24,10 @@ from gbnf.jobs.json_lines import written_values
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.rows import Row, Rows
 from gbnf.jobs.worker import Work
-from gbnf.models.sources import ModelFiles
+from gbnf.models.sources import FORMER_DEFAULT, ModelFiles, former_default
 from gbnf.syntax import printer
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # These counted even at their defaults.
 _LAYOUT = {"whitespace": "spaced", "extra_keys": False}
 _OPTIONS = {
@@ -45,9 +44,13 @@ _OPTIONS = {
 }
 
 
-def model(work: Work) -> str:
-    """The model that the same command ran on."""
-    return work.model or os.environ.get("GBNF_MODEL") or DEFAULT_MODEL
+def on_its_model(work: Work, written: Identity) -> Work:
+    """A job that names no model stays on the former default, if it was begun on that."""
+    if work.model or os.environ.get("GBNF_MODEL"):
+        return work
+    cached = former_default()
+    was_former = not written.scheme or (cached is not None and model_mark(cached) == written.model)
+    return replace(work, model=FORMER_DEFAULT) if was_former else work
 
 
 def identity(

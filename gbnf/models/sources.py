@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from pathlib import Path
 
 from gbnf.errors import ModelError
@@ -11,7 +12,9 @@ from gbnf.models.cache import ModelFiles as ModelFiles
 from gbnf.models.header import as_path
 from gbnf.models.names import HubName, hub_name
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+# The default of version 0.1, which a machine without a network may still have.
+FORMER_DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 Source = str | os.PathLike[str]
 
@@ -21,13 +24,33 @@ def resolve(source: Source | None, mmproj: Source | None = None) -> ModelFiles:
     projector = None if mmproj is None else _projector_file(mmproj)
     from_environment = os.environ.get("GBNF_MODEL") if source is None else None
     try:
-        named = (from_environment or DEFAULT_MODEL) if source is None else source
-        files = _model_files(named, with_projector=projector is None)
+        files = _model_files(default_model() if source is None else source, with_projector=projector is None)
     except ModelError as error:
         if not from_environment:
             raise
         raise ModelError(f"{error}\nThis model was named by the environment variable GBNF_MODEL.") from error
     return ModelFiles(files.model, projector or files.mmproj)
+
+
+def default_model() -> str:
+    """The name of the model for a user who names none. Finding it may download the model."""
+    if chosen := os.environ.get("GBNF_MODEL"):
+        return chosen
+    try:
+        _model_files(DEFAULT_MODEL, with_projector=False)
+    except ModelError as error:
+        if not former_default():
+            raise
+        warnings.warn(
+            f"using the cached {FORMER_DEFAULT}, as the default model cannot be had: {error}", stacklevel=2
+        )
+        return FORMER_DEFAULT
+    return DEFAULT_MODEL
+
+
+def former_default() -> ModelFiles | None:
+    """Its files, if they are in the cache."""
+    return cache.finished(FORMER_DEFAULT, cache.place_of(_on_hub(FORMER_DEFAULT)))
 
 
 def projector_beside(model: Path) -> Path | None:

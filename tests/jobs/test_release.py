@@ -96,6 +96,15 @@ def test_a_job_that_names_no_model_stays_on_the_default_of_its_time(batch, monke
     assert "Resuming after 2 of" in batch(*COMMANDS[name], "-o", name, model=None).stderr
 
 
+def test_a_job_begun_offline_on_the_former_default_stays_on_it(batch, monkeypatch, tiny):
+    command = [*COMMANDS["schema.out.jsonl"], "-o", "new.jsonl"]
+    batch(*command)
+    monkeypatch.delenv("GBNF_MODEL", raising=False)
+    monkeypatch.setattr(legacy, "former_default", lambda: ModelFiles(tiny))
+    monkeypatch.setattr(job, "resolve", lambda name, mmproj: {legacy.FORMER_DEFAULT: ModelFiles(tiny)}[name])
+    assert "all done by an earlier run" in batch(*command, model=None).stderr
+
+
 @pytest.mark.parametrize(("flag", "name"), [(flag, name) for flag in SHIPPED for name in SHIPPED[flag]])
 def test_shipped_grammars_and_schemas_keep_their_marks(batch, flag, name):
     output = Path("left.out.jsonl")

@@ -9,6 +9,8 @@ from PIL import Image
 import gbnf
 from gbnf import ModelError
 from gbnf.llama.weights import Weights
+from gbnf.models import cache, repositories
+from gbnf.models.names import hub_name
 from gbnf.models.sources import resolve
 from tests.support.checkpoints import tiny_checkpoint, tiny_gguf
 
@@ -116,3 +118,21 @@ def test_a_projector_that_does_not_fit_leaves_the_model_usable(tmp_path):
     (tmp_path / "mmproj-F16.gguf").write_text("damaged")
     with pytest.warns(UserWarning, match="mmproj-F16"), gbnf.load(path, n_threads=1) as model:
         assert model.generate("a", raw=True, max_tokens=1).usage.completion_tokens == 1
+
+
+def test_the_former_default_serves_only_where_the_default_cannot_be_had(folder, monkeypatch):
+    def offline(name, **_):
+        raise ModelError(f"{name}: no network")
+
+    def converted(name):
+        return cache.converted(name, cache.place_of(hub_name(name)), lambda: folder)
+
+    monkeypatch.delenv("GBNF_MODEL", raising=False)
+    monkeypatch.setattr(repositories, "fetch", offline)
+    with pytest.raises(ModelError, match=r"granite.*no network"):
+        resolve(None)
+    former = converted("HuggingFaceTB/SmolLM2-360M-Instruct")
+    with pytest.warns(UserWarning, match=r"cached HuggingFaceTB/SmolLM2-360M.*no network"):
+        assert resolve(None) == former
+    monkeypatch.setattr(repositories, "fetch", lambda name, **_: converted(name.repo))
+    assert resolve(None).model.name.startswith("granite-4.0-350m")
