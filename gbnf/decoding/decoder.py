@@ -56,6 +56,7 @@ class Decoder:
         self._was_steered = False
         self._reviser = reviser
         self._written = b""
+        self._awaits_stand_in: Edit | None = None
         self._last_given: int | None = None
         # The guide after so many tokens, for a revision to start from.
         self._earlier: dict[int, Guide] = {}
@@ -150,6 +151,29 @@ class Decoder:
                 del self._recent_runs[next(iter(self._recent_runs))]
         return run
 
+    def take_stand_in(self) -> tuple[slice, list[int]] | None:
+        """Once an edit is settled: its tokens, counted from the end, and those to read in their place."""
+        if (edit := self._awaits_stand_in) is None:
+            return None
+        # The character after a string shares a token with its closing quotation mark.
+        first, last = self._tokens_before(edit.start), self._tokens_before(edit.start + len(edit.text)) + 1
+        if last > self.settled:
+            return None
+        self._awaits_stand_in = None
+        text = self._spell(self.tokens[first:last]).replace(edit.text, edit.stand_in, 1)
+        place = slice(first - len(self.tokens), last - len(self.tokens) or None)
+        return place, self._tokenizer.tokenize_continuation(text)
+
+    def shorten_budget(self, count: int) -> bool:
+        """Gives up so many tokens, unless the reply needs them to end."""
+        left = self.remaining - count
+        if left <= 0 or (
+            self._token_budget and self.guide and not self._token_budget.move([], self.guide, left)
+        ):
+            return False
+        self._budget -= count
+        return True
+
     def _draw(self, logits: Logits, guide: Guide | None) -> int:
         try:
             return self._sampler.sample_guided(logits, guide, self.tokens)
@@ -183,6 +207,7 @@ class Decoder:
         elif self.decisions:
             self.decisions.add(len(self._written), guide, logits, wanted, wanted=wanted)
             self.decisions.respell(edit.start)
+        self._awaits_stand_in = edit if edit.stand_in else None
         same = common_prefix([*self.tokens[count:]], [*tokens[:-1]])
         self.guide = self.guide_at(count + same)
         del self.tokens[count + same :]

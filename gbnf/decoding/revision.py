@@ -29,11 +29,16 @@ _BEFORE_A_STRING = b"\"', \t\r\n"
 
 
 class Edit(NamedTuple):
-    """The reply from byte `start` on becomes `text`. It `withdraws` a value, or else spells it otherwise."""
+    """The reply from byte `start` on becomes `text`. It `withdraws` a value, or else spells it otherwise.
+
+    `stand_in` is what the model should go on reading in place of `text`. A model that reads a null which it
+    did not choose takes it for the pattern to follow, and leaves out values that it would have found.
+    """
 
     start: int
     text: bytes
     withdraws: bool = True
+    stand_in: bytes = b""
 
 
 class _Doubt(NamedTuple):
@@ -59,10 +64,13 @@ class Reviser:
         if edit := self._null_for_its_name(written, guide, logits, token):
             yield edit
         if isinstance(guide, QuoteGuide) and (quote := guide.open_quote) and not guide.allows(token):
-            if (edit := self._as_in_source(written, quote, piece)) and edit not in self._tried:
+            wanted, is_whole = _wanted(written[quote.start :] + piece, quote)
+            found = self._source.resembling(wanted, is_whole=is_whole) if wanted else None
+            edit = Edit(quote.start, spelled(found or "", escaped=quote.escaped), withdraws=False)
+            if edit.text not in (b"", written[quote.start :]) and edit not in self._tried:
                 self._tried.add(edit)
                 yield edit
-            yield from _withdrawals(written[: quote.start])
+            yield from _withdrawals(written[: quote.start], wanted if quote.escaped else "")
 
     def settled(self, written: bytes, guide: Guide) -> int:
         """How many bytes of the reply no edit can change."""
@@ -92,25 +100,26 @@ class Reviser:
                 self._doubt = _Doubt(len(written) + piece.index(b'"'), odds)
         return None
 
-    def _as_in_source(self, written: bytes, quote: OpenQuote, piece: bytes) -> Edit | None:
-        wanted, is_whole = (written[quote.start :] + piece).decode(errors="replace"), False
-        if quote.escaped:
-            match = _STRING_SO_FAR.match(wanted)
-            assert match
-            try:
-                wanted = json.loads(f'"{match[1]}"') + "\ufffd" * (match[2] == "\\")
-            except ValueError:
-                return None
-            is_whole = match[2] == '"'
-        found = self._source.resembling(wanted, is_whole=is_whole)
-        text = found and spelled(found, escaped=quote.escaped)
-        return Edit(quote.start, text, withdraws=False) if text and text != written[quote.start :] else None
+
+def _wanted(text: bytes, quote: OpenQuote) -> tuple[str, bool]:
+    """The characters of a string that begins so, and whether it ends there."""
+    characters = text.decode(errors="replace")
+    if not quote.escaped:
+        return characters, False
+    match = _STRING_SO_FAR.match(characters)
+    assert match
+    try:
+        return json.loads(f'"{match[1]}"') + "\ufffd" * (match[2] == "\\"), match[2] == '"'
+    except ValueError:
+        return "", False
 
 
-def _withdrawals(before: bytes) -> Iterator[Edit]:
+def _withdrawals(before: bytes, wanted: str) -> Iterator[Edit]:
     """Null in place of the string whose characters would come next, or else the end of its list."""
+    is_a_value = wanted.strip().lower() not in ("", "null")
+    stand_in = json.dumps(wanted.strip(), ensure_ascii=False).encode(errors="replace") if is_a_value else b""
     before = before[:-1] if before.endswith((b'"', b"'")) else before
-    yield from (Edit(len(before), null) for null in _NULLS)
+    yield from (Edit(len(before), null, stand_in=stand_in) for null in _NULLS)
     before = before.rstrip()
     if before.endswith((b",", b"[")):
         yield Edit(len(before.removesuffix(b",")), b"]")

@@ -149,6 +149,8 @@ class Attempt(Sequence):
     def _advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
         """Go on for as long as the logits that came back are those of the tokens chosen."""
         while not self.stop_reason:
+            if not self._unrecorded and (stand_in := self.decoder.take_stand_in()):
+                self._read_instead(*stand_in)
             row = len(self._items) - len(self._unrecorded) - 1
             if row not in rows or common_prefix(self._items, feed.items) <= row:
                 self.send_chunk()
@@ -200,6 +202,16 @@ class Attempt(Sequence):
                     self._setup.tokenizer.table.pieces, self._setup.jump_forward, self.prompt
                 )
         self._append(tokens, guide, sampled=kept == count)
+
+    def _read_instead(self, place: slice, tokens: list[int]) -> None:
+        """Changes what the model reads, and not the reply, if the context has the room."""
+        if self.window.dropped:
+            return
+        items = self._items.copy()
+        items[place] = tokens
+        lacking = cells(items) + self.decoder.remaining - self._n_ctx
+        if lacking <= 0 or self._options["truncate"] or self.decoder.shorten_budget(lacking):
+            self._items = items
 
     def _append(self, tokens: list[int], guide: Guide | None, *, sampled: bool) -> None:
         self._items += tokens

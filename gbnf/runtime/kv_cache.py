@@ -72,7 +72,7 @@ class KVCache:
             slot for slot in self._slots if id(slot.prompt) in waiting and slot.items and not slot.in_use
         )
         best_last = sorted(useful, key=lambda slot: (slot.is_checkpoint, len(slot.items)))
-        self._awaited = {*{id(slot.prompt): slot for slot in best_last}.values()}
+        self._awaited: set[Slot] = {*{id(slot.prompt): slot for slot in best_last}.values()}
 
     def has_slot_for(self, prompt: list[Item]) -> bool:
         """Whether a sequence can get a slot that no other prompt awaits."""
@@ -175,7 +175,7 @@ class KVCache:
     def _reset(self) -> None:
         self._slots = [Slot(sequence_id) for sequence_id in range(self._backend.n_sequences)]
         self._kept: dict[int, Item] = {}
-        self._awaited: set[Slot] = set()
+        self._awaited = set()
         self._has_gaps = False
 
     def _idle(self) -> list[Slot]:

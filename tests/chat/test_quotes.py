@@ -67,6 +67,48 @@ def test_what_is_not_in_the_source_becomes_null(engine, city, options):
     assert all((token.logprob is None) != ("logprobs" in options) for token in result.tokens)
 
 
+class Trip(BaseModel):
+    start: gbnf.Quote | None
+    goal: gbnf.Quote | None
+
+
+def imitating(**backend_options):
+    """A model that invents a start, and finds the goal unless it has just read a null."""
+    vocabulary = family("plain")
+
+    def script(prompt, reply):
+        read = b"".join(map(vocabulary.piece, reply)).decode()
+        head, found, _ = read.partition('"goal":')
+        goal = "null" if "null" in head else '"Rome"'
+        text = f"{head}{found} {goal}}}" if found else '{"start": "Paris", "goal":'
+        return writes(vocabulary, text)(prompt, reply)
+
+    return scripted_model(vocabulary, script, **backend_options)
+
+
+@pytest.mark.parametrize("can_rewind", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"logprobs": True}, {"fast_forward": False}, {"max_tokens": None}, {"truncate": True}],
+    ids=str,
+)
+def test_a_withdrawn_value_does_not_lead_the_model_to_more_nulls(can_rewind, options):
+    chunks = list(imitating(can_rewind=can_rewind).stream("To Rome", output=Trip, **options))
+    result = chunks[-1].result
+    assert "".join(chunk.text for chunk in chunks) == result.text == '{"start": null, "goal": "Rome"}'
+    assert "".join(token.text for token in result.tokens) == result.text
+    assert result.fields["/goal"].span == (3, 7)
+
+
+def test_a_withdrawn_value_never_overfills_the_context():
+    usage = imitating().generate("To Rome", output=Trip).usage
+    for spare in range(8):
+        model = imitating(n_ctx=usage.prompt_tokens + usage.completion_tokens + spare)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*closed early")
+            assert model.generate("To Rome", output=Trip).value.start is None
+
+
 @pytest.mark.parametrize(
     ("wanted", "source"), [("New York", "new york"), ("o'hare", "O\u2019Hare"), ("New York", "New\nYork")]
 )
