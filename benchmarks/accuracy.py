@@ -1,7 +1,7 @@
 """Accuracy on Banking77, SNIPS and short questions, beside llama-cpp-python with a schema.
 
 Each side of each set is one way to ask. All are greedy. Wordings were chosen on rows from 1000 on of
-Banking77 and from 300 on of SNIPS, and the figures come from the first rows. With `--store`, replies are
+Banking77 and from 100 on of SNIPS, and the figures come from the first rows. With `--store`, replies are
 kept in a folder and only the missing ones are generated.
 """
 

@@ -11,21 +11,28 @@ from gbnf.chat.choices import Choices
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.outline import listing, outline, parts_of
 
+_QUOTE = '"..."'
+
 
 def describe_output(
     compiled: CompiledSchema, choices: Choices | None, opening: str = "", closing: str = ""
 ) -> str:
     """`opening` and `closing` stand around the value in the reply."""
     purpose = compiled.schema.get("description") if isinstance(compiled.schema, dict) else None
-    root, definitions = outline(compiled)
+    root, definitions = outline(compiled, _QUOTE)
     if choices and not any(
         part.get("description") for part in parts_of(compiled) if part is not compiled.schema
     ):
         # A small model leans to the first, and so would answer by the order in which they are declared.
         names = sorted(json.dumps(value, ensure_ascii=False) for value in compiled.values or ())
         root, definitions = listing(names, " | "), []
-    lines = [f"Answer in JSON: {opening}{root}{closing}", *definitions]
-    return "\n".join([purpose, *lines] if isinstance(purpose, str) else lines)
+    words = "\n".join([f"Answer in JSON: {opening}{root}{closing}", *definitions])
+    if _QUOTE in words and any(part.get("x-quote") for part in parts_of(compiled)):
+        # Null is offered once: shown at each field, it makes models leave out values that the text has.
+        nullable = f"{_QUOTE} | null"
+        or_null = ", or write null" if nullable in words else ""
+        words = f"{words.replace(nullable, _QUOTE)}\nCopy each {_QUOTE} from the text{or_null}."
+    return f"{purpose}\n{words}" if isinstance(purpose, str) else words
 
 
 def describe_choices_about_images(compiled: CompiledSchema, choices: Choices) -> str:

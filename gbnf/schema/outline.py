@@ -42,9 +42,12 @@ def listing(names: list[str], separator: str) -> str:
     return separator.join([*names[:count], "..."])
 
 
-def outline(compiled: CompiledSchema) -> tuple[str, list[str]]:
-    """The outline of a schema, and a line for each definition that it uses more than once, by name."""
-    outliner = _Outliner(compiled)
+def outline(compiled: CompiledSchema, quote: str = "string") -> tuple[str, list[str]]:
+    """The outline of a schema, and a line for each definition that it uses more than once, by name.
+
+    `quote` stands for a string that is copied from the source.
+    """
+    outliner = _Outliner(compiled, quote)
     root = outliner.write(compiled.schema, 0)
     return root, [
         f"{name} = {outliner.write(target, 0)}{_comment(target)}" for name, target in outliner.named
@@ -81,7 +84,8 @@ def _comment(schema: Any) -> str:
 
 
 class _Outliner:
-    def __init__(self, compiled: CompiledSchema) -> None:
+    def __init__(self, compiled: CompiledSchema, quote: str) -> None:
+        self._quote = quote
         self._compiled = compiled
         self._uses = Counter(id(compiled.target(part)) for part in parts_of(compiled))
         self._names: dict[int, str] = {}
@@ -129,6 +133,8 @@ class _Outliner:
             return self._object(schema, level)
         if kind == "null":
             return kind
+        if kind == "string" and schema.get("x-quote"):
+            kind = self._quote
         if kind == "array":
             items = [*_list(schema.get("prefixItems")), *_list(schema.get("items"))]
             written = [self._described(item, level) for item in items]

@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 import gbnf
+from gbnf.chat.outputs import read_output
 from gbnf.matching.source import Place, Source
 from tests.support.chats import family, request_of, saying
 from tests.support.scripted import random_logits, scripted_model, writes
@@ -65,6 +66,18 @@ def test_what_is_not_in_the_source_becomes_null(engine, city, options):
     city = result.fields["/city"]
     assert (city.span, city.overruled, city.confidence < 0.01) == (None, True, True)
     assert all((token.logprob is None) != ("logprobs" in options) for token in result.tokens)
+
+
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        (Sale, '{"vendor": "...", "city": "..."}\nCopy each "..." from the text, or write null.'),
+        (list[gbnf.Quote], '["...", ...]}\nCopy each "..." from the text.'),
+        (str | None, "string | null}"),
+    ],
+)
+def test_the_prompt_says_what_to_copy(output, words):
+    assert read_output(output).with_frame.description.endswith(words)
 
 
 class Trip(BaseModel):
