@@ -45,8 +45,8 @@ def ask_for_answer(in_json: bool) -> str:
 
 def tool_as_dict(tool: Tool) -> dict[str, Any]:
     """The tool in OpenAI's form, which chat templates expect."""
-    parameters = {"properties": {}, **for_prompt(tool.arguments.compiled.schema)}
-    parameters = {"type": "object", **parameters}
+    parameters = {"type": "object", **for_prompt(tool.arguments.compiled.schema)}
+    parameters.setdefault("properties", {})
     return {
         "type": "function",
         "function": {"name": tool.name, "description": tool.description, "parameters": parameters},

@@ -188,6 +188,12 @@ def test_the_next_turn_shows_calls_and_results(name):
     assert "Acity'sname." in text and "Gettheforecast." in text
 
 
+def test_the_prompt_keeps_the_order_of_a_schemas_keywords():
+    schema = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
+    text = prompt_text(family("llama"), "hi", tools=[{"name": "f", "parameters": schema}])
+    assert text.index('"required"') < text.index('"properties"')
+
+
 def test_llama_takes_its_python_tag_and_one_call_a_message():
     result = saying("llama", "<|python_tag|>" + "".join(CALLS["llama"])).generate("hi", tools=TOOLS)
     first, second = result.tool_calls
