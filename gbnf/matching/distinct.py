@@ -122,10 +122,8 @@ class DistinctGuide(Guide):
             if not _is_free_text(plain.state):
                 yield from self._refused_continuations(plain, flags, text, atoms)
         else:
-            count = sum(len(progress.atoms) for progress in tracked)
             yield from self._refused_outside_strings(plain, flags, bool(text), tracked)
-            if count and self._fewest_ways_after_digits(plain, flags) <= count:
-                yield from self._refused_continuations(plain, flags, text, _atoms_from(text, tracked))
+            yield from self._refused_digits(plain, flags, text, tracked)
 
     def _refused_closers(
         self, plain: TextMatcher, flags: Flags, opened: list[Progress], text: bytes, atoms: set[bytes]
@@ -160,6 +158,23 @@ class DistinctGuide(Guide):
             if not verdicts[kind]:
                 yield from tokens
 
+    def _refused_digits(
+        self, plain: TextMatcher, flags: Flags, text: bytes, tracked: list[Progress]
+    ) -> Iterator[int]:
+        """Only digits with no more ways to go on than there are atoms can be a dead end, such as a lone 0."""
+        if not (count := sum(len(progress.atoms) for progress in tracked)):
+            return
+        notes = self._pool.interned(_notes, plain.scanner.serial, plain.state)
+        if not notes:
+            digits = list(plain.scanner.corpus.tokens_matching(rb"\A\d+\Z", flags))
+            notes["digits"] = np.array(digits, int), np.array([self._ways(plain, token) for token in digits])
+            self._pool.tables.spend(16 * len(digits))
+        tokens, ways = notes["digits"]
+        if len(doubtful := tokens[ways <= count]) <= _FEW_TOKENS:
+            yield from self._failing(doubtful.tolist())
+        else:
+            yield from self._refused_continuations(plain, flags, text, _atoms_from(text, tracked))
+
     def _refused_continuations(
         self, plain: TextMatcher, flags: Flags, text: bytes, atoms: set[bytes]
     ) -> Iterator[int]:
@@ -189,13 +204,6 @@ class DistinctGuide(Guide):
             self._pool.tables.spend(200 * (len(groups.by_text) + len(groups.by_head)))
         found: _Groups = notes["groups"]
         return found
-
-    def _fewest_ways_after_digits(self, plain: TextMatcher, flags: Flags) -> int:
-        notes = self._pool.interned(_notes, plain.scanner.serial, plain.state)
-        if not notes:
-            digits = plain.scanner.corpus.tokens_matching(rb"\A\d+\Z", flags)
-            notes["ways"] = min((self._ways(plain, token) for token in digits), default=_PLENTY)
-        return int(notes["ways"])
 
     def _failing(self, tokens: Iterable[int]) -> Iterator[int]:
         return (token for token in tokens if not self.allows(token))
