@@ -18,6 +18,7 @@ from benchmarks.data import request_of
 from benchmarks.llama_server import llama_server
 from gbnf.llama import library
 from gbnf.models.sources import resolve
+from gbnf.threads import in_thread
 
 MAX_TOKENS = 300
 N_CTX = 8192
@@ -123,6 +124,10 @@ class Peer:
         self._llama.reset()
 
     def run(self, prompt, schema):
+        """In a thread that ends: its OpenMP threads would otherwise stay, and make ours sleep between ops."""
+        return in_thread(lambda: self._run(prompt, schema)).result()
+
+    def _run(self, prompt, schema):
         tokens = prompt_tokens(self._model, prompt, schema)
         grammar = self._grammar_of(json.dumps(schema), verbose=False)
         start = time.perf_counter()
