@@ -10,6 +10,7 @@ import pytest
 import gbnf
 from gbnf.constraint import MATCHERS, schema_constraint
 from gbnf.matching.distinct import DistinctGuide
+from gbnf.matching.repeats import Seen
 from gbnf.vocabulary import tokenizer_of
 from tests.support.matching import feed, pick
 
@@ -87,6 +88,7 @@ WORDS = {"type": "string"}
 DOCUMENTS = [
     ({"type": "array", "items": WORDS}, ["a.", "a", 'a"', "é\n", ""]),
     ({"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 120}}, [12, 120, 1, 0]),
+    ({"type": "array", "items": {"type": "integer"}}, [0, 120, 1, 12]),
     ({"type": "array", "items": {"type": "number"}}, [0, 1.5, 1]),
     ({"type": "array", "items": {"type": "string", "maxLength": 3}}, ["the", "th", "and"]),
     ({"type": "array", "items": {"type": "array", "items": WORDS}}, [["a", "."], ["a"], ["a", ")"]]),
@@ -132,6 +134,14 @@ def test_a_mask_tries_few_tokens_however_much_was_written(vocab, monkeypatch, sc
     for token in tokens[-20:]:
         assert guide.mask()[token] and guide.accept(token)
     assert len(tried) < 20 * 25
+
+
+def test_a_mask_in_a_set_of_integers_does_not_go_through_its_items(vocab, monkeypatch):
+    guide = guide_for({"type": "array", "items": {"type": "integer"}}, vocab)
+    feed(guide, vocab, json.dumps(list(range(200)))[:-1] + ", ")
+    monkeypatch.delattr(Seen, "__iter__")
+    mask, spelled = guide.mask(), tokenizer_of(vocab).token_spelled
+    assert mask[spelled("1")] and not mask[spelled("0")]
 
 
 def test_no_comma_once_every_value_is_used(spm):
