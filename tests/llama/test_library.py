@@ -1,3 +1,4 @@
+import gc
 import re
 import signal
 import subprocess
@@ -46,6 +47,7 @@ def test_what_any_signal_handler_raises_during_a_load_comes_out(tmp_path):
         raise LookupError
 
     before = signal.signal(signal.SIGALRM, ring)
+    gc.disable()  # Python drops what is raised in a finalizer, such as that of an earlier, interrupted load.
     try:
         for milliseconds in range(1, 30):
             model = None
@@ -57,6 +59,7 @@ def test_what_any_signal_handler_raises_during_a_load_comes_out(tmp_path):
             if model:
                 model.close()
     finally:
+        gc.enable()
         signal.signal(signal.SIGALRM, before)
 
 
