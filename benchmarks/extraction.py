@@ -18,7 +18,7 @@ from benchmarks.data import request_of
 from benchmarks.llama_server import llama_server
 from gbnf.llama import library
 from gbnf.models.sources import resolve
-from gbnf.threads import in_thread
+from gbnf.support.threads import in_thread
 
 MAX_TOKENS = 300
 N_CTX = 8192

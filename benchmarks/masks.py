@@ -19,7 +19,7 @@ import numpy as np
 import gbnf
 from benchmarks.data import SHARED_DATA, real_schemas
 from benchmarks.mask_engines import Guidance, Ours, XGrammar
-from gbnf.constraint import MATCHERS
+from gbnf.constraints.constraint import MATCHERS
 from gbnf.matching import caches
 
 VOCABULARY = SHARED_DATA / "vocab-llama-bpe.gguf"

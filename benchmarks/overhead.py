@@ -19,8 +19,8 @@ import numpy as np
 import gbnf
 from benchmarks.data import SHARED_DATA
 from benchmarks.extraction import arguments, report, tasks
-from gbnf.constraint import MATCHERS
-from gbnf.decoding.estimates import Estimates
+from gbnf.constraints.constraint import MATCHERS
+from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.llama import library
 from gbnf.llama.batch import Batch
 from gbnf.runtime.scheduler import Scheduler

@@ -12,7 +12,7 @@ import numpy as np
 import gbnf
 from benchmarks.mask_engines import Guidance, Ours
 from benchmarks.masks import sample
-from gbnf.constraint import MATCHERS
+from gbnf.constraints.constraint import MATCHERS
 from gbnf.llama import library
 from gbnf.models import sources
 from gbnf.options import checked

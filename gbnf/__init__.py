@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gbnf.errors import Error, GenerationError, GenerationTimeout, GrammarError, ModelError, SchemaError
+from gbnf.errors import (
+    Error,
+    GenerationError,
+    GenerationTimeout,
+    GrammarError,
+    MismatchError,
+    ModelError,
+    SchemaError,
+)
 
 if TYPE_CHECKING:
     from gbnf.grammar import Grammar
@@ -14,7 +22,7 @@ if TYPE_CHECKING:
     from gbnf.schema.python.quotes import Quote
     from gbnf.vocabulary import Vocabulary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Chunk",
@@ -24,6 +32,7 @@ __all__ = [
     "Grammar",
     "GrammarError",
     "Matcher",
+    "MismatchError",
     "Model",
     "ModelError",
     "Quote",

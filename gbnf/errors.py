@@ -47,5 +47,18 @@ class GenerationError(Error):
         self.text = text
 
 
+class MismatchError(GenerationError):
+    """The model took a value from the conversation, and the output does not allow it.
+
+    `pointer` names the field, `wanted` is the model's own text, and `keyword` is the one that it breaks.
+    """
+
+    def __init__(self, message: str, *, pointer: str, wanted: str, keyword: str, text: str = "") -> None:
+        super().__init__(message, text=text)
+        self.pointer = pointer
+        self.wanted = wanted
+        self.keyword = keyword
+
+
 class GenerationTimeout(GenerationError, TimeoutError):
     """A completion had no result within its `timeout`."""

@@ -14,12 +14,12 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
-from gbnf import files
-from gbnf.composition import Binding, unenforced
-from gbnf.constraint import Constraint, schema_constraint
-from gbnf.constraint_text import ConstraintText, format_of, split_pointer
+from gbnf.constraints.composition import Binding, unenforced
+from gbnf.constraints.constraint import Constraint, schema_constraint
+from gbnf.constraints.loading import ConstraintText, format_of, split_pointer
 from gbnf.errors import Error, GrammarError, SchemaError
-from gbnf.recursion import deep
+from gbnf.support import files
+from gbnf.support.recursion import deep
 from gbnf.syntax import examples, printer
 from gbnf.syntax.llama_cpp import elements
 from gbnf.syntax.tree import Tree
@@ -347,10 +347,3 @@ def _require_text(**arguments: object) -> None:
 
 def _restored(data: bytes) -> Grammar:
     return grammar_of(pickle.loads(data))
-
-
-def _unpickle(data: bytes) -> Grammar:
-    """Pickles of version 0.1 name this function."""
-    from gbnf.old_pickles import old_constraint
-
-    return grammar_of(old_constraint(data))

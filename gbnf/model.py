@@ -11,7 +11,6 @@ from contextlib import ExitStack, aclosing, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
-from gbnf import checks, forking
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.context import BATCH_TOKENS, Context, default_threads
@@ -23,6 +22,7 @@ from gbnf.results import Chunk, Result
 from gbnf.runtime.backend import Backend
 from gbnf.runtime.completion import Completion
 from gbnf.runtime.runner import PARALLEL, Runner, outcome_of
+from gbnf.support import checks, forking
 from gbnf.vocabulary import Vocabulary, tokenizer_of
 
 if TYPE_CHECKING:

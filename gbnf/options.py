@@ -8,7 +8,7 @@ from functools import cache
 from types import NoneType
 from typing import Annotated, Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints
 
-from gbnf import checks
+from gbnf.support import checks
 
 Engine = Literal["numpy", "llama.cpp"]
 

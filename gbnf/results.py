@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum
 from typing import Any, Generic, TypeVar
 
-from gbnf.result_html import result_html
-from gbnf.tool_results import content_of, to_json
+from gbnf.support.result_html import result_html
+from gbnf.support.tool_results import content_of, to_json
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -103,6 +103,7 @@ class ResultField:
     confidence: float | None = None
     overruled: bool = False
     closed_early: bool = False
+    wanted: str | None = None
 
 
 @dataclass(frozen=True)
@@ -126,10 +127,6 @@ class Result(Generic[T_co]):
     fields: Mapping[str, ResultField] = field(default_factory=dict, repr=False, compare=False)
     source: str | None = field(default=None, repr=False, compare=False)
     captures: dict[str, list[Any]] = field(default_factory=dict, repr=False, hash=False)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Pickles of version 0.1 lack the later fields."""
-        vars(self).update({"fields": {}, "captures": {}, **state})
 
     @property
     def message(self) -> dict[str, Any]:

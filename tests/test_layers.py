@@ -12,33 +12,9 @@ import gbnf
 
 PACKAGE = Path(gbnf.__file__).parent
 LAYERS = [
-    *(
-        "errors",
-        "limits",
-        "checks",
-        "threads",
-        "recursion",
-        "forking",
-        "files",
-        "options",
-        "tool_results",
-        "result_html",
-        "results",
-        "generation",
-    ),
-    *("syntax", "regular", "lark", "schema", "matching", "sampling", "models", "llama"),
-    *(
-        "constraint",
-        "composition",
-        "constraint_text",
-        "old_pickles",
-        "vocabulary",
-        "grammar",
-        "decoding",
-        "chat",
-        "runtime",
-        "model",
-    ),
+    *("errors", "limits", "support", "options", "results"),
+    *("json", "syntax", "regular", "lark", "schema", "matching", "sampling", "models", "llama"),
+    *("constraints", "vocabulary", "grammar", "decoding", "chat", "runtime", "documents", "model"),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]
 OF_LIBRARIES = {"_asdict", "_replace", "_getframe", "_lib", "_resolver"}
@@ -111,3 +87,7 @@ def test_grammars_need_no_heavy_library():
     )
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=PACKAGE.parent)
     assert (run.returncode, run.stdout.strip()) == (0, ""), run.stderr
+
+
+def test_only_the_public_objects_lie_at_the_top():
+    assert len([file for file in PACKAGE.iterdir() if file.is_file()]) <= 12

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from pydantic_core import to_json
 
-from gbnf.tool_results import content_of, is_mcp_result
+from gbnf.support.tool_results import content_of, is_mcp_result
 
 ROLES = ("system", "user", "assistant", "tool")
 _ROLE_ALIASES = {"ipython": "tool", "function": "tool", "developer": "system"}

@@ -12,16 +12,16 @@ from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
 from gbnf.chat.instructions import describe_output
-from gbnf.composition import bound_rules, captures
-from gbnf.constraint import Constraint, schema_constraint
+from gbnf.constraints.composition import bound_rules, captures
+from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.decoding.request import InvalidReply, Label, Leaf
 from gbnf.errors import GenerationError
 from gbnf.grammar import Grammar, constraint_of
-from gbnf.recursion import deep
+from gbnf.json.pointers import pointer_to
+from gbnf.json.scanner import end_of_value, values
 from gbnf.schema.compiler import CompiledSchema, Mismatch
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
-from gbnf.syntax.json_pointers import pointer_to
-from gbnf.syntax.json_scanner import end_of_value, values
+from gbnf.support.recursion import deep
 from gbnf.syntax.tree import Literal, Ref, Repeat, Tree, sequence
 
 FRAME_OPENING, FRAME_CLOSING = '{"answer":', "}"

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from gbnf.constraint import MATCHERS, Constraint
+from gbnf.constraints.constraint import MATCHERS, Constraint
 from gbnf.errors import GenerationError, GrammarError
 from gbnf.llama.tokenizer import Tokenizer
-from gbnf.matching.compiler import Program
+from gbnf.matching.expressions.compiler import Program
+from gbnf.matching.filters.quote_guide import QuoteGuide
+from gbnf.matching.filters.quotes import QuoteReader
+from gbnf.matching.filters.source import Source
 from gbnf.matching.interface import Guide
 from gbnf.matching.matcher import TextMatcher
-from gbnf.matching.quote_guide import QuoteGuide
-from gbnf.matching.quotes import QuoteReader
-from gbnf.matching.source import Source
-from gbnf.recursion import deep
+from gbnf.support.recursion import deep
 from gbnf.syntax.analysis import NEVER, Lengths, walk
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.rewrite.runnable import runnable

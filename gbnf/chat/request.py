@@ -22,11 +22,11 @@ from gbnf.chat.template import ChatTemplate, read_variables, template_of
 from gbnf.chat.tokens import MarkupTokens, markup_tokens
 from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_tools, tool_as_dict
 from gbnf.chat.tools import read_tools
-from gbnf.constraint import Constraint
+from gbnf.constraints.constraint import Constraint
 from gbnf.decoding.reasoning_budget import ThoughtGuide
 from gbnf.errors import ModelError
 from gbnf.options import Options
-from gbnf.recursion import deep
+from gbnf.support.recursion import deep
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer

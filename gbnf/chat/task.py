@@ -20,8 +20,8 @@ from gbnf.decoding.revision import Reviser
 from gbnf.decoding.window import room_for_reply
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
+from gbnf.matching.filters.source import Source
 from gbnf.matching.interface import Guide
-from gbnf.matching.source import Source
 from gbnf.options import Options
 
 

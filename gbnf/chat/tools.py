@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gbnf.chat.outputs import Shape
-from gbnf.constraint import Constraint, expect_schemas, schema_constraint
+from gbnf.constraints.constraint import Constraint, expect_schemas, schema_constraint
 from gbnf.errors import SchemaError
 from gbnf.schema.parse.envelopes import arguments_schema, read_tool
 from gbnf.schema.python.functions import function_schema

@@ -17,11 +17,11 @@ import typer
 from gbnf.cli import inputs
 from gbnf.cli.model_options import with_model_flags
 from gbnf.cli.terminal import print_warning
-from gbnf.files import read_text
 from gbnf.grammar import grammar_of
 from gbnf.jobs.delimited import Quoting
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.rows import Format, Rows
+from gbnf.support.files import read_text
 
 if TYPE_CHECKING:
     from gbnf.jobs.worker import Work

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gbnf import files
 from gbnf.errors import SchemaError
+from gbnf.support import files
 
 _FORMS = 'write "+ text" for a text that must match and "- text" for one that must not, or use JSON'
 _KEYS = {"accept": True, "reject": False}

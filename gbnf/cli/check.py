@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from gbnf.cli import inputs, terminal
-from gbnf.constraint_text import ConstraintText
+from gbnf.constraints.loading import ConstraintText
 from gbnf.errors import Error
+from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Source
-from gbnf.syntax.tree import Span
 
 
 @inputs.with_constraint_flags(without=["whitespace", "extra_keys", "key_order"])

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gbnf import files
 from gbnf.cli import inputs, model_options, terminal
 from gbnf.cli.terminal import print_warning
 from gbnf.errors import GenerationError
-from gbnf.result_html import result_page
+from gbnf.support import files
+from gbnf.support.result_html import result_page
 
 if TYPE_CHECKING:
     from gbnf.results import Chunk, Result

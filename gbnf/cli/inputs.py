@@ -15,14 +15,15 @@ from typing import Annotated, Any, get_type_hints
 
 import typer
 
-from gbnf import files, limits
+from gbnf import limits
 from gbnf.cli import python_objects
 from gbnf.cli.flags import Command, flag, flag_group
-from gbnf.composition import Binding
-from gbnf.constraint import Constraint, schema_constraint
-from gbnf.constraint_text import ConstraintText, Format, calls_constraint, format_of, split_pointer
+from gbnf.constraints.composition import Binding
+from gbnf.constraints.constraint import Constraint, schema_constraint
+from gbnf.constraints.loading import ConstraintText, Format, calls_constraint, format_of, split_pointer
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, binding_of, grammar_of
+from gbnf.support import files
 
 STDIN = "<stdin>"
 FILE_HELP = (

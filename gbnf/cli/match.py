@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gbnf import files
 from gbnf.cli import inputs, terminal
 from gbnf.cli.terminal import paint
 from gbnf.cli.verdicts import Matching, alternatives, as_string, print_verdict, rule_stack, verdict_as_json
 from gbnf.errors import Error
+from gbnf.support import files
 from gbnf.syntax.diagnostics import Diagnostic, Source
 
 if TYPE_CHECKING:

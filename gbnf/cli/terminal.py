@@ -8,7 +8,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from gbnf.constraint_text import split_pointer
+from gbnf.constraints.loading import split_pointer
 from gbnf.syntax.diagnostics import Diagnostic, Source, visible
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]

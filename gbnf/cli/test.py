@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gbnf import files
 from gbnf.cli import inputs, terminal
 from gbnf.cli.cases import Case, read_cases
 from gbnf.cli.terminal import counted, paint
 from gbnf.cli.verdicts import Matching, print_verdict, verdict_as_json
+from gbnf.support import files
+from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Source
-from gbnf.syntax.tree import Span
 from gbnf.syntax.written import WrittenTree
 
 if TYPE_CHECKING:

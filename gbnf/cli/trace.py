@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gbnf import files
 from gbnf.cli import inputs, model_options, terminal
 from gbnf.cli.terminal import paint
+from gbnf.support import files
 
 if TYPE_CHECKING:
     from gbnf.debug.trace import Trace

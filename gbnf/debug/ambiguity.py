@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 
 from gbnf.errors import GrammarError
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import Lengths, cycles, references, walk
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.earley import Parser
 from gbnf.syntax.examples import example
 from gbnf.syntax.printer import operator, quoted, spelled
-from gbnf.syntax.tree import Choice, Group, Node, Ref, Repeat, Sequence, Span, Tree
+from gbnf.syntax.tree import Choice, Group, Node, Ref, Repeat, Sequence, Tree
 
 _LOOPS = 100  # Loops that are tried with sample texts.
 _SAMPLES = 12

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import reachable, within_depth
 from gbnf.syntax.builder import Rules
 from gbnf.syntax.earley import Parser
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.traversal import map_children
-from gbnf.syntax.tree import Choice, Node, Span, Tree
+from gbnf.syntax.tree import Choice, Node, Tree
 from gbnf.syntax.written import WrittenTree, as_written
 
 

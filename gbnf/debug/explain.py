@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from gbnf.composition import reading
+from gbnf.constraints.composition import reading
 from gbnf.grammar import Grammar, constraint_of
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import walk
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.earley import Chart, Parse, Parser
 from gbnf.syntax.printer import quoted
-from gbnf.syntax.tree import EMPTY, Span, SpelledToken, Tokens, Tree
+from gbnf.syntax.tree import EMPTY, SpelledToken, Tokens, Tree
 from gbnf.syntax.written import WrittenTree, hidden_rules
 
 

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from gbnf import files
 from gbnf.debug.explain import Verdict, explain
 from gbnf.debug.key_order import compact_json, in_accepted_order
 from gbnf.errors import SchemaError
 from gbnf.grammar import Grammar, constraint_of
+from gbnf.json.pointers import path_of_pointer, spelled_path
+from gbnf.json.scanner import compacted, path_at, repeated_keys, span_of_path
 from gbnf.schema.compiler import Mismatch
+from gbnf.support import files
+from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic
-from gbnf.syntax.json_pointers import path_of_pointer, spelled_path
-from gbnf.syntax.json_scanner import compacted, path_at, repeated_keys, span_of_path
-from gbnf.syntax.tree import Span
 
 _SHOWN_KEYS = 12
 _LAYOUT = re.compile(r'["\[](?: |\\[tnr])+["\]]')  # A literal or class of whitespace.

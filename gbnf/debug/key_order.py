@@ -9,10 +9,10 @@ from itertools import islice
 from typing import Any
 
 from gbnf.grammar import Grammar, constraint_of
-from gbnf.matching.compiler import compile_tree
-from gbnf.matching.expressions import Expr
-from gbnf.matching.text import after_text
-from gbnf.recursion import deep
+from gbnf.matching.expressions.compiler import compile_tree
+from gbnf.matching.expressions.core import Expr
+from gbnf.matching.expressions.text import after_text
+from gbnf.support.recursion import deep
 
 _TRIES = 50_000  # Beyond those that a search without a wrong turn needs.
 

@@ -11,6 +11,7 @@ from gbnf.debug.ambiguity import ambiguities
 from gbnf.debug.classes import doubtful_class
 from gbnf.debug.operators import two_sided_recursions
 from gbnf.debug.whitespace import unbounded_whitespace
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, components, reachable, references, walk, within_depth
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, escaped_code, warning
 from gbnf.syntax.llama_cpp.compatibility import objections
@@ -18,16 +19,7 @@ from gbnf.syntax.parse.mistakes import comments
 from gbnf.syntax.parse.parser import parse_leniently, slips
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.rewrite.runnable import matches_nothing
-from gbnf.syntax.tree import (
-    AnyChar,
-    Chars,
-    Literal,
-    Repeat,
-    Sequence,
-    Span,
-    SpelledToken,
-    Tree,
-)
+from gbnf.syntax.tree import AnyChar, Chars, Literal, Repeat, Sequence, SpelledToken, Tree
 from gbnf.syntax.written import WrittenTree
 
 _UNKNOWN = Literal("\ufffd")  # Stands for a rule that is missing or unreadable.

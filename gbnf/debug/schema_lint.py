@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.errors import SchemaError
+from gbnf.json.pointers import path_of_pointer, pointer_to, spelled_path
+from gbnf.json.scanner import repeated_keys, span_of_path
 from gbnf.schema.compiler import compile_schema
 from gbnf.schema.parse.envelopes import Unwrapped, tools_in, unwrapped
 from gbnf.schema.parse.locations import Finding
 from gbnf.schema.parse.spelling import misspellings
 from gbnf.syntax.diagnostics import Diagnostic, Severity, warning
-from gbnf.syntax.json_pointers import path_of_pointer, pointer_to, spelled_path
-from gbnf.syntax.json_scanner import repeated_keys, span_of_path
 
 _PLACED = 200  # Finding a place reads the whole text, so only so many findings get one.
 

@@ -1,9 +1,9 @@
 """Checks what no grammar holds: the values in a matching text, against their schemas and Python types."""
 
-from gbnf import files
-from gbnf.composition import Binding, bound_rules, captures
+from gbnf.constraints.composition import Binding, bound_rules, captures
+from gbnf.support import files
+from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic
-from gbnf.syntax.tree import Span
 
 
 def invalid_value(binding: Binding, text: str) -> Diagnostic | None:

@@ -13,8 +13,8 @@ from gbnf.decoding.revision import Edit, Reviser
 from gbnf.decoding.token_budget import TokenBudget
 from gbnf.errors import GenerationError
 from gbnf.llama.tokenizer import Tokenizer
+from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.matching.interface import Guide
-from gbnf.matching.quote_guide import QuoteGuide
 from gbnf.results import StopReason
 from gbnf.sampling.chain import NoToken, SamplerChain
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from gbnf.decoding.confidence import Decisions
 from gbnf.decoding.request import Leaf
-from gbnf.matching.source import Source
+from gbnf.matching.filters.source import Source
 from gbnf.results import ResultField
 
 Span = tuple[int, int]

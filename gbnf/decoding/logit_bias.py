@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from numbers import Real
 
-from gbnf import checks
 from gbnf.llama.tokenizer import Tokenizer
+from gbnf.support import checks
 
 
 def biases_by_id(given: object, tokenizer: Tokenizer) -> dict[int, float] | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gbnf.matching.interface import Guide
-from gbnf.matching.masks import Flags, handed_out
+from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.tokens import TokenTable
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 if TYPE_CHECKING:
     from gbnf.decoding.revision import Reviser
     from gbnf.llama.vision import ImageChunk
+    from gbnf.matching.filters.source import Source
     from gbnf.matching.interface import Guide
-    from gbnf.matching.source import Source
     from gbnf.results import ToolCall
 
 

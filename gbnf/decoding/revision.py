@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from gbnf.decoding.items import Logits
 from gbnf.llama.tokenizer import Tokenizer
+from gbnf.matching.filters.quote_guide import OpenQuote, QuoteGuide
+from gbnf.matching.filters.source import Source, spelled
 from gbnf.matching.interface import Guide
-from gbnf.matching.quote_guide import OpenQuote, QuoteGuide
-from gbnf.matching.source import Source, spelled
 from gbnf.sampling.ranking import log_softmax
 
 _NULL_STRING = b'"null"'

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from gbnf.composition import bound_rules
-from gbnf.constraint import Constraint
+from gbnf.constraints.composition import bound_rules
+from gbnf.constraints.constraint import Constraint
 from gbnf.grammar import constraint_of
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.prompts import Prompter

@@ -13,7 +13,7 @@ from gbnf.jobs.fields import Keys, fields_of
 from gbnf.jobs.outcome import Outcome, Written, from_json, to_json, to_text
 from gbnf.jobs.rows import Row
 from gbnf.jobs.worker import Work
-from gbnf.syntax.json_pointers import pointer_to
+from gbnf.json.pointers import pointer_to
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 ROW_END = re.compile(rb'"(?P<job>v\d+(?:-[0-9a-f]{10}){4})"\r\n')

@@ -9,12 +9,13 @@ from typing import Any
 from lark.exceptions import LarkError, UnexpectedInput, VisitError
 from lark.load_grammar import Grammar, GrammarBuilder, find_grammar_errors, stdlib_loader
 
-from gbnf import files, limits
+from gbnf import limits
 from gbnf.errors import GrammarError
+from gbnf.support import files
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import components
 from gbnf.syntax.diagnostics import Mistake
 from gbnf.syntax.parse.parser import undefined_hint
-from gbnf.syntax.tree import Span
 from gbnf.syntax.written import defined_and_bound
 
 _IMPORTS = 200  # Files that one grammar may import; lark itself follows a cycle without end.

@@ -16,10 +16,11 @@ from gbnf.lark.ignored import Ignored
 from gbnf.lark.loading import definition_spans, explained, first_mention, load
 from gbnf.lark.terminals import Terminal, looks_beyond, terminal_of
 from gbnf.regular.dfa import TooLarge
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk, within_depth
 from gbnf.syntax.builder import Rules, either, repeated, then
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, warning
-from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Span, Tree
+from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Tree
 from gbnf.syntax.written import Caption, Definition, WrittenTree
 
 _TEMPLATE_USES = 2_000  # A template can use itself with ever new arguments.

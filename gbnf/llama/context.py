@@ -16,7 +16,7 @@ from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.batch import Batch, Span
 from gbnf.llama.bindings import ContextPointer
-from gbnf.threads import in_thread
+from gbnf.support.threads import in_thread
 
 if TYPE_CHECKING:
     from gbnf.llama.vision import ImageChunk, Projector

@@ -10,8 +10,8 @@ import numpy as np
 
 from gbnf.llama.native_grammar import NativeGrammar
 from gbnf.matching.interface import Guide
-from gbnf.matching.masks import Flags, handed_out
-from gbnf.matching.scanner import Scanner
+from gbnf.matching.masks.scanner import Scanner
+from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.wellformed import Utf8Matcher
 

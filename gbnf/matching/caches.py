@@ -15,7 +15,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 
 from gbnf import limits
 from gbnf.errors import GrammarError
-from gbnf.recursion import deep
+from gbnf.support.recursion import deep
 
 P = ParamSpec("P")
 T = TypeVar("T")

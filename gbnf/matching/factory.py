@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from gbnf.matching.caches import Caches
-from gbnf.matching.compiler import Program, compile_tree
-from gbnf.matching.expressions import Pool
+from gbnf.matching.expressions.compiler import Program, compile_tree
+from gbnf.matching.expressions.core import Pool
 from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.tree import Tree
 
 if TYPE_CHECKING:
     from gbnf.matching.interface import Guide
-    from gbnf.matching.scanner import Scanner
+    from gbnf.matching.masks.scanner import Scanner
 
 
 class MatcherFactory:
@@ -38,7 +38,7 @@ class MatcherFactory:
 
     def guide(self, program: Program, table: TokenTable, *, forbid_repeats: bool = False) -> Guide:
         """The numpy engine's matcher. `forbid_repeats` is as the program was compiled."""
-        from gbnf.matching.distinct import DistinctGuide
+        from gbnf.matching.filters.distinct import DistinctGuide
         from gbnf.matching.matcher import TextMatcher
         from gbnf.matching.terminals import TerminalMatcher
 
@@ -48,7 +48,7 @@ class MatcherFactory:
 
     def scanner(self, table: TokenTable) -> Scanner:
         """The index of a vocabulary, built on first use."""
-        from gbnf.matching.scanner import Scanner
+        from gbnf.matching.masks.scanner import Scanner
 
         if table not in self._scanners:
             with self._indexing:

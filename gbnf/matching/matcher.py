@@ -7,13 +7,13 @@ import operator
 import time
 from typing import TYPE_CHECKING
 
-from gbnf.matching import endings, text
 from gbnf.matching.caches import Memo
-from gbnf.matching.compiler import Program
-from gbnf.matching.expressions import EMPTY, Expr, Pool, Terminal, advance
+from gbnf.matching.expressions import endings, text
+from gbnf.matching.expressions.compiler import Program
+from gbnf.matching.expressions.core import EMPTY, Expr, Pool, Terminal, advance
 from gbnf.matching.interface import Guide
-from gbnf.matching.masks import Flags, Mask
-from gbnf.matching.scanner import Scanner
+from gbnf.matching.masks.scanner import Scanner
+from gbnf.matching.masks.sets import Flags, Mask
 from gbnf.matching.tokens import TokenTable
 
 if TYPE_CHECKING:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from gbnf.errors import GenerationError, GrammarError
-from gbnf.matching import expressions as ex
-from gbnf.matching.compiler import Program
-from gbnf.matching.expressions import EMPTY, TERMINAL_BIT, Expr, Pool, Terminal
-from gbnf.matching.masks import Flags, handed_out
+from gbnf.matching.expressions import core as ex
+from gbnf.matching.expressions.compiler import Program
+from gbnf.matching.expressions.core import EMPTY, TERMINAL_BIT, Expr, Pool, Terminal
+from gbnf.matching.masks.scanner import Scanner
+from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.matcher import TextMatcher
-from gbnf.matching.scanner import Scanner
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.wellformed import Utf8Matcher
 from gbnf.syntax.ranges import holds

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from gbnf.matching import endings
-from gbnf.matching.compiler import Program
-from gbnf.matching.masks import Flags
+from gbnf.matching.expressions import endings
+from gbnf.matching.expressions.compiler import Program
+from gbnf.matching.masks.scanner import Scanner
+from gbnf.matching.masks.sets import Flags
 from gbnf.matching.matcher import TextMatcher
-from gbnf.matching.scanner import Scanner
 from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.ranges import EVERY_CHARACTER
 

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 
 from gbnf import limits
 from gbnf.errors import GrammarError
-from gbnf.recursion import deep
 from gbnf.regular.determinise import determinise
 from gbnf.regular.dfa import Dfa, TooLarge
 from gbnf.regular.dialects import PARSERS
@@ -14,6 +13,7 @@ from gbnf.regular.expression import as_full_match, has_look
 from gbnf.regular.lengths import dfa_node
 from gbnf.regular.nodes import Spelling, expression_node, plain, runs_node
 from gbnf.regular.parser import error_at, parse
+from gbnf.support.recursion import deep
 from gbnf.syntax.tree import Automaton, Node, Ranges, Tree
 
 _FEW_STATES = 32

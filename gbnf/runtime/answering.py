@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from gbnf.decoding.attempt import Attempt, Setup
 from gbnf.decoding.fields import fields_of
 from gbnf.decoding.items import cells
 from gbnf.decoding.request import InvalidReply, Reply, Request
 from gbnf.errors import GenerationError
-from gbnf.matching.quote_guide import QuoteGuide
+from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.results import Result, StopReason, Usage
-from gbnf.runtime.attempt import Attempt, Setup
 from gbnf.runtime.completion import Rounds
 from gbnf.runtime.scoring import Scores, score_texts
 from gbnf.sampling.chain import SamplerChain

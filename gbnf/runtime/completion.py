@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Generator
 from typing import Any, TypeAlias, TypeVar
 
-from gbnf import forking
+from gbnf.decoding.sequence import Sequence
 from gbnf.errors import GenerationTimeout
 from gbnf.results import Chunk, Result, StopReason
-from gbnf.runtime.sequence import Sequence
+from gbnf.support import forking
 
 T = TypeVar("T")
 # Work in rounds: it yields sequences, and is resumed once the engine has finished them all.

@@ -10,11 +10,11 @@ from collections.abc import Callable, Collection
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from gbnf import forking
+from gbnf.decoding.sequence import Sequence
 from gbnf.errors import ModelError
 from gbnf.runtime.backend import Backend
 from gbnf.runtime.scheduler import Scheduler
-from gbnf.runtime.sequence import Sequence
+from gbnf.support import forking
 
 # How long the thread waits for more work before it ends.
 _LINGER_SECONDS = 0.5

@@ -11,8 +11,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from gbnf import checks, forking
 from gbnf.chat.task import make_request
+from gbnf.decoding.attempt import Attempt, Setup
 from gbnf.decoding.jump_forward import JumpForward
 from gbnf.decoding.logit_bias import biases_by_id
 from gbnf.errors import Error
@@ -21,12 +21,12 @@ from gbnf.llama.vision import Projector
 from gbnf.options import Options, checked
 from gbnf.results import Chunk, Result, TraceStep
 from gbnf.runtime.answering import answer
-from gbnf.runtime.attempt import Attempt, Setup
 from gbnf.runtime.backend import Backend
 from gbnf.runtime.completion import Completion, Deadline
 from gbnf.runtime.engine import Engine
 from gbnf.sampling.chain import SamplerChain
-from gbnf.threads import in_thread
+from gbnf.support import checks, forking
+from gbnf.support.threads import in_thread
 
 Key = TypeVar("Key")
 

@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gbnf.decoding.estimates import Estimates
+from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.decoding.items import Item, cells
+from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.llama.batch import Span
 from gbnf.runtime.backend import Backend
 from gbnf.runtime.kv_cache import KVCache, Slot
-from gbnf.runtime.sequence import Feed, Sequence
 
 # The fewest tokens that are worth a step's wait for a neighbour's prefill, or a checkpoint.
 _WORTH_SHARING = 4

@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbnf.decoding.estimates import Estimates
+from gbnf.decoding.attempt import Setup
+from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.decoding.items import Item, Logits, cells
+from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.errors import GenerationError
-from gbnf.runtime.attempt import Setup
 from gbnf.runtime.completion import Rounds
-from gbnf.runtime.sequence import Feed, Sequence
 from gbnf.sampling.ranking import log_softmax
 
 _TOLERANCE = 0.005

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gbnf.checks import integer
 from gbnf.sampling.ranking import Ids, Scores
+from gbnf.support.checks import integer
 
 
 def logits_array(logits: ArrayLike) -> Scores:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gbnf import checks, limits
+from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
-from gbnf.recursion import deep
+from gbnf.json.pointers import pointer_to
 from gbnf.schema.conflicts import unsatisfiable
 from gbnf.schema.doubts import doubts
 from gbnf.schema.emit.json_text import LAYOUTS
@@ -28,7 +28,8 @@ from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.enumeration import scalars_of
 from gbnf.schema.solve.logic import Logic, TooComplex
-from gbnf.syntax.json_pointers import pointer_to
+from gbnf.support import checks
+from gbnf.support.recursion import deep
 from gbnf.syntax.tree import Node, Tree
 
 if TYPE_CHECKING:

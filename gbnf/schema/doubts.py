@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from gbnf import limits
 from gbnf.errors import SchemaError
+from gbnf.json.pointers import pointer_to
 from gbnf.schema.parse.dialects import UNDECLARED
 from gbnf.schema.parse.keywords import HANDLERS
 from gbnf.schema.parse.locations import Finding, Json, Location, brief
@@ -28,7 +29,6 @@ from gbnf.schema.solve.terms import (
     conjuncts,
     resolved,
 )
-from gbnf.syntax.json_pointers import pointer_to
 
 _ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
 _COMBINING = ("properties", "allOf", "$ref", "anyOf", "oneOf", "then")

@@ -14,7 +14,7 @@ from gbnf.runtime.completion import Completion
 from gbnf.runtime.runner import Runner
 from gbnf.server.errors import BAD_ARGUMENTS, ApiError, refusal
 from gbnf.server.requests import ApiRequest
-from gbnf.threads import in_thread, interrupt
+from gbnf.support.threads import in_thread, interrupt
 
 _WATCH_SECONDS = 0.25
 # A compile that nobody waits for gets this long to end by itself.

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from gbnf import checks
 from gbnf.chat.template import template_source
 from gbnf.model import Model
 from gbnf.options import SamplerOptions, checked, declared
 from gbnf.server.settings import Settings
+from gbnf.support import checks
 from gbnf.vocabulary import tokenizer_of
 
 # The library's options that a request may set.

@@ -13,13 +13,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from gbnf import checks
 from gbnf.grammar import Grammar
 from gbnf.model import Model
 from gbnf.server.errors import BAD_ARGUMENTS, ApiError, refusal
 from gbnf.server.messages import characters_in, read_messages
 from gbnf.server.options import CHAT_OPTIONS, OPTIONS, read_options
 from gbnf.server.settings import Settings
+from gbnf.support import checks
 
 _MOST_CHOICES = 128
 # Ordinary text has about 4. Tokenizing cannot be interrupted, so far too long a text never gets there.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import ParamSpec, TypeVar
 
 from gbnf.errors import GrammarError
-from gbnf.recursion import deep
+from gbnf.support.recursion import deep
 from gbnf.syntax.ranges import is_empty_class
 from gbnf.syntax.traversal import WITH_CHILDREN, children
 from gbnf.syntax.tree import (

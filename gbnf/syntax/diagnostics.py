@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from gbnf.errors import GrammarError
-from gbnf.syntax.tree import Span
+from gbnf.support.spans import Span
 
 Severity = Literal["error", "warning"]
 

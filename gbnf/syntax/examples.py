@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gbnf import limits
 from gbnf.errors import GrammarError
-from gbnf.syntax import json_scanner
+from gbnf.json import scanner as json_scanner
+from gbnf.json.values import identity
 from gbnf.syntax.analysis import NEVER, Lengths, cycles, references, within_depth
-from gbnf.syntax.json_values import identity
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, intersection, merged
 from gbnf.syntax.rewrite.runnable import matches_nothing

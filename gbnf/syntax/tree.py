@@ -7,18 +7,12 @@ several times slower to create.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+from gbnf.support.spans import Span
 from gbnf.syntax.member_sets import MemberSets
 
 Ranges: TypeAlias = tuple[tuple[int, int], ...]
-
-
-class Span(NamedTuple):
-    """Offsets into the grammar's text."""
-
-    start: int
-    end: int
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gbnf.errors import GrammarError
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import within_depth
 from gbnf.syntax.builder import map_flat
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
 from gbnf.syntax.traversal import map_children
-from gbnf.syntax.tree import Node, Ref, Sequence, Span, SpelledToken, Tree
+from gbnf.syntax.tree import Node, Ref, Sequence, SpelledToken, Tree
 
 
 class Definition(NamedTuple):

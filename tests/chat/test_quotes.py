@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 import gbnf
 from gbnf.chat.outputs import read_output
-from gbnf.matching.source import Place, Source
+from gbnf.matching.filters.source import Place, Source
 from tests.support.chats import family, request_of, saying
 from tests.support.scripted import random_logits, scripted_model, writes
 

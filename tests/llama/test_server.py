@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 
 from gbnf import Grammar
-from gbnf.files import shipped_path
+from gbnf.support.files import shipped_path
 from tests.conftest import THREADS
 
 pytestmark = pytest.mark.skipif(shutil.which("llama-server") is None, reason="needs llama-server on the PATH")

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import gbnf
 from gbnf import Grammar
-from gbnf.constraint import MATCHERS
+from gbnf.constraints.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.llama import native_grammar
-from gbnf.matching import regular
+from gbnf.matching.masks import regular
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.vocabulary import tokenizer_of
 from tests.support.grammars import CLASSES, LITERALS, grammar_texts

@@ -3,7 +3,7 @@
 import pytest
 
 from gbnf import Grammar, limits
-from gbnf.constraint import MATCHERS
+from gbnf.constraints.constraint import MATCHERS
 from tests.support.matching import feed
 
 OPERATORS = """

@@ -7,7 +7,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from gbnf import Grammar
-from gbnf.constraint import MATCHERS
+from gbnf.constraints.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.matching.tokens import TokenTable
 from tests.support.grammars import grammar_texts

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import gbnf
 from gbnf import Grammar, limits
-from gbnf.constraint import MATCHERS
+from gbnf.constraints.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.matching import caches
 from gbnf.vocabulary import tokenizer_of

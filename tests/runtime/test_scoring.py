@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gbnf.decoding.attempt import Setup
 from gbnf.decoding.jump_forward import JumpForward
 from gbnf.model import runner_of
 from gbnf.options import checked
-from gbnf.runtime.attempt import Setup
 from gbnf.runtime.scoring import score_texts
 from gbnf.vocabulary import tokenizer_of
 from tests.support.chats import family

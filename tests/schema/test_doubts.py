@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 from gbnf import Grammar, SchemaError
-from gbnf.constraint import schema_constraint
+from gbnf.constraints.constraint import schema_constraint
 from gbnf.schema.compiler import compile_schema
 
 INT, STR = {"type": "integer"}, {"type": "string"}

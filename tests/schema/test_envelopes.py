@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from gbnf import SchemaError
-from gbnf.constraint import schema_constraint
+from gbnf.constraints.constraint import schema_constraint
 from gbnf.debug.schema_lint import lint_schema
 from gbnf.schema.parse.envelopes import read_tool, tools_in
 

@@ -7,10 +7,10 @@ from itertools import permutations, product
 from jsonschema.validators import validator_for
 
 from gbnf import SchemaError
-from gbnf.constraint import MATCHERS, Constraint
+from gbnf.constraints.constraint import MATCHERS, Constraint
 from gbnf.grammar import grammar_of
-from gbnf.matching.endings import shortest_ending
-from gbnf.matching.text import after_bytes, after_text
+from gbnf.matching.expressions.endings import shortest_ending
+from gbnf.matching.expressions.text import after_bytes, after_text
 from gbnf.schema.compiler import compile_schema
 from gbnf.schema.parse.dialects import UNDECLARED, subschemas
 from gbnf.syntax.examples import example

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from gbnf.constraint import Constraint
+from gbnf.constraints.constraint import Constraint
 from gbnf.vocabulary import tokenizer_of
 from tests.support.patterns import fuzz_runs
 

@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 
 import gbnf
-from gbnf import files
 from gbnf.debug.lint import lint
+from gbnf.support import files
 from tests.support import stock
 
 CASES = {

@@ -1,6 +1,6 @@
 import dataclasses
 
-from gbnf.constraint import Constraint
+from gbnf.constraints.constraint import Constraint
 from gbnf.syntax import tree
 from gbnf.syntax.builder import Rules
 from gbnf.syntax.parse.parser import parse

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gbnf.chat.formats.markup import start_of_unfinished
 from gbnf.schema.emit.json_text import quoted
 from gbnf.schema.emit.notation import CONSTANTS, KEY, LITERALS, PYTHON, Notation, Quoting
-from gbnf.syntax.tree import Span
+from gbnf.support.spans import Span
 
 _SCALAR = re.compile(r"-?\d[\d.eE+-]*|[A-Za-z]+|-\Z")
 _AS_JSON = {word: constant for constant, words in CONSTANTS.items() for word in words}

@@ -24,8 +24,8 @@ from gbnf.chat.formats.samples import (
     TOOL,
     Samples,
 )
+from gbnf.json.scanner import end_of_value
 from gbnf.schema.emit.notation import KEY, LITERALS, PYTHON, Brackets, Labels, Nested, Notation, Quoting
-from gbnf.syntax.json_scanner import end_of_value
 
 _CALL_NUMBER = re.compile(r"(?<![\w.])\d(?![\w.])")
 _ONE = {KEY_1: int(DIGITS)}

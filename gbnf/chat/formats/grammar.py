@@ -10,11 +10,11 @@ from gbnf.chat.formats.layout import Layout
 from gbnf.chat.formats.markup import leading_space, marker, words
 from gbnf.chat.tokens import MarkupTokens
 from gbnf.chat.tools import Tool
-from gbnf.constraint import Constraint
-from gbnf.recursion import deep
+from gbnf.constraints.constraint import Constraint
 from gbnf.regular import charsets
 from gbnf.regular.nodes import plain
 from gbnf.regular.phrases import text_without
+from gbnf.support.recursion import deep
 from gbnf.syntax.builder import Rules, then
 from gbnf.syntax.traversal import leaf_mapper
 from gbnf.syntax.tree import EMPTY, Literal, Node, Repeat, Tokens, Tree, choice

@@ -14,9 +14,9 @@ from gbnf.chat.formats.splitter import Parts, WrittenCall, splitter_of
 from gbnf.chat.outputs import Output, json_leaves
 from gbnf.decoding.request import InvalidReply, Leaf, Reply
 from gbnf.errors import GenerationError
+from gbnf.json.pointers import pointer_to
 from gbnf.matching.tokens import TokenTable
 from gbnf.results import ToolCall
-from gbnf.syntax.json_pointers import pointer_to
 
 # Mistral's templates take no other length.
 _CALL_ID_LENGTH = 9

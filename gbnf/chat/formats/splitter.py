@@ -14,8 +14,8 @@ from gbnf.chat.formats.description import PLACEHOLDERS, split_at_placeholders
 from gbnf.chat.formats.layout import Layout
 from gbnf.chat.formats.markup import start_of_unfinished, words
 from gbnf.chat.tools import Tool
-from gbnf.syntax.json_scanner import end_of_value
-from gbnf.syntax.tree import Span
+from gbnf.json.scanner import end_of_value
+from gbnf.support.spans import Span
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gbnf.errors import SchemaError
+from gbnf.json.pointers import JsonPath, pointer_to
 from gbnf.schema.parse.dialects import UNDECLARED
 from gbnf.schema.parse.locations import Finding, Json, brief
 from gbnf.schema.parse.repairs import repaired, type_named
-from gbnf.syntax.json_pointers import JsonPath, pointer_to
 
 _WRAPPERS = ("response_format", "json_schema", "function", "format", "text", "toolSpec")
 # Where OpenAI, Anthropic, MCP and Gemini keep a tool's schema.

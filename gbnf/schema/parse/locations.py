@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from gbnf.syntax.json_pointers import pointer_to
+from gbnf.json.pointers import pointer_to
 
 Json: TypeAlias = Any
 

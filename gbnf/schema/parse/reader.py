@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from gbnf import limits
 from gbnf.errors import GrammarError
+from gbnf.json.pointers import pointer_to
 from gbnf.regular.regex import searching
 from gbnf.schema.parse import discriminators
 from gbnf.schema.parse.dialects import UNDECLARED, dialect_of, is_unsupported, subschemas
@@ -15,7 +16,6 @@ from gbnf.schema.parse.references import BadReference, Documents, Scope
 from gbnf.schema.parse.shapes import SHAPES
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.terms import FALSE, NULL, TRUE, Atom, Has, Kinds, Matches, Property, Reference, Term
-from gbnf.syntax.json_pointers import pointer_to
 
 Handler: TypeAlias = "Callable[[SchemaReader, Location, Json, Scope], Term]"
 

@@ -16,11 +16,11 @@ from referencing import Anchor, Registry, Resource, Specification
 from referencing.exceptions import NoSuchResource, Unresolvable, Unretrievable
 from referencing.jsonschema import DynamicAnchor, lookup_recursive_ref
 
-from gbnf import files
 from gbnf.errors import Error, SchemaError
+from gbnf.json.pointers import steps_of
 from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Dialect, dialect_of, subschemas
 from gbnf.schema.parse.locations import Json, Locator
-from gbnf.syntax.json_pointers import steps_of
+from gbnf.support import files
 
 if TYPE_CHECKING:
     from referencing._core import Resolver

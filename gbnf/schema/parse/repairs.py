@@ -8,11 +8,11 @@ import re
 from contextlib import suppress
 from copy import deepcopy
 
-from gbnf.recursion import deep
+from gbnf.json.pointers import JsonPath, pointer_to, steps_of
 from gbnf.schema.parse.dialects import DRAFT2020, UNDECLARED, dialect_of, subschemas
 from gbnf.schema.parse.locations import Json, brief
 from gbnf.schema.parse.shapes import SHAPES, TYPES
-from gbnf.syntax.json_pointers import JsonPath, pointer_to, steps_of
+from gbnf.support.recursion import deep
 
 _TYPE_BY_NAME = {name: name for name in TYPES} | {
     **dict.fromkeys(("str", "text"), "string"),

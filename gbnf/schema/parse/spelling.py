@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterator
 
+from gbnf.json.pointers import pointer_to
 from gbnf.schema.parse import formats
 from gbnf.schema.parse.dialects import UNDECLARED, subschemas
 from gbnf.schema.parse.locations import Finding, Json
-from gbnf.syntax.json_pointers import pointer_to
 
 _ANNOTATIONS = frozenset(
     """

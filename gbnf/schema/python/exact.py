@@ -15,9 +15,9 @@ from typing import Any
 from pydantic_core import PydanticKnownError
 from pydantic_core import core_schema as core
 
-from gbnf.recursion import deep
 from gbnf.schema.python import decimals
 from gbnf.schema.python.keywords import FORMAT_NAME, Schema, options
+from gbnf.support.recursion import deep
 
 _as_written: ContextVar[dict[float, Decimal]] = ContextVar("as_written")
 

@@ -14,11 +14,11 @@ import pydantic
 from pydantic_core import core_schema as core
 
 from gbnf.errors import SchemaError
-from gbnf.recursion import deep
 from gbnf.schema.python import exact
 from gbnf.schema.python.enums import json_validator
 from gbnf.schema.python.generator import SchemaGenerator
 from gbnf.schema.python.keywords import Schema, definition
+from gbnf.support.recursion import deep
 
 
 class ConversionError(Exception):

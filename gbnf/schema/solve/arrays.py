@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from gbnf import limits
+from gbnf.json.values import identity
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import values_of
 from gbnf.schema.solve.machines import Edge, Machine, MachineBuilder, Progress, Solver, State, Test
@@ -20,7 +21,6 @@ from gbnf.schema.solve.terms import (
     Unique,
     conjuncts,
 )
-from gbnf.syntax.json_values import identity
 
 _NOT_UNIQUE = "a grammar can hold uniqueItems only over a small enum"
 _MOST_VALUES = 100

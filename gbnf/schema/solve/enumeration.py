@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterator
 from itertools import product
 
+from gbnf.json.values import identity
 from gbnf.regular import charsets
 from gbnf.schema.parse.locations import Json
 from gbnf.schema.solve.machines import Machine, Solver
 from gbnf.schema.solve.terms import ARRAY, Term
-from gbnf.syntax.json_values import identity
 from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Mark, Node, Repeat, Sequence
 
 _DEEPEST = 12

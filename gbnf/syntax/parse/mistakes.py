@@ -8,9 +8,9 @@ from itertools import islice
 from lark import Token
 
 from gbnf import limits
+from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Mistake
 from gbnf.syntax.parse.nodes import REGEX_CLASSES, bad_escape, span_of
-from gbnf.syntax.tree import Span
 
 DEFINITION = re.compile(r"[\w-]+[ \t]*:{0,2}=")
 

@@ -7,6 +7,7 @@ from typing import Any
 from lark import Token, Transformer
 
 from gbnf import limits
+from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Mistake, escaped_code
 from gbnf.syntax.ranges import LAST_CODE_POINT
 from gbnf.syntax.tree import (
@@ -19,7 +20,6 @@ from gbnf.syntax.tree import (
     Ref,
     Repeat,
     Sequence,
-    Span,
     SpelledToken,
     Tokens,
 )

@@ -10,9 +10,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from gbnf import limits
+from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
-from gbnf.syntax.tree import EMPTY, Chars, Ref, Span, Tree
+from gbnf.syntax.tree import EMPTY, Chars, Ref, Tree
 from gbnf.syntax.written import WrittenTree, defined_and_bound, span_of_rule
 
 # The modules that use lark are imported late, so that work on schemas starts without it.

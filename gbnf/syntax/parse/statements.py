@@ -10,11 +10,12 @@ from lark import Lark, Token, UnexpectedToken
 from lark.lark import PostLex
 
 from gbnf import limits
+from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Mistake
 from gbnf.syntax.parse import mistakes
 from gbnf.syntax.parse.nodes import NodeBuilder, span_of, too_many_repetitions
 from gbnf.syntax.traversal import children
-from gbnf.syntax.tree import Group, Node, Repeat, Span
+from gbnf.syntax.tree import Group, Node, Repeat
 from gbnf.syntax.written import Definition
 
 # A line that was meant to start a rule, even if it does so wrongly.

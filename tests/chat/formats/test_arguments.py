@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import gbnf
 from gbnf.chat.formats.arguments import read_arguments
 from gbnf.chat.formats.derive import format_of
-from gbnf.constraint import schema_constraint
+from gbnf.constraints.constraint import schema_constraint
 from tests.support.scripted import random_logits, scripted_model
 from tests.support.templates import (
     laid_out,

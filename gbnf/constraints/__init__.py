@@ -1,0 +1,1 @@
+"""Syntax trees prepared for the engines, composed with each other, or loaded by name."""

@@ -1,0 +1,119 @@
+"""The text of a grammar or schema in any of our formats, and the way from it to a constraint."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from gbnf.constraints.composition import Binding, compose
+from gbnf.constraints.constraint import Constraint, schema_constraint
+from gbnf.errors import SchemaError
+from gbnf.support import files
+from gbnf.syntax.parse.parser import parse
+
+Format = Literal[
+    "gbnf", "lark", "json"
+]  # JSON is a schema, a document that holds schemas, or a list of tools.
+
+_SUFFIXES: dict[str, Format] = {".gbnf": "gbnf", ".lark": "lark"}
+_GBNF_LINE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=", re.MULTILINE)
+_LARK_LINE = re.compile(
+    r"^[ \t]*(?:[?!]{0,2}start(?:\.\d+)?[ \t]*:|%(?:import|ignore|declare)\b)", re.MULTILINE
+)
+
+
+def format_of(suffix: str, text: str) -> Format | None:
+    """The format that a file's suffix names. Without one, only Lark's own words tell it from GBNF."""
+    if suffix.lower() in files.SCHEMA_SUFFIXES:
+        return "json"
+    is_lark = _LARK_LINE.search(text[:1_000_000]) and not _GBNF_LINE.search(text[:1_000_000])
+    return _SUFFIXES.get(suffix.lower()) or ("lark" if is_lark else None)
+
+
+def split_pointer(name: str) -> tuple[str, str]:
+    """The file and the JSON pointer of `FILE#/pointer`. A file whose name holds a # comes first."""
+    if os.path.exists(name) or not (found := re.fullmatch(r"(.+?)#(/.*|)", name, re.DOTALL)):
+        return name, ""
+    return found[1], unquote(found[2])
+
+
+@dataclass(frozen=True)
+class ConstraintText:
+    """Errors call it `name`. `$ref` and `%import` start from `path`. `pointer` picks a part of JSON."""
+
+    text: str
+    format: Format
+    name: str | None = None
+    path: Path | None = None
+    pointer: str = ""
+
+    def __post_init__(self) -> None:
+        if self.pointer and self.format != "json":
+            raise ValueError(
+                f"#{self.pointer} points into JSON, and {self.name} is a grammar; name its root rule"
+            )
+
+    @property
+    def folder(self) -> Path | None:
+        return self.path and self.path.parent
+
+    def document(self) -> Any:
+        """The JSON value of the whole text."""
+        from gbnf.schema.parse.envelopes import tools_in
+
+        document = files.parse_json(self.text, file=self.name)
+        if not isinstance(document, dict | bool) and not self.pointer and not tools_in(document):
+            raise SchemaError(f"a schema is a JSON object, and {self.name} holds {self.text.strip()[:40]}")
+        return document
+
+    def constraint(
+        self, root: str | None = None, bindings: Mapping[str, Binding] | None = None, **schema_options: Any
+    ) -> Constraint:
+        """All that a grammar can hold of it. `root` and `bindings` are for grammars; the rest is for JSON."""
+        bindings = bindings or {}
+        if self.format == "json":
+            if root is not None or bindings:
+                option = "a binding" if root is None else "root"
+                raise ValueError(f"{option} names a rule of a grammar, and {self.name} is a JSON Schema")
+            return self._schema_constraint(schema_options)
+        if self.format == "gbnf":
+            tree = parse(self.text, root="root" if root is None else root, file=self.name, bound=bindings)
+        else:
+            from gbnf.lark.rules import parse_lark
+
+            tree = parse_lark(self.text, start=root, file=self.name, folder=self.folder, bound=bindings)
+        return Constraint(compose(tree, bindings))
+
+    def _schema_constraint(self, options: dict[str, Any]) -> Constraint:
+        from gbnf.schema.parse.envelopes import read_tool, tools_in
+
+        document = self.document()
+        if self.pointer or not (tools := tools_in(document)):
+            return schema_constraint(document, path=self.path, pointer=self.pointer, **options)
+        parameters = [
+            read_tool(tool, f"tool {index} of {self.name}") for index, (_, tool) in enumerate(tools)
+        ]
+        return calls_constraint(
+            {tool.name: tool.parameters for tool in parameters}, path=self.path, **options
+        )
+
+
+def calls_constraint(parameters: Mapping[str, Mapping[str, Any]], **options: Any) -> Constraint:
+    """One call of one of the tools, as `{"name": ..., "arguments": {...}}`, whatever a model's own format."""
+    calls = []
+    for index, (name, schema) in enumerate(parameters.items()):
+        try:
+            schema_constraint(schema, **options)
+        except SchemaError as error:
+            reason = f"tool {name!r}: {error.reason}"
+            raise SchemaError(reason, pointer=error.pointer, keyword=error.keyword) from None
+        # With an id of its own, a tool's references still start from its own schema.
+        id_keyword = "id" if "draft-04" in str(schema.get("$schema")) else "$id"
+        members = {"name": {"const": name}, "arguments": {id_keyword: f"tool-{index}", **schema}}
+        calls.append({"properties": members, "required": list(members), "additionalProperties": False})
+    return schema_constraint({"type": "object", "anyOf": calls}, **options)

@@ -1,0 +1,1 @@
+"""Speculative decoding: guesses at the next tokens, decoded along with the known ones."""

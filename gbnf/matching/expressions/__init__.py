@@ -1,0 +1,1 @@
+"""Grammars and matcher states as expressions over bytes."""

@@ -1,0 +1,156 @@
+"""The shortest way to complete a state."""
+
+from __future__ import annotations
+
+import heapq
+import string
+import sys
+from typing import TypeAlias
+
+from gbnf import limits
+from gbnf.errors import GenerationError
+from gbnf.matching.expressions import core as ex
+from gbnf.matching.expressions.automata import Capped, Machine, State
+from gbnf.matching.expressions.core import Expr, Pool
+from gbnf.matching.expressions.without import Without
+
+Ending: TypeAlias = list[bytes | ex.Terminal]
+
+_UNREACHED = sys.maxsize
+_PLAINEST_FIRST = bytes(
+    dict.fromkeys(
+        (string.ascii_letters + string.digits + string.punctuation + " ").encode() + bytes(range(256))
+    )
+)
+
+
+def distance(state: Expr) -> int:
+    """The length of the shortest ending, in bytes; a token terminal counts as one."""
+    known = 0 if state.nullable else state.pool.distances.get(state)
+    if known is not None:
+        return known
+    estimates: dict[ex.Rule, int] = {}
+    while True:
+        measure = _Measure(estimates)
+        result = measure(state)
+        before = estimates.copy()
+        for rule in reversed(before):
+            estimates[rule] = min(estimates[rule], measure(rule.definition))
+        if estimates == before:
+            for expr, length in measure.found.items():
+                expr.pool.distances[expr] = length
+            return result
+
+
+def shortest_ending(state: Expr) -> Ending:
+    if distance(state) > limits.ENDING_BYTES:
+        raise GenerationError(
+            f"the shortest output has {distance(state):,} bytes, and the limit is {limits.ENDING_BYTES:,};"
+            " lower the minimum lengths and counts"
+        )
+    ending: Ending = []
+    pending = [state]
+    while pending:
+        expr = pending.pop()
+        if expr.nullable:
+            continue
+        if isinstance(expr, ex.Lit | ex.Terminal):
+            ending.append(expr.text if isinstance(expr, ex.Lit) else expr)
+        elif isinstance(expr, ex.Seq):
+            pending += (expr.tail, expr.head)
+        elif isinstance(expr, ex.Alt):
+            pending.append(min(expr.options, key=distance))
+        elif isinstance(expr, ex.Rule):
+            pending.append(expr.definition)
+        elif isinstance(expr, ex.Rep):
+            ending += shortest_ending(expr.item) * expr.low
+        elif isinstance(expr, State):
+            _, label, target = expr.pool.interned(_route, expr.machine)[expr.index]
+            pending += (expr.machine.state(target), label)
+        elif isinstance(expr, Capped) and distance(expr.item) <= expr.room:
+            pending.append(expr.item)
+        elif (simpler := expr.shortest()) is not None:
+            pending.append(simpler)
+        else:
+            bits, following = min(expr.moves(), key=lambda move: (distance(move[1]), _oddness(move[0])))
+            ending.append(bytes([plainest(bits)]))
+            pending.append(following)
+    return ending
+
+
+def plainest(bits: int) -> int:
+    """The byte of a set that looks least odd as filler."""
+    return _PLAINEST_FIRST[_oddness(bits)]
+
+
+def _oddness(bits: int) -> int:
+    return next(rank for rank, byte in enumerate(_PLAINEST_FIRST) if bits >> byte & 1)
+
+
+class _Measure:
+    """Distances, given estimates for the recursive rules; it adds the rules that it meets to them."""
+
+    def __init__(self, estimates: dict[ex.Rule, int]) -> None:
+        self._estimates = estimates
+        self.found: dict[Expr, int] = {}
+
+    def __call__(self, expr: Expr) -> int:
+        spine = []  # A long sequence needs no deep recursion.
+        while (length := self._known(expr)) is None and isinstance(expr, ex.Seq):
+            spine.append(expr)
+            expr = expr.tail
+        if length is None:
+            length = self.found[expr] = min(self._measure(expr), _UNREACHED)
+        for sequence in reversed(spine):
+            length = self.found[sequence] = min(self(sequence.head) + length, _UNREACHED)
+        return length
+
+    def _known(self, expr: Expr) -> int | None:
+        return 0 if expr.nullable else expr.pool.distances.get(expr) or self.found.get(expr)
+
+    def _measure(self, expr: Expr) -> int:
+        if isinstance(expr, ex.Lit):
+            return len(expr.text)
+        if isinstance(expr, ex.Alt):
+            return min([self(option) for option in expr.options])
+        if isinstance(expr, ex.Rule):
+            return self._estimates.setdefault(expr, _UNREACHED)
+        if isinstance(expr, ex.Rep):
+            return expr.low * self(expr.item)
+        if isinstance(expr, ex.Terminal):
+            return 1
+        if isinstance(expr, State):
+            return expr.pool.interned(_route, expr.machine)[expr.index][0]
+        if isinstance(expr, Capped) and self(expr.item) <= expr.room:
+            return self(expr.item)
+        if (simpler := expr.shortest()) is not None:
+            return self(simpler)
+        if isinstance(expr, Without):
+            return self._around_words(expr)
+        return 1 + min(self(target) for _, target in expr.moves())
+
+    def _around_words(self, expr: Without) -> int:
+        best = _UNREACHED
+        for _, target in sorted(expr.moves(), key=lambda move: isinstance(move[1], Without)):
+            if not isinstance(target, Without) or self(target.item) < best:
+                best = min(best, self(target))
+        return 1 + best
+
+
+def _route(pool: Pool, machine: Machine) -> dict[int, tuple[int, Expr, int]]:
+    """For each state of an automaton: its distance, and the label and target of the edge to take."""
+    arriving: dict[int, list[tuple[int, Expr]]] = {}
+    for source in range(len(machine.automaton.edges)):
+        for label, target in machine.edges(source):
+            arriving.setdefault(target, []).append((source, label))
+    route = {state: (0, ex.EMPTY, state) for state in machine.automaton.accepting}
+    queue = sorted((0, state) for state in route)
+    while queue:
+        length, target = heapq.heappop(queue)
+        for source, label in arriving.pop(target, ()):
+            longer = length + distance(label)
+            if source not in route or longer < route[source][0]:
+                route[source] = (longer, label, target)
+                heapq.heappush(queue, (longer, source))
+    pool.tables.spend(150 * len(route))
+    return route

@@ -1,0 +1,1 @@
+"""Rules on marked regions of a grammar that no grammar can state."""

@@ -1,0 +1,1 @@
+"""From a matcher state to the tokens that it allows."""

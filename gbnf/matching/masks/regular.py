@@ -1,0 +1,251 @@
+"""Splits token suffixes by a regular expression. Each walk of the vocabulary serves many states."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import TypeAlias
+
+import numpy as np
+
+from gbnf.matching.caches import Caches, Tables
+from gbnf.matching.expressions.automata import Capped, Machine, State, endless_states
+from gbnf.matching.expressions.core import ALL_BYTES, Expr, Loop
+from gbnf.matching.masks.sets import Masks, Parts, Tokens
+from gbnf.matching.masks.shapes import NEVER, Costs, Shapes, Table, alphabet_of, table_of
+from gbnf.matching.masks.suffixes import Corpus, Indexes, Suffixes
+from gbnf.matching.masks.trie import Trie
+from gbnf.matching.masks.walk import Walked, Walker, byte_flags
+
+# The tokens whose suffix fits inside an expression, and what is left of those that run past its end.
+Split: TypeAlias = tuple[Parts, Suffixes | None]
+
+_TRIE_SHARE = 6  # The trie pays when more than one token in so many is to be walked.
+_MANY_TOKENS = 2000
+_SHORT_BOUND = 12
+_FEW_BYTES = 16
+_FEW_CLASSES = 8
+_FEW_STATES = 8
+_MOST_LEFTOVERS = 250_000  # For one mask.
+
+
+class Reading(Enum):
+    """What to do at a loop that could either take a byte or leave it to what follows."""
+
+    UNAMBIGUOUS = auto()  # Raise `TooAmbiguous`, if many tokens are concerned.
+    GREEDY = auto()  # Take it. Some of the allowed tokens are then missed.
+    EVERY = auto()  # Do both, and raise `TooAmbiguous` if that leaves too much.
+
+
+class TooAmbiguous(Exception):
+    """Many tokens can be split in many ways."""
+
+
+class RegularSplits:
+    """Its splitters are as those of `Scanner`. One thread at a time may use it."""
+
+    def __init__(self, corpus: Corpus, masks: Masks, tables: Tables, caches: Caches) -> None:
+        self._caches = caches
+        self._corpus = corpus
+        self._masks = masks
+        self._tables = tables
+        self._trie = Trie(corpus, masks.size)
+        self._walker = Walker(corpus)
+        self.start(Reading.UNAMBIGUOUS)
+        self._splits: dict[tuple[int, ...], Split] = tables.new(300)
+        self._counted: dict[tuple[int, ...], Walked] = tables.new(800)
+        self._insides: dict[tuple[int, int, int], Parts] = tables.new(150)
+        self._shapes: dict[tuple[Expr, ...], Shapes | None] = tables.new(300)
+        self._shaped: dict[Machine, tuple[Shapes, Table] | None] = tables.new(300)
+        self._costs: dict[int, Costs] = tables.new(500)
+
+    def start(self, reading: Reading) -> None:
+        self._reading = reading
+        self._leftovers_made = 0
+
+    def drop_walker(self) -> None:
+        self._walker = Walker(self._corpus)
+
+    def plain(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
+        """Walks the expression as an automaton over bytes."""
+        key = (expr.serial, suffixes.serial, follow)
+        split = self._splits.get(key)
+        if split is None:
+            walked = self._walk(expr, suffixes, follow, count=False)
+            inside = walked.inside()
+            split = self._splits[key] = (self._masks.parts(inside), self._leftovers(walked.exits, inside))
+        return split
+
+    def loop(self, loop: Loop, suffixes: Suffixes, follow: int) -> Split:
+        """One walk serves all bounds, since it counts each token's units."""
+        item, longest = loop.item, suffixes.longest
+        low = loop.low if loop.low < longest else longest
+        high = loop.high if loop.high is not None and loop.high < longest else longest
+        if follow & item.first and self._reading is not Reading.EVERY:
+            if self._reading is Reading.GREEDY:
+                follow &= ~item.first
+            elif self._is_wide(item, suffixes, high):
+                raise TooAmbiguous
+        key = (item.serial, suffixes.serial, follow, low, high)
+        split = self._splits.get(key)
+        if split is not None:
+            return split
+        is_ambiguous = follow & item.first
+        # Many different bytes to leave at would each need a walk.
+        walked = self._counted_walk(
+            item,
+            suffixes,
+            0 if is_ambiguous else ALL_BYTES & ~item.first if follow.bit_count() > _FEW_BYTES else follow,
+        )
+        most = walked.longest_within(high)
+        parts = self._insides.get((item.serial, suffixes.serial, most))
+        if parts is None:
+            parts = self._insides[item.serial, suffixes.serial, most] = self._masks.parts(walked.inside(most))
+        if is_ambiguous:
+            walked = self._walk_of_others(item, suffixes, walked, most)
+        exits, counts = walked.exits, walked.exit_counts
+        if len(exits):
+            exits = exits[
+                (counts >= low) & (counts <= high) & byte_flags(follow).take(self._corpus.symbols.take(exits))
+            ]
+        split = self._splits[key] = (parts, self._leftovers(exits, None))
+        return split
+
+    def _is_wide(self, item: Expr, suffixes: Suffixes, high: int) -> bool:
+        """Whether a loop takes most of the vocabulary, or has a bound that cuts many tokens."""
+        count = suffixes.count_starting(item.first)
+        return count > len(self._corpus.whole_tokens.positions) * 2 // 3 or (
+            count > _MANY_TOKENS and high < _SHORT_BOUND
+        )
+
+    def _counted_walk(self, item: Expr, suffixes: Suffixes, follow: int) -> Walked:
+        key = (item.serial, suffixes.serial, follow)
+        walked = self._counted.get(key)
+        if walked is None:
+            walked = self._counted[key] = self._walk(
+                item.pool.repeat(item, 0, None), suffixes, follow, count=True
+            )
+            self._tables.spend(walked.nbytes)
+        return walked
+
+    def _walk_of_others(self, item: Expr, suffixes: Suffixes, whole: Walked, most: int) -> Walked:
+        """Every way to leave a loop, for the tokens that do not fit inside it: the others need no second."""
+        key = (item.serial, suffixes.serial, ALL_BYTES, most)
+        walked = self._counted.get(key)
+        if walked is None:
+            positions = self._without(suffixes.starting_with(item.first), whole.inside(most))
+            endless = item.pool.repeat(item, 0, None)
+            walked = self._counted[key] = self._usable_walker().walk(
+                endless, positions, ALL_BYTES, count=True
+            )
+            self._tables.spend(walked.nbytes)
+        return walked
+
+    def _without(self, positions: Indexes, tokens: Tokens) -> Indexes:
+        if not len(positions) or not len(tokens):
+            return positions
+        flags = tokens if tokens.dtype == np.bool_ else self._masks.flags_of(tokens)
+        return positions[~flags.take(self._corpus.token_at.take(positions))]
+
+    def state(self, state: State, suffixes: Suffixes, follow: int) -> Split:
+        key = (state.serial, suffixes.serial, follow)
+        split = self._splits.get(key)
+        if split is None:
+            if suffixes is self._corpus.whole_tokens and suffixes.count_starting(state.first) > _MANY_TOKENS:
+                split = self._endless(state, follow) or self._by_shapes(state, None, follow)
+            split = self._splits[key] = split or self.plain(state, suffixes, follow)
+        return split
+
+    def capped(self, expr: Capped, suffixes: Suffixes, follow: int) -> Split:
+        item = expr.item
+        if expr.room >= suffixes.longest + expr.machine.greatest_need:
+            return (
+                self.state(item, suffixes, follow)
+                if type(item) is State
+                else self.plain(item, suffixes, follow)
+            )
+        key = (expr.serial, suffixes.serial, follow)
+        split = self._splits.get(key)
+        if split is None:
+            is_wide = (
+                suffixes is self._corpus.whole_tokens and suffixes.count_starting(expr.first) > _MANY_TOKENS
+            )
+            if is_wide and type(item) is State:
+                split = self._by_shapes(item, expr.room, follow)
+            split = self._splits[key] = split or self.plain(expr, suffixes, follow)
+        return split
+
+    def _endless(self, state: State, follow: int) -> Split | None:
+        """For a state that reads any row of some characters, as one that searches for a pattern does.
+
+        It holds the tokens that a loop over those characters holds. Only where they end is its own.
+        """
+        unit = state.pool.interned(endless_states, state.machine).get(state.index)
+        if unit is None or follow & unit.first:
+            return None
+        loop = unit.pool.repeat(unit, 0, None)
+        assert isinstance(loop, Loop)
+        parts, rest = self.loop(loop, self._corpus.whole_tokens, follow)
+        if rest is not None:
+            walked = self._usable_walker().walk(state, rest.token_starts(), follow & ALL_BYTES, count=False)
+            rest = self._corpus.suffixes(walked.exits)
+        return parts, rest
+
+    def _by_shapes(self, state: State, room: int | None, follow: int) -> Split | None:
+        found = self._shapes_for(state.machine, is_capped=room is not None)
+        if found is None:
+            return None
+        shapes, table = found
+        costs = self._costs.get(state.serial)
+        if costs is None:
+            costs = self._costs[state.serial] = shapes.walk(table, state.index)
+            self._tables.spend(costs.inside.nbytes + costs.whole.nbytes)
+        room = NEVER - 1 if room is None else room
+        fitting = costs.inside <= room
+        # Many states and counts allow the same shapes.
+        key = (shapes.serial, 0, int.from_bytes(np.packbits(fitting), "little"))
+        parts = self._insides.get(key)
+        if parts is None:
+            parts = self._insides[key] = self._masks.parts(fitting.take(shapes.of_token))
+            self._tables.spend(len(fitting) // 8)
+        positions, before = shapes.exits(follow & ALL_BYTES)
+        exits = positions[costs.whole.take(before) <= room]
+        inside = fitting.take(shapes.of_token) if follow & shapes.alphabet.first else None
+        return parts, self._leftovers(exits, inside)
+
+    def _shapes_for(self, machine: Machine, *, is_capped: bool) -> tuple[Shapes, Table] | None:
+        """Finding the shapes costs a few plain walks, so it is for automata that will meet many states."""
+        if machine in self._shaped:
+            return self._shaped.get(machine)
+        labels = machine.labels
+        shapes = self._shapes.get(labels)
+        if shapes is None:
+            if not is_capped and (len(machine.automaton.edges) <= _FEW_STATES or len(labels) > _FEW_CLASSES):
+                return None
+            alphabet = alphabet_of(labels)
+            shapes = self._shapes[labels] = alphabet and Shapes(alphabet, self._trie, self._tables)
+        table = shapes and table_of(machine, shapes.alphabet)
+        self._tables.spend(table.targets.nbytes + table.needs.nbytes if table else 0)
+        found = self._shaped[machine] = (shapes, table) if shapes and table else None
+        return found
+
+    def _leftovers(self, exits: Indexes, allowed: Tokens | None) -> Suffixes | None:
+        """A token that is allowed as it is needs no second reading."""
+        if allowed is not None:
+            exits = self._without(exits, allowed)
+        self._caches.work(20 + len(exits) // 50)
+        self._leftovers_made += len(exits)
+        if len(exits) and self._leftovers_made > _MOST_LEFTOVERS and self._reading is not Reading.GREEDY:
+            raise TooAmbiguous
+        return self._corpus.suffixes(exits)
+
+    def _walk(self, expr: Expr, suffixes: Suffixes, follow: int, *, count: bool) -> Walked:
+        walker = self._usable_walker()
+        positions = suffixes.starting_with(expr.first & ALL_BYTES)
+        if suffixes is self._corpus.whole_tokens and len(positions) * _TRIE_SHARE > len(suffixes.positions):
+            return walker.walk_trie(expr, self._trie, follow & ALL_BYTES, count=count)
+        return walker.walk(expr, positions, follow & ALL_BYTES, count=count)
+
+    def _usable_walker(self) -> Walker:
+        if self._walker.is_full:
+            self.drop_walker()
+        return self._walker

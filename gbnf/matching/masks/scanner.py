@@ -1,0 +1,298 @@
+"""Finds the tokens that a state allows.
+
+Each expression splits a set of token suffixes into those that fit inside it and what is left of
+those that run past its end; the next expression carries on with the leftovers. The splits are
+remembered, and since equal expressions and equal sets are one object, grammars share most of them.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gbnf.matching.expressions import core as ex
+from gbnf.matching.expressions.any_order import NextMember
+from gbnf.matching.expressions.automata import Capped, State
+from gbnf.matching.expressions.core import Expr, Pool
+from gbnf.matching.expressions.without import Without
+from gbnf.matching.filters.repeats import Unrepeated
+from gbnf.matching.masks.regular import Reading, RegularSplits, Split, TooAmbiguous
+from gbnf.matching.masks.sets import NO_PARTS, Flags, Mask, Masks, Parts
+from gbnf.matching.masks.spelling import Speller
+from gbnf.matching.masks.suffixes import Corpus, Suffixes
+from gbnf.matching.tokens import TokenTable
+from gbnf.syntax.tree import Ranges
+
+_NOTHING: Split = (NO_PARTS, None)
+_FEW_UNDECIDED = 3000
+_FEW_PARTS = 12
+_MANY_PARTS = 150  # Long chains of choices and ambiguous grammars would pile them up.
+
+
+class Scanner:
+    """Everything that grammars share on one vocabulary."""
+
+    def __init__(self, table: TokenTable, pool: Pool) -> None:
+        self.pool = pool
+        self.serial = ex.new_serial()
+        self.tables = tables = pool.caches.tables()
+        self.corpus = Corpus(table, tables)
+        self.masks = Masks(len(table), tables)
+        self.character_ends: dict[Expr, Flags] = tables.new(200 + len(table))
+        self._spellers: dict[Ranges, Speller] = tables.new(1000)
+        self._end = tuple(table.end)
+        self._regular = RegularSplits(self.corpus, self.masks, tables, pool.caches)
+        self.start_afresh()
+        self._exact_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
+        self._greedy_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
+        self._splits = self._exact_splits
+        self._outside: dict[Mask, Suffixes | None] = tables.new(200)
+        self._literals: dict[tuple[int, int], Split] = tables.new(320, scratch=True)
+        self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = tables.new(500)
+
+    def start_afresh(self) -> None:
+        """Drop all that a thread may be in the middle of, as a forked process must."""
+        self._lock = threading.Lock()
+        self._regular.drop_walker()
+
+    def speller(self, named: Ranges) -> Speller:
+        """One that avoids the tokens in `named`."""
+        return self._spellers.get(named) or self._spellers.setdefault(
+            named, Speller(self.corpus, self.pool.caches, named)
+        )
+
+    def find_mask(self, state: Expr) -> Mask:
+        """The text tokens that the state allows, and the end tokens if it is complete."""
+        tokens = self.corpus.whole_tokens
+        with self._lock:
+            parts = self._allowed(state, tokens) if state.first & tokens.first else NO_PARTS
+            return self.masks.mask(parts + self._end if state.nullable else parts)
+
+    def _allowed(self, state: Expr, tokens: Suffixes) -> Parts:
+        try:
+            return self._read(Reading.UNAMBIGUOUS, state, tokens)
+        except TooAmbiguous:
+            pass
+        # Most tokens fit without leaving a loop early. Only the others are read in every way.
+        sure = self._read(Reading.GREEDY, state, tokens)
+        others = self._undecided(self.masks.mask(sure))
+        if others is None or not others.first & state.first:
+            return sure
+        if len(others.positions) > _FEW_UNDECIDED or self.pool.interned(_is_recursive, state):
+            with suppress(TooAmbiguous):
+                return sure + self._read(Reading.EVERY, state, others)
+        return sure + self._regular.plain(state, others, 0)[0]
+
+    def _read(self, reading: Reading, state: Expr, tokens: Suffixes) -> Parts:
+        self._regular.start(reading)
+        self._splits = self._greedy_splits if reading is Reading.GREEDY else self._exact_splits
+        return _SPLITTERS[type(state)](self, state, tokens, 0)[0]
+
+    def _undecided(self, sure: Mask) -> Suffixes | None:
+        if sure not in self._outside:
+            starts = self.corpus.whole_tokens.positions
+            self._outside[sure] = self.corpus.suffixes(
+                starts[~sure.array().take(self.corpus.token_at.take(starts))]
+            )
+        return self._outside.get(sure)
+
+    # Each splitter is given suffixes of which some start with a byte in the expression's `first`.
+    # Its leftovers come from matches that are not empty, and hold at least those that start with
+    # a byte in `follow`.
+
+    def _literal(self, expr: ex.Lit, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr.serial, suffixes.serial)
+        split = self._literals.get(key)
+        if split is None:
+            if suffixes.members:
+                return self._each(expr, suffixes, follow)
+            tokens, longer = suffixes.along(expr.text)
+            parts = tokens if isinstance(tokens, tuple) else self.masks.parts(tokens)
+            split = self._literals[key] = (parts, None if longer is None else self.corpus.suffixes(longer))
+        return split if split[1] is None or split[1].first & follow else (split[0], None)
+
+    def _sequence(self, expr: ex.Seq, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr.serial, suffixes.serial, follow)
+        split = self._splits.get(key)
+        if split is not None:
+            return split
+        head, tail = expr.head, expr.tail
+        parts, middle = _NOTHING
+        rest = None
+        if not head.nullable or head.first & suffixes.first:
+            after_head = tail.first | follow if tail.nullable else tail.first
+            parts, middle = _SPLITTERS[type(head)](self, head, suffixes, after_head)
+        if middle is not None:
+            if middle.first & tail.first:
+                more, rest = _SPLITTERS[type(tail)](self, tail, middle, follow)
+                parts += more
+            if tail.nullable and middle.first & follow:
+                rest = middle if rest is None else self.corpus.union((rest, middle))
+        if head.nullable and suffixes.first & tail.first:
+            more, other = _SPLITTERS[type(tail)](self, tail, suffixes, follow)
+            parts += more
+            if other is not None:
+                rest = other if rest is None else self.corpus.union((rest, other))
+        split = self._splits[key] = (self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts, rest)
+        return split
+
+    def _choice(self, expr: ex.Alt, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr.serial, suffixes.serial, follow)
+        split = self._splits.get(key)
+        if split is not None:
+            return split
+        first = suffixes.first
+        splits = [
+            _SPLITTERS[type(option)](self, option, suffixes, follow)
+            for option in expr.options
+            if option.first & first
+        ]
+        split = self._splits[key] = self._joined(splits)
+        return split
+
+    def _named(self, expr: ex.Named, suffixes: Suffixes, follow: int) -> Split:
+        body = expr.body
+        return _SPLITTERS[type(body)](self, body, suffixes, follow)
+
+    def _next_member(self, expr: NextMember, suffixes: Suffixes, follow: int) -> Split:
+        """Which members came before matters only to a token that runs past the end of this one."""
+        member, joining = expr.one_member()
+        parts, rest = _SPLITTERS[type(member)](self, member, suffixes, follow | joining)
+        return (parts, None) if rest is None else self._named(expr, suffixes, follow)
+
+    def _unrepeated(self, expr: Unrepeated, suffixes: Suffixes, follow: int) -> Split:
+        return _SPLITTERS[type(expr.item)](self, expr.item, suffixes, follow)
+
+    def _repeat(self, expr: ex.Rep, suffixes: Suffixes, follow: int) -> Split:
+        if expr.low:
+            body = self._within_reach(expr).body
+            return _SPLITTERS[type(body)](self, body, suffixes, follow)
+        key = (expr.serial, suffixes.serial, follow)
+        split = self._splits.get(key)
+        if split is None:
+            split = self._splits[key] = self._rounds(expr.item, expr.high, suffixes, follow)
+        return split
+
+    def _rounds(self, item: Expr, most: int | None, suffixes: Suffixes, follow: int) -> Split:
+        """Items, one after another. A suffix that an earlier round has left needs no later one."""
+        splitter, onward = _SPLITTERS[type(item)], follow | item.first
+        parts, left = splitter(self, item, suffixes, onward)
+        new, rounds = left, 1
+        while left is not None and new is not None and new.first & item.first and rounds != most:
+            more, rest = splitter(self, item, new, onward)
+            parts += more
+            rounds += 1
+            new = rest and self.corpus.difference(rest, left)
+            if new is not None:
+                left = self.corpus.union((left, new))
+        parts = self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts
+        return parts, left if left is not None and left.first & follow else None
+
+    def _without(self, expr: Without, suffixes: Suffixes, follow: int) -> Split:
+        key = (expr.serial, suffixes.serial, follow)
+        split = self._splits.get(key)
+        if split is None:
+            if suffixes.members:
+                return self._each(expr, suffixes, follow)
+            first = suffixes.first
+            spelled = frozenset(
+                [word for word in expr.words if first >> word[0] & 1 and suffixes.under(word)]
+            )
+            others = self._other_than(suffixes, spelled) if spelled else suffixes
+            if others is None or not others.first & expr.first:
+                return _NOTHING
+            split = self._splits[key] = _SPLITTERS[type(expr.item)](self, expr.item, others, follow)
+        return split
+
+    def _loop(self, expr: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
+        return (self._each if suffixes.members else self._regular.loop)(expr, suffixes, follow)
+
+    def _state(self, expr: State, suffixes: Suffixes, follow: int) -> Split:
+        return (self._each if suffixes.members else self._regular.state)(expr, suffixes, follow)
+
+    def _capped(self, expr: Capped, suffixes: Suffixes, follow: int) -> Split:
+        return (self._each if suffixes.members else self._regular.capped)(expr, suffixes, follow)
+
+    def _plain(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
+        return (self._each if suffixes.members else self._regular.plain)(expr, suffixes, follow)
+
+    def _each(self, expr: Expr, bundle: Suffixes, follow: int) -> Split:
+        splitter = _SPLITTERS[type(expr)]
+        return self._joined(
+            [splitter(self, expr, each, follow) for each in bundle.members if each.first & expr.first]
+        )
+
+    def _joined(self, splits: list[Split]) -> Split:
+        if len(splits) == 1:
+            return splits[0]
+        self.pool.caches.work(len(splits))
+        parts: Parts = ()
+        rests = set()
+        for more, rest in splits:
+            parts += more
+            if rest is not None:
+                rests.add(rest)
+        if len(parts) > _FEW_PARTS:
+            parts = tuple(dict.fromkeys(parts))
+            parts = self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts
+        return parts, self.corpus.union(rests) if len(rests) > 1 else rests.pop() if rests else None
+
+    def _within_reach(self, expr: ex.Rep) -> ex.Rep:
+        """The repeat without the bounds that no single token can reach."""
+        longest = self.corpus.longest
+        high = None if expr.high is None or expr.high > longest else expr.high
+        if high == expr.high and expr.low <= longest:
+            return expr
+        simpler = expr.pool.repeat(expr.item, min(expr.low, longest), high)
+        assert isinstance(simpler, ex.Rep)
+        return simpler
+
+    def _other_than(self, suffixes: Suffixes, prefixes: frozenset[bytes]) -> Suffixes | None:
+        key = (suffixes, prefixes)
+        if key not in self._reduced:
+            dropped = [position for prefix in prefixes for position in suffixes.under(prefix)]
+            others = self.corpus.suffixes(suffixes.positions[~np.isin(suffixes.positions, dropped)])
+            self._reduced[key] = others
+            return others
+        return self._reduced.get(key)
+
+
+def _is_recursive(pool: Pool, expr: Expr) -> bool:
+    """If not, it has few derivatives, and is quickly walked as one automaton."""
+    parts: tuple[Expr, ...] = ()
+    if isinstance(expr, ex.Seq):
+        parts = (expr.head, expr.tail)
+    elif isinstance(expr, ex.Alt | ex.Rep):
+        parts = expr.options if isinstance(expr, ex.Alt) else (expr.item,)
+    return isinstance(expr, ex.Rule) or any(pool.interned(_is_recursive, part) for part in parts)
+
+
+_Splitter: TypeAlias = Callable[[Scanner, Any, Suffixes, int], Split]
+
+
+class _Splitters(dict[type[Expr], _Splitter]):
+    def __missing__(self, kind: type[Expr]) -> _Splitter:
+        """Any other expression is split by its body if it has one, and else walked as an automaton."""
+        self[kind] = Scanner._named if issubclass(kind, ex.Named) else Scanner._plain
+        return self[kind]
+
+
+_SPLITTERS = _Splitters(
+    {
+        ex.Lit: Scanner._literal,
+        ex.Seq: Scanner._sequence,
+        ex.Stack: Scanner._sequence,
+        ex.Alt: Scanner._choice,
+        ex.Rep: Scanner._repeat,
+        ex.Loop: Scanner._loop,
+        Without: Scanner._without,
+        State: Scanner._state,
+        Capped: Scanner._capped,
+        NextMember: Scanner._next_member,
+        Unrepeated: Scanner._unrepeated,
+    }
+)

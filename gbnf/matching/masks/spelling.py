@@ -1,0 +1,107 @@
+"""Writes an ending in few tokens."""
+
+from __future__ import annotations
+
+from gbnf.errors import GenerationError
+from gbnf.matching.caches import Caches
+from gbnf.matching.expressions import core as ex
+from gbnf.matching.expressions.core import Expr
+from gbnf.matching.expressions.endings import distance
+from gbnf.matching.masks.suffixes import Corpus
+from gbnf.syntax.ranges import holds
+from gbnf.syntax.tree import Ranges
+
+_LONGEST_TOKEN = 32
+_SHORT_ENDING = 256  # Bytes.
+_CHUNK_BYTES = 1024
+
+
+class Speller:
+    """Uses the text tokens of a vocabulary, but for those in `named`."""
+
+    def __init__(self, corpus: Corpus, caches: Caches, named: Ranges) -> None:
+        self._whole_tokens = corpus.whole_tokens
+        self._tables = tables = caches.tables()
+        self._named = named
+        self._spelled: dict[bytes, tuple[int, ...]] = tables.new(200)
+        self._bounds: dict[int, int] = tables.new(100)
+
+    def tokens_of(self, piece: bytes) -> tuple[int, ...]:
+        """The tokens whose text is the piece."""
+        tokens = self._whole_tokens.bucket(piece[0]).tokens.get(piece, ())
+        return tuple(token for token in tokens if not holds(self._named, token)) if self._named else tokens
+
+    def spell(self, parts: list[bytes]) -> list[int]:
+        """A long text is cut in chunks from its end, which the next step's ending then has too."""
+        chunks: list[list[bytes]] = []
+        size = _CHUNK_BYTES
+        for part in reversed(parts):
+            if size >= _CHUNK_BYTES:
+                chunks.append([])
+                size = 0
+            chunks[-1].append(part)
+            size += len(part)
+        tokens: list[int] = []
+        for chunk in reversed(chunks):
+            data = b"".join(reversed(chunk))
+            if (spelled := self._fewest_tokens(data)) is None:
+                raise GenerationError(
+                    f"the model has no tokens that spell {data[:80]!r}, which the grammar needs"
+                )
+            tokens += spelled
+        return tokens
+
+    def bound(self, state: Expr) -> int:
+        """At least as many tokens as the state's shortest ending is spelled in."""
+        length = distance(state)
+        return length if length <= _SHORT_ENDING else self._part_by_part(state)
+
+    def _part_by_part(self, expr: Expr) -> int:
+        spine = []
+        while (count := 0 if expr.nullable else self._bounds.get(expr.serial)) is None and isinstance(
+            expr, ex.Seq
+        ):
+            spine.append(expr)
+            expr = expr.tail
+        if count is None:
+            count = self._bounds[expr.serial] = self._count(expr)
+        for sequence in reversed(spine):
+            count = self._bounds[sequence.serial] = count + self._part_by_part(sequence.head)
+        return count
+
+    def _count(self, expr: Expr) -> int:
+        if isinstance(expr, ex.Lit):
+            return len(self._fewest_tokens(expr.text) or expr.text)
+        if isinstance(expr, ex.Alt):
+            return self._part_by_part(min(expr.options, key=distance))
+        if isinstance(expr, ex.Rep):
+            return expr.low * self._part_by_part(expr.item)
+        simpler = expr.definition if isinstance(expr, ex.Rule) else expr.shortest()
+        return distance(expr) if simpler is None else self._part_by_part(simpler)
+
+    def _fewest_tokens(self, data: bytes) -> tuple[int, ...] | None:
+        found = self._spelled.get(data)
+        if found is None and (found := self._find_fewest(data)) is not None:
+            self._spelled[data] = found
+            self._tables.spend(4 * len(data))
+        return found
+
+    def _find_fewest(self, data: bytes) -> tuple[int, ...] | None:
+        best_from = {len(data): (0, 0, 0)}  # For each offset: tokens needed, the first, and its end.
+        for start in reversed(range(len(data))):
+            prefixes = self._whole_tokens.bucket(data[start]).tokens
+            for end in range(start + 1, min(start + _LONGEST_TOKEN, len(data)) + 1):
+                piece = data[start:end]
+                if piece not in prefixes:
+                    break
+                if end in best_from and (tokens := self.tokens_of(piece) if self._named else prefixes[piece]):
+                    count = best_from[end][0] + 1
+                    if start not in best_from or count <= best_from[start][0]:
+                        best_from[start] = (count, tokens[-1], end)
+        if 0 not in best_from:
+            return None
+        spelled, offset = [], 0
+        while offset < len(data):
+            _, token, offset = best_from[offset]
+            spelled.append(token)
+        return tuple(spelled)

@@ -1,0 +1,8 @@
+"""A part of a text, by its offsets."""
+
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
