@@ -1,23 +1,24 @@
-"""The text that quotes are taken from, and its spans: the parts that neither start nor end inside a word."""
+"""The text that quotes are taken from, and the ways to find a string in it."""
 
 from __future__ import annotations
 
 import json
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import cached_property
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
-# Thai, Lao, Tibetan, Myanmar, Khmer, Japanese and Chinese, where any character may start a word.
-_UNSPACED = re.compile(
-    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3000-\u312f\u31f0-\u9fff\uf900-\ufaff\uff66-\uff9f"
-    "\U00020000-\U0003ffff]"
-)
-_JOINING = re.compile("[\u200c\u200d\U0001f3fb-\U0001f3ff]")
-_OTHER, _WORD, _ATTACHED = range(3)
+from gbnf.matching.filters.edges import edges_of
+from gbnf.matching.filters.folding import fold, skeleton
+from gbnf.matching.filters.occurrences import choose_occurrences
+from gbnf.support.spans import Span
+
+# A full stop after a short word with a capital is taken for an abbreviation's.
+_SENTENCE_END = regex.compile(r"(?<!\b\p{Lu}\p{L}{0,3}|\b\p{L})[.!?]\s|[。！？]")
 # What a model writes in place of another character without meaning anything else.
 _LOOK_ALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
 _PAST_THE_END = b"\xff"
@@ -43,12 +44,61 @@ class Source:
             self._starts[escaped] = Place(data, is_edge, offsets[self._is_edge & ~is_blank], 0)
         return self._starts[escaped]
 
-    def spans(self, value: str) -> Iterator[tuple[int, int]]:
-        """The character offsets of each span that is exactly the value."""
-        start = -1
-        while (start := self.text.find(value, start + 1)) >= 0:
+    def spans(self, value: str) -> Iterator[Span]:
+        """Each span that is exactly the value."""
+        for start in _offsets(self.text, value):
             if self._is_edge[start] and self._is_edge[start + len(value)]:
-                yield start, start + len(value)
+                yield Span(start, start + len(value))
+
+    def find(self, wanted: str) -> Iterator[str]:
+        """The distinct texts of the spans that are `wanted` but for spelling, the closest first.
+
+        Punctuation alone is found only where it stands between spaces.
+        """
+        wanted = wanted.strip()
+        if not skeleton(wanted)[0]:
+            if wanted and re.search(rf"(?<!\S){re.escape(wanted)}(?!\S)", self.text):
+                yield wanted
+            return
+        if any(self.spans(wanted)):
+            yield wanted
+        others = dict.fromkeys(self.text[start:end] for start, end in self._respellings(wanted))
+        others.pop(wanted, None)
+        yield from sorted(others, key=lambda other: -SequenceMatcher(None, wanted, other).quick_ratio())
+
+    def locate(self, quotes: Sequence[tuple[str, str]]) -> list[Span | None]:
+        """For the (pointer, value) of each quote in the reply's order, the occurrence that is meant."""
+        occurrences = {value: list(self.spans(value)) for value in {value for _, value in quotes}}
+        return choose_occurrences(self.text, quotes, occurrences) if quotes else []
+
+    def _respellings(self, wanted: str) -> Iterator[Span]:
+        (key, inner), (keys, origins) = skeleton(wanted), self._skeleton
+        sentences = sum(fold(character) in (".", "!", "?") for character in wanted)
+        for first in _offsets(keys, key):
+            last = first + len(key) - 1
+            start, end = int(origins[first]), int(origins[last]) + 1
+            if np.searchsorted(origins, [start, end]).tolist() != [first, last + 1]:
+                continue  # Only a part of a ligature or a syllable.
+            while not self._is_edge[end] and not fold(self.text[end]):
+                end += 1
+            if not (self._is_edge[start] and self._is_edge[end]):
+                continue
+            if len(_SENTENCE_END.findall(self.text, start, end)) <= sentences:
+                start -= self._shared(wanted[: inner[0]][::-1], range(start - 1, -1, -1))
+                end += self._shared(wanted[inner[-1] + 1 :], range(end, len(self.text)))
+                yield Span(start, end)
+
+    def _shared(self, punctuation: str, outwards: range) -> int:
+        """How many characters beside a span spell the punctuation that the wanted string has on that side."""
+        rest, length = "".join(map(fold, punctuation)).replace(" ", ""), 0
+        for count, offset in enumerate(outwards, 1):
+            mark = fold(self.text[offset]).strip()
+            if not rest or not rest.startswith(mark):
+                break
+            rest = rest[len(mark) :]
+            if mark and self._is_edge[offset] and self._is_edge[offset + 1]:
+                length = count
+        return length
 
     def resembling(self, wanted: str, *, is_whole: bool) -> str | None:
         """A span, or the start of one, that differs only in case, white space, apostrophes and dashes.
@@ -63,13 +113,11 @@ class Source:
 
     @cached_property
     def _is_edge(self) -> NDArray[np.bool_]:
-        """For each character offset, the end too, whether a span may start or end there."""
-        kind_of = {character: _kind(character) for character in set(self.text)}
-        kinds = np.array([_OTHER, *map(kind_of.__getitem__, self.text), _OTHER])
-        # An accent or a vowel sign goes on with whatever it is attached to.
-        bases = kinds[np.maximum.accumulate(np.where(kinds == _ATTACHED, 0, np.arange(len(kinds))))]
-        is_edge: NDArray[np.bool_] = (kinds[1:] != _ATTACHED) & ((bases[:-1] != _WORD) | (kinds[1:] != _WORD))
-        return is_edge
+        return edges_of(self.text)
+
+    @cached_property
+    def _skeleton(self) -> tuple[str, NDArray[np.intp]]:
+        return skeleton(self.text)
 
 
 class Place:
@@ -99,10 +147,10 @@ def spelled(text: str, *, escaped: bool) -> bytes:
     return (json.dumps(text, ensure_ascii=False)[1:-1] if escaped else text).encode(errors="surrogatepass")
 
 
-def _kind(character: str) -> int:
-    if unicodedata.category(character).startswith("M") or _JOINING.match(character):
-        return _ATTACHED
-    return _WORD if (character.isalnum() or character == "_") and not _UNSPACED.match(character) else _OTHER
+def _offsets(text: str, part: str) -> Iterator[int]:
+    start = -1
+    while part and (start := text.find(part, start + 1)) >= 0:
+        yield start
 
 
 def _loosely(part: str) -> str:
