@@ -1,10 +1,20 @@
 """The package's exceptions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
 class Error(Exception):
-    """The base of every error that this package raises on purpose."""
+    """The base of every error that this package raises on purpose.
+
+    `option` names the argument that is at fault, such as "tools", and `code` the kind of fault, if known.
+    """
+
+    def __init__(self, message: str = "", *, option: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.option = option
+        self.code = code
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self.args), self.__dict__
@@ -16,11 +26,34 @@ def _restore(kind: type[Error], args: tuple[Any, ...]) -> Error:
     return error
 
 
+class OptionError(Error, ValueError):
+    """An argument has a value that cannot be used."""
+
+
+class OptionTypeError(Error, TypeError):
+    """An argument has the wrong type."""
+
+
+@contextmanager
+def about(option: str) -> Iterator[None]:
+    """Name `option` as the fault in the errors of a block, or of a function that this decorates."""
+    try:
+        yield
+    except Error as error:
+        error.option = option
+        raise
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):  # A caller may catch it by its own class.
+            raise
+        kind = OptionError if isinstance(error, ValueError) else OptionTypeError
+        raise kind(str(error), option=option).with_traceback(error.__traceback__) from error.__cause__
+
+
 class GrammarError(Error):
     """A grammar or regular expression cannot be used. `line` and `column` count from 1."""
 
     def __init__(self, message: str, *, line: int | None = None, column: int | None = None) -> None:
-        super().__init__(message)
+        super().__init__(message, code="invalid_grammar")
         self.line = line
         self.column = column
 
@@ -29,7 +62,7 @@ class SchemaError(Error):
     """A JSON Schema is malformed, allows no value, or asks for what a grammar cannot hold."""
 
     def __init__(self, reason: str, *, pointer: str = "", keyword: str | None = None) -> None:
-        super().__init__(f"at #{pointer}: {reason}")
+        super().__init__(f"at #{pointer}: {reason}", code="invalid_schema")
         self.reason = reason
         self.pointer = pointer
         self.keyword = keyword
@@ -42,8 +75,10 @@ class ModelError(Error):
 class GenerationError(Error):
     """A completion gave no valid result. `text` is what the model wrote."""
 
-    def __init__(self, message: str, *, text: str = "") -> None:
-        super().__init__(message)
+    def __init__(
+        self, message: str, *, text: str = "", option: str | None = None, code: str | None = None
+    ) -> None:
+        super().__init__(message, option=option, code=code)
         self.text = text
 
 
@@ -54,7 +89,7 @@ class MismatchError(GenerationError):
     """
 
     def __init__(self, message: str, *, pointer: str, wanted: str, keyword: str, text: str = "") -> None:
-        super().__init__(message, text=text)
+        super().__init__(message, text=text, code="mismatch")
         self.pointer = pointer
         self.wanted = wanted
         self.keyword = keyword

@@ -8,6 +8,7 @@ from functools import cache
 from types import NoneType
 from typing import Annotated, Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints
 
+from gbnf.errors import about
 from gbnf.support import checks
 
 Engine = Literal["numpy", "llama.cpp"]
@@ -120,7 +121,8 @@ def checked(options: Mapping[str, Any]) -> Options:
 
 def _checked(name: str, value: object, kind: Any, option: Option) -> object:
     if option.read:
-        return option.read(value)
+        with about(name):
+            return option.read(value)
     if get_args(kind)[1:] == (NoneType,):
         return None if value is None else _checked(name, value, get_args(kind)[0], option)
     if get_origin(kind) is Literal:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from pydantic_core import to_json
 
+from gbnf.errors import about
 from gbnf.support.tool_results import content_of, is_mcp_result
 
 ROLES = ("system", "user", "assistant", "tool")
@@ -64,6 +65,7 @@ def read_images(images: Any) -> tuple[Picture, ...]:
     return tuple(Picture(image, f"images[{index}]") for index, image in enumerate(images))
 
 
+@about("prompt")
 def read_conversation(prompt: Any, pictures: tuple[Picture, ...] = ()) -> list[Turn]:
     """The prompt's turns, with `pictures` at the start of the last user message."""
     if isinstance(prompt, str):

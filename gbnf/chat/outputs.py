@@ -15,7 +15,7 @@ from gbnf.chat.instructions import describe_output
 from gbnf.constraints.composition import bound_rules, captures
 from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.decoding.request import InvalidReply, Label, Leaf
-from gbnf.errors import GenerationError
+from gbnf.errors import GenerationError, about
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.json.pointers import pointer_to
 from gbnf.json.scanner import end_of_value, values
@@ -182,6 +182,7 @@ def json_leaves(text: str, offset: int, prefix: str = "") -> list[Leaf]:
     return leaves
 
 
+@about("output")
 def read_output(output: Any, key_order: str | None = None) -> Output | None:
     """A `Grammar` has its own order of keys."""
     key_order = key_order or "declared"

@@ -11,7 +11,7 @@ from gbnf.chat.message_forms import Message, alternating, as_user
 from gbnf.chat.messages import Markup, Part, Picture, Turn, pictures_in
 from gbnf.chat.template import ChatTemplate, Variables
 from gbnf.chat.tokens import MarkupTokens, PromptTokenizer, unused_characters
-from gbnf.errors import ModelError
+from gbnf.errors import ModelError, about
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
@@ -26,6 +26,7 @@ class Prompt:
     ending: str
 
 
+@about("prompt")
 def raw_prompt(
     text: str, pictures: Sequence[Picture], tokenizer: Tokenizer, projector: Projector | None
 ) -> Prompt:
@@ -85,6 +86,7 @@ def _with_start(items: list[int | ImageChunk], tokenizer: Tokenizer) -> tuple[in
     return (start, *items) if start is not None and wanted and items[:1] != [start] else tuple(items)
 
 
+@about("prompt")
 def _image_items(picture: Picture, projector: Projector | None) -> tuple[int | ImageChunk, ...]:
     from gbnf.llama.images import read_image
 

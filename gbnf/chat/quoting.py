@@ -36,7 +36,8 @@ def fillable(constraint: Constraint, source: Source) -> Constraint:
     except GrammarError:
         cause = "has no span that fits its length or pattern" if source.text.strip() else "is empty"
         raise GenerationError(
-            f"the output needs a quote, but the source {cause}. Let the field be null, or pass source="
+            f"the output needs a quote, but the source {cause}. Let the field be null, or pass source=",
+            option="source",
         ) from None
 
 

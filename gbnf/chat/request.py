@@ -24,7 +24,7 @@ from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_tools,
 from gbnf.chat.tools import read_tools
 from gbnf.constraints.constraint import Constraint
 from gbnf.decoding.reasoning_budget import ThoughtGuide
-from gbnf.errors import ModelError
+from gbnf.errors import ModelError, OptionError
 from gbnf.options import Options
 from gbnf.support.recursion import deep
 
@@ -45,7 +45,7 @@ def lay_out(
     toolbox = read_tools(options["tools"], options["tool_choice"], key_order=options["key_order"] or "any")
     layout = Layout(None if toolbox and toolbox.required else output, toolbox, options["parallel_tool_calls"])
     if options["stop"] and not layout.free:
-        raise ValueError("stop strings would cut a constrained result short; leave out stop")
+        raise OptionError("stop strings would cut a constrained result short; leave out stop", option="stop")
     turns = [] if isinstance(prompt, str) else prompt
     uses_tools = toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
     template = (

@@ -18,6 +18,7 @@ from gbnf.decoding.items import Item, cells, common_prefix
 from gbnf.decoding.request import Label, ReplyParser
 from gbnf.decoding.revision import Reviser
 from gbnf.decoding.window import room_for_reply
+from gbnf.errors import OptionError
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.matching.filters.source import Source
@@ -43,7 +44,7 @@ def make_request(
             "retries": options["retries"],
         }
         for name in filter(given.get, given):
-            raise ValueError(f"{name} needs the chat template, which raw=True skips")
+            raise OptionError(f"{name} needs the chat template, which raw=True skips", option=name)
         if not isinstance(prompt, str):
             raise TypeError(f"with raw=True the prompt must be a string, not {type(prompt).__name__}")
         conversation = said = source = prompt
@@ -64,9 +65,10 @@ def make_request(
     source = source if options["source"] is None else options["source"]
     task = Task(conversation, wanted, options, tokenizer, projector, Source(source), said, n_ctx).fitted()
     if options["probabilities"] and not task.labels:
-        raise ValueError(
+        raise OptionError(
             "probabilities=True needs a choice as the output (a Literal, an Enum, bool or an enum schema), "
-            "and no tools or prefill. For the fields of a record, use confidence=True"
+            "and no tools or prefill. For the fields of a record, use confidence=True",
+            option="probabilities",
         )
     return task
 
@@ -110,7 +112,8 @@ class Task:
         for index, token in enumerate(tokens):
             if guide and not guide.accept(token):
                 rest = b"".join(map(self.tokenizer.piece, tokens[index:])).decode(errors="replace")
-                raise ValueError(f"no valid output starts with the prefill; it goes wrong at {rest[:40]!r}")
+                message = f"no valid output starts with the prefill; it goes wrong at {rest[:40]!r}"
+                raise OptionError(message, option="prefill")
         return tokens
 
     @property

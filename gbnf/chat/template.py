@@ -16,7 +16,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gbnf.chat import message_forms as forms
 from gbnf.chat.message_forms import Message as Message
-from gbnf.errors import ModelError
+from gbnf.errors import ModelError, about
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
@@ -47,6 +47,7 @@ def thinking_switch(on: bool | None) -> dict[str, bool]:
     return {} if on is None else {"enable_thinking": on, "thinking": on}
 
 
+@about("template_options")
 def read_variables(template_options: object, reasoning_budget: int | None) -> Variables:
     """A budget switches thinking on, or off if it is 0. Without one the template's own default holds."""
     given = {} if template_options is None else template_options

@@ -9,7 +9,7 @@ from typing import Any
 
 from gbnf.chat.outputs import Shape
 from gbnf.constraints.constraint import Constraint, expect_schemas, schema_constraint
-from gbnf.errors import SchemaError
+from gbnf.errors import OptionError, SchemaError, about
 from gbnf.schema.parse.envelopes import arguments_schema, read_tool
 from gbnf.schema.python.functions import function_schema
 from gbnf.schema.python.types import UnsupportedType, type_schema
@@ -50,20 +50,24 @@ def read_tools(tools: Any, tool_choice: Any, **options: Any) -> Toolbox | None:
     for index, given in enumerate(tools or ()):
         tool = _compiled(*_definition(given, f"tools[{index}]"), options)
         if tool.name in by_name:
-            raise ValueError(f"tools[{index}]: there is already a tool named {tool.name!r}")
+            raise OptionError(f"tools[{index}]: there is already a tool named {tool.name!r}", option="tools")
         by_name[tool.name] = tool
     mode, names = _read_choice(tool_choice)
     if not by_name and (names or mode == "required"):
-        raise ValueError(f"tool_choice is {names[0] if names else mode!r}, but no tools were given")
+        message = f"tool_choice is {names[0] if names else mode!r}, but no tools were given"
+        raise OptionError(message, option="tool_choice")
     for name in names or ():
         if name not in by_name:
             known = ", ".join(map(repr, by_name))
-            raise ValueError(f"tool_choice is {name!r}; it must be {_CHOICES}: {known}")
+            raise OptionError(
+                f"tool_choice is {name!r}; it must be {_CHOICES}: {known}", option="tool_choice"
+            )
     offered = tuple(tool for name, tool in by_name.items() if names is None or name in names)
     withheld = tuple(tool for name, tool in by_name.items() if names is not None and name not in names)
     return Toolbox(offered, mode == "required", withheld) if by_name else None
 
 
+@about("tool_choice")
 def _read_choice(tool_choice: Any) -> tuple[str, list[str] | None]:
     """ "auto" or "required", and the names of the tools on offer, or None for all."""
     match tool_choice:
@@ -88,6 +92,7 @@ def _name_in(choice: Any) -> str:
     raise TypeError(f"tool_choice must be {_CHOICES}, not {choice!r:.80}")
 
 
+@about("tools")
 def _definition(tool: Any, where: str) -> tuple[str, str, Mapping[str, Any], Callable[[str], Any] | None]:
     """The tool's name, description and schema, and what converts its arguments."""
     if isinstance(tool, Mapping):
@@ -133,6 +138,7 @@ class _Checked:
         return self.plain(text)
 
 
+@about("tools")
 def _compiled(
     name: str,
     description: str,

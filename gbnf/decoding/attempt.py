@@ -170,7 +170,9 @@ class Attempt(Sequence):
             raise GenerationError(
                 f"the prompt has {size} tokens{f' ({images} of them for images)' if images else ''} and the "
                 f"context holds {self._n_ctx}, the reply included. Shorten the prompt, load the model with a "
-                "larger n_ctx, or pass truncate=True to drop the oldest content."
+                "larger n_ctx, or pass truncate=True to drop the oldest content.",
+                option="prompt",
+                code="context_length_exceeded",
             )
         return min(limit, self._n_ctx - size)
 
@@ -184,11 +186,11 @@ class Attempt(Sequence):
             needed = len(given) + (0 if guide.ending_bound() <= room else len(guide.ending()))
         if needed <= self._budget:
             return
+        start = f"the shortest valid output needs {needed} tokens, but"
         if self._budget == self._options["max_tokens"]:
-            cause = f"max_tokens is {self._budget}"
-        else:
-            cause = f"the prompt of {cells(self.prompt)} leaves {self._budget} in a context of {self._n_ctx}"
-        raise GenerationError(f"the shortest valid output needs {needed} tokens, but {cause}")
+            raise GenerationError(f"{start} max_tokens is {self._budget}", option="max_tokens")
+        cause = f"the prompt of {cells(self.prompt)} leaves {self._budget} in a context of {self._n_ctx}"
+        raise GenerationError(f"{start} {cause}", option="prompt", code="context_length_exceeded")
 
     def _sample(self, logits: Logits) -> None:
         guide, count = self.decoder.guide, len(self.decoder.tokens)

@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping
 from numbers import Real
 
+from gbnf.errors import about
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.support import checks
 
 
+@about("logit_bias")
 def biases_by_id(given: object, tokenizer: Tokenizer) -> dict[int, float] | None:
     """A key is a token's id, or the text of one token. A bias of -inf bans the token."""
     if given is None:

@@ -48,7 +48,9 @@ class Window:
             raise GenerationError(
                 f"the system message, instructions, images and markup take {fixed} tokens, and the context "
                 f"holds {self._n_ctx}; truncate=True drops only the text of other messages. Load the "
-                "model with a larger n_ctx, or shorten the system message, the schema or the tools."
+                "model with a larger n_ctx, or shorten the system message, the schema or the tools.",
+                option="prompt",
+                code="context_length_exceeded",
             )
         self._stays = [stays[index] for index in kept if index < len(self._stays)]
         self.dropped += size - cells(items)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gbnf.errors import OptionError
 from gbnf.options import SamplerOptions
 from gbnf.sampling.ranking import Ids, Scores
 
@@ -15,7 +16,9 @@ class Penalties:
     def __init__(self, options: SamplerOptions) -> None:
         self._repetition = options["repetition_penalty"]
         if self._repetition == 0:
-            raise ValueError("repetition_penalty must be above 0; 1 switches it off")
+            raise OptionError(
+                "repetition_penalty must be above 0; 1 switches it off", option="repetition_penalty"
+            )
         self._presence = options["presence_penalty"]
         self._frequency = options["frequency_penalty"]
         self.use_history = bool(self._repetition != 1 or self._presence or self._frequency)

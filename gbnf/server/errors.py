@@ -1,7 +1,6 @@
 """Errors in OpenAI's shape."""
 
 import logging
-import re
 import traceback
 from collections.abc import Container, Mapping
 from typing import Any
@@ -37,19 +36,20 @@ BAD_ARGUMENTS = (Error, TypeError, ValueError, OverflowError)
 
 def refusal(error: Exception, fields: Container[str], constraint: str | None = None) -> ApiError:
     """The library's error, for a request with these fields, of which `constraint` has the output."""
-    message = re.sub(r"^prompt\[", "messages[", str(error))
+    message = str(error)
     if isinstance(error, GenerationTimeout):
         return timed_out(message)
+    if not isinstance(error, Error):
+        return ApiError(message)
+    param = constraint if error.option == "output" else error.option
+    if param == "prompt" and "messages" in fields:
+        param, message = "messages", message.replace("prompt[", "messages[", 1)
+    place: dict[str, Any] = {}
     if isinstance(error, SchemaError):
-        param = constraint if constraint and not error.reason.startswith("tool ") else "tools"
-        return ApiError(message, param, code="invalid_schema", place={"pointer": error.pointer})
+        param, place = param or constraint, {"pointer": error.pointer}
     if isinstance(error, GrammarError):
-        place = {"line": error.line, "column": error.column}
-        return ApiError(message, constraint, code="invalid_grammar", place=place)
-    named = (word for word in re.findall(r"\w+", message) if word in fields and word != "model")
-    # Clients that shorten a conversation by themselves look for this code.
-    code = "context_length_exceeded" if re.match(r"the prompt has \d+ tokens", message) else None
-    return ApiError(message, next(named, None), code=code)
+        param, place = param or constraint, {"line": error.line, "column": error.column}
+    return ApiError(message, param, code=error.code, place=place)
 
 
 def timed_out(message: str) -> ApiError:

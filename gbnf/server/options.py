@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from gbnf.chat.template import template_source
+from gbnf.errors import about
 from gbnf.model import Model
 from gbnf.options import SamplerOptions, checked, declared
 from gbnf.server.settings import Settings
@@ -55,9 +56,13 @@ def _options(fields: dict[str, Any], *, chat: bool) -> dict[str, Any]:
         if "logprobs" in options:  # Here it counts the alternatives.
             count = checks.integer("logprobs", options["logprobs"], 0, _MOST_TOP_LOGPROBS)
             options |= {"logprobs": True, "top_logprobs": count}
-    return options | {name: read(options[name]) for name, read in _READERS.items() if name in options}
+    for name in _READERS.keys() & options.keys():
+        with about(name):
+            options[name] = _READERS[name](options[name])
+    return options
 
 
+@about("reasoning_effort")
 def _effort(effort: object, options: dict[str, Any], model: Model) -> dict[str, Any]:
     """The options for `reasoning_effort`, whose levels only some chat templates know."""
     if checks.one_of("reasoning_effort", effort, _EFFORTS) == "none":

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from gbnf.errors import about
 from gbnf.grammar import Grammar
 from gbnf.model import Model
 from gbnf.server.errors import BAD_ARGUMENTS, ApiError, refusal
@@ -142,6 +143,7 @@ def _includes_usage(fields: dict[str, Any]) -> bool:
     return bool(options.get("include_usage"))
 
 
+@about("output")
 def _output(name: str, fields: dict[str, Any]) -> object:
     if name != "response_format":
         return _grammar(name, checks.text(name, fields[name]))

@@ -75,6 +75,7 @@ class LayoutParser:
             raise GenerationError(
                 f"the tokens ran out before the model had finished {what}, and a call is never closed "
                 "early. Raise max_tokens, or n_ctx if the context is full",
+                option="max_tokens",
                 text=self._written,
             )
         if parts.calls:
