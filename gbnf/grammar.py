@@ -8,7 +8,6 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +19,7 @@ from gbnf.constraints.loading import ConstraintText, format_of, split_pointer
 from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.support import files
 from gbnf.support.recursion import deep
+from gbnf.support.threads import cached_property
 from gbnf.syntax import examples, printer
 from gbnf.syntax.llama_cpp import elements
 from gbnf.syntax.tree import Tree
@@ -48,6 +48,7 @@ class Grammar:
         raise TypeError("use Grammar.from_string, from_file, from_json_schema, from_regex or from_type")
 
     @classmethod
+    @deep
     def from_string(
         cls,
         text: str,
@@ -72,6 +73,7 @@ class Grammar:
         return _checked(ConstraintText(text, "gbnf").constraint(root, bindings), strict)
 
     @classmethod
+    @deep
     def from_lark(
         cls,
         text: str,
@@ -92,6 +94,7 @@ class Grammar:
         return _checked(ConstraintText(text, "lark").constraint(start, bindings), strict)
 
     @classmethod
+    @deep
     def from_file(
         cls,
         path: str | os.PathLike[str],
@@ -124,6 +127,7 @@ class Grammar:
         return _checked(constraint, strict)
 
     @classmethod
+    @deep
     def from_json_schema(
         cls,
         schema: Mapping[str, Any] | bool | str,
@@ -162,6 +166,7 @@ class Grammar:
         return _checked(constraint, strict)
 
     @classmethod
+    @deep
     def from_regex(cls, pattern: str | re.Pattern[str]) -> Grammar:
         """The texts that a regular expression matches as a whole."""
         from gbnf.regular.regex import regex_tree
@@ -169,6 +174,7 @@ class Grammar:
         return grammar_of(Constraint(regex_tree(pattern)))
 
     @classmethod
+    @deep
     def from_type(
         cls,
         type: Any,
@@ -186,6 +192,7 @@ class Grammar:
         return _checked(constraint, strict)
 
     @classmethod
+    @deep
     def from_function(
         cls,
         function: Callable[..., Any],
@@ -228,17 +235,20 @@ class Grammar:
         """`rules` as the array of pointers that `llama_grammar_init` takes. Keep it while it is in use."""
         return elements.c_rules(self.rules)
 
+    @deep
     def to_gbnf(self) -> str:
         """GBNF for the same texts, which stock llama.cpp loads. It warns where the texts must differ."""
         for note in self._constraint.export_notes:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, stacklevel=3)
         return printer.to_gbnf(elements.stock_tree(self._constraint.tree))
 
+    @deep
     def accepts(self, text: str) -> bool:
         """Whether the whole text matches."""
         _require_text(text=text)
         return self._constraint.accepts(text)
 
+    @deep
     def example(self, *, seed: int | None = None) -> str:
         """A random text that matches. The same seed gives the same text."""
         if self._constraint.schema is None:
@@ -252,6 +262,7 @@ class Grammar:
 
         return valid_example(self._constraint.schema, seed)
 
+    @deep
     def matcher(self, vocab: Vocabulary, *, engine: str = "numpy") -> Matcher:
         """A fresh matcher for one completion. `engine` is "numpy" or "llama.cpp".
 
@@ -267,15 +278,17 @@ class Grammar:
         """A logits processor that holds an existing `llama_cpp.Llama` to this grammar."""
         from gbnf.llama.processor import logits_processor
 
-        return logits_processor(self._constraint.matcher, llama)
+        return logits_processor(deep(self._constraint.matcher), llama)
 
     def __repr__(self) -> str:
         return f"<Grammar of {len(self._constraint.tree.rules):,} rules>"
 
+    @deep
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (deep(pickle.dumps, self._constraint),)
+        return _restored, (pickle.dumps(self._constraint),)
 
     @cached_property
+    @deep
     def _lowered(self) -> elements.Lowered:
         return elements.lower(self._constraint.tree)
 
@@ -321,13 +334,13 @@ def _checked(constraint: Constraint, strict: bool) -> Grammar:
     """Its grammar, after an error or a warning for each keyword that it does not hold."""
     grammar = grammar_of(constraint)
     for notice in constraint.schema.notices if constraint.schema else ():
-        warnings.warn(str(notice), stacklevel=3)
+        warnings.warn(str(notice), stacklevel=4)
     for gap in grammar.unenforced:
         if strict and is_refused(gap):
             reason = f"{gap.reason}. Pass strict=False to leave it out, or use generate(output=schema)"
             raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
         message = f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return grammar
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
@@ -22,6 +22,7 @@ from gbnf.json.scanner import end_of_value, values
 from gbnf.schema.compiler import CompiledSchema, Mismatch
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
 from gbnf.support.recursion import deep
+from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Literal, Ref, Repeat, Tree, sequence
 
 FRAME_OPENING, FRAME_CLOSING = '{"answer":', "}"
@@ -39,10 +40,11 @@ class Shape:
         assert self.constraint.schema is not None
         return self.constraint.schema
 
+    @deep
     def read(self, text: str, *, subject: str, reply: str) -> Any:
         """The value of `text`. Errors call it `subject`, and carry `reply`."""
         try:
-            value = deep(json.loads, text)
+            value = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise GenerationError(f"{subject} cannot be read as JSON: {error}", text=reply) from None
         try:

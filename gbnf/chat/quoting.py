@@ -13,7 +13,6 @@ from gbnf.matching.filters.quotes import QuoteReader
 from gbnf.matching.filters.source import Source
 from gbnf.matching.interface import Guide
 from gbnf.matching.matcher import TextMatcher
-from gbnf.support.recursion import deep
 from gbnf.syntax.analysis import NEVER, Lengths, walk
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.rewrite.runnable import runnable
@@ -81,6 +80,6 @@ def _without(constraint: Constraint, quotes: frozenset[Node]) -> Constraint:
         return map_children(node, ordered)
 
     root = constraint.runnable.root
-    rules = {name: deep(pruned, body) for name, body in constraint.runnable.rules.items()}
-    lengths = deep(Lengths, Tree(rules, root))
-    return Constraint(runnable(Tree({name: deep(ordered, body) for name, body in rules.items()}, root)))
+    rules = {name: pruned(body) for name, body in constraint.runnable.rules.items()}
+    lengths = Lengths(Tree(rules, root))
+    return Constraint(runnable(Tree({name: ordered(body) for name, body in rules.items()}, root)))

@@ -26,7 +26,6 @@ from gbnf.constraints.constraint import Constraint
 from gbnf.decoding.reasoning_budget import ThoughtGuide
 from gbnf.errors import ModelError, OptionError
 from gbnf.options import Options
-from gbnf.support.recursion import deep
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
@@ -67,7 +66,7 @@ def lay_out(
     else:
         assert template
         try:
-            laid_out = deep(_chat, prompt, layout, reply, options, template, tokens, projector)
+            laid_out = _chat(prompt, layout, reply, options, template, tokens, projector)
         except RecursionError:
             raise ValueError("the messages or tools are nested too deeply to show to the model") from None
     layout = layout_after(laid_out.ending, layout, reply, options, tokens)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from gbnf.chat.examples import example_turns
@@ -24,6 +23,8 @@ from gbnf.llama.vision import Projector
 from gbnf.matching.filters.source import Source
 from gbnf.matching.interface import Guide
 from gbnf.options import Options
+from gbnf.support.recursion import deep
+from gbnf.support.threads import cached_property
 
 
 def make_request(
@@ -123,6 +124,7 @@ class Task:
             return None
         return layout.output.labels
 
+    @deep
     def guide(self, engine: str) -> Guide | None:
         constraint = self._request.constraint
         if constraint is None or not constraint.has_quotes:
@@ -140,6 +142,7 @@ class Task:
             return None
         return Reviser(self.tokenizer, self.source, self.said)
 
+    @deep
     def after_refusal(self, reply: str, fault: str) -> Task:
         assert isinstance(self.conversation, list)
         if self.output and self.output.framed and not self._request.layout.tools:

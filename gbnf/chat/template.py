@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import jinja2
@@ -17,6 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from gbnf.chat import message_forms as forms
 from gbnf.chat.message_forms import Message as Message
 from gbnf.errors import ModelError, about
+from gbnf.support.threads import cached_property
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer

@@ -24,6 +24,7 @@ from gbnf.constraints.loading import ConstraintText, Format, calls_constraint, f
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, binding_of, grammar_of
 from gbnf.support import files
+from gbnf.support.recursion import deep
 
 STDIN = "<stdin>"
 FILE_HELP = (
@@ -108,6 +109,7 @@ class Input:
     written: ConstraintText | None = None
     value: Any = None
 
+    @deep
     def binding(self, flags: ConstraintFlags) -> Binding:
         """All that a grammar can hold of it, and the Python type whose validators see to the rest."""
         if self.written:
@@ -171,7 +173,7 @@ def read_tools(source: str) -> list[Any]:
     given = read_input(source, kind="schema")
     if given.written is None:
         return list(given.value) if isinstance(given.value, list | tuple) else [given.value]
-    document = files.parse_json(given.written.text, file=given.name)
+    document = deep(files.parse_json)(given.written.text, file=given.name)
     if pointer := given.written.pointer:
         from referencing import Registry, Resource
         from referencing.exceptions import Unresolvable

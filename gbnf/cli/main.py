@@ -3,6 +3,8 @@
 import io
 import os
 import sys
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +13,7 @@ from typer.core import TyperGroup
 import gbnf
 from gbnf.cli import batch, check, convert, generate, inspect, match, serve, terminal, test, trace
 from gbnf.cli.model_options import plain_warnings
+from gbnf.support.recursion import on_large_stack
 
 
 class _Commands(TyperGroup):
@@ -28,6 +31,17 @@ class _Commands(TyperGroup):
         except MemoryError:
             terminal.print_error("out of memory")
         raise typer.Exit(1)
+
+
+def _with_large_stack(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            on_large_stack(lambda: command(**arguments))
+        except KeyboardInterrupt:
+            os._exit(130)  # A usual exit would wait for the streams, which the command's thread may hold.
+
+    return run
 
 
 app = typer.Typer(
@@ -53,7 +67,10 @@ for name, debugging_command in {
     "inspect": inspect.inspect,
     "diagram": convert.diagram,
 }.items():
-    app.command(name, rich_help_panel="Debugging")(debugging_command)
+    runs_model = name in ("trace", "inspect")
+    app.command(name, rich_help_panel="Debugging")(
+        debugging_command if runs_model else _with_large_stack(debugging_command)
+    )
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gbnf.cli import inputs, terminal
 from gbnf.cli.terminal import paint
 from gbnf.grammar import Grammar, grammar_of
+from gbnf.support.threads import cached_property
 from gbnf.syntax.diagnostics import Source
 
 if TYPE_CHECKING:

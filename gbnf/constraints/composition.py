@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.errors import GrammarError
-from gbnf.syntax.analysis import references, walk, within_depth
+from gbnf.syntax.analysis import references, walk
 from gbnf.syntax.builder import Rules, renamer
 from gbnf.syntax.earley import Chart, Parser
 from gbnf.syntax.traversal import leaf_mapper
@@ -185,7 +185,7 @@ def reading(tree: Tree, text: str) -> Chart:
         for rule, (_, binding) in bound_rules(tree).items()
     }
     as_text = leaf_mapper(_token_as_text)
-    plain = Tree({name: within_depth(as_text, body) for name, body in tree.rules.items()}, tree.root)
+    plain = Tree({name: as_text(body) for name, body in tree.rules.items()}, tree.root)
     return Parser(plain, ranks).read(text)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
 from gbnf.errors import GrammarError
@@ -14,7 +13,8 @@ from gbnf.matching.factory import MatcherFactory
 from gbnf.options import Engine
 from gbnf.schema.cache import RecentSchemas
 from gbnf.support import checks
-from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
+from gbnf.support.threads import cached_property, shared
+from gbnf.syntax.analysis import NEVER, Lengths, walk
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.syntax.rewrite.loops import with_loops
 from gbnf.syntax.rewrite.runnable import resolve_tokens, runnable
@@ -54,7 +54,7 @@ class Constraint:
         try:
             program = self._program
         except GrammarError:
-            if within_depth(Lengths, self.tree).rules[self.tree.root] == NEVER:
+            if Lengths(self.tree).rules[self.tree.root] == NEVER:
                 return False
             raise
         if program.named_tokens or program.spells_tokens:
@@ -124,9 +124,7 @@ class Constraint:
             return fixed(node.item) if isinstance(node, AnyOrder) else map_children(node, fixed)
 
         tree = self.runnable
-        return Constraint(
-            Tree({name: within_depth(fixed, body) for name, body in tree.rules.items()}, tree.root)
-        )
+        return Constraint(Tree({name: fixed(body) for name, body in tree.rules.items()}, tree.root))
 
     @cached_property
     def export_notes(self) -> list[str]:
@@ -143,15 +141,17 @@ class Constraint:
 
     @cached_property
     def _for_matching(self) -> Tree:
-        return self.tree if self.runnable is self.tree else within_depth(with_loops, self.runnable)
+        return self.tree if self.runnable is self.tree else with_loops(self.runnable)
 
     @cached_property
     def _program(self) -> Program:
-        return MATCHERS.compile(self._for_matching)
+        return shared((self, "program"), lambda: MATCHERS.compile(self._for_matching))
 
     @cached_property
     def _program_without_repeats(self) -> Program:
-        return MATCHERS.compile(self._for_matching, forbid_repeats=True)
+        return shared(
+            (self, "without repeats"), lambda: MATCHERS.compile(self._for_matching, forbid_repeats=True)
+        )
 
 
 def _export_note(node: Node) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import reachable, within_depth
+from gbnf.syntax.analysis import reachable
 from gbnf.syntax.builder import Rules
 from gbnf.syntax.earley import Parser
 from gbnf.syntax.printer import spelled
@@ -46,7 +46,7 @@ def unreached(tree: WrittenTree, texts: Iterable[str]) -> list[Unreached]:
         if name in usable and name not in tree.hidden:
             parts[name] = Unreached(name, None, tree.spans.get(name)), None
             if name not in tree.stand_ins:
-                rules.bodies[name] = within_depth(marked, body, name, name)
+                rules.bodies[name] = marked(body, name, name)
     parser = Parser(Tree(rules.bodies, tree.root))
     charts = (parser.read(text) for text in texts)
     used = {use.rule for chart in charts if chart.accepted for _, use in chart.parse().uses()}

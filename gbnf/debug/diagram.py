@@ -5,7 +5,7 @@ from typing import Any
 
 from gbnf.debug.page import page, shown
 from gbnf.errors import Error
-from gbnf.syntax.analysis import references, within_depth
+from gbnf.syntax.analysis import references
 from gbnf.syntax.builder import is_empty
 from gbnf.syntax.diagnostics import visible
 from gbnf.syntax.llama_cpp.portable import portable
@@ -35,9 +35,7 @@ def diagram_page(tree: Tree, title: str) -> str:
     for name, body in tree.rules.items():
         for used in references(body):
             users[used].append(name)
-    sections = [
-        within_depth(_section, railroad, name, body, users[name]) for name, body in tree.rules.items()
-    ]
+    sections = [_section(railroad, name, body, users[name]) for name, body in tree.rules.items()]
     return page(title, f'<nav class="mono">{" ".join(map(_link, tree.rules))}</nav>\n' + "\n".join(sections))
 
 

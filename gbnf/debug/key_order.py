@@ -12,13 +12,12 @@ from gbnf.grammar import Grammar, constraint_of
 from gbnf.matching.expressions.compiler import compile_tree
 from gbnf.matching.expressions.core import Expr
 from gbnf.matching.expressions.text import after_text
-from gbnf.support.recursion import deep
 
 _TRIES = 50_000  # Beyond those that a search without a wrong turn needs.
 
 
 def compact_json(value: Any) -> str:
-    return deep(json.dumps, value, ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def in_accepted_order(grammar: Grammar, value: Any) -> tuple[Any] | None:
@@ -27,13 +26,9 @@ def in_accepted_order(grammar: Grammar, value: Any) -> tuple[Any] | None:
     assert constraint.schema is not None
     orders = list(_declared_orders(constraint.schema.schema))
     start = compile_tree(constraint.runnable).start
-
-    def search() -> tuple[Any] | None:
+    with suppress(RecursionError):
         found = _Search(orders, _TRIES + len(compact_json(value))).value(start, value)
         return next(((reordered,) for state, reordered in found if state.nullable), None)
-
-    with suppress(RecursionError):
-        return deep(search)
     return None
 
 

@@ -12,7 +12,7 @@ from gbnf.debug.classes import doubtful_class
 from gbnf.debug.operators import two_sided_recursions
 from gbnf.debug.whitespace import unbounded_whitespace
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import NEVER, Lengths, components, reachable, references, walk, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, components, reachable, references, walk
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, escaped_code, warning
 from gbnf.syntax.llama_cpp.compatibility import objections
 from gbnf.syntax.parse.mistakes import comments
@@ -31,7 +31,7 @@ def lint(text: str, *, root: str = "root", bound: Collection[str] = ()) -> list[
     found = [*errors, *slips(tree, reading)]
     if not reading.stopped:
         whole = _with_missing_rules(tree)
-        found += within_depth(lambda: [*_findings(whole), *_gbnf_findings(whole)])
+        found += [*_findings(whole), *_gbnf_findings(whole)]
         found += _unused_bindings(whole, bound)
         # A rule may seem unused just because its user is unreadable or misspells it.
         if root in tree.rules and not reading.unreadable:
@@ -54,7 +54,7 @@ def lint_lark(
     except Mistake as mistake:
         return [mistake.diagnostic]
     whole = _with_missing_rules(tree)
-    return _in_order([*found, *within_depth(lambda: list(_findings(whole))), *_unused_bindings(whole, bound)])
+    return _in_order([*found, *_findings(whole), *_unused_bindings(whole, bound)])
 
 
 def _in_order(found: list[Diagnostic]) -> list[Diagnostic]:

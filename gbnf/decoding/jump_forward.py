@@ -9,12 +9,13 @@ import codecs
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gbnf.support.threads import cached_property
 
 if TYPE_CHECKING:
     from gbnf.decoding.items import Item

@@ -22,6 +22,7 @@ from gbnf.jobs.worker import Work
 from gbnf.models.sources import ModelFiles
 from gbnf.options import declared
 from gbnf.schema.compiler import compile_schema
+from gbnf.support.recursion import deep
 from gbnf.syntax import printer
 from gbnf.syntax.written import WrittenTree
 
@@ -100,6 +101,7 @@ def model_mark(files: ModelFiles) -> str:
     return str(mark)
 
 
+@deep
 def grammar_mark(work: Work) -> str:
     if work.grammar is None:
         return str(Mark())

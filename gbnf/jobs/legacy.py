@@ -25,6 +25,7 @@ from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.rows import Row, Rows
 from gbnf.jobs.worker import Work
 from gbnf.models.sources import FORMER_DEFAULT, ModelFiles, former_default
+from gbnf.support.recursion import deep
 from gbnf.syntax import printer
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 
@@ -85,6 +86,7 @@ def _input_mark(rows: Iterable[Row]) -> str:
     return str(mark)
 
 
+@deep
 def _grammar_mark(work: Work) -> tuple[str, bool]:
     """The mark, and whether it is surely the one that version 0.1 made.
 

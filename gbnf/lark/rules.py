@@ -17,7 +17,7 @@ from gbnf.lark.loading import definition_spans, explained, first_mention, load
 from gbnf.lark.terminals import Terminal, looks_beyond, terminal_of
 from gbnf.regular.dfa import TooLarge
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk
 from gbnf.syntax.builder import Rules, either, repeated, then
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, warning
 from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Tree
@@ -59,13 +59,9 @@ def read_lark(
             raise Mistake(
                 "syntax", f"'{name}' is no name in Lark", None, "write it in one case, with _ for -"
             )
-
-    def read() -> tuple[WrittenTree, list[Diagnostic]]:
+    try:
         translator = _Translator(source, load(source.text, folder, bound), bound)
         return translator.tree(start), translator.doubts
-
-    try:
-        return within_depth(read)
     except GrammarError as error:
         raise Mistake("limit", str(error), None, "") from None
 

@@ -4,8 +4,6 @@ That is fewer than the pattern matches in full. `re` takes the first way that su
 at the second quote, and `a|ab` never reads the `b`.
 """
 
-from functools import cached_property
-
 from gbnf.errors import GrammarError
 from gbnf.regular import charsets
 from gbnf.regular.determinise import determinise
@@ -28,6 +26,7 @@ from gbnf.regular.expression import (
 from gbnf.regular.lengths import dfa_node
 from gbnf.regular.nodes import plain, runs_node
 from gbnf.regular.parser import parse
+from gbnf.support.threads import cached_property
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.tree import Node, Ranges
 

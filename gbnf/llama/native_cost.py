@@ -10,12 +10,13 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TypeAlias
 
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.matching.tokens import TokenTable
+from gbnf.support.threads import cached_property
 from gbnf.syntax.llama_cpp.lowering import ElementType, Lowered
 
 _MOST_REMEMBERED = 300_000

@@ -7,7 +7,6 @@ import operator
 import re
 import weakref
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import compress, pairwise, repeat
 from typing import Any
 
@@ -17,6 +16,7 @@ from gbnf.llama.bindings import LlamaCpp, VocabPointer
 from gbnf.llama.loading import load_model
 from gbnf.matching.tokens import TokenTable
 from gbnf.models.header import Header
+from gbnf.support.threads import cached_property
 
 _USUAL_PIECE_BYTES = 24
 _LONGEST_RUN = 4096

@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.support.recursion import deep
+from gbnf.support.threads import check_cancelled
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -132,14 +133,17 @@ class Caches:
         memo.facts[key] = fact
         self._memo_bytes += _BYTES_OF_A_SUCCESSOR
 
+    @deep
     def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run one step on expressions, within the limits on work, depth and memory."""
+        check_cancelled()
         step = self._step
         try:
             step.work_left = limits.STEP_WORK
             return function(*args, **kwargs)
         except RecursionError:
-            return self._run_deep(lambda: function(*args, **kwargs))
+            message = "the text leaves too many nested readings open; make the grammar less ambiguous"
+            raise GrammarError(message) from None
         finally:
             step.work_left = math.inf
             self.unchecked_bytes += _BYTES_OF_A_STEP
@@ -172,17 +176,6 @@ class Caches:
 
     def clear(self) -> None:
         self._evict(0)
-
-    def _run_deep(self, function: Callable[[], T]) -> T:
-        def limited() -> T:
-            self._step.work_left = limits.STEP_WORK
-            return function()
-
-        try:
-            return deep(limited)
-        except RecursionError:
-            message = "the text leaves too many nested readings open; make the grammar less ambiguous"
-            raise GrammarError(message) from None
 
     def _keep_budget(self) -> None:
         self.unchecked_bytes = 0

@@ -24,6 +24,7 @@ from gbnf.regular.expression import (
     concat,
     descendants,
 )
+from gbnf.support.threads import check_cancelled
 
 Promises: TypeAlias = "frozenset[tuple[bool, Threads]]"  # (negated, the look-ahead's threads)
 Thread: TypeAlias = "tuple[int, Promises]"
@@ -67,6 +68,7 @@ class _Subsets:
         return automaton
 
     def spend(self, steps: int) -> None:
+        check_cancelled()
         self.steps += steps
         if self.steps > limits.AUTOMATON_STEPS:
             raise TooLarge

@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 from gbnf import limits
 from gbnf.regular import charsets
+from gbnf.support.threads import cached_property, check_cancelled
 from gbnf.syntax.tree import Ranges
 
 S = TypeVar("S", bound=Hashable)
@@ -118,6 +118,7 @@ def crawl(
                 states.append(target)
             row.append(number)
         rows.append(row)
+        check_cancelled()
         if len(states) > most:
             raise TooLarge
     return _minimal(classes, rows, {number for number, state in enumerate(states) if accepts(state)})

@@ -8,6 +8,7 @@ from itertools import product
 from gbnf import limits
 from gbnf.regular.dfa import DEAD, Dfa, TooLarge, crawl
 from gbnf.regular.nodes import Spelling, repeated
+from gbnf.support.threads import check_cancelled
 from gbnf.syntax.tree import EMPTY, Automaton, Node, Ranges
 
 _EARLY = 64
@@ -123,6 +124,7 @@ def _counted(
         return numbers[state]
 
     for state, length in states:
+        check_cancelled()
         if len(states) > most:
             raise TooLarge
         if state < 0 or (state in dfa.accepting and (length < 0 or length >= low)):

@@ -7,6 +7,7 @@ from gbnf import limits
 from gbnf.regular import charsets
 from gbnf.regular.dfa import TooLarge
 from gbnf.regular.expression import Concat, Either, Expression, OneOf, Times, children
+from gbnf.support.threads import check_cancelled
 from gbnf.syntax.tree import (
     EMPTY,
     Chars,
@@ -100,6 +101,7 @@ def expression_node(expression: Expression, spell: Spelling) -> Node:
     def write(part: Expression, *, filled: bool = False) -> Node | None:
         """With `filled`, the node leaves out the empty text, and is None if nothing else matches."""
         nonlocal budget
+        check_cancelled()
         budget -= 5
         if budget < 0:
             raise TooLarge

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from gbnf import limits
 from gbnf.errors import GrammarError
@@ -13,7 +13,7 @@ from gbnf.regular.expression import as_full_match, has_look
 from gbnf.regular.lengths import dfa_node
 from gbnf.regular.nodes import Spelling, expression_node, plain, runs_node
 from gbnf.regular.parser import error_at, parse
-from gbnf.support.recursion import deep
+from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Automaton, Node, Ranges, Tree
 
 _FEW_STATES = 32
@@ -105,7 +105,7 @@ def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
     if not isinstance(source, str):
         raise TypeError(f"the pattern must be a str or a compiled str pattern, not {type(source).__name__}")
     try:
-        return Tree({"root": deep(_full_match_node, source, flags)})
+        return Tree({"root": _full_match_node(source, flags)})
     except RecursionError:
         raise GrammarError("the regular expression is nested too deeply") from None
     except TooLarge:

@@ -26,6 +26,7 @@ from gbnf.runtime.completion import Completion, Deadline
 from gbnf.runtime.engine import Engine
 from gbnf.sampling.chain import SamplerChain
 from gbnf.support import checks, forking
+from gbnf.support.recursion import deep
 from gbnf.support.threads import in_thread
 
 Key = TypeVar("Key")
@@ -42,6 +43,7 @@ class Runner:
         self._projector = projector
         self._jump_forward = JumpForward(tokenizer)
 
+    @deep
     def start(
         self, prompt: Any, options: Mapping[str, Any], *, streamed: bool = False, traced: bool = False
     ) -> Completion:
@@ -65,6 +67,7 @@ class Runner:
     async def astart(self, prompt: Any, options: Mapping[str, Any], *, streamed: bool = False) -> Completion:
         return await asyncio.wrap_future(in_thread(lambda: self.start(prompt, options, streamed=streamed)))
 
+    @deep
     def check_shared(self, options: Mapping[str, Any]) -> None:
         """Raise a mistake that every prompt of a batch would share, in place of failing each."""
         settings = self._checked(options)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 from gbnf import limits
+from gbnf.support.threads import shared
 
 T = TypeVar("T")
 
@@ -28,13 +29,16 @@ class RecentSchemas(Generic[T]):
             key = (json.dumps(schema), options)
         except (TypeError, ValueError, RecursionError):
             return build()
+        return shared((id(self), key), lambda: self._get(key, build))
+
+    def _get(self, key: tuple[str, Hashable], build: Callable[[], T]) -> T:
         with self._lock:
             if key in self._built:
                 self._built.move_to_end(key)
                 return self._built[key]
         built = build()
         with self._lock:
-            self._characters += 0 if key in self._built else len(key[0])
+            self._characters += len(key[0])
             self._built[key] = built
             while len(self._built) > 1 and (
                 len(self._built) > self._capacity or self._characters > limits.CACHED_SCHEMA_TEXT

@@ -7,7 +7,6 @@ import os
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gbnf import limits
@@ -29,7 +28,7 @@ from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.enumeration import scalars_of
 from gbnf.schema.solve.logic import Logic, TooComplex
 from gbnf.support import checks
-from gbnf.support.recursion import deep
+from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Node, Tree
 
 if TYPE_CHECKING:
@@ -94,9 +93,7 @@ class CompiledSchema:
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
         """The notices, and what the schema says though its author seems to have meant otherwise."""
-        with suppress(RecursionError):
-            return (*self.notices, *deep(doubts, self.documents, extra_keys=self._extra_keys))
-        return self.notices
+        return (*self.notices, *doubts(self.documents, extra_keys=self._extra_keys))
 
     def warn_once(self, subject: str = "the schema") -> None:
         """Gives the findings as warnings, on the first call only."""
@@ -124,7 +121,7 @@ class CompiledSchema:
         from gbnf.schema.validation import first_error
 
         try:
-            error = deep(first_error, self.documents, value)
+            error = first_error(self.documents, value)
         except RecursionError:
             raise Mismatch("", "the value is nested too deeply to be checked") from None
         except _UNCHECKABLE as failure:
@@ -147,8 +144,8 @@ class CompiledSchema:
         from gbnf.schema.validation import passes_everywhere
 
         try:
-            return deep(passes_everywhere, self.documents, value)
-        except (RecursionError, *_UNCHECKABLE):
+            return passes_everywhere(self.documents, value)
+        except _UNCHECKABLE:
             return False
 
 
@@ -183,12 +180,12 @@ def compile_schema(
     if not isinstance(schema, dict | bool) and not pointer:
         raise SchemaError(f"a schema must be an object, true or false, not {type(schema).__name__}")
     try:
-        found = deep(lambda: unwrapped(_own_copy(schema), pointer))
+        found = unwrapped(_own_copy(schema), pointer)
         documents = Documents(found.document, registry, path, found.pointer)
         for handlers in (HANDLERS, *FALLBACKS[:-1]):
             with suppress(TooComplex):
-                return deep(_compile, documents, handlers, found.notices, style)
-        return deep(_compile, documents, FALLBACKS[-1], found.notices, style)
+                return _compile(documents, handlers, found.notices, style)
+        return _compile(documents, FALLBACKS[-1], found.notices, style)
     except RecursionError:
         raise SchemaError(f"the schema is nested too deeply; the limit is {limits.SCHEMA_DEPTH:,}") from None
     except GrammarError as error:

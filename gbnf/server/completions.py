@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
@@ -14,26 +13,18 @@ from gbnf.runtime.completion import Completion
 from gbnf.runtime.runner import Runner
 from gbnf.server.errors import BAD_ARGUMENTS, ApiError, refusal
 from gbnf.server.requests import ApiRequest
-from gbnf.support.threads import in_thread, interrupt
+from gbnf.support.threads import in_thread
 
 _WATCH_SECONDS = 0.25
-# A compile that nobody waits for gets this long to end by itself.
-_GRACE_SECONDS = 1
 
 
 async def start(runner: Runner, request: ApiRequest, limit: float) -> list[Completion]:
     """Compile the constraint and lay out the prompts, in a thread that is stopped after `limit` seconds."""
-    threads: list[threading.Thread] = []
 
     def start_all() -> list[Completion]:
-        threads.append(threading.current_thread())
         return [
             runner.start(prompt, options, streamed=request.stream) for prompt, options in request.choices()
         ]
-
-    def stop() -> None:
-        for thread in threads:
-            interrupt(thread)
 
     started = asyncio.wrap_future(in_thread(start_all))
     try:
@@ -42,8 +33,7 @@ async def start(runner: Runner, request: ApiRequest, limit: float) -> list[Compl
     except BAD_ARGUMENTS as error:
         raise refusal(error, request.fields, request.constraint) from None
     finally:
-        if started.cancel():
-            asyncio.get_running_loop().call_later(_GRACE_SECONDS, stop)
+        started.cancel()
     raise _too_slow(request, "compiling the constraint and reading the prompt took", limit)
 
 

@@ -10,7 +10,6 @@ from typing import Any, BinaryIO, NamedTuple, NoReturn, TextIO
 
 from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
-from gbnf.support.recursion import deep
 
 SCHEMA_SUFFIXES = (".json", ".jsonc", ".yaml", ".yml")  # The last three get an error that names the cause.
 
@@ -135,7 +134,7 @@ def parse_json(text: str, *, file: str | None = None) -> Any:
     name = file or "the text"
     text = text.lstrip("\ufeff")
     try:
-        return deep(json.loads, text, parse_constant=_refuse_constant)
+        return json.loads(text, parse_constant=_refuse_constant)
     except json.JSONDecodeError as problem:
         where = f"line {problem.lineno}, column {problem.colno}"
         raise _failure(SchemaError, f"{name} is not valid JSON ({where}): {_cause(problem)}") from problem

@@ -1,63 +1,77 @@
-"""Runs recursive code on input that is nested deeper than Python's default stack allows."""
+"""A large stack, for input that is nested deeper than Python's usual one allows.
 
+Only entry points use this module. The code below them recurses freely, and lets a RecursionError pass.
+"""
+
+import functools
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from typing import ParamSpec, TypeVar
 
 from gbnf import limits
-from gbnf.support.threads import interrupt
+from gbnf.errors import GrammarError
+from gbnf.support.threads import in_thread, wait_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_STACK_BYTES = 256 << 20
-_THREAD_NAME = "gbnf-deep-recursion"
-_one_at_a_time = threading.Lock()
+_STACK_BYTES = 255 << 20  # Windows refuses 256 MiB.
+_THREAD_NAME = "gbnf-large-stack"
+_lock = threading.Lock()
+_saved_limits: list[int] = []  # One for each large stack in use. The first is the process's own limit.
 
 
-def deep(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call `function`, and call it again on a large stack if it overflows the usual one.
+def deep(function: Callable[P, T]) -> Callable[P, T]:
+    """Decorates an entry point, so that a call that overflows the stack is made again on a large one.
 
-    The function must be safe to call twice. Past `limits.RECURSION_FRAMES` the RecursionError
-    comes out, for the caller to explain.
+    The function must be safe to call twice.
     """
+
+    @functools.wraps(function)
+    def enter(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if threading.current_thread().name == _THREAD_NAME or not _is_overflow(error):
+                raise
+        return on_large_stack(lambda: function(*args, **kwargs))
+
+    return enter
+
+
+def on_large_stack(function: Callable[[], T]) -> T:
+    """Call `function` with room for `limits.RECURSION_FRAMES` frames, and wait for its result."""
+    with _lock:
+        usual_size = threading.stack_size(_STACK_BYTES)
+        try:
+            outcome = in_thread(lambda: _with_high_limit(function), name=_THREAD_NAME)
+        finally:
+            threading.stack_size(usual_size)
     try:
-        return function(*args, **kwargs)
-    except RecursionError:
-        if threading.current_thread().name == _THREAD_NAME:
-            raise
-    return _on_large_stack(lambda: function(*args, **kwargs))
-
-
-def _on_large_stack(function: Callable[[], T]) -> T:
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        with _one_at_a_time:
-            usual_limit = sys.getrecursionlimit()
-            sys.setrecursionlimit(max(usual_limit, limits.RECURSION_FRAMES))
-            try:
-                outcome.set_result(function())
-            except RecursionError:
-                outcome.set_exception(RecursionError("nested too deeply"))
-            except BaseException as error:
-                outcome.set_exception(error)
-            finally:
-                sys.setrecursionlimit(usual_limit)
-
-    thread = threading.Thread(target=run, name=_THREAD_NAME, daemon=True)
-    usual_size = threading.stack_size(_STACK_BYTES)
-    try:
-        thread.start()
+        wait_for(outcome)
     finally:
-        threading.stack_size(usual_size)
-    try:
-        while not wait([outcome], timeout=0.1).done:  # An endless wait could not be interrupted.
-            pass
-    except BaseException:
-        interrupt(thread)
-        raise
-    thread.join()
+        outcome.cancel()
     return outcome.result()
+
+
+def _with_high_limit(function: Callable[[], T]) -> T:
+    with _lock:
+        _saved_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_saved_limits[0], limits.RECURSION_FRAMES))
+    try:
+        return function()
+    except RecursionError:
+        raise GrammarError(
+            "the grammar or schema is nested too deeply; move inner parts into rules"
+        ) from None
+    finally:
+        with _lock:
+            sys.setrecursionlimit(_saved_limits.pop())
+
+
+def _is_overflow(error: BaseException | None) -> bool:
+    """Whether it is a RecursionError, or an error that explains one."""
+    while error is not None and not isinstance(error, RecursionError):
+        error = error.__cause__ or error.__context__
+    return error is not None

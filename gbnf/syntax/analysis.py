@@ -3,10 +3,9 @@
 import re
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
-from gbnf.errors import GrammarError
-from gbnf.support.recursion import deep
+from gbnf.support.threads import check_cancelled
 from gbnf.syntax.ranges import is_empty_class
 from gbnf.syntax.traversal import WITH_CHILDREN, children
 from gbnf.syntax.tree import (
@@ -25,19 +24,9 @@ from gbnf.syntax.tree import (
 )
 
 K = TypeVar("K", bound=Hashable)
-P = ParamSpec("P")
-T = TypeVar("T")
 
 NEVER = 1 << 62  # The length of what matches nothing.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def within_depth(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run a recursive pass over a tree."""
-    try:
-        return deep(function, *args, **kwargs)
-    except RecursionError:
-        raise GrammarError("the grammar is nested too deeply; move inner parts into rules") from None
 
 
 def walk(*nodes: Node) -> list[Node]:
@@ -125,6 +114,7 @@ class Lengths:
                     users[used].append(name)
         queue, queued = deque(reversed(component)), set(component)
         while queue:
+            check_cancelled()
             name = queue.popleft()
             queued.remove(name)
             length = self._fresh(tree.rules[name])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
-from gbnf.syntax.analysis import within_depth
 from gbnf.syntax.traversal import leaf_mapper, map_children
 from gbnf.syntax.tree import (
     EMPTY,
@@ -54,7 +53,7 @@ class Rules:
         """Add another tree's rules under names that are reserved for them. Returns its root."""
         renamed = renamer(names)
         for name, body in tree.rules.items():
-            self.bodies[names[name]] = within_depth(renamed, body)
+            self.bodies[names[name]] = renamed(body)
         return Ref(names[tree.root])
 
 

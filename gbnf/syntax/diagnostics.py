@@ -4,11 +4,11 @@ import re
 import unicodedata
 from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from gbnf.errors import GrammarError
 from gbnf.support.spans import Span
+from gbnf.support.threads import cached_property
 
 Severity = Literal["error", "warning"]
 

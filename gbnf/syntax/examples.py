@@ -10,7 +10,7 @@ from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.json import scanner as json_scanner
 from gbnf.json.values import identity
-from gbnf.syntax.analysis import NEVER, Lengths, cycles, references, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, cycles, references
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, intersection, merged
 from gbnf.syntax.rewrite.runnable import matches_nothing
@@ -53,9 +53,7 @@ def example(tree: Tree, seed: int | None = 0, *, start: Node | None = None, fuel
 
     A token terminal is written as it is spelled, and a negated one as a letter.
     """
-    return within_depth(
-        lambda: _Sampler(tree, random.Random(seed), fuel).write(start or tree.rules[tree.root])
-    )
+    return _Sampler(tree, random.Random(seed), fuel).write(start or tree.rules[tree.root])
 
 
 @lru_cache(maxsize=4)

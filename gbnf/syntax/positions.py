@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from gbnf.syntax.analysis import NEVER, Lengths, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths
 from gbnf.syntax.member_sets import Written, bits
 from gbnf.syntax.printer import quoted, spelled
 from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of
@@ -92,7 +92,7 @@ class Positions:
 
     def __init__(self, tree: Tree) -> None:
         self._rules = tree.rules
-        self._lengths = within_depth(Lengths, tree)
+        self._lengths = Lengths(tree)
         self._positions: dict[tuple[int, int, Position], Position] = {}
         self._enters: dict[str | int, Enter] = {}
         self._written: list[Written] = []
@@ -125,7 +125,7 @@ class Positions:
         node, index, after = position.node, position.index, position.after
         if node is None or after is None:
             moves.may_end = True
-        elif within_depth(self._lengths.of, node) == NEVER:
+        elif self._lengths.of(node) == NEVER:
             pass
         elif isinstance(node, Sequence):
             if not node.items:
@@ -170,7 +170,7 @@ class Positions:
         again = self._at(node, min(count + 1, node.low) if node.high is None else count + 1, after)
         if count + 1 == node.high:
             again = after
-        if within_depth(self._lengths.nullable, node.item):
+        if self._lengths.nullable(node.item):
             moves.enters.append((self._part(node, frozenset({""})), again))
             return [after]
         return [self._at(node.item, 0, again)] + [after] * (count >= node.low)

@@ -1,6 +1,6 @@
 """A syntax tree as readable GBNF text."""
 
-from gbnf.syntax.analysis import walk, within_depth
+from gbnf.syntax.analysis import walk
 from gbnf.syntax.builder import is_nothing
 from gbnf.syntax.diagnostics import escaped, escaped_code
 from gbnf.syntax.llama_cpp import limits as stock
@@ -34,7 +34,7 @@ def to_gbnf(tree: Tree) -> str:
     """One rule a line, starting at `root`. Print `stock_tree(tree)` for text that llama.cpp loads."""
     if not _is_printable(tree):
         tree = portable(tree)
-    return "".join(within_depth(_rule, name, body) for name, body in tree.rules.items())
+    return "".join(_rule(name, body) for name, body in tree.rules.items())
 
 
 def _is_printable(tree: Tree) -> bool:

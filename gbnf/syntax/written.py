@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from gbnf.errors import GrammarError
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import within_depth
 from gbnf.syntax.builder import map_flat
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
 from gbnf.syntax.traversal import map_children
@@ -63,7 +62,7 @@ def as_written(tree: WrittenTree, node: Node) -> Node:
             return tree.stand_ins.get(part.name, part)
         return map_flat(part, shown) if isinstance(part, Sequence) else map_children(part, shown)
 
-    return within_depth(shown, node) if tree.hidden else node
+    return shown(node) if tree.hidden else node
 
 
 @lru_cache(maxsize=4)

@@ -14,6 +14,7 @@ from gbnf.grammar import constraint_of
 from gbnf.schema.compiler import Mismatch, compile_schema
 from gbnf.schema.examples import valid_example
 from gbnf.schema.parse.spelling import misspelt_keywords
+from gbnf.support.recursion import deep
 from gbnf.syntax.analysis import walk
 from gbnf.syntax.tree import Quoted
 from tests.support import stock
@@ -319,7 +320,7 @@ def test_the_stack_may_run_out_anywhere_in_a_deep_value(frames):
     def check(frames):
         return check(frames - 1) if frames else compiled.is_valid_everywhere(value)
 
-    assert check(frames)
+    assert deep(check)(frames)
 
 
 def test_many_independent_choices_do_not_multiply():

@@ -14,7 +14,6 @@ from gbnf.constraints.constraint import Constraint
 from gbnf.regular import charsets
 from gbnf.regular.nodes import plain
 from gbnf.regular.phrases import text_without
-from gbnf.support.recursion import deep
 from gbnf.syntax.builder import Rules, then
 from gbnf.syntax.traversal import leaf_mapper
 from gbnf.syntax.tree import EMPTY, Literal, Node, Repeat, Tokens, Tree, choice
@@ -25,7 +24,7 @@ def reply_grammar(layout: Layout, tokens: MarkupTokens) -> Constraint:
     is_bare = not (layout.tools or layout.thinking or layout.answer.end or any(layout.answer.starts))
     if layout.output and is_bare and (layout.exact or not layout.spaced):
         return layout.output.constraint
-    return Constraint(deep(lambda: _ReplyRules(layout, tokens).tree()))
+    return Constraint(_ReplyRules(layout, tokens).tree())
 
 
 def _optional(*items: Node) -> Node:

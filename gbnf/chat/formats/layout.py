@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from gbnf.chat.formats.description import GENERIC, PLAIN_ANSWER, AnswerFormat, CallFormat
 from gbnf.chat.formats.markup import marker
 from gbnf.chat.outputs import Output
 from gbnf.chat.tools import Tool, Toolbox
 from gbnf.decoding.reasoning_budget import Thinking
+from gbnf.support.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from gbnf.chat.formats.markup import TAG, common_start
 from gbnf.chat.template import ChatTemplate, Message, thinking_switch
+from gbnf.support.threads import cached_property
 
 QUESTION, ANSWER, THOUGHT, RESULT, PURPOSE = (
     "SampleQuestion",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -16,6 +16,7 @@ from gbnf.chat.formats.markup import start_of_unfinished, words
 from gbnf.chat.tools import Tool
 from gbnf.json.scanner import end_of_value
 from gbnf.support.spans import Span
+from gbnf.support.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
 
 from gbnf.decoding.drafts.estimates import Estimates, Guess
 from gbnf.decoding.items import Item
 from gbnf.decoding.jump_forward import JumpForward
 from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.matching.interface import Guide
+from gbnf.support.threads import cached_property
 
 # How many tokens or bytes of the reply's end are looked at.
 LOOK_BACK = 64

@@ -7,10 +7,10 @@ start, so a step does not go through all the keys, and no order is ever written 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Fed, Lit, Named, Pool, Seq
+from gbnf.support.threads import cached_property
 from gbnf.syntax.member_sets import MemberSets, Written
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 from gbnf.matching.expressions.core import EMPTY, NO_MATCH, Alt, Branch, Expr, Fed, Moves, Named, Pool, Seq
+from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Automaton, Node
 
 

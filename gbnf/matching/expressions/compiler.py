@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from gbnf.errors import GrammarError
 from gbnf.matching.caches import Caches, Memo
 from gbnf.matching.expressions import core as ex
 from gbnf.matching.expressions.any_order import Members
@@ -18,9 +17,9 @@ from gbnf.matching.expressions.core import EMPTY, Expr, Pool, Rule
 from gbnf.matching.expressions.without import without
 from gbnf.matching.filters.repeats import NOT_BEGUN, Unrepeated
 from gbnf.matching.tokens import TokenTable
-from gbnf.support.recursion import deep
+from gbnf.support.threads import check_cancelled
 from gbnf.syntax import tree as nodes
-from gbnf.syntax.analysis import Lengths, components, reachable, references, within_depth
+from gbnf.syntax.analysis import Lengths, components, reachable, references
 from gbnf.syntax.member_sets import bits
 from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of, merged
 from gbnf.syntax.tree import Node, Ranges, Tree
@@ -51,10 +50,7 @@ def compile_tree(
     tree: Tree, pool: Pool | None = None, *, forbid_repeats: bool = False, mark_quotes: bool = False
 ) -> Program:
     """Without a pool, the program shares nothing. With `forbid_repeats`, `Distinct` marks take effect."""
-    try:
-        return deep(_compile, tree, pool or Pool(Caches()), forbid_repeats, mark_quotes)
-    except RecursionError:
-        raise GrammarError("the grammar's rules are nested too deeply to match") from None
+    return _compile(tree, pool or Pool(Caches()), forbid_repeats, mark_quotes)
 
 
 def _compile(tree: Tree, pool: Pool, forbid_repeats: bool, mark_quotes: bool) -> Program:
@@ -137,7 +133,7 @@ class _Compiler:
         self.has_any_order = False
         self.has_quotes = False
         self.containers: set[Expr] = set()
-        self._lengths = cache(lambda: within_depth(Lengths, tree))
+        self._lengths = cache(lambda: Lengths(tree))
 
     def expression(self, node: Node) -> Expr:
         return _BUILDERS[type(node)](self, node)
@@ -146,6 +142,7 @@ class _Compiler:
         done = self._done.get(name)
         if done is not None:
             return done
+        check_cancelled()
         if name in self._started:
             rule = self._guesses.get(name) or Rule(self._pool, *self._opening(nodes.Ref(name)))
             self._done[name] = self.recursive[name] = rule

@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import cached_property
 
 import numpy as np
 import regex
@@ -16,6 +15,7 @@ from gbnf.matching.filters.edges import edges_of
 from gbnf.matching.filters.folding import fold, skeleton
 from gbnf.matching.filters.occurrences import choose_occurrences
 from gbnf.support.spans import Span
+from gbnf.support.threads import cached_property
 
 # A full stop after a short word with a capital is taken for an abbreviation's.
 _SENTENCE_END = regex.compile(r"(?<!\b\p{Lu}\p{L}{0,3}|\b\p{L})[.!?]\s|[。！？]")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from gbnf.matching.expressions.core import ALL_BYTES, Expr
 from gbnf.matching.masks.sets import Tokens
 from gbnf.matching.masks.suffixes import END_OF_TOKEN, Corpus, Indexes
 from gbnf.matching.masks.trie import Trie
+from gbnf.support.threads import cached_property
 
 _WIDTH = END_OF_TOKEN + 1
 _FEW_SUFFIXES = 48

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, unquote, urldefrag, urlsplit
@@ -21,6 +21,7 @@ from gbnf.json.pointers import steps_of
 from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Dialect, dialect_of, subschemas
 from gbnf.schema.parse.locations import Json, Locator
 from gbnf.support import files
+from gbnf.support.threads import cached_property
 
 if TYPE_CHECKING:
     from referencing._core import Resolver

@@ -12,7 +12,6 @@ from gbnf.json.pointers import JsonPath, pointer_to, steps_of
 from gbnf.schema.parse.dialects import DRAFT2020, UNDECLARED, dialect_of, subschemas
 from gbnf.schema.parse.locations import Json, brief
 from gbnf.schema.parse.shapes import SHAPES, TYPES
-from gbnf.support.recursion import deep
 
 _TYPE_BY_NAME = {name: name for name in TYPES} | {
     **dict.fromkeys(("str", "text"), "string"),
@@ -37,8 +36,8 @@ def type_named(name: Json) -> str | None:
 def repaired(schema: dict[str, Json]) -> tuple[dict[str, Json], list[str]]:
     """A mended copy of the schema, and a few words on each repair."""
     try:
-        root = deep(deepcopy, schema)
-    except (RecursionError, TypeError):
+        root = deepcopy(schema)
+    except TypeError:
         return schema, []
     repairs: list[str] = []
     parts: list[tuple[JsonPath, dict[str, Json]]] = [((), root)]

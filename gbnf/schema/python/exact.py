@@ -17,7 +17,6 @@ from pydantic_core import core_schema as core
 
 from gbnf.schema.python import decimals
 from gbnf.schema.python.keywords import FORMAT_NAME, Schema, options
-from gbnf.support.recursion import deep
 
 _as_written: ContextVar[dict[float, Decimal]] = ContextVar("as_written")
 
@@ -26,7 +25,7 @@ def validator(validate: Callable[[str], Any], root: Schema) -> Callable[[str], A
     """`validate`, made exact if the schema has a Decimal."""
 
     def validate_exactly(text: str) -> Any:
-        value, unquoted = deep(load, text, root)
+        value, unquoted = load(text, root)
         token = _as_written.set(unquoted)
         try:
             return validate(json.dumps(value, default=str))

@@ -18,7 +18,6 @@ from gbnf.schema.python import exact
 from gbnf.schema.python.enums import json_validator
 from gbnf.schema.python.generator import SchemaGenerator
 from gbnf.schema.python.keywords import Schema, definition
-from gbnf.support.recursion import deep
 
 
 class ConversionError(Exception):
@@ -40,7 +39,7 @@ class TypedSchema:
 
     def plain(self, text: str) -> Any:
         """What `json.loads` gives, but with a Decimal for each number that stands for one."""
-        return deep(exact.load, text, self.schema)[0]
+        return exact.load(text, self.schema)[0]
 
 
 _building = threading.RLock()

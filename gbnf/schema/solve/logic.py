@@ -35,6 +35,7 @@ from gbnf.schema.solve.terms import (
     Term,
     Words,
 )
+from gbnf.support.threads import check_cancelled
 
 T = TypeVar("T", bound=Term)
 
@@ -60,6 +61,7 @@ class Logic:
         self._restricted: dict[tuple[Term, int], Term | None] = {}
 
     def spend(self, steps: int) -> None:
+        check_cancelled()
         self.steps_left -= steps
         if self.steps_left < 0:
             raise TooComplex("the schema is too complex to write as a grammar; split it into smaller ones")

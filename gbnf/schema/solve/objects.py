@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from functools import cached_property
 
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import keys_of
@@ -37,6 +36,7 @@ from gbnf.schema.solve.terms import (
     Words,
     conjuncts,
 )
+from gbnf.support.threads import cached_property
 
 _REPEATS = "a grammar cannot keep unlisted keys from repeating, and a repeat would count twice"
 _FEW_KEYS = 200

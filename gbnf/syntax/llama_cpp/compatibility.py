@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from gbnf import limits
-from gbnf.syntax.analysis import NEVER, Lengths, components, left_recursions, reachable, walk, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, components, left_recursions, reachable, walk
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.llama_cpp import limits as stock
@@ -17,9 +17,9 @@ from gbnf.syntax.written import WrittenTree
 
 def stock_tree(tree: Tree) -> Tree:
     """The tree itself if llama.cpp runs it just as we do, else a rewritten one that it does."""
-    if isinstance(tree, WrittenTree) and within_depth(_runs_as_written, tree):
+    if isinstance(tree, WrittenTree) and _runs_as_written(tree):
         return tree
-    if within_depth(Lengths, tree).rules[tree.root] == NEVER:
+    if Lengths(tree).rules[tree.root] == NEVER:
         return portable(Tree({"root": NOTHING}))
     return portable(runnable(tree))
 

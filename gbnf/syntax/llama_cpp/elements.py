@@ -9,7 +9,6 @@ from typing import Any
 
 from gbnf import limits
 from gbnf.errors import GrammarError
-from gbnf.syntax.analysis import within_depth
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.syntax.llama_cpp.lowering import Element, ElementType, Lowered, Lowering, TooLarge
@@ -27,10 +26,10 @@ def lower(tree: Tree) -> Lowered:
     """
     lowering = None
     with suppress(TooLarge):
-        lowering = within_depth(Lowering, tree)
+        lowering = Lowering(tree)
     if lowering is None or lowering.objections:
         try:
-            lowering = within_depth(Lowering, portable(tree))
+            lowering = Lowering(portable(tree))
         except TooLarge:
             raise GrammarError(
                 f"the grammar takes more than the limit of {limits.GRAMMAR_ELEMENTS:,} rule elements; "

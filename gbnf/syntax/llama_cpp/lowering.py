@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gbnf import limits
+from gbnf.support.threads import check_cancelled
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.llama_cpp import limits as stock
 from gbnf.syntax.tree import (
@@ -99,6 +100,7 @@ class Lowering:
         return self._id(name)
 
     def _spend(self, elements: int) -> None:
+        check_cancelled()
         self._elements += elements
         if self._elements > limits.GRAMMAR_ELEMENTS:
             raise TooLarge

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from gbnf.syntax.analysis import Lengths, components, references, walk, within_depth
+from gbnf.syntax.analysis import Lengths, components, references, walk
 from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, map_flat, repeated, then
 from gbnf.syntax.llama_cpp import limits as stock
 from gbnf.syntax.llama_cpp.automata import automaton_rules
@@ -42,7 +42,7 @@ def portable(tree: Tree) -> Tree:
 
     Left recursion stays, so the tree must be runnable if llama.cpp is to load the result.
     """
-    return within_depth(_portable, tree)
+    return _portable(tree)
 
 
 def _portable(tree: Tree) -> Tree:

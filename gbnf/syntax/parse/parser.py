@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gbnf import limits
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import NEVER, Lengths, walk, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, walk
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
 from gbnf.syntax.tree import EMPTY, Chars, Ref, Tree
 from gbnf.syntax.written import WrittenTree, defined_and_bound, span_of_rule
@@ -69,7 +69,7 @@ def parse_leniently(
         if root not in known and (reading.written() or not errors):
             errors.append(_no_root(root, reading))
     whole = Tree({**rules, **dict.fromkeys(bound, EMPTY)})
-    if not errors and limits.SHORTEST_TEXT < within_depth(Lengths, whole).rules[root] < NEVER:
+    if not errors and limits.SHORTEST_TEXT < Lengths(whole).rules[root] < NEVER:
         message = f"the shortest text of '{root}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
         errors.append(Diagnostic("limit", message, span_of_rule(tree, root), "lower the repetitions' bounds"))
     return tree, reading, errors

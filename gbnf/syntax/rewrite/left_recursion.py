@@ -7,6 +7,7 @@ and a `tail` make an `a`. So each member becomes a base, and steps that end at t
 
 from gbnf import limits
 from gbnf.errors import GrammarError
+from gbnf.support.threads import check_cancelled
 from gbnf.syntax.analysis import Lengths, references
 from gbnf.syntax.builder import NOTHING, either, is_nothing, repeated, then
 from gbnf.syntax.rewrite.nonempty import Splitter
@@ -50,6 +51,7 @@ class _Budget:
         self._left = limits.REWRITTEN_OPTIONS
 
     def spend(self, options: int, name: str) -> None:
+        check_cancelled()
         self._left -= options
         if self._left < 0:
             raise GrammarError(

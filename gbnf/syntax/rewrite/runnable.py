@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gbnf.syntax.analysis import NEVER, Lengths, left_recursions, reachable, walk, within_depth
+from gbnf.syntax.analysis import NEVER, Lengths, left_recursions, reachable, walk
 from gbnf.syntax.builder import NOTHING, map_flat
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.ranges import LAST_CODE_POINT, characters_of, class_of
@@ -23,7 +23,7 @@ from gbnf.syntax.written import WrittenTree, error_in, span_of_rule
 
 def runnable(tree: Tree) -> Tree:
     """The same language without left recursion, repeats of what may be empty, dead ends and unused rules."""
-    return within_depth(_runnable, tree)
+    return _runnable(tree)
 
 
 def _runnable(tree: Tree) -> Tree:
@@ -77,6 +77,6 @@ def resolve_tokens(tree: Tree, lookup: Callable[[str], int | None]) -> Tree:
         return map_children(node, resolve)
 
     if isinstance(tree, WrittenTree):
-        definitions = tuple(d._replace(body=within_depth(resolve, d.body)) for d in tree.definitions)
+        definitions = tuple(d._replace(body=resolve(d.body)) for d in tree.definitions)
         return replace(tree, rules={d.name: d.body for d in definitions}, definitions=definitions)
-    return Tree({name: within_depth(resolve, body) for name, body in tree.rules.items()}, tree.root)
+    return Tree({name: resolve(body) for name, body in tree.rules.items()}, tree.root)
