@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 from gbnf.decoding.items import Logits
 from gbnf.llama.tokenizer import Tokenizer
-from gbnf.matching.filters.quote_guide import OpenQuote, QuoteGuide
 from gbnf.matching.filters.source import Source, spelled
-from gbnf.matching.interface import Guide
+from gbnf.matching.interface import Guide, OpenQuote
 from gbnf.sampling.ranking import log_softmax
 
 _NULL_STRING = b'"null"'
@@ -63,7 +62,7 @@ class Reviser:
         piece = self._tokenizer.piece(token)
         if edit := self._null_for_its_name(written, guide, logits, token):
             yield edit
-        if isinstance(guide, QuoteGuide) and (quote := guide.open_quote) and not guide.allows(token):
+        if (quote := guide.open_quote) and not guide.allows(token):
             wanted, is_whole = _wanted(written[quote.start :] + piece, quote)
             found = self._source.resembling(wanted, is_whole=is_whole) if wanted else None
             edit = Edit(quote.start, spelled(found or "", escaped=quote.escaped), withdraws=False)
@@ -75,7 +74,7 @@ class Reviser:
     def settled(self, written: bytes, guide: Guide) -> int:
         """How many bytes of the reply no edit can change."""
         end = len(written.rstrip(b" "))
-        if isinstance(guide, QuoteGuide):
+        if guide.unfiltered is not guide:
             quote = guide.open_quote
             end = len(written[: quote.start if quote else end].rstrip(_BEFORE_A_STRING))
         return min(end, len(written[: self._doubt.start].rstrip())) if self._doubt else end

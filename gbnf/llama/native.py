@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import operator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gbnf.llama.native_grammar import NativeGrammar
-from gbnf.matching.interface import Guide
+from gbnf.matching.interface import Guide, GuideWrapper
 from gbnf.matching.masks.scanner import Scanner
 from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.tokens import TokenTable
 from gbnf.matching.wellformed import Utf8Matcher
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-class NativeMatcher(Guide):
+class NativeMatcher(GuideWrapper):
     """llama.cpp's masks, less the control tokens, NUL and ill-formed UTF-8 that it would let through.
 
     A numpy matcher runs beside it, to look ahead. Where llama.cpp cannot know all the rules (token
@@ -33,21 +28,21 @@ class NativeMatcher(Guide):
         self._table = table
         self._narrow = narrow
         self._misread = frozenset(scanner.corpus.tokens_matching(b"\0"))
-        self._beside = beside
+        super().__init__(beside)
         self._utf8 = Utf8Matcher(table, scanner)
         self._grammar: NativeGrammar | None = start
 
     def mask(self, out: Flags | None = None) -> Flags:
         if self._grammar is None:
-            return self._beside.mask(out)
+            return self.inner.mask(out)
         flags = self._grammar.allowed(np.arange(len(self._table)))
-        flags &= (self._beside if self._narrow else self._utf8).mask()
+        flags &= (self.inner if self._narrow else self._utf8).mask()
         flags[list(self._misread)] = False
         return handed_out(flags, out)
 
     def allows(self, token: int) -> bool:
         token = operator.index(token)
-        if token in self._misread or not self._beside.allows(token):
+        if token in self._misread or not self.inner.allows(token):
             return False
         return self._grammar is None or bool(self._grammar.allowed(np.array([token]))[0])
 
@@ -60,35 +55,14 @@ class NativeMatcher(Guide):
         if self._grammar is not None and token not in self._table.end:
             grammar = self._grammar.clone()
             grammar.accept(token)
-        beside, utf8 = self._beside.copy(), self._utf8.copy()
+        beside, utf8 = self.inner.copy(), self._utf8.copy()
         beside.accept(token)
         utf8.accept(token)
-        self._grammar, self._beside, self._utf8 = grammar, beside, utf8
+        self._grammar, self.inner, self._utf8 = grammar, beside, utf8
         return True
-
-    @property
-    def is_complete(self) -> bool:
-        return self._beside.is_complete
 
     def reset(self) -> None:
         self._grammar = self._start
-        self._beside.reset()
+        self.inner.reset()
+        self._utf8 = self._utf8.copy()
         self._utf8.reset()
-
-    def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._beside, twin._utf8 = self._beside.copy(), self._utf8.copy()
-        return twin
-
-    def forced_bytes(self) -> bytes:
-        return self._beside.forced_bytes()
-
-    @property
-    def must_end(self) -> bool:
-        return self._beside.must_end
-
-    def ending(self) -> list[int]:
-        return self._beside.ending()
-
-    def ending_bound(self) -> int:
-        return self._beside.ending_bound()

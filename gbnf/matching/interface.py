@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
     from typing_extensions import Self
+
+
+class OpenQuote(NamedTuple):
+    start: int  # The byte offset of its first character in the reply.
+    escaped: bool  # Whether it is spelled as in JSON, and not raw.
 
 
 class Matcher(ABC):
@@ -63,3 +68,74 @@ class Guide(Matcher):
     @abstractmethod
     def ending_bound(self) -> int:
         """A quick upper bound on `len(ending())`."""
+
+    def decided(self, logits: NDArray[np.float32]) -> Guide:
+        """The guide to go on with, now that the model's logits for the next token are known."""
+        return self
+
+    @property
+    def unfiltered(self) -> Guide:
+        """The guide in this state that takes any string for a quote. Copy it before moving it."""
+        return self
+
+    @property
+    def open_quote(self) -> OpenQuote | None:
+        """The quote that the text so far ends in, if it does."""
+        return None
+
+    @property
+    def quote_starts(self) -> tuple[int, ...]:
+        """The byte offsets at which the quotes so far start."""
+        return ()
+
+    def continuation(self) -> bytes:
+        """A guess at the next bytes, for drafts: what follows the open quote in the source."""
+        return b""
+
+
+class GuideWrapper(Guide):
+    """Passes every call on to `inner`. A subclass overrides those that it changes."""
+
+    def __init__(self, inner: Guide) -> None:
+        self.inner = inner
+
+    def mask(self, out: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+        return self.inner.mask(out)
+
+    def allows(self, token: int) -> bool:
+        return self.inner.allows(token)
+
+    def accept(self, token: int) -> bool:
+        return self.inner.accept(token)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.inner.is_complete
+
+    @property
+    def must_end(self) -> bool:
+        return self.inner.must_end
+
+    def reset(self) -> None:
+        self.inner.reset()
+
+    def copy(self) -> Self:
+        return self._around(self.inner.copy())
+
+    def forced_bytes(self) -> bytes:
+        return self.inner.forced_bytes()
+
+    def ending(self) -> list[int]:
+        return self.inner.ending()
+
+    def ending_bound(self) -> int:
+        return self.inner.ending_bound()
+
+    def decided(self, logits: NDArray[np.float32]) -> Guide:
+        inner = self.inner.decided(logits)
+        return self if inner is self.inner else self._around(inner)
+
+    def _around(self, inner: Guide) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, inner=inner)
+        return twin

@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from gbnf.decoding.drafts.estimates import Estimates, Guess
 from gbnf.decoding.items import Item
 from gbnf.decoding.jump_forward import JumpForward
-from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.matching.interface import Guide
 from gbnf.support.threads import cached_property
 
@@ -65,7 +64,7 @@ class Guesser:
             found = [Guess(held_back[0], "held back", _HELD_BACK)]
         elif starts_key and guide is not None:
             found = [*self._next_key(guide)]
-        elif isinstance(guide, QuoteGuide) and (ahead := guide.continuation()):
+        elif guide is not None and (ahead := guide.continuation()):
             found = [*self._quoted(ahead, guide, is_short=words <= _SHORT_VALUE_WORDS)]
         else:
             found = [*self._copied(text, reply, guide, is_short=words <= _SHORT_VALUE_WORDS)]

@@ -2,35 +2,23 @@
 
 from __future__ import annotations
 
-import copy
 from bisect import bisect_left
-from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gbnf.matching.filters.quotes import QuoteReader, Reading, Readings, size_of
-from gbnf.matching.interface import Guide
+from gbnf.matching.interface import Guide, GuideWrapper, OpenQuote
 from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.matcher import TextMatcher
 from gbnf.matching.tokens import TokenTable
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 _DRAFT_BYTES = 24
 
 _sorted_tokens: WeakKeyDictionary[TokenTable, tuple[list[bytes], list[int]]] = WeakKeyDictionary()
 
 
-class OpenQuote(NamedTuple):
-    """`start` is the byte offset of its first character in the reply."""
-
-    start: int
-    escaped: bool
-
-
-class QuoteGuide(Guide):
+class QuoteGuide(GuideWrapper):
     """`inner` takes a quote for any string. `marked` is a matcher of the program that `reader` runs."""
 
     def __init__(self, inner: Guide, marked: TextMatcher, reader: QuoteReader) -> None:
@@ -49,20 +37,17 @@ class QuoteGuide(Guide):
 
     @property
     def quote_starts(self) -> tuple[int, ...]:
-        """The byte offsets of the quotes in a whole reply."""
-        return max((at for each, at in self._readings.items() if each.state.nullable), key=len, default=())
+        whole = [at for each, at in self._readings.items() if each.state.nullable]
+        return max(whole or self._readings.values(), key=len, default=())
 
     def continuation(self) -> bytes:
         """What follows the open quote in the source, once it has begun."""
         places = (reading.place for reading in self._readings)
         return next((place.following(_DRAFT_BYTES) for place in places if place and place.length), b"")
 
-    def decided(self, logits: Any) -> Self:
-        if not hasattr(self.inner, "decided"):
-            return self
-        twin = copy.copy(self)
-        twin.inner = self.inner.decided(logits)
-        return twin
+    @property
+    def unfiltered(self) -> Guide:
+        return self.inner
 
     def mask(self, out: Flags | None = None) -> Flags:
         allowed = self.inner.mask()
@@ -84,26 +69,9 @@ class QuoteGuide(Guide):
         self._offset += len(self._table.pieces[token])
         return True
 
-    @property
-    def is_complete(self) -> bool:
-        return self.inner.is_complete
-
-    @property
-    def must_end(self) -> bool:
-        return self.inner.must_end
-
     def reset(self) -> None:
         self.inner.reset()
         self._readings, self._offset = self._reader.start, 0
-
-    def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin.inner = self.inner.copy()
-        return twin
-
-    def forced_bytes(self) -> bytes:
-        """The source forces nothing, or it could not be seen that the model wants something else."""
-        return self.inner.forced_bytes()
 
     def ending(self) -> list[int]:
         return self._marked.spell(self._reader.ending(self._readings))
