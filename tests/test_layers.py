@@ -13,7 +13,7 @@ import gbnf
 PACKAGE = Path(gbnf.__file__).parent
 LAYERS = [
     *("errors", "limits", "support", "options", "results"),
-    *("json", "syntax", "regular", "lark", "schema", "matching", "sampling", "models", "llama"),
+    *("json", "syntax", "regular", "lark", "schema", "matching", "values", "sampling", "models", "llama"),
     *("constraints", "vocabulary", "grammar", "decoding", "chat", "runtime", "documents", "model"),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]
