@@ -18,9 +18,9 @@ from gbnf.cli import inputs
 from gbnf.cli.model_options import with_model_flags
 from gbnf.cli.terminal import print_warning
 from gbnf.grammar import grammar_of
-from gbnf.jobs.delimited import Quoting
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.rows import Format, Rows
+from gbnf.jobs.readers.delimited import Quoting
+from gbnf.jobs.readers.rows import Format, Rows
 from gbnf.support.files import read_text
 
 if TYPE_CHECKING:
@@ -117,9 +117,9 @@ def batch(
     from gbnf.cli.batch_preview import preview
     from gbnf.cli.batch_progress import Reporter
     from gbnf.jobs.cluster import RayRunner
-    from gbnf.jobs.examples import read_examples
-    from gbnf.jobs.job import run_job
     from gbnf.jobs.prompts import Prompter
+    from gbnf.jobs.readers.examples import read_examples
+    from gbnf.jobs.running import run_job
     from gbnf.jobs.worker import run_here
 
     work = _work(schema, grammar, flags, options, loading, parallel)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from gbnf.jobs.job import output_format
 from gbnf.jobs.outcome import to_json, to_text
-from gbnf.jobs.output import inspect
 from gbnf.jobs.prompts import Prompter, Task
-from gbnf.jobs.rows import Rows
+from gbnf.jobs.readers.rows import Rows
+from gbnf.jobs.running import output_format
 from gbnf.jobs.survey import survey
-from gbnf.jobs.table import Table
 from gbnf.jobs.worker import Work
+from gbnf.jobs.writers.output import inspect
+from gbnf.jobs.writers.table import Table
 from gbnf.syntax.diagnostics import visible
 
 _PROMPTS = 3

@@ -11,8 +11,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from gbnf.jobs.job import Tally
 from gbnf.jobs.outcome import Outcome
+from gbnf.jobs.running import Tally
 from gbnf.syntax.diagnostics import visible
 
 _LOG_SECONDS = 15

@@ -17,7 +17,7 @@ from gbnf.constraints.constraint import Constraint
 from gbnf.grammar import constraint_of
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Row
+from gbnf.jobs.readers.rows import Row
 from gbnf.jobs.worker import Work
 from gbnf.models.sources import ModelFiles
 from gbnf.options import declared

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.errors import JobError, RowError
-from gbnf.jobs.header import ID_COLUMN, Header, column_key
 from gbnf.jobs.outcome import to_text
-from gbnf.jobs.rows import LINE_COLUMN, Row
+from gbnf.jobs.readers.header import ID_COLUMN, Header, column_key
+from gbnf.jobs.readers.rows import LINE_COLUMN, Row
 
 # Braces around anything with a quote, such as an example of JSON, are plain text.
 _PLACEHOLDER = re.compile(r"""\{\{([^{}"\n]+)\}\}|\{([^{}"\n]*[^{}"\s][^{}"\n]*)\}""")

@@ -9,7 +9,7 @@ from itertools import islice
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import Mark, add_row
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Row, Rows
+from gbnf.jobs.readers.rows import Row, Rows
 
 _MAX_COLUMNS = 16_384  # As many as a spreadsheet shows.
 

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from gbnf.cli.batch_progress import Reporter
-from gbnf.jobs.job import Tally
 from gbnf.jobs.outcome import Outcome
+from gbnf.jobs.running import Tally
 
 
 def test_names_and_errors_reach_the_terminal_without_their_escapes(capsys):

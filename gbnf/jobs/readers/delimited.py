@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.header import Expected, Header, find_header
+from gbnf.jobs.readers.header import Expected, Header, find_header
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 500

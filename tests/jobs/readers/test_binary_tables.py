@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.rows import Rows
+from gbnf.jobs.readers.rows import Rows
 
 openpyxl = pytest.importorskip("openpyxl")
 pyarrow = pytest.importorskip("pyarrow")

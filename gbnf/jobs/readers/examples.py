@@ -10,9 +10,9 @@ from typing import Any
 
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.jobs.errors import JobError, RowError
-from gbnf.jobs.header import column_key
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Row, Rows
+from gbnf.jobs.readers.header import column_key
+from gbnf.jobs.readers.rows import Row, Rows
 from gbnf.schema.compiler import Mismatch
 
 _ANSWER_COLUMNS = ("value", "output", "answer", "label")

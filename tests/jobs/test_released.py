@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gbnf.jobs import job, legacy
+from gbnf.jobs import released, running
 from gbnf.jobs.identity import model_mark
 from gbnf.models.sources import ModelFiles
 
@@ -82,7 +82,7 @@ def test_a_changed_job_is_refused(batch, name, file, old, new, more, words):
 
 @pytest.mark.parametrize("name", ["refers.out.jsonl", "left.out.jsonl"])
 def test_where_the_mark_was_of_compiled_gbnf_the_finished_rows_decide(batch, monkeypatch, name):
-    monkeypatch.setattr(legacy.printer, "to_gbnf", lambda tree: "compiled in another way")
+    monkeypatch.setattr(released.printer, "to_gbnf", lambda tree: "compiled in another way")
     errors = batch(*COMMANDS[name], "-o", name).stderr
     assert "Every finished row fits it" in errors
     assert "Resuming after 2 of" in errors
@@ -91,7 +91,7 @@ def test_where_the_mark_was_of_compiled_gbnf_the_finished_rows_decide(batch, mon
 def test_a_job_that_names_no_model_stays_on_the_default_of_its_time(batch, monkeypatch, tiny):
     hub = {"HuggingFaceTB/SmolLM2-360M-Instruct": ModelFiles(tiny)}
     monkeypatch.delenv("GBNF_MODEL", raising=False)
-    monkeypatch.setattr(job, "resolve", lambda name, mmproj: hub[name])
+    monkeypatch.setattr(running, "resolve", lambda name, mmproj: hub[name])
     name = "schema.out.jsonl"
     assert "Resuming after 2 of" in batch(*COMMANDS[name], "-o", name, model=None).stderr
 
@@ -100,8 +100,10 @@ def test_a_job_begun_offline_on_the_former_default_stays_on_it(batch, monkeypatc
     command = [*COMMANDS["schema.out.jsonl"], "-o", "new.jsonl"]
     batch(*command)
     monkeypatch.delenv("GBNF_MODEL", raising=False)
-    monkeypatch.setattr(legacy, "former_default", lambda: ModelFiles(tiny))
-    monkeypatch.setattr(job, "resolve", lambda name, mmproj: {legacy.FORMER_DEFAULT: ModelFiles(tiny)}[name])
+    monkeypatch.setattr(released, "former_default", lambda: ModelFiles(tiny))
+    monkeypatch.setattr(
+        running, "resolve", lambda name, mmproj: {released.FORMER_DEFAULT: ModelFiles(tiny)}[name]
+    )
     assert "all done by an earlier run" in batch(*command, model=None).stderr
 
 

@@ -9,18 +9,19 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
-from gbnf.jobs import legacy
-from gbnf.jobs.delimited import delimiter_named
+from gbnf.jobs import released
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import Identity, chosen_options, grammar_mark, model_mark, options_mark
-from gbnf.jobs.json_lines import JsonLines
 from gbnf.jobs.outcome import Outcome, Written
-from gbnf.jobs.output import Earlier, Output, RowFormat, inspect
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Row, Rows
+from gbnf.jobs.readers.delimited import delimiter_named
+from gbnf.jobs.readers.rows import Row, Rows
 from gbnf.jobs.survey import Survey, survey, unchanged
-from gbnf.jobs.table import DELIMITERS, Table
 from gbnf.jobs.worker import Numbered, Work, run_here
+from gbnf.jobs.writers.json_lines import JsonLines
+from gbnf.jobs.writers.output import Earlier, OutputFile, RowFormat, inspect
+from gbnf.jobs.writers.spreadsheet import DELIMITERS
+from gbnf.jobs.writers.table import Table
 from gbnf.models.sources import ModelFiles, resolve
 
 Runner = Callable[[Work, ModelFiles, Iterable[Numbered]], Generator[tuple[int, Outcome], None, None]]
@@ -75,15 +76,15 @@ def run_job(
     if earlier.is_json_lines and path.suffix.lower() in DELIMITERS:
         watcher.note(f"{path} was begun as JSON Lines, and stays so; a new output of that name is a table")
     if earlier.identity:
-        work = legacy.on_its_model(work, earlier.identity)
+        work = released.on_its_model(work, earlier.identity)
     files = resolve(work.model, work.mmproj)
     if earlier.identity and not earlier.identity.scheme:
-        identity = legacy.identity(rows, prompter, work, files, path, earlier.identity, watcher.note)
+        identity = released.identity(rows, prompter, work, files, path, earlier.identity, watcher.note)
     else:
         options = options_mark(chosen_options(work.options), prompter)
         identity = Identity(surveyed.mark, grammar_mark(work), model_mark(files), options)
     tally = Tally(surveyed.total)
-    with closing(Output(path, identity, format)) as output:
+    with closing(OutputFile(path, identity, format)) as output:
         for written in output.finished(iter(rows)):
             tally.count(written)
         tally.resumed = tally.done
@@ -114,7 +115,7 @@ def output_format(
 class _InOrder:
     """Numbers the rows that are still to do, and writes each outcome once those before it are written."""
 
-    def __init__(self, output: Output, tally: Tally, watcher: Watcher) -> None:
+    def __init__(self, output: OutputFile, tally: Tally, watcher: Watcher) -> None:
         self._output, self._tally, self._watcher = output, tally, watcher
         self._rows: dict[int, Row] = {}
         self._outcomes: dict[int, Outcome] = {}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.outcome import Outcome, Written, from_json, to_json
-from gbnf.jobs.rows import Row
+from gbnf.jobs.readers.rows import Row
 
 VERSION = 1
 ROW_START = re.compile(rb'\{"version": (?P<version>[^,]{1,20}), "job": "(?P<job>[\w-]*)')

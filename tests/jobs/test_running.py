@@ -11,12 +11,12 @@ import pytest
 from gbnf import Grammar
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import Identity
-from gbnf.jobs.job import run_job
 from gbnf.jobs.outcome import Outcome
-from gbnf.jobs.output import Output
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Rows
+from gbnf.jobs.readers.rows import Rows
+from gbnf.jobs.running import run_job
 from gbnf.jobs.worker import Work
+from gbnf.jobs.writers.output import OutputFile
 
 QUIET = SimpleNamespace(started=lambda tally: None, running=lambda: None, wrote=lambda outcome: None)
 
@@ -113,7 +113,7 @@ def test_a_strangers_file_is_left_alone(job, content):
 
 
 def test_two_runs_cannot_share_an_output(job):
-    with closing(Output(job.out, Identity(*"abcd"))), pytest.raises(JobError, match="another run"):
+    with closing(OutputFile(job.out, Identity(*"abcd"))), pytest.raises(JobError, match="another run"):
         job.run()
 
 

@@ -13,11 +13,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from gbnf.jobs import json_lines, table
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import Identity
 from gbnf.jobs.outcome import Outcome, Written
-from gbnf.jobs.rows import Row
+from gbnf.jobs.readers.rows import Row
+from gbnf.jobs.writers import json_lines, table
 
 _SYNC_SECONDS = 2
 _SAMPLE_BYTES = 1 << 16
@@ -70,7 +70,7 @@ def inspect(path: Path) -> Earlier:
     return Earlier(end and Identity.parse(end["job"].decode()))
 
 
-class Output:
+class OutputFile:
     """Open, locked against other runs, until `close`. Read `finished` to its end before any `append`."""
 
     def __init__(self, path: Path, identity: Identity, format: RowFormat | None = None) -> None:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Rows
+from gbnf.jobs.readers.rows import Rows
 
 CLEAN = 'id,name,note\n1,Zoë,"one, two"\n2,Bob,"first\nsecond ""quoted"""\n'
 PROMPTS = [("1", "Zoë: one, two"), ("2", 'Bob: first\nsecond "quoted"')]

@@ -20,10 +20,10 @@ from gbnf.jobs.identity import (
     model_mark,
     options_mark,
 )
-from gbnf.jobs.json_lines import written_values
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Row, Rows
+from gbnf.jobs.readers.rows import Row, Rows
 from gbnf.jobs.worker import Work
+from gbnf.jobs.writers.json_lines import written_values
 from gbnf.models.sources import FORMER_DEFAULT, ModelFiles, former_default
 from gbnf.support.recursion import deep
 from gbnf.syntax import printer

@@ -9,17 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gbnf.grammar import constraint_of
-from gbnf.jobs.fields import Keys, fields_of
-from gbnf.jobs.outcome import Outcome, Written, from_json, to_json, to_text
-from gbnf.jobs.rows import Row
+from gbnf.jobs.outcome import Outcome, Written, from_json, to_text
+from gbnf.jobs.readers.rows import Row
 from gbnf.jobs.worker import Work
+from gbnf.jobs.writers.columns import Keys, fields_of
+from gbnf.jobs.writers.spreadsheet import csv_line
 from gbnf.json.pointers import pointer_to
 
-DELIMITERS = {".csv": ",", ".tsv": "\t"}
 ROW_END = re.compile(rb'"(?P<job>v\d+(?:-[0-9a-f]{10}){4})"\r\n')
 _OWN_COLUMNS = ("error", "stop_reason", "line", "job")
-_FORMULA = re.compile(r"[\t\r]|[\s\0-\x1f\u200b\ufeff]*[-=+@－＝＋＠]")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(?:[.,][0-9]+)*(?:[eE][-+]?[0-9]+)?")
 
 
 class Table:
@@ -87,18 +85,7 @@ class Table:
             return None
 
     def _joined(self, cells: Iterable[Any]) -> bytes:
-        return self._delimiter.join(map(_cell, cells)).encode(errors="backslashreplace")
-
-
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, int | float):
-        return to_json(value)
-    text = to_text(value)
-    if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
-        text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"'
+        return csv_line(cells, self._delimiter, end="")
 
 
 def _confidence(outcome: Outcome, keys: Keys) -> float | None:

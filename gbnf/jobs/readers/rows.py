@@ -13,10 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from gbnf.jobs.binary_tables import parquet_rows, sheet_records
-from gbnf.jobs.delimited import Cells, Dialect, Quoting, delimiter_named, find_layout
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.header import Expected, Header, column_key, find_header
+from gbnf.jobs.readers.binary_tables import parquet_rows, sheet_records
+from gbnf.jobs.readers.delimited import Cells, Dialect, Quoting, delimiter_named, find_layout
+from gbnf.jobs.readers.header import Expected, Header, column_key, find_header
 from gbnf.support.files import bad_byte, open_text
 
 Format = Literal["jsonl", "csv", "lines", "xlsx", "parquet"]

@@ -9,12 +9,12 @@ import pytest
 
 from gbnf import Grammar
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.fields import fields_of
-from gbnf.jobs.job import run_job
 from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Prompter
-from gbnf.jobs.rows import Rows
+from gbnf.jobs.readers.rows import Rows
+from gbnf.jobs.running import run_job
 from gbnf.jobs.worker import Work
+from gbnf.jobs.writers.columns import fields_of
 
 QUIET = SimpleNamespace(started=lambda tally: None, running=lambda: None, wrote=lambda outcome: None)
 OWN = ["error", "stop_reason", "line", "job"]

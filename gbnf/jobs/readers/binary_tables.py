@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.header import Expected, Record, find_header
+from gbnf.jobs.readers.header import Expected, Record, find_header
 
 _PARQUET_BATCH_ROWS = 256
 

@@ -1,0 +1,1 @@
+"""Writes the results of a job, and reads them back."""
