@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-from gbnf.chat.task import make_request
+from gbnf.chat.request import make_request
 from gbnf.options import checked
 from gbnf.vocabulary import tokenizer_of
 

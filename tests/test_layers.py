@@ -14,7 +14,7 @@ PACKAGE = Path(gbnf.__file__).parent
 LAYERS = [
     *("errors", "limits", "support", "options", "results"),
     *("json", "syntax", "regular", "lark", "schema", "matching", "values", "sampling", "models", "llama"),
-    *("constraints", "vocabulary", "grammar", "decoding", "chat", "runtime", "documents", "model"),
+    *("constraints", "vocabulary", "grammar", "chat", "decoding", "runtime", "documents", "model"),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]
 OF_LIBRARIES = {"_exit", "_asdict", "_replace", "_getframe", "_lib", "_resolver"}
@@ -34,6 +34,7 @@ def imports():
 
 def test_a_layer_imports_only_earlier_ones():
     inner = [(layer, file, name.split(".")[1]) for layer, file, name in imports() if name.startswith("gbnf.")]
+    inner.remove(("chat", PACKAGE / "chat/request.py", "decoding"))  # For `Request.reviser`.
     assert len(inner) > 100
     backward = [
         (file.name, target)

@@ -1,21 +1,42 @@
-"""Rewrites earlier thoughts, calls and results where a template could not show them as they are."""
+"""Adds our instructions to a conversation, and rewrites what a template could not show as it is."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from itertools import groupby
 
-from gbnf.chat.formats.description import ReplyFormat
+from gbnf.chat.formats.description import ReplyFormat, Thinking
 from gbnf.chat.formats.history import write_calls
-from gbnf.chat.messages import Markup, Picture, Turn
-from gbnf.chat.tool_wording import describe_result
-from gbnf.decoding.reasoning_budget import Thinking
+from gbnf.chat.instructions import describe_choices_about_images
+from gbnf.chat.messages import Markup, Part, Picture, Turn, pictures_in
+from gbnf.chat.outputs import Output
+from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_result, describe_tools
+from gbnf.chat.tools import Toolbox
 
 
-def fitted(turns: list[Turn], reply: ReplyFormat, after_results: list[str]) -> list[Turn]:
+def briefed(
+    turns: list[Turn], output: Output | None, toolbox: Toolbox | None, family: ReplyFormat
+) -> tuple[list[Turn], list[Part]]:
+    """Returns the turns as the template can show them, and the instructions for the system message."""
+    tools = toolbox.offered if toolbox else ()
+    instructions: list[Part] = []
+    if output and output.shape:
+        if output.choices and turns[-1].role == "user" and pictures_in(turns):
+            words = describe_choices_about_images(output.shape.compiled, output.choices)
+            turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
+        else:
+            instructions += [BESIDE_TOOLS] if tools and not family.is_generic else []
+            instructions.append(output.description)
+    if tools and not family.lists_tools:
+        # Last, or a small model never makes a call.
+        instructions += describe_tools(tools, family.calls)
+    in_json = bool(output and output.shape and not output.choices)
+    after_results = [] if toolbox and toolbox.required else [ask_for_answer(in_json)]
+    return _showable(turns, family, after_results), instructions
+
+
+def _showable(turns: list[Turn], reply: ReplyFormat, after_results: list[str]) -> list[Turn]:
     """Results that become a user's message end with the lines `after_results`."""
-    if reply.thinking:
-        turns = [_thought_apart(turn, reply.thinking) for turn in turns]
     if not reply.shows_calls:
         turns = [_calls_as_text(turn, reply) if turn.calls else turn for turn in turns]
     elif not reply.shows_parallel_calls:
@@ -23,9 +44,9 @@ def fitted(turns: list[Turn], reply: ReplyFormat, after_results: list[str]) -> l
     return turns if reply.shows_results else _results_as_user(turns, after_results)
 
 
-def _thought_apart(turn: Turn, thinking: Thinking) -> Turn:
+def thought_apart(turn: Turn, thinking: Thinking | None) -> Turn:
     """Some programs keep a thought in the reply's text, where its markup would be taken for text."""
-    if turn.role != "assistant" or not turn.parts or not isinstance(text := turn.parts[0], str):
+    if not (thinking and turn.role == "assistant" and turn.parts and isinstance(text := turn.parts[0], str)):
         return turn
     thought, ended, answer = text.partition(thinking.end)
     if turn.reasoning or not ended:
@@ -53,8 +74,10 @@ def _results_as_user(turns: list[Turn], after_results: list[str]) -> list[Turn]:
 
 
 def _result_parts(turn: Turn) -> list[str | Picture]:
-    text = "\n".join(part for part in turn.parts if isinstance(part, str))
-    return [describe_result(turn.name, text), *(part for part in turn.parts if isinstance(part, Picture))]
+    return [
+        describe_result(turn.name, turn.text),
+        *(part for part in turn.parts if isinstance(part, Picture)),
+    ]
 
 
 def _one_call_each(turns: list[Turn]) -> list[Turn]:

@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from gbnf.chat.messages import Turn
 from gbnf.chat.outputs import Output, Shape
 from gbnf.chat.quoting import quotes_only_from
-from gbnf.decoding.request import InvalidReply
+from gbnf.chat.reply import InvalidReply
 from gbnf.errors import GenerationError
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.python import decimals

@@ -52,6 +52,10 @@ class Turn:
     call_id: str = ""
     name: str = ""
 
+    @property
+    def text(self) -> str:
+        return "\n".join(part for part in self.parts if isinstance(part, str))
+
 
 def pictures_in(turns: list[Turn]) -> list[Picture]:
     return [part for turn in turns for part in turn.parts if isinstance(part, Picture)]
@@ -86,7 +90,9 @@ def read_conversation(prompt: Any, pictures: tuple[Picture, ...] = ()) -> list[T
     return turns
 
 
-def with_system(turns: list[Turn], system: str) -> list[Turn]:
+def with_system(turns: list[Turn], system: str | None) -> list[Turn]:
+    if system is None:
+        return turns
     if turns[0].role == "system":
         raise ValueError("the prompt has a system message already; leave out system, or that message")
     return [Turn("system", (system,)), *turns]

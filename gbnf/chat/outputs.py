@@ -12,9 +12,9 @@ from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
 from gbnf.chat.instructions import describe_output
+from gbnf.chat.reply import InvalidReply, Label, Leaf
 from gbnf.constraints.composition import bound_rules, captures
 from gbnf.constraints.constraint import Constraint, schema_constraint
-from gbnf.decoding.request import InvalidReply, Label, Leaf
 from gbnf.errors import GenerationError, about
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.json.pointers import pointer_to

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gbnf.chat.message_forms import Message, alternating, as_user
 from gbnf.chat.messages import Markup, Part, Picture, Turn, pictures_in
 from gbnf.chat.template import ChatTemplate, Variables
 from gbnf.chat.tokens import MarkupTokens, PromptTokenizer, unused_characters
 from gbnf.errors import ModelError, about
+from gbnf.llama.vision import ImageChunk, Projector
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
-    from gbnf.llama.vision import ImageChunk, Projector
+
+Item: TypeAlias = int | ImageChunk
+
+
+def cells(items: Iterable[Item]) -> int:
+    """How much of the context the items fill."""
+    return sum(1 if isinstance(item, int) else item.n_tokens for item in items)
 
 
 @dataclass(frozen=True)
 class Prompt:
     """The model's input, and the text that it ends with."""
 
-    items: tuple[int | ImageChunk, ...]
+    items: tuple[Item, ...]
     ending: str
 
 
@@ -72,7 +79,7 @@ def chat_prompt(
     pieces = text.replace(f": {slot}", f":{slot}").split(slot)
     if len(pieces) != len(pictures) + 1:
         raise ModelError("the model's chat template does not show each message's images once")
-    items: list[int | ImageChunk] = [*guarded.tokenize(pieces[0])]
+    items: list[Item] = [*guarded.tokenize(pieces[0])]
     for picture, piece in zip(pictures, pieces[1:], strict=True):
         items += [*_image_items(picture, projector), *guarded.tokenize(piece)]
     if not items:
@@ -80,14 +87,14 @@ def chat_prompt(
     return Prompt(_with_start(items, tokens.tokenizer), pieces[-1])
 
 
-def _with_start(items: list[int | ImageChunk], tokenizer: Tokenizer) -> tuple[int | ImageChunk, ...]:
+def _with_start(items: list[Item], tokenizer: Tokenizer) -> tuple[Item, ...]:
     start = tokenizer.bos
     wanted = tokenizer.adds_bos or not items
     return (start, *items) if start is not None and wanted and items[:1] != [start] else tuple(items)
 
 
 @about("prompt")
-def _image_items(picture: Picture, projector: Projector | None) -> tuple[int | ImageChunk, ...]:
+def _image_items(picture: Picture, projector: Projector | None) -> tuple[Item, ...]:
     from gbnf.llama.images import read_image
 
     if projector is None:

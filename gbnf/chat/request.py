@@ -1,181 +1,335 @@
-"""From a conversation, its tools and its output to a request for the engine."""
+"""From the arguments of `generate` to one frozen request: a prompt, and the sections of its reply."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from gbnf.chat.conversation import fitted
-from gbnf.chat.formats.after_prompt import USUAL_THINKING, layout_after
+from gbnf.chat.conversation import briefed, thought_apart
+from gbnf.chat.examples import example_turns
 from gbnf.chat.formats.derive import format_of
 from gbnf.chat.formats.description import GENERIC, ReplyFormat
 from gbnf.chat.formats.grammar import reply_grammar
-from gbnf.chat.formats.layout import Layout
-from gbnf.chat.formats.parser import LayoutParser
-from gbnf.chat.instructions import describe_choices_about_images
-from gbnf.chat.messages import Part, Turn, pictures_in, read_images
-from gbnf.chat.outputs import Output
-from gbnf.chat.prompts import Prompt, chat_prompt, raw_prompt
+from gbnf.chat.formats.parser import ReplyParser
+from gbnf.chat.formats.sections import USUAL_THINKING, Sections, sections_after
+from gbnf.chat.formats.splitter import Region, Splitter, splitter_of
+from gbnf.chat.instructions import ask_again
+from gbnf.chat.messages import Turn, pictures_in, read_conversation, read_images, with_system
+from gbnf.chat.outputs import FRAME_OPENING, Output, Shape, read_output
+from gbnf.chat.prompts import Item, Prompt, cells, chat_prompt, raw_prompt
+from gbnf.chat.quoting import fillable, with_quotes
+from gbnf.chat.reasoning_budget import ThoughtGuide
+from gbnf.chat.reply import Label
 from gbnf.chat.template import ChatTemplate, read_variables, template_of
 from gbnf.chat.tokens import MarkupTokens, markup_tokens
-from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_tools, tool_as_dict
-from gbnf.chat.tools import read_tools
-from gbnf.constraints.constraint import Constraint
-from gbnf.decoding.reasoning_budget import ThoughtGuide
+from gbnf.chat.tool_wording import BESIDE_TOOLS, tool_as_dict
+from gbnf.chat.tools import Toolbox, read_tools
+from gbnf.chat.truncation import message_ranges, room_for_reply, without_old_turns
+from gbnf.decoding.revision import Reviser
 from gbnf.errors import ModelError, OptionError
+from gbnf.matching.filters.source import Source
 from gbnf.options import Options
+from gbnf.support.recursion import deep
+from gbnf.support.threads import cached_property
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
-    from gbnf.llama.vision import ImageChunk, Projector
+    from gbnf.llama.vision import Projector
     from gbnf.matching.interface import Guide
 
+_AFTER_REASONING = "Now give only your final answer."
 
-def lay_out(
-    prompt: list[Turn] | str,
-    output: Output | None,
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """One prompt, and what may follow it. Each attempt at a reply takes a new guide and parser."""
+
+    options: Options
+    conversation: tuple[Turn, ...] | str  # A string is a raw prompt.
+    source: Source  # What quotes are taken from.
+    said: str  # What the user and the tools wrote.
+    # What the reply is held to, and what the system message tells of. They differ around `free`.
+    output: Output | None
+    toolbox: Toolbox | None
+    shown_output: Output | None
+    shown_toolbox: Toolbox | None
+    # The model.
+    tokenizer: Tokenizer
+    projector: Projector | None
+    n_ctx: int | None
+    template: ChatTemplate | None
+    family: ReplyFormat
+    tokens: MarkupTokens
+    # What `_laid_out` and `_fitted` make of the above.
+    prompt: tuple[Item, ...] = ()
+    sections: Sections = Sections()  # noqa: RUF009
+    truncated_tokens: int = 0  # Of old turns that were left out.
+    added_turns: int = 0  # By `followed_by`.
+
+    @property
+    def constrains_answer(self) -> bool:
+        """Whether an output or a required call was asked for."""
+        return not self.sections.is_free
+
+    @property
+    def stop(self) -> tuple[str, ...]:
+        """The stop strings. They end free text only, and never cut a constrained reply."""
+        return () if self.constrains_answer else tuple(self.options["stop"] or ())
+
+    @property
+    def can_think(self) -> bool:
+        """Whether the model has thoughts of its own, and this reply may start with one."""
+        return bool(self.sections.thought and self.sections.thought.expected)
+
+    @property
+    def has_images(self) -> bool:
+        return not all(isinstance(item, int) for item in self.prompt)
+
+    @property
+    def may_be_refused(self) -> bool:
+        """Whether a reply that the guide allows may yet be invalid."""
+        output = self.sections.output
+        is_checked = any(shape.convert or shape.compiled.unenforced for shape in self._shapes)
+        return is_checked or bool(output and not output.shape and (self.sections.thought or output.bound))
+
+    @cached_property
+    def prefill(self) -> list[int]:
+        """The tokens that the reply starts with. Raises if the guide does not allow them."""
+        text = self.options["prefill"] or ""
+        tokens = self.tokenizer.tokenize_continuation((" " * self.sections.is_spaced + text).encode())
+        guide = self.guide(self.options["engine"]) if text else None
+        for index, token in enumerate(tokens):
+            if guide and not guide.accept(token):
+                rest = b"".join(map(self.tokenizer.piece, tokens[index:])).decode(errors="replace")
+                message = f"no valid output starts with the prefill; it goes wrong at {rest[:40]!r}"
+                raise OptionError(message, option="prefill")
+        return tokens if text else []
+
+    @property
+    def labels(self) -> Mapping[str, Label] | None:
+        """For a choice, each way for the reply to name a value, up to the value's last character."""
+        output = self.sections.output
+        return output.labels if output and not (self.sections.tools or self.options["prefill"]) else None
+
+    @deep
+    def content(self) -> list[range]:
+        """The indices of the prompt that hold the text of messages, and not instructions or markup."""
+        if isinstance(self.conversation, str):
+            return [range(int(self.prompt[0] == self.tokenizer.bos), len(self.prompt))]
+        return message_ranges(
+            self.conversation,
+            self.prompt,
+            lambda turns: _laid_out(replace(self, conversation=turns)).prompt,
+            self.tokenizer.table.pieces,
+        )
+
+    @deep
+    def guide(self, engine: str) -> Guide | None:
+        """The matcher for everything that the model writes, or None if all of it is free."""
+        sections, thought = self.sections, self.sections.thought
+        if not sections.is_guided:
+            return None
+        grammar = fillable(reply_grammar(sections, self.tokens), self.source)
+        guide = grammar.guide(self.tokenizer, engine)
+
+        def thoughtless() -> Guide:
+            rest = reply_grammar(sections.without_thought(), self.tokens)
+            return fillable(rest, self.source).guide(self.tokenizer, engine)
+
+        may_be_pushed = thought and not (thought.opened or sections.is_free)
+        if thought and (may_be_pushed or thought.budget is not None):
+            guide = ThoughtGuide(guide, thought, self.tokens, thoughtless if may_be_pushed else None)
+        return with_quotes(guide, grammar, self.source, self.tokenizer, engine)
+
+    def parser(self) -> ReplyParser:
+        seed = repr([item for item in self.prompt if isinstance(item, int)]) if self.sections.tools else ""
+        return ReplyParser(self.sections, self.tokens, seed.encode())
+
+    def reviser(self) -> Reviser | None:
+        is_revised = self._shapes or (self.sections.output and self.sections.output.constraint.has_quotes)
+        return Reviser(self.tokenizer, self.source, self.said) if is_revised else None
+
+    def regions(self, text: str) -> list[Region]:
+        """Where the JSON answer or each call's arguments begin in the reply so far, whole or cut short.
+
+        A region is listed as soon as the text reaches its start, where more text may still move it.
+        """
+        return self._splitter.regions(text) if self._shapes else []
+
+    @deep
+    def followed_by(self, *turns: Turn) -> Request:
+        """The same request, with more turns at the end of its conversation."""
+        if isinstance(self.conversation, str):
+            raise OptionError("a further turn needs the chat template, which raw=True skips", option="raw")
+        added = self.added_turns + len(turns)
+        return _fitted(replace(self, conversation=(*self.conversation, *turns), added_turns=added))
+
+    def after_refusal(self, reply: str, fault: str) -> Request:
+        """The request that shows the model its reply and what is wrong with it, and asks again."""
+        if self.output and not self.sections.tools:
+            reply = self.output.in_frame(reply)
+        return self.followed_by(Turn("assistant", (reply,)), Turn("user", (ask_again(fault),)))
+
+    @deep
+    def free(self) -> Request:
+        """The same conversation with no output and a reply of free text, for a model to reason in."""
+        options = self.options.copy()
+        options.update({"prefill": None, "probabilities": False, "stop": ()})
+        toolbox = self.toolbox and Toolbox((), withheld=self.toolbox.offered + self.toolbox.withheld)
+        return _fitted(replace(self, options=options, output=None, shown_output=None, toolbox=toolbox))
+
+    def after_reasoning(self, text: str) -> Request:
+        """The prompt of `free`, `text` as its reply, and a turn that asks for this request's answer."""
+        words = [_AFTER_REASONING]
+        if (shown := self.shown_output) and shown.description:
+            words += [*[BESIDE_TOOLS] * bool(self.sections.tools), shown.description]
+        turns = Turn("assistant", (text,)), Turn("user", tuple(words))
+        return replace(self, shown_output=None).followed_by(*turns)
+
+    @cached_property
+    def _shapes(self) -> list[Shape]:
+        output = self.sections.output
+        answer = [output.shape] if output and output.shape else []
+        return [*answer, *(tool.arguments for tool in self.sections.tools)]
+
+    @cached_property
+    def _splitter(self) -> Splitter:
+        return splitter_of(self.sections)
+
+
+def make_request(
+    prompt: Any,
+    output: Any,
     options: Options,
     tokenizer: Tokenizer,
-    projector: Projector | None,
-) -> ChatRequest:
-    """`prompt` is a conversation that has its system message and images, or else raw text."""
+    projector: Projector | None = None,
+    n_ctx: int | None = None,
+) -> Request:
+    """Checks the arguments and lays out the prompt. Nothing here runs the model."""
+    wanted = read_output(output, options["key_order"])
     toolbox = read_tools(options["tools"], options["tool_choice"], key_order=options["key_order"] or "any")
-    layout = Layout(None if toolbox and toolbox.required else output, toolbox, options["parallel_tool_calls"])
-    if options["stop"] and not layout.free:
-        raise OptionError("stop strings would cut a constrained result short; leave out stop", option="stop")
-    turns = [] if isinstance(prompt, str) else prompt
-    uses_tools = toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
-    template = (
-        template_of(tokenizer, for_tools=uses_tools) if turns else _template_if_any(tokenizer, uses_tools)
-    )
-    reply = format_of(template) if template else ReplyFormat(GENERIC)
-    source = template.source if template else ""
-    tokens = markup_tokens(tokenizer, source, [*reply.markup(), *(t.start + t.end for t in USUAL_THINKING)])
-    if layout.tools and reply.is_fallback:
+    turns = [] if options["raw"] else read_conversation(prompt, read_images(options["images"]))
+    template = _template(tokenizer, turns, toolbox)
+    family = format_of(template) if template else ReplyFormat(GENERIC)
+    markup = [*family.markup(), *(each.start + each.end for each in USUAL_THINKING)]
+    if toolbox and toolbox.offered and family.is_fallback:
         warnings.warn(
             "the model's chat template has tools, but its own way to call them could not be found, so a "
             "generic one is used and the calls may be worse. `gbnf inspect MODEL` shows the prompt",
             stacklevel=2,
         )
-    if isinstance(prompt, str):
-        if options["template_options"]:
-            raise ValueError("template_options needs the chat template, which raw=True skips")
-        laid_out = raw_prompt(prompt, read_images(options["images"]), tokenizer, projector)
+    conversation: tuple[Turn, ...] | str
+    if options["raw"]:
+        conversation = said = source = _checked_raw(prompt, options)
     else:
-        assert template
-        try:
-            laid_out = _chat(prompt, layout, reply, options, template, tokens, projector)
-        except RecursionError:
-            raise ValueError("the messages or tools are nested too deeply to show to the model") from None
-    layout = layout_after(laid_out.ending, layout, reply, options, tokens)
-    return ChatRequest(laid_out.items, layout, tokenizer, tokens, options["reasoning_budget"])
+        turns = [thought_apart(turn, family.thinking) for turn in with_system(turns, options["system"])]
+        source = next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
+        said = "\n".join(turn.text for turn in turns if turn.role in ("user", "tool"))
+        if wanted and options["show_schema"] and not options["prefill"]:
+            wanted = wanted if wanted.choices and pictures_in(turns) else wanted.with_frame
+        first = int(turns[0].role == "system")
+        conversation = (*turns[:first], *example_turns(options["examples"], wanted), *turns[first:])
+    wanted = None if toolbox and toolbox.required else wanted
+    request = Request(
+        options,
+        conversation,
+        Source(source if options["source"] is None else options["source"]),
+        said,
+        output=wanted,
+        toolbox=toolbox,
+        shown_output=wanted if options["show_schema"] else None,
+        shown_toolbox=toolbox,
+        tokenizer=tokenizer,
+        projector=projector,
+        n_ctx=n_ctx,
+        template=template,
+        family=family,
+        tokens=markup_tokens(tokenizer, template.source if template else "", markup),
+    )
+    request = _fitted(request)
+    if options["probabilities"] and not request.labels:
+        raise OptionError(
+            "probabilities=True needs a choice as the output (a Literal, an Enum, bool or an enum schema), "
+            "and no tools or prefill. For the fields of a record, use confidence=True",
+            option="probabilities",
+        )
+    return request
 
 
-def _template_if_any(tokenizer: Tokenizer, for_tools: bool) -> ChatTemplate | None:
-    """A raw prompt is the way out when the template is missing or broken."""
+def _checked_raw(prompt: Any, options: Options) -> str:
+    for name in ("system", "examples", "retries", "template_options"):
+        if options.get(name) or options.get(name) == "":
+            raise OptionError(f"{name} needs the chat template, which raw=True skips", option=name)
+    if not isinstance(prompt, str):
+        raise TypeError(f"with raw=True the prompt must be a string, not {type(prompt).__name__}")
+    return prompt
+
+
+def _template(tokenizer: Tokenizer, turns: list[Turn], toolbox: Toolbox | None) -> ChatTemplate | None:
+    """A raw prompt, which has no turns, is the way out when the template is missing or broken."""
+    uses_tools = toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
     try:
-        return template_of(tokenizer, for_tools=for_tools)
+        return template_of(tokenizer, for_tools=uses_tools)
     except ModelError:
+        if turns:
+            raise
         return None
 
 
-def _chat(
-    turns: list[Turn],
-    layout: Layout,
-    reply: ReplyFormat,
-    options: Options,
-    template: ChatTemplate,
-    tokens: MarkupTokens,
-    projector: Projector | None,
-) -> Prompt:
-    output = layout.output
-    instructions: list[Part] = []
-    if options["show_schema"] and output and output.shape:
-        if output.choices and turns[-1].role == "user" and pictures_in(turns):
-            words = describe_choices_about_images(output.shape.compiled, output.choices)
-            turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
-        else:
-            instructions += [BESIDE_TOOLS] if layout.tools and not reply.is_generic else []
-            instructions.append(output.description)
-    if layout.tools and not reply.lists_tools:
-        # Last, or a small model never makes a call.
-        instructions += describe_tools(layout.tools, reply.calls)
-    in_json = bool(output and output.shape and not output.choices)
+def _fitted(request: Request) -> Request:
+    """Lays the request out. With `truncate`, as few of its oldest turns go as leave room for the reply."""
+    request = _laid_out(request)
+    size, turns, n_ctx = cells(request.prompt), request.conversation, request.n_ctx
+    if not request.options["truncate"] or n_ctx is None or size < n_ctx or isinstance(turns, str):
+        return request
+    most = n_ctx - room_for_reply(request.options["max_tokens"] or n_ctx, n_ctx)
+    given = len(turns) - request.added_turns
+    if not (shorter := without_old_turns(turns[:given])):
+        return request
+
+    def less(kept: tuple[Turn, ...]) -> Request:
+        return _laid_out(replace(request, conversation=kept + turns[given:]))
+
+    index = bisect_left(shorter, True, hi=len(shorter) - 1, key=lambda kept: cells(less(kept).prompt) <= most)
+    fitted = less(shorter[index])
+    return replace(fitted, truncated_tokens=request.truncated_tokens + size - cells(fitted.prompt))
+
+
+def _laid_out(request: Request) -> Request:
+    """The request with the prompt and the sections that its other fields give."""
+    options, tokens, output = request.options, request.tokens, request.output
+    try:
+        prompt = _prompt(request)
+    except RecursionError:
+        raise ValueError("the messages or tools are nested too deeply to show to the model") from None
+    sections = sections_after(prompt.ending, output, request.toolbox, request.family, options, tokens)
+    items, skips_thought = prompt.items, options["prefill"] or options["probabilities"]
+    # Where nothing but the answer can follow, its frame is opened in the prompt and costs no decode.
+    opens_frame = output and output.framed and not sections.tools and (skips_thought or not sections.thought)
+    if skips_thought or opens_frame:
+        markup, sections = sections.skip_to_answer()
+        items += tuple(tokens.encode(markup))
+    if opens_frame:
+        items += tuple(tokens.encode(" " * sections.is_spaced + FRAME_OPENING))
+    return replace(request, prompt=items, sections=sections)
+
+
+def _prompt(request: Request) -> Prompt:
+    options, family, toolbox = request.options, request.family, request.shown_toolbox
+    if isinstance(request.conversation, str):
+        pictures = read_images(options["images"])
+        return raw_prompt(request.conversation, pictures, request.tokenizer, request.projector)
+    assert request.template
+    turns, instructions = briefed(list(request.conversation), request.shown_output, toolbox, family)
     return chat_prompt(
-        fitted(turns, reply, [] if layout.must_call else [ask_for_answer(in_json)]),
-        template,
-        tokens,
-        projector,
+        turns,
+        request.template,
+        request.tokens,
+        request.projector,
         instructions=instructions,
-        tools=[tool_as_dict(tool) for tool in layout.tools] if reply.lists_tools else [],
+        tools=[tool_as_dict(tool) for tool in toolbox.offered] if toolbox and family.lists_tools else [],
         variables=read_variables(options["template_options"], options["reasoning_budget"]),
     )
-
-
-@dataclass(frozen=True)
-class ChatRequest:
-    prompt: tuple[int | ImageChunk, ...]
-    layout: Layout
-    tokenizer: Tokenizer
-    tokens: MarkupTokens
-    budget: int | None
-
-    @property
-    def constrains_answer(self) -> bool:
-        return not self.layout.free
-
-    @property
-    def constraint(self) -> Constraint | None:
-        """The grammar of the whole reply, or None if all of it is free."""
-        return reply_grammar(self.layout, self.tokens) if self._guided else None
-
-    @property
-    def _guided(self) -> bool:
-        layout = self.layout
-        return bool(layout.output or layout.toolbox or (layout.thinking and self.budget is not None))
-
-    def at_answer(self) -> ChatRequest:
-        """The request whose prompt goes on to where the answer itself starts, so that there is no thought."""
-        layout, thinking = self.layout, self.layout.thinking
-        closes = thinking and (thinking.opened or thinking.skippable)
-        markup = (thinking.end + thinking.gap if thinking and closes else "") + layout.answer.starts[0]
-        layout = replace(layout.inside_answer(), spaced=layout.spaced and not markup)
-        return replace(self, prompt=(*self.prompt, *self.tokens.encode(markup)), layout=layout)
-
-    def guide(self, engine: str, rewrite: Callable[[Constraint], Constraint] | None = None) -> Guide | None:
-        """`rewrite` changes the grammar of the reply first."""
-
-        def guide_of(layout: Layout) -> Guide:
-            constraint = reply_grammar(layout, self.tokens)
-            return (rewrite(constraint) if rewrite else constraint).guide(self.tokenizer, engine)
-
-        if not self._guided:
-            return None
-        layout, thinking = self.layout, self.layout.thinking
-        may_be_pushed = thinking and not (thinking.opened or layout.free)
-        if thinking is None or not (may_be_pushed or self.budget is not None):
-            return guide_of(layout)
-        return ThoughtGuide(
-            guide_of(layout),
-            thinking,
-            self.tokenizer.table,
-            self.tokens.encode,
-            budget=self.budget,
-            thoughtless=(lambda: guide_of(replace(layout, thinking=None))) if may_be_pushed else None,
-        )
-
-    def parser(self) -> LayoutParser:
-        table = self.tokenizer.table
-        silent = frozenset() if self._guided else table.control - self._markup_tokens()
-        seed = repr([item for item in self.prompt if isinstance(item, int)]) if self.layout.tools else ""
-        return LayoutParser(self.layout, table, silent=silent, seed=seed.encode())
-
-    def _markup_tokens(self) -> set[int]:
-        """The control tokens that the parser must see in a reply that no grammar guides."""
-        answer, thinking = self.layout.answer, self.layout.thinking
-        markup = "\n".join(
-            [*answer.starts, answer.end, *([thinking.start, thinking.end] if thinking else [])]
-        )
-        return {part for part in self.tokens.split(markup) if isinstance(part, int)}

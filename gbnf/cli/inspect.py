@@ -83,8 +83,8 @@ def _report(model: str | None) -> dict[str, Any]:
 def _chat(tokenizer: Tokenizer) -> dict[str, str]:
     from gbnf.chat.formats.derive import format_of
     from gbnf.chat.formats.history import write_calls
-    from gbnf.chat.messages import Markup, read_conversation
-    from gbnf.chat.request import lay_out
+    from gbnf.chat.messages import Markup
+    from gbnf.chat.request import make_request
     from gbnf.chat.template import template_of
     from gbnf.options import checked
 
@@ -92,13 +92,15 @@ def _chat(tokenizer: Tokenizer) -> dict[str, str]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The report says so if the format is a generic one.
         asking, after_call = (
-            lay_out(read_conversation(messages), None, checked({"tools": [_TOOL]}), tokenizer, None)
+            make_request(messages, None, checked({"tools": [_TOOL]}), tokenizer)
             for messages in (_CONVERSATION[:1], _CONVERSATION)
         )
     reasoning = "none"
     if thinking := reply.thinking:
-        default = asking.layout.thinking
-        state = "off" if default is None else "on" if default.opened else "left to the model"
+        default = asking.sections.thought
+        state = (
+            "off" if not (default and default.expected) else "on" if default.opened else "left to the model"
+        )
         reasoning = f"between {thinking.start} and {thinking.end}; by default {state}"
     call = write_calls(reply.calls, [("get_weather", _ARGUMENTS)])
     return {

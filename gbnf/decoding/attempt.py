@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from gbnf.chat.reply import Reply
+from gbnf.chat.request import Request
 from gbnf.decoding.confidence import Decisions
 from gbnf.decoding.decoder import Decoder
 from gbnf.decoding.detokenizer import Detokenizer
@@ -14,7 +16,6 @@ from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.decoding.drafts.speculative import Drafter
 from gbnf.decoding.items import Logits, cells, common_prefix
 from gbnf.decoding.jump_forward import JumpForward
-from gbnf.decoding.request import Reply, Request
 from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.decoding.window import Window
 from gbnf.errors import Error, GenerationError
@@ -76,7 +77,7 @@ class Attempt(Sequence):
             request.prefill if whole_reply is None else tokenizer.tokenize_continuation(whole_reply.encode())
         )
         self._check_budget(guide if request.constrains_answer else None, given)
-        self.detokenizer = Detokenizer(request.parser(), tokenizer, options)
+        self.detokenizer = Detokenizer(request.parser(), tokenizer, options, request.stop)
         self.decoder = Decoder(
             guide,
             sampler,

@@ -107,8 +107,7 @@ class Decoder:
     def sample(self, logits: Logits, before: Sequence[Item]) -> list[int]:
         """The next token and those that it forces; none if the model ends its turn."""
         # A guide may depend on what the model would write without one.
-        if decided := getattr(self.guide, "decided", None):
-            self.guide = decided(logits)
+        self.guide = self.guide and self.guide.decided(logits)
         guide, given, self._last_given = self.guide, self._last_given, None
         if given is not None:
             logits = self._only_longer(logits, given)

@@ -12,8 +12,9 @@ from gbnf.results import Chunk, Token, TraceChoice, TraceStep
 from gbnf.sampling.ranking import best_first, log_softmax
 
 if TYPE_CHECKING:
+    from gbnf.chat.formats.parser import ReplyParser
+    from gbnf.chat.reply import Reply
     from gbnf.decoding.items import Logits
-    from gbnf.decoding.request import Reply, ReplyParser
     from gbnf.llama.tokenizer import Tokenizer
     from gbnf.matching.interface import Guide
     from gbnf.options import Options
@@ -25,13 +26,15 @@ _LONGEST_CHARACTER = 4  # In bytes, and so in tokens.
 class Detokenizer:
     """The parser, and so a stream, gets a token only once it is settled: when no revision can undo it."""
 
-    def __init__(self, parser: ReplyParser, tokenizer: Tokenizer, options: Options) -> None:
+    def __init__(
+        self, parser: ReplyParser, tokenizer: Tokenizer, options: Options, stops: tuple[str, ...]
+    ) -> None:
         self.tokens: list[Token] = []
         self.steps: list[TraceStep] = []
         self.parser = parser
         self._tokenizer = tokenizer
         self._options = options
-        self._stops = tuple(options["stop"] or ())
+        self._stops = stops
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._settled = 0
         self._searched = 0

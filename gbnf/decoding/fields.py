@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 
+from gbnf.chat.reply import Leaf
 from gbnf.decoding.confidence import Decisions
-from gbnf.decoding.request import Leaf
 from gbnf.matching.filters.source import Source
 from gbnf.results import ResultField
 

@@ -8,15 +8,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnf.llama.vision import ImageChunk
+from gbnf.chat.prompts import Item as Item
+from gbnf.chat.prompts import cells as cells
 
-Item: TypeAlias = int | ImageChunk
 Logits: TypeAlias = NDArray[np.float32]
-
-
-def cells(items: Iterable[Item]) -> int:
-    """How much of the context the items fill."""
-    return sum(1 if isinstance(item, int) else item.n_tokens for item in items)
 
 
 def positions(items: Iterable[Item]) -> int:

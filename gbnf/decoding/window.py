@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from gbnf.chat.truncation import room_for_reply
 from gbnf.decoding.items import Item, cells
 from gbnf.errors import GenerationError
-
-
-def room_for_reply(to_come: int, n_ctx: int) -> int:
-    """How much of a full context is freed at once."""
-    return max(1, min(to_come, n_ctx // 4))
 
 
 class Window:

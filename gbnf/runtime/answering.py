@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from gbnf.chat.reply import InvalidReply, Reply
+from gbnf.chat.request import Request
 from gbnf.decoding.attempt import Attempt, Setup
 from gbnf.decoding.fields import fields_of
 from gbnf.decoding.items import cells
-from gbnf.decoding.request import InvalidReply, Reply, Request
 from gbnf.errors import GenerationError
 from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.results import Result, StopReason, Usage

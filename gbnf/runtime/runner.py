@@ -11,7 +11,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from gbnf.chat.task import make_request
+from gbnf.chat.request import make_request
 from gbnf.decoding.attempt import Attempt, Setup
 from gbnf.decoding.jump_forward import JumpForward
 from gbnf.decoding.logit_bias import biases_by_id

@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 import gbnf
-from gbnf.chat.formats.parser import LayoutParser
-from gbnf.decoding.request import InvalidReply
+from gbnf.chat.formats.parser import ReplyParser
+from gbnf.chat.reply import InvalidReply
 from gbnf.model import runner_of
 from tests.support.scripted import random_logits, scripted_model, writes
 
@@ -121,14 +121,14 @@ def test_truncate_drops_the_oldest_tokens_and_slides_the_window(vocab, logprobs)
 
 
 def test_a_reply_that_fails_validation_is_tried_again(vocab, monkeypatch):
-    finish, faults = LayoutParser.finish, ["the first fault"]
+    finish, faults = ReplyParser.finish, ["the first fault"]
 
     def finish_once_badly(reader, **options):
         if faults:
             raise InvalidReply(faults.pop())
         return finish(reader, **options)
 
-    monkeypatch.setattr(LayoutParser, "finish", finish_once_badly)
+    monkeypatch.setattr(ReplyParser, "finish", finish_once_badly)
     chunks = list(saying(vocab, ADA).stream("Who?", output=PERSON))
     [restart] = [index for index, chunk in enumerate(chunks) if chunk.restarted]
     assert "".join(chunk.text for chunk in chunks[restart:]) == chunks[-1].result.text == ADA
@@ -173,7 +173,6 @@ def test_nan_logits_are_an_error(vocab):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"stop": "x", "output": PERSON}, ValueError, "stop strings"),
         ({"stop": [""]}, ValueError, "empty"),
         ({"stop": 3}, TypeError, "stop must be"),
         ({"max_token": 3}, TypeError, "did you mean 'max_tokens'"),

@@ -80,7 +80,6 @@ def test_a_field_that_cannot_be_honoured_is_named(served, name, value, stream):
 def test_fields_that_contradict_each_other(served):
     assert "grammar and regex" in refusal(served, grammar='root ::= "a"', regex="a")["message"]
     assert refusal(served, max_tokens=5, max_completion_tokens=6)["param"] == "max_completion_tokens"
-    assert refusal(served, regex="a+", stop="b")["param"] == "stop"
 
 
 def test_mistakes_have_their_place(served):

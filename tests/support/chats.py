@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import gbnf
-from gbnf.chat.task import make_request
+from gbnf.chat.request import make_request
 from gbnf.options import checked
 from gbnf.vocabulary import tokenizer_of
 from tests.support import vocabularies

@@ -23,15 +23,16 @@ _MOST_GUESSES = 1000
 class Arguments(NamedTuple):
     """`end` is None if the text stops inside them. `spans` tells where each key's value was written."""
 
-    json: str
+    pieces: Sequence[tuple[str, ...]]
     end: int | None
     spans: dict[str, Span]
 
+    def json(self, allows_start: Callable[[str], bool]) -> str:
+        """`allows_start` tells whether a text can begin valid arguments, and so whether `12` is a string."""
+        return _resolved(self.pieces, allows_start)
 
-def read_arguments(
-    notation: Notation, text: str, start: int, allows_start: Callable[[str], bool]
-) -> Arguments:
-    """`allows_start` tells whether JSON text can begin valid arguments, and so whether `12` is a string."""
+
+def read_arguments(notation: Notation, text: str, start: int) -> Arguments:
     reader = _Reader(text, start)
     end = None
     try:
@@ -39,7 +40,7 @@ def read_arguments(
         end = reader.at
     except (_Unreadable, RecursionError):
         pass
-    return Arguments(_resolved(reader.pieces, allows_start), end, reader.spans)
+    return Arguments(reader.pieces, end, reader.spans)
 
 
 def _resolved(pieces: Sequence[tuple[str, ...]], allows_start: Callable[[str], bool]) -> str:

@@ -9,11 +9,10 @@ from string import ascii_letters
 
 from gbnf.chat.formats import families
 from gbnf.chat.formats.derive_calls import Underivable, derive_calls
-from gbnf.chat.formats.description import GENERIC, AnswerFormat, ReplyFormat
+from gbnf.chat.formats.description import GENERIC, AnswerFormat, ReplyFormat, Thinking
 from gbnf.chat.formats.markup import TAG, common_start, leading_space, words
 from gbnf.chat.formats.samples import ANSWER, OTHER_TOOL, PURPOSE, THOUGHT, TOOL, Samples
 from gbnf.chat.template import ChatTemplate
-from gbnf.decoding.reasoning_budget import Thinking
 
 _CLOSING_TAG = re.compile(r"([<\[])/([^<>\[\]\s]+[>\]])")
 _ABOUT_THOUGHTS = re.compile("think|thought|reason", re.IGNORECASE)

@@ -133,8 +133,8 @@ def _check(notation: Notation, written: Callable[[dict[str, Any]], str]) -> None
     """A notation that cannot read back a further sample has missed something, such as escapes."""
     sample = {KEY_1: [{KEY_1: TEXT, KEY_2: True}], KEY_2: f"{TEXT} & <{TEXT}>"}
     text = written(sample)
-    read = read_arguments(notation, text, 0, lambda _: True)
-    if (read.json, read.end) != (json.dumps(sample), len(text)):
+    read = read_arguments(notation, text, 0)
+    if (read.json(lambda _: True), read.end) != (json.dumps(sample), len(text)):
         raise Underivable
 
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from string import ascii_letters, digits
 
 from gbnf.chat.formats.markup import marker
-from gbnf.decoding.reasoning_budget import Thinking
 from gbnf.schema.emit.notation import Notation
 
 # Stand for a tool's name, for an id that the model makes up, and for a call's number.
@@ -71,6 +70,18 @@ class AnswerFormat:
 
 
 PLAIN_ANSWER = AnswerFormat()
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """The markup around a thought, and the white space before (`lead`) and after it (`gap`)."""
+
+    start: str
+    end: str
+    lead: str = ""
+    gap: str = "\n\n"
+    skippable: bool = False  # A model that does not think writes `end` alone.
+    is_message: bool = False  # It ends as any message does, with the start of the next.
 
 
 @dataclass(frozen=True)

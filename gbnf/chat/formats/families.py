@@ -5,9 +5,17 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from gbnf.chat.formats.description import GENERIC, ID, NAME, AnswerFormat, CallFormat, ReplyFormat, json_calls
+from gbnf.chat.formats.description import (
+    GENERIC,
+    ID,
+    NAME,
+    AnswerFormat,
+    CallFormat,
+    ReplyFormat,
+    Thinking,
+    json_calls,
+)
 from gbnf.chat.formats.markup import TAG
-from gbnf.decoding.reasoning_budget import Thinking
 from gbnf.schema.emit.notation import LITERALS, PYTHON, Brackets, Notation, Quoting
 
 _SHOWN_IN_TAGS = re.compile(

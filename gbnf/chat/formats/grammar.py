@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gbnf.chat.formats.description import PLACEHOLDERS, split_at_placeholders
-from gbnf.chat.formats.layout import Layout
+from gbnf.chat.formats.description import PLACEHOLDERS, PLAIN_ANSWER, CallFormat, split_at_placeholders
 from gbnf.chat.formats.markup import leading_space, marker, words
+from gbnf.chat.formats.sections import Calls, Sections, Thought
 from gbnf.chat.tokens import MarkupTokens
 from gbnf.chat.tools import Tool
 from gbnf.constraints.constraint import Constraint
@@ -20,11 +20,11 @@ from gbnf.syntax.tree import EMPTY, Literal, Node, Repeat, Tokens, Tree, choice
 
 
 @lru_cache(maxsize=32)
-def reply_grammar(layout: Layout, tokens: MarkupTokens) -> Constraint:
-    is_bare = not (layout.tools or layout.thinking or layout.answer.end or any(layout.answer.starts))
-    if layout.output and is_bare and (layout.exact or not layout.spaced):
-        return layout.output.constraint
-    return Constraint(_ReplyRules(layout, tokens).tree())
+def reply_grammar(sections: Sections, tokens: MarkupTokens) -> Constraint:
+    is_bare = sections.text and sections.text.markup == PLAIN_ANSWER and not sections.is_spaced
+    if sections.output and is_bare and not (sections.tools or sections.thought):
+        return sections.output.constraint
+    return Constraint(_ReplyRules(sections, tokens).tree())
 
 
 def _optional(*items: Node) -> Node:
@@ -33,69 +33,72 @@ def _optional(*items: Node) -> Node:
 
 
 class _ReplyRules:
-    def __init__(self, layout: Layout, tokens: MarkupTokens) -> None:
-        self._layout = layout
+    def __init__(self, sections: Sections, tokens: MarkupTokens) -> None:
+        self._sections = sections
         self._tokens = tokens
         self._rules = Rules(["root"])
 
     def tree(self) -> Tree:
-        layout = self._layout
+        sections = self._sections
         body = self._rules.add("body", self._body())
-        padded = layout.spaced and not layout.exact and not layout.free
-        root = then(_optional(Literal(" ")), body) if padded else body
-        if thinking := layout.thinking:
-            is_plain_text = layout.free and "" in layout.answer.starts
-            gap = (
-                self._markup(thinking.gap)
-                if layout.exact
-                else EMPTY
-                if is_plain_text
-                else Repeat(Literal("\n"), 0, 2)
-            )
-            after = then(self._markup(thinking.end), gap, body)
-            rest = then(text_without(frozenset([marker(thinking.end)])), after)
-            start = then(_optional(self._markup(thinking.lead)), self._markup(thinking.start))
-            root = rest if thinking.opened else choice(then(start, rest), root, *[after] * thinking.skippable)
+        root = then(_optional(Literal(" ")), body) if sections.is_spaced and not sections.is_free else body
+        if sections.thought:
+            root = self._after_thought(sections.thought, body, root)
         return Tree({"root": root, **self._rules.bodies})
 
+    def _after_thought(self, thought: Thought, body: Node, thoughtless: Node) -> Node:
+        sections, markup = self._sections, thought.markup
+        gap: Node = Repeat(Literal("\n"), 0, 2)
+        if sections.is_exact:
+            gap = self._markup(markup.gap)
+        elif sections.is_free and sections.text and "" in sections.text.markup.starts:
+            gap = EMPTY
+        after = then(self._markup(markup.end), gap, body)
+        rest = then(text_without(frozenset([marker(markup.end)])), after)
+        start = then(_optional(self._markup(markup.lead)), self._markup(markup.start))
+        return rest if thought.opened else choice(then(start, rest), thoughtless, *[after] * markup.skippable)
+
     def _body(self) -> Node:
-        layout, starts = self._layout, self._layout.calls.starts
-        calls = self._rules.add("calls", self._calls()) if layout.tools else EMPTY
-        space = _optional(self._markup(leading_space(starts[0])))
-        only_calls = then(space, self._any_of(map(str.lstrip, starts)), calls)
-        if layout.must_call:
-            return only_calls
-        ending = self._stopping_anywhere(layout.answer.end)
-        if layout.output:
-            value = self._rules.embed(layout.output.constraint.runnable, "answer")
-            answer = then(self._any_of(layout.answer.starts), value, ending)
-        else:
-            if layout.tools and layout.calls.after_text:
-                ending = choice(ending, then(self._any_of(layout.calls.after_text), calls))
-            starts = (*layout.answer.starts, *layout.answer.other_starts)
-            answer = then(self._any_of(starts), self._text(), ending)
-        return choice(answer, only_calls) if layout.tools else answer
+        """All that follows the thought."""
+        sections = self._sections
+        instead: list[Node] = []
+        after_text: list[Node] = []
+        if sections.calls and sections.tools:
+            markup, calls = sections.calls.markup, self._rules.add("calls", self._calls(sections.calls))
+            space = _optional(self._markup(leading_space(markup.starts[0])))
+            instead = [then(space, self._any_of(map(str.lstrip, markup.starts)), calls)]
+            after_text = [then(self._any_of(markup.after_text), calls)] * bool(markup.after_text)
+        if sections.text is None:
+            return choice(*instead)
+        around = sections.text.markup
+        ending = self._stopping_anywhere(around.end)
+        if sections.output:
+            value = self._rules.embed(sections.output.constraint.runnable, "answer")
+            return choice(then(self._any_of(around.starts), value, ending), *instead)
+        starts = self._any_of((*around.starts, *around.other_starts))
+        return choice(then(starts, self._free_text(), choice(ending, *after_text)), *instead)
 
-    def _text(self) -> Node:
-        layout = self._layout
+    def _free_text(self) -> Node:
+        sections = self._sections
         openings = {
-            layout.thinking.start if layout.thinking else "",
-            layout.calls.opening if layout.tools else "",
+            sections.thought.markup.start if sections.thought else "",
+            sections.calls.markup.opening if sections.calls and sections.tools else "",
         }
-        return text_without(layout.markers, frozenset(openings - {""}))
+        return text_without(sections.markers, frozenset(openings - {""}))
 
-    def _calls(self) -> Node:
+    def _calls(self, section: Calls) -> Node:
         """From the first tool's name on."""
-        layout, calls = self._layout, self._layout.calls
+        calls = section.markup
         named = [
             then(
-                self._any_of(calls.named(tool.name)), self._rules.embed(self._arguments(tool), f"tool{index}")
+                self._any_of(calls.named(tool.name)),
+                self._rules.embed(self._arguments(tool, calls), f"tool{n}"),
             )
-            for index, tool in enumerate(layout.tools)
+            for n, tool in enumerate(section.toolbox.offered)
         ]
         call = self._rules.add("call", choice(*named))
         end = self._any_of(map(self._tokens.before_end_of_turn, calls.ends))
-        if not (layout.parallel and calls.betweens):
+        if not (section.parallel and calls.betweens):
             return then(call, end)
         # Without it, a model that ends its line would be made to invent another call.
         between = calls.betweens[0]
@@ -105,8 +108,7 @@ class _ReplyRules:
         more = Repeat(then(self._any_of(calls.betweens), call), 0, None)
         return then(call, more, end, self._stopping_anywhere(trailer))
 
-    def _arguments(self, tool: Tool) -> Tree:
-        calls = self._layout.calls
+    def _arguments(self, tool: Tool, calls: CallFormat) -> Tree:
         tree = tool.spelled(whitespace=calls.whitespace, notation=calls.notation).tree
         if calls.notation is None or not self._tokens.control:
             return tree

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import codecs
 import hashlib
-from collections.abc import Container
 from typing import Any
 
 from pydantic_core import from_json
 
-from gbnf.chat.formats.layout import Layout
+from gbnf.chat.formats.sections import Sections
 from gbnf.chat.formats.splitter import Parts, WrittenCall, splitter_of
 from gbnf.chat.outputs import Output, json_leaves
-from gbnf.decoding.request import InvalidReply, Leaf, Reply
+from gbnf.chat.reply import InvalidReply, Leaf, Reply
+from gbnf.chat.tokens import MarkupTokens
 from gbnf.errors import GenerationError
 from gbnf.json.pointers import pointer_to
-from gbnf.matching.tokens import TokenTable
 from gbnf.results import ToolCall
 
 # Mistral's templates take no other length.
@@ -30,20 +29,31 @@ def partial_json(text: str) -> Any:
         return None
 
 
-class LayoutParser:
-    """`silent` tokens add nothing to the text. Call ids depend only on `seed` and the call's place."""
+def _silent(sections: Sections, tokens: MarkupTokens) -> frozenset[int]:
+    """The tokens that add nothing to the text: without a grammar, the control tokens that are no markup."""
+    if sections.is_guided or sections.text is None:
+        return frozenset()
+    markup = [*sections.text.markup.starts, sections.text.markup.end]
+    markup += [sections.thought.markup.start, sections.thought.markup.end] if sections.thought else []
+    return tokens.tokenizer.table.control.difference(tokens.split("\n".join(markup)))
 
-    def __init__(self, layout: Layout, table: TokenTable, *, silent: Container[int], seed: bytes) -> None:
-        self._layout = layout
-        self._splitter = splitter_of(layout)
-        self._pieces = table.pieces
-        self._silent = silent
+
+class ReplyParser:
+    """Turns one attempt's tokens into a reply. Call ids depend only on `seed` and the call's place."""
+
+    def __init__(self, sections: Sections, tokens: MarkupTokens, seed: bytes) -> None:
+        self._sections = sections
+        self._splitter = splitter_of(sections)
+        self._pieces = tokens.tokenizer.table.pieces
+        self._silent = _silent(sections, tokens)
+        self._in_json = not (sections.calls and sections.calls.markup.notation)
         self._seed = seed
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._written = ""
         self._split: Parts | None = None
 
     def feed(self, token: int) -> None:
+        """Takes the next token. End-of-generation tokens are not fed."""
         if token not in self._silent:
             self._written += self._decoder.decode(self._pieces[token])
             self._split = None
@@ -56,21 +66,25 @@ class LayoutParser:
 
     @property
     def text(self) -> str:
-        output = self._layout.output
+        """The answer's text so far. It only grows, and holds no markup and no split character."""
+        output = self._sections.output
         return output.visible(self._parts.text) if output else self._parts.text
 
     def partial(self) -> Reply:
-        parts, output, text = self._parts, self._layout.output, self.text
+        """The reply so far, for streaming."""
+        parts, output, text = self._parts, self._sections.output, self.text
         calls = tuple(
             self._call(index, call, partial_json(call.arguments) or {})
             for index, call in enumerate(parts.calls)
+            if call.is_named
         )
         value = partial_json(text) if output and output.shape else None if calls else text
         return Reply(text, value, parts.reasoning, calls)
 
     def finish(self, *, closed_early: bool) -> Reply:
-        parts, output = self._parts, self._layout.output
-        if closed_early and (parts.calling or self._layout.must_call):
+        """The validated reply. Raises `InvalidReply` if a retry could help, else `GenerationError`."""
+        parts, output = self._parts, self._sections.output
+        if closed_early and (parts.calling or not self._sections.text):
             what = f"the call to {parts.calls[-1].tool.name!r}" if parts.calls else "a tool call"
             raise GenerationError(
                 f"the tokens ran out before the model had finished {what}, and a call is never closed "
@@ -78,7 +92,7 @@ class LayoutParser:
                 option="max_tokens",
                 text=self._written,
             )
-        if parts.calls:
+        if parts.calls and parts.calling:
             calls = tuple(
                 self._call(index, call, self._arguments(call)) for index, call in enumerate(parts.calls)
             )
@@ -92,16 +106,16 @@ class LayoutParser:
 
     def leaves(self) -> list[Leaf]:
         """Where each value of the finished reply stands. Outside JSON, that is its whole argument's place."""
-        parts, output = self._parts, self._layout.output
-        if output and not parts.calls:
-            return output.leaves(parts.text + parts.held, parts.start)
+        parts, output = self._parts, self._sections.output
+        if output and not parts.calling:
+            return output.leaves(parts.text + parts.held, parts.start or 0)
         leaves = []
         for index, call in enumerate(parts.calls):
             prefix = f"/tool_calls/{index}/arguments"
-            if call.spans is None:
+            if self._in_json:
                 leaves += json_leaves(call.arguments, call.start, prefix)
                 continue
-            spans = {pointer_to([key]): span for key, span in call.spans.items()}
+            spans = {pointer_to([key]): span for key, span in call.written.spans.items()}
             for leaf in json_leaves(call.arguments, 0):
                 start, end = spans.get("/".join(leaf.pointer.split("/")[:2]), (call.start, call.start))
                 leaves.append(Leaf(prefix + leaf.pointer, leaf.value, start, end))
@@ -119,5 +133,5 @@ class LayoutParser:
     def _call(self, index: int, call: WrittenCall, arguments: dict[str, Any]) -> ToolCall:
         call_id = hashlib.sha256(b"%b %d" % (self._seed, index)).hexdigest()[:_CALL_ID_LENGTH]
         # JSON that is translated from another notation may change until the call is whole.
-        text = call.arguments if call.is_whole or call.spans is None else ""
+        text = call.arguments if self._in_json or call.written.end is not None else ""
         return ToolCall(call_id, call.tool.name, arguments, text)

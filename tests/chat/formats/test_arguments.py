@@ -62,13 +62,15 @@ values = st.recursive(
 def test_what_the_template_writes_is_allowed_and_reads_back(name, arguments):
     notation, text = written(name, arguments)
     as_json = schema_constraint(schema_of(arguments), key_order="any")
-    read = read_arguments(notation, text, 0, as_json.allows_start)
-    assert json.dumps(json.loads(read.json), sort_keys=True) == json.dumps(arguments, sort_keys=True)
+    read = read_arguments(notation, text, 0)
+    assert json.dumps(json.loads(read.json(as_json.allows_start)), sort_keys=True) == json.dumps(
+        arguments, sort_keys=True
+    )
     assert schema_constraint(schema_of(arguments), key_order="any", notation=notation).accepts(
         text[: read.end]
     )
     for length in range(0, read.end, 3):
-        assert read_arguments(notation, text[:length], 0, as_json.allows_start).end is None
+        assert read_arguments(notation, text[:length], 0).end is None
 
 
 STRICT = {

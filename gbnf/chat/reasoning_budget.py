@@ -2,79 +2,48 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gbnf.matching.interface import Guide
+from gbnf.chat.formats.sections import Thought
+from gbnf.chat.tokens import MarkupTokens
+from gbnf.matching.interface import Guide, GuideWrapper
 from gbnf.matching.masks.sets import Flags, handed_out
-from gbnf.matching.tokens import TokenTable
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
-
-    from gbnf.decoding.items import Logits
+    from numpy.typing import NDArray
 
 
-@dataclass(frozen=True)
-class Thinking:
-    """The markup around a thought, and the white space before (`lead`) and after it (`gap`)."""
-
-    start: str
-    end: str
-    lead: str = ""
-    gap: str = "\n\n"
-    skippable: bool = False  # A model that does not think writes `end` alone.
-    is_message: bool = False  # It ends as any message does, with the start of the next.
-    opened: bool = False  # The prompt has written `start`.
-    # Ends a thought that is cut short. After a bare `end` in mid-sentence, a model goes on thinking.
-    last_words: str = ""
-
-
-class ThoughtGuide(Guide):
-    """Allows only the thought's last words and its end once it has `budget` tokens.
+class ThoughtGuide(GuideWrapper):
+    """Allows only the thought's last words and its end once its budget is spent.
 
     `thoughtless` makes the guide for a reply without a thought. It takes over unless the model's likeliest
     token opens one, since otherwise a constraint that forbids the model's answer would push it into thinking.
-    `encode` gives the tokens of markup.
     """
 
     def __init__(
-        self,
-        inner: Guide,
-        thinking: Thinking,
-        table: TokenTable,
-        encode: Callable[[str], list[int]],
-        *,
-        budget: int | None,
-        thoughtless: Callable[[], Guide] | None,
+        self, inner: Guide, thought: Thought, tokens: MarkupTokens, thoughtless: Callable[[], Guide] | None
     ) -> None:
         self._first = inner
-        self._thinking = thinking
-        self._table = table
-        self._encode = encode
-        self._budget = budget
+        self._thinking = thinking = thought.markup
+        self._table = tokens.tokenizer.table
+        self._encode = tokens.encode
+        self._budget, self._opened = thought.budget, thought.opened
         self._thoughtless = thoughtless
         self._start, self._end = thinking.start.encode(), thinking.end.encode()
-        self._closing = thinking.last_words + thinking.end
+        self._closing = thought.last_words + thinking.end
         self.reset()
 
     def reset(self) -> None:
-        self._inner = self._first.copy()
-        self._opening: tuple[int, ...] | None = None if self._thinking.opened else ()  # While it may be one.
-        self._in_thought = self._thinking.opened
+        self.inner = self._first.copy()
+        self._opening: tuple[int, ...] | None = None if self._opened else ()  # While it may be one.
+        self._in_thought = self._opened
         self._thought_tokens = 0
         self._latest = b""
 
-    def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._inner = self._inner.copy()
-        return twin
-
-    def decided(self, logits: Logits) -> Guide:
+    def decided(self, logits: NDArray[np.float32]) -> Guide:
         if self._thoughtless is None or self._opening is None:
             return self
         wanted = self._latest + self._table.pieces[int(np.argmax(logits))]
@@ -91,16 +60,16 @@ class ThoughtGuide(Guide):
 
     def mask(self, out: Flags | None = None) -> Flags:
         if (token := self._closing_token()) is None:
-            return self._inner.mask(out)
+            return self.inner.mask(out)
         return handed_out(np.arange(len(self._table)) == token, out)
 
     def allows(self, token: int) -> bool:
         closing = self._closing_token()
-        return self._inner.allows(token) if closing is None else token == closing
+        return self.inner.allows(token) if closing is None else token == closing
 
     def accept(self, token: int) -> bool:
         """Also takes a token that skips the last words, as the shortest ending does."""
-        if not self._inner.accept(token):
+        if not self.inner.accept(token):
             return False
         written = self._latest + self._table.pieces[token]
         if self._in_thought:
@@ -113,26 +82,12 @@ class ThoughtGuide(Guide):
             self._opening, self._latest = ((*self._opening, token), written) if goes_on else (None, b"")
         return True
 
-    @property
-    def is_complete(self) -> bool:
-        return self._inner.is_complete
-
-    @property
-    def must_end(self) -> bool:
-        return self._inner.must_end
-
     def forced_bytes(self) -> bytes:
         if self._closing_token() is None:
-            return self._inner.forced_bytes()
+            return self.inner.forced_bytes()
         tokens = self._encode(self._missing())
         length = next((n for n, token in enumerate(tokens) if token in self._table.control), len(tokens))
         return b"".join(self._table.pieces[token] for token in tokens[:length])
-
-    def ending(self) -> list[int]:
-        return self._inner.ending()
-
-    def ending_bound(self) -> int:
-        return self._inner.ending_bound()
 
     def _may_open(self, written: bytes) -> bool:
         written = written.lstrip()
@@ -151,4 +106,4 @@ class ThoughtGuide(Guide):
         if not self._in_thought or self._budget is None or self._thought_tokens < self._budget:
             return None
         token = self._encode(self._missing())[0]
-        return token if self._inner.allows(token) else None
+        return token if self.inner.allows(token) else None
