@@ -43,7 +43,10 @@ class FreeBackend:
         self._batch = Batch(self.n_batch)
         self.clear()
 
-    def decode(self, spans, *, exact=False):
+    def is_known_exact(self, tokens):
+        return False
+
+    def decode(self, spans):
         self._batch.fill(spans)
         start, rows = time.thread_time(), iter(self._rows)
         logits = []
@@ -81,13 +84,13 @@ class FreeBackend:
 def ours(vocabulary, jobs, parallel, options):
     """Seconds for each sampled token, after one other record of each schema."""
     backend = FreeBackend(vocabulary, {prompt: answer for prompt, _, answer in jobs})
-    model = gbnf.Model(backend, vocabulary, Path("free"))
+    model = gbnf.Model(backend, vocabulary, Path("free"), cache_mb=0)
     first = list({json.dumps(job[1]): job for job in jobs}.values())
     step, note, seconds = Scheduler.step, Estimates.note_decode, []
 
-    def timed_step(scheduler, **keywords):
+    def timed_step(scheduler):
         start, inside = time.thread_time(), backend.seconds
-        step(scheduler, **keywords)
+        step(scheduler)
         seconds.append(time.thread_time() - start - (backend.seconds - inside))
 
     def like_a_gpu(estimates, tokens, _):

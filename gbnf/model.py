@@ -13,10 +13,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.context import BATCH_TOKENS, Context, default_threads
+from gbnf.llama.context import Context, default_threads
+from gbnf.llama.native_context import BATCH_TOKENS
+from gbnf.llama.parameters import KV_TYPES, split_parameters
 from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import ModelFiles, projector_beside, resolve
+from gbnf.models.templates import read_template
 from gbnf.options import BatchOptions, Options, split_batch
 from gbnf.results import Chunk, Result
 from gbnf.runtime.backend import Backend
@@ -34,8 +37,7 @@ Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
 Outcomes: TypeAlias = list[Result[T] | Exception]
 
 _DEFAULT_CONTEXT = 8192
-_CONTEXT_RANGE = (16, 2**24)
-_MOST_THREADS = 512
+_DEFAULT_CACHE_MB = 2048
 
 
 def load(
@@ -45,41 +47,54 @@ def load(
     n_ctx: int | None = None,
     n_threads: int | None = None,
     n_gpu_layers: int = -1,
+    cache_mb: int | None = None,
+    kv_type: str = "f16",
+    lora: str | os.PathLike[str] | None = None,
+    chat_template: str | os.PathLike[str] | None = None,
+    llama: Mapping[str, Any] | None = None,
     verbose: bool = False,
 ) -> Model:
     """Open a GGUF file, a safetensors folder, or a name on the Hugging Face Hub such as `owner/repo:Q4_K_M`.
 
-    Without a source it is `GBNF_MODEL`, or else a small default model. `mmproj` is a vision model's
-    projector, if it does not lie beside the model. `n_ctx` defaults to the length that the model was trained
-    on, up to 8192. `n_gpu_layers=-1` puts every layer on the GPU, if there is one. `verbose` shows
-    llama.cpp's log.
+    Without a source it is `GBNF_MODEL`, or else a small default model. docs/models.md lists the options.
     """
-    n_ctx = None if n_ctx is None else checks.integer("n_ctx", n_ctx, *_CONTEXT_RANGE)
-    threads = checks.integer(
-        "n_threads", default_threads() if n_threads is None else n_threads, 1, _MOST_THREADS
-    )
-    n_gpu_layers = checks.integer("n_gpu_layers", n_gpu_layers, -1, 2**31 - 1)
+    if llama is not None and not isinstance(llama, Mapping):
+        raise TypeError(f"llama must be a dict of llama.cpp's parameters by name, not {llama!r:.80}")
+    kv_type = checks.one_of("kv_type", checks.text("kv_type", kv_type).lower(), KV_TYPES)
+    named = {"n_gpu_layers": n_gpu_layers, "type_k": kv_type, "type_v": kv_type}
+    named |= {"n_threads": default_threads() if n_threads is None else n_threads}
+    named |= {} if n_ctx is None else {"n_ctx": n_ctx}
+    of_model, of_context = split_parameters({**named, **(llama or {})})
+    cache_mb = checks.integer("cache_mb", _default_cache_mb() if cache_mb is None else cache_mb, 0)
+    template = None if chat_template is None else read_template(chat_template)
     library.set_verbose(checks.flag("verbose", verbose))
     files = resolve(source, mmproj)
     with forking.postponed(), ExitStack() as on_failure:
-        weights = on_failure.enter_context(closing(Weights(files.model, n_gpu_layers=n_gpu_layers)))
-        if projector := _projector(files, weights, threads):
+        weights = on_failure.enter_context(closing(Weights(files.model, chat_template=template, **of_model)))
+        if lora is not None:
+            weights.load_lora(lora)
+        if projector := _projector(files, weights, of_context):
             on_failure.callback(projector.close)
         trained = weights.n_ctx_train or _DEFAULT_CONTEXT
-        if n_ctx is not None and n_ctx > trained:
+        if (n_ctx := of_context.setdefault("n_ctx", min(trained, _DEFAULT_CONTEXT))) > trained:
             warnings.warn(f"n_ctx is {n_ctx}, but the model was trained on {trained} tokens", stacklevel=2)
-        context = Context(
-            weights, projector, n_ctx=n_ctx or min(trained, _DEFAULT_CONTEXT), n_threads=threads
-        )
+        context = Context(weights, projector, **of_context)
         on_failure.pop_all()
-    return Model(context, Vocabulary(weights.tokenizer), files.model, projector)
+    return Model(context, Vocabulary(weights.tokenizer), files.model, projector, cache_mb=cache_mb)
 
 
-def _projector(files: ModelFiles, weights: Weights, n_threads: int) -> Projector | None:
+def _default_cache_mb() -> int:
+    import psutil
+
+    return min(_DEFAULT_CACHE_MB, psutil.virtual_memory().total // 8 >> 20)
+
+
+def _projector(files: ModelFiles, weights: Weights, parameters: Mapping[str, Any]) -> Projector | None:
     """The projector that was named, or one that lies beside the model and fits it."""
     path = files.mmproj or projector_beside(files.model)
+    n_batch = parameters.get("n_ubatch", BATCH_TOKENS)
     try:
-        return Projector(path, weights, n_threads=n_threads, n_batch=BATCH_TOKENS) if path else None
+        return Projector(path, weights, n_threads=parameters["n_threads"], n_batch=n_batch) if path else None
     except ModelError as error:
         if files.mmproj:
             raise
@@ -93,9 +108,15 @@ class Model:
     """A loaded model, from `gbnf.load`. It is a context manager. Calls from all threads share decodes."""
 
     def __init__(
-        self, backend: Backend, vocabulary: Vocabulary, path: Path, projector: Projector | None = None
+        self,
+        backend: Backend,
+        vocabulary: Vocabulary,
+        path: Path,
+        projector: Projector | None = None,
+        *,
+        cache_mb: int = _DEFAULT_CACHE_MB,
     ) -> None:
-        self._runner = Runner(backend, tokenizer_of(vocabulary), projector)
+        self._runner = Runner(backend, tokenizer_of(vocabulary), projector, cache_mb << 20)
         self._vocabulary = vocabulary
         self._path = path
 

@@ -94,6 +94,7 @@ class Options(SamplerOptions, total=False):
     engine: Annotated[Engine, Option("numpy", "What computes the allowed tokens.")]
     fast_forward: Annotated[bool, Option(True)]
     drafts: Annotated[bool | None, Option()]
+    cache_key: Annotated[str | None, Option()]
 
 
 class BatchOptions(Options, total=False):

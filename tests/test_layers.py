@@ -17,7 +17,7 @@ LAYERS = [
     *("constraints", "vocabulary", "grammar", "chat", "decoding", "runtime", "documents", "model"),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]
-OF_LIBRARIES = {"_exit", "_asdict", "_replace", "_getframe", "_lib", "_resolver"}
+OF_LIBRARIES = {"_exit", "_asdict", "_fields_", "_replace", "_getframe", "_lib", "_resolver"}
 
 
 def imports():

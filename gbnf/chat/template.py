@@ -17,6 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from gbnf.chat import message_forms as forms
 from gbnf.chat.message_forms import Message as Message
 from gbnf.errors import ModelError, about
+from gbnf.models.templates import as_jinja
 from gbnf.support.threads import cached_property
 
 if TYPE_CHECKING:
@@ -289,7 +290,7 @@ def template_of(tokenizer: Tokenizer, *, for_tools: bool = False) -> ChatTemplat
     if not source:
         raise ModelError(f"this model has no chat template. {_WAY_OUT}")
     bos, eos = (spelling_of(tokenizer, token) for token in (tokenizer.bos, tokenizer.eos))
-    return compiled_template(source, bos, eos)
+    return compiled_template(as_jinja(source), bos, eos)
 
 
 def spelling_of(tokenizer: Tokenizer, token: int | None) -> str:

@@ -39,12 +39,18 @@ def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.
 _MODEL_HELP = (
     "A GGUF file, a name on the Hub, or a safetensors folder. Without it: GBNF_MODEL, else the default."
 )
+_LLAMA_HELP = "A field of llama.cpp's model or context parameters. Repeatable."
 _LOAD_FLAGS = [
     _load_flag("model", str | None, None, "--model", "-m", metavar="MODEL", help=_MODEL_HELP),
     _load_flag("mmproj", str | None, None, "--mmproj", metavar="FILE", help="A vision model's projector."),
     _load_flag("n_ctx", int | None, None, "--n-ctx", min=16, help="The size of the context, in tokens."),
     _load_flag("n_threads", int | None, None, "--threads", min=1, help="CPU threads."),
     _load_flag("n_gpu_layers", int, -1, "--gpu-layers", min=-1, help="Layers on the GPU; -1 is all."),
+    _load_flag("cache_mb", int | None, None, "--cache-mb", min=0, help="Host memory for cached prompts."),
+    _load_flag("kv_type", str, "f16", "--kv-type", metavar="TYPE", help="The KV cache's type, such as q8_0."),
+    _load_flag("lora", str | None, None, "--lora", metavar="FILE", help="A LoRA adapter, as GGUF."),
+    _load_flag("chat_template", str | None, None, "--chat-template", help="Jinja, or a file with it."),
+    _load_flag("llama", list[str] | None, None, "--llama", metavar="NAME=VALUE", help=_LLAMA_HELP),
     _load_flag("verbose", bool, False, "--verbose", help="Show llama.cpp's log."),
 ]
 
@@ -59,7 +65,9 @@ def with_model_flags(*, without: Collection[str] = (), **defaults: Any) -> Calla
         for name, (kind, option) in declared().items()
         if option.help and name not in without
     ]
-    with_loading = flag_group("loading", [each for each in _LOAD_FLAGS if each.name not in without])
+    with_loading = flag_group(
+        "loading", [each for each in _LOAD_FLAGS if each.name not in without], _gathered
+    )
     return lambda command: with_loading(flag_group("options", option_flags, _gathered)(command))
 
 

@@ -34,26 +34,27 @@ class Feed(NamedTuple):
 class Sequence(ABC):
     """Made in its caller's thread, and then changed only by the engine's until it `is_finished`."""
 
-    # Whether others with the same prompt tend to follow it.
-    may_have_sequels = False
-
     def __init__(self, prompt: list[Item], table: TokenTable, *, is_seeded: bool = False) -> None:
         self.prompt = prompt
         self.is_seeded = is_seeded
+        # Slots and steps are shared out between callers. Calls with different keys share no cached text.
+        self.caller: object = None
+        self.cache_key: str | None = None
         self.is_finished = False
         self.has_begun = False
         self.error: BaseException | None = None
         self.chunks: deque[Chunk[Any]] = deque()
         self.cached_tokens: int | None = None
         self.decodes = 0
+        self._prompt_read = 0
         # The CPU seconds by which its slow steps have held up the engine, and so every other sequence.
         self.overtime = 0.0
         # Until then it sits out the steps that other callers need.
         self.rests_until = 0.0
-        # Later prompts tend to share whole messages: the first, all but the last, or all.
+        # Where a recurrent model takes checkpoints. Later prompts tend to share whole messages with this
+        # one: the first, all but the last, or all.
         ends = [index + 1 for index, item in enumerate(prompt[:-1]) if item in table.end]
-        self.checkpoints = sorted({*ends[:1], *ends[-2:]}) or [len(prompt) - 1]
-        self.preamble = ends[0] if len(ends) > 1 else 0
+        self.checkpoints = sorted({*ends[:1], *ends[-2:]})
 
     @property
     def is_paused(self) -> bool:
@@ -69,8 +70,12 @@ class Sequence(ABC):
         return self.is_finished or bool(self.chunks)
 
     def feed(self, company: int, estimates: Estimates) -> Feed | None:
-        """What to decode next, or None after a failure. `company` sequences share it; 0 rules out drafts."""
+        """What to decode next, or None after a failure.
+
+        `company` is the number of sequences in the decode; 0 turns speculation off.
+        """
         start = time.thread_time()
+        estimates.cache_key = self.cache_key
         try:
             return self._feed(company, estimates)
         except Exception as error:
@@ -93,6 +98,11 @@ class Sequence(ABC):
     def note_cached(self, tokens: int) -> None:
         if self.cached_tokens is None:
             self.cached_tokens = tokens
+
+    def note_read(self, length: int) -> int:
+        """The model has read the first `length` items. Returns how many more of the prompt that makes."""
+        before, self._prompt_read = self._prompt_read, max(self._prompt_read, min(length, len(self.prompt)))
+        return self._prompt_read - before
 
     def fail(self, error: BaseException) -> None:
         self.error = error

@@ -1,12 +1,16 @@
 """The tokens of one decode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.llama import library
+
+# llama.cpp attends for each sequence apart only if all spans have one length, and else over all their cells.
+# That costs a span of this many tokens more than a decode of its own does.
+_LONG_SPAN = 32
 
 
 class Span(NamedTuple):
@@ -16,6 +20,24 @@ class Span(NamedTuple):
     position: int
     tokens: Sequence[int]
     outputs: Sequence[int]
+
+
+def split(spans: Sequence[Span], most_outputs: int) -> Iterator[list[Span]]:
+    """The spans in their order, in groups for one `llama_decode` each."""
+    part: list[Span] = []
+    for span in spans:
+        is_uneven = part and len(span.tokens) != len(part[-1].tokens)
+        is_full = len(span.outputs) + sum(len(each.outputs) for each in part) > most_outputs
+        if part and (is_full or (is_uneven and len(span.tokens) >= _LONG_SPAN)):
+            yield part
+            part = []
+        while len(span.outputs) > most_outputs:
+            at = span.outputs[most_outputs]
+            yield [Span(span.sequence, span.position, span.tokens[:at], span.outputs[:most_outputs])]
+            rest = [output - at for output in span.outputs[most_outputs:]]
+            span = Span(span.sequence, span.position + at, span.tokens[at:], rest)
+        part.append(span)
+    yield part
 
 
 class Batch:

@@ -40,6 +40,9 @@ class LlamaCpp(Hashable, Protocol):
     llama_model_n_ctx_train: Callable[[ModelPointer], int]
     llama_model_n_embd_inp: Callable[[ModelPointer], int]
     llama_model_n_swa: Callable[[ModelPointer], int]
+    llama_adapter_lora_init: Callable[[ModelPointer, bytes], CData]
+    llama_model_quantize_default_params: Callable[[], CData]
+    llama_model_quantize: Callable[[bytes, bytes, CData], int]
 
     LLAMA_TOKEN_ATTR_CONTROL: int
     LLAMA_TOKEN_ATTR_UNKNOWN: int
@@ -63,14 +66,19 @@ class LlamaCpp(Hashable, Protocol):
     llama_init_from_model: Callable[[ModelPointer, CData], ContextPointer | None]
     llama_free: Callable[[ContextPointer], None]
     llama_n_batch: Callable[[ContextPointer], int]
+    llama_n_ubatch: Callable[[ContextPointer], int]
+    llama_n_rs_seq: Callable[[ContextPointer], int]
+    llama_set_adapters_lora: Callable[[ContextPointer, CData, int, CData], int]
     llama_decode: Callable[[ContextPointer, CData], int]
     llama_get_logits_ith: Callable[[ContextPointer, int], CData]
-    llama_state_seq_get_size: Callable[[ContextPointer, int], int]
+    llama_synchronize: Callable[[ContextPointer], None]
+    llama_state_seq_get_size_ext: Callable[[ContextPointer, int, int], int]
+    llama_state_seq_get_data_ext: Callable[[ContextPointer, CData, int, int, int], int]
+    llama_state_seq_set_data_ext: Callable[[ContextPointer, CData, int, int, int], int]
     llama_get_memory: Callable[[ContextPointer], MemoryPointer]
     llama_memory_clear: Callable[[MemoryPointer, bool], None]
     llama_memory_seq_cp: Callable[[MemoryPointer, int, int, int, int], None]
     llama_memory_seq_rm: Callable[[MemoryPointer, int, int, int], bool]
-    llama_memory_seq_pos_min: Callable[[MemoryPointer, int], int]
 
     llama_token_data_p: CData
     llama_token_data_array: Callable[..., CData]

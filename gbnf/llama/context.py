@@ -2,95 +2,125 @@
 
 from __future__ import annotations
 
-import ctypes
+import math
 import os
+import subprocess
+import sys
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.batch import Batch, Span
-from gbnf.llama.bindings import ContextPointer
-from gbnf.support.threads import in_thread
+from gbnf.llama.batch import Span
+from gbnf.llama.native_context import BATCH_TOKENS, FEWEST_CELLS, KERNEL_LIMITS, NativeContext
+from gbnf.support.threads import cached_property, in_thread
 
 if TYPE_CHECKING:
     from gbnf.llama.vision import ImageChunk, Projector
     from gbnf.llama.weights import Weights
 
-BATCH_TOKENS = 512
-# From 64 tokens on, llama.cpp's CPU attention takes a faster path that rounds differently.
-_EXACT_BATCH_TOKENS = 63
-# Enough to reach the kernels for several tokens, some of which take four at a time.
-_PROBE_TOKENS = 4
+T = TypeVar("T")
+# A part of a sequence, in host memory.
+State: TypeAlias = list[NDArray[np.uint8]]
+
 _SEQUENCES = 32
-# A recurrent model keeps a whole state for each sequence, used or not. This is the budget for all.
-_STATE_BYTES = 512 << 20
-_FEWEST_SEQUENCES = 8
+# A recurrent model keeps whole states for each sequence, used or not. This is the budget for all.
+_STATE_BYTES = 1 << 30
+_FEWEST_SEQUENCES = 6
+_MOST_UNDO = 15
+# In a longer context, a sliding window's cache holds only the windows, which can be a quarter of the size.
+_LONGEST_FULL_WINDOW_CACHE = 16384
+# The flag that selects what cannot be cut back: a recurrent state, and the cells of a sliding window.
+_PARTIAL = 1
 
 
 class Context:
-    """Owns the weights and the projector that it is given. Not thread-safe."""
+    """Not thread-safe. `parameters` are fields of `llama_context_params`, `n_ctx` among them.
 
-    def __init__(self, weights: Weights, projector: Projector | None, *, n_ctx: int, n_threads: int) -> None:
+    A sliding window's cache normally has room for all cells, and is made to act as a plain one: llama.cpp
+    overwrites an old cell only if just one sequence has it, so each has a *twin* with the same cells.
+    """
+
+    def __init__(self, weights: Weights, projector: Projector | None, **parameters: Any) -> None:
+        """Keeps the weights and the projector alive, and closes them with itself."""
         self._llama = llama = library.load()
+        self._weights, self._projector, self._parameters = weights, projector, parameters
+        self.n_ctx: int = parameters["n_ctx"]
+        self.failure: Exception | None = None
+        window = llama.llama_model_n_swa(weights.pointer)
         has_state = weights.cache_kind in ("recurrent", "hybrid")
-        self.n_ctx = n_ctx
-        self.n_sequences = min(_sequences_with_state(weights) if has_state else _SEQUENCES, n_ctx - 1)
-        self.window = llama.llama_model_n_swa(weights.pointer)
-        # One more sequence holds the cells that `forget` keeps.
-        self._pointer = _new_context(weights, n_ctx, self.n_sequences + (not has_state), n_threads)
-        self.n_batch = llama.llama_n_batch(self._pointer)
-        self._batch = Batch(self.n_batch)
-        self._projector = projector
-        self._n_vocab = len(weights.tokenizer)
-        self._row_type = ctypes.c_float * self._n_vocab
-        self._suppressed = weights.tokenizer.suppressed
-        self._free = weakref.finalize(self, _free, self._pointer, projector, weights)
-        # At exit a daemon thread may still be decoding.
-        self._free.atexit = False
-        self._memory = llama.llama_get_memory(self._pointer)
-        if not self._memory:
-            self.close()
-            raise ModelError("this is an embedding model, which cannot generate text")
-        self.can_rewind = False
-        self.n_exact_batch = 0
-        if not has_state:
-            _in_own_thread(self._probe)
+        is_full = self.n_ctx <= max(_LONGEST_FULL_WINDOW_CACHE, window * _SEQUENCES)
+        chosen: dict[str, Any] = {"n_seq_max": _SEQUENCES, "swa_full": is_full}
+        chosen |= (_sizes_for_states(weights, parameters) if has_state else {}) | parameters
+        self.n_sequences: int = chosen["n_seq_max"]
+        self.can_rewind = not has_state and (chosen["swa_full"] or not window)
+        # Two more sequences hold the cells that `forget` keeps, and those that are being saved or restored.
+        self._keeper, self._scratch = self.n_sequences, self.n_sequences + 1
+        if self.can_rewind:
+            chosen["n_seq_max"] = (self.n_sequences + 2) * (2 if window else 1)
+        self._native = native = NativeContext(weights, chosen)
+        self._memory, self.n_batch = native.memory, native.n_batch
+        self._free = weakref.finalize(self, _free, native, projector, weights)
+        self._free.atexit = False  # A daemon thread may still be decoding; the engine waits for it.
+        # Some caches with a window compress their cells, and llama.cpp cannot be asked about that.
+        self.can_rewind = self.can_rewind and (not window or _in_own_thread(native.can_take_back))
+        self._pinned_window = window if self.can_rewind else 0
+        self.window = 0 if self.can_rewind else window
+        self.n_undo = llama.llama_n_rs_seq(native.pointer) if has_state or chosen["swa_full"] else _MOST_UNDO
+        self._undoable: dict[int, int] = {}
 
-    def decode(self, spans: Sequence[Span], *, exact: bool = False) -> list[list[NDArray[np.float32]]]:
-        """For each span, the logits at its outputs. They are views that the next call overwrites.
+    @cached_property
+    def n_exact_batch(self) -> int:
+        """The most tokens in a decode that gives each the logits that it would get alone, bit for bit, or 0.
 
-        `exact` gives a lone token the logits that it would get among others, at the cost of a free cell.
+        Finding out takes some decodes, so it waits for the first seeded call.
         """
-        size = sum(len(span.tokens) for span in spans)
-        if size > self.n_batch:
+        if not self.can_rewind:
+            return 0
+        small = {"n_ctx": FEWEST_CELLS, "n_seq_max": 2, "n_batch": min(self.n_batch, KERNEL_LIMITS[-1])}
+        with closing(NativeContext(self._weights, self._parameters | small)) as native:
+            return _in_own_thread(native.largest_exact_decode)
+
+    def is_known_exact(self, tokens: int) -> bool:
+        """Whether `n_exact_batch` has been measured, and allows so many."""
+        return tokens <= int(vars(self).get("n_exact_batch", 0))
+
+    def decode(self, spans: Sequence[Span]) -> list[list[NDArray[np.float32]]]:
+        """For each span, the logits at its outputs. They may be views that the next call overwrites."""
+        if sum(len(span.tokens) for span in spans) > self.n_batch:
             raise ModelError(f"one decode takes at most {self.n_batch} tokens")
-        if exact and size == 1:
-            # In a long context, llama.cpp's CPU attention sums in another order for a single token.
-            [span] = spans
-            logits = self.decode([span._replace(tokens=[*span.tokens] * 2)])
-            self.forget(span.sequence, span.position + 1)
-            return logits
-        outputs = self._batch.fill(spans)
-        if status := self._llama.llama_decode(self._pointer, self._batch.native):
-            raise ModelError(f"llama.cpp failed to decode (status {status}): {library.recent_errors()}")
-        return [[self._logits(output) for output in wanted] for wanted in outputs]
+        try:
+            logits = self._native.decode(spans)
+        except ModelError as error:
+            self.failure = None if self._native.still_decodes() else error
+            raise
+        self.failure = None
+        # llama.cpp keeps the earlier states of a short span, until another sequence moves them.
+        is_short = len(spans) == 1 and len(spans[0].tokens) <= self.n_undo + 1
+        self._undoable = {spans[0].sequence: spans[0].position} if is_short else {}
+        for span in spans:
+            self._pin(span.sequence, span.position)
+        return logits
 
     def decode_image(self, image: ImageChunk, sequence: int, position: int) -> None:
         assert self._projector is not None
+        self._undoable = {}
+        native = self._native
         self._projector.evaluate(
-            self._pointer, image, sequence=sequence, position=position, n_batch=self.n_batch
+            native.pointer, image, sequence=sequence, position=position, n_batch=native.n_ubatch
         )
+        self._pin(sequence, position)
 
     def can_resume(self, sequence: int, position: int) -> bool:
-        """Whether the sequence still has every cell that a token at this earlier position attends to."""
-        oldest = self._llama.llama_memory_seq_pos_min(self._memory, sequence)
-        return self.can_rewind and 0 <= oldest <= max(0, position - self.window)
+        """Whether `forget` can take the sequence back to this earlier position."""
+        return self.can_rewind or position > self._undoable.get(sequence, math.inf)
 
     def forget(self, sequence: int, position: int, *, keep_cells: bool = False) -> None:
         """Remove the sequence's tokens from `position` on, which is 0 or one where it `can_resume`.
@@ -98,99 +128,108 @@ class Context:
         With `keep_cells`, their cells stay occupied until `free_kept_cells`.
         """
         if keep_cells:
-            self._llama.llama_memory_seq_cp(self._memory, sequence, self.n_sequences, position, -1)
-        if not self._llama.llama_memory_seq_rm(self._memory, sequence, position, -1):
-            raise ModelError(f"llama.cpp could not rewind this model's cache to position {position}")
+            self._copy(sequence, self._keeper, position, -1)
+        self._undoable.pop(sequence, None)
+        for each in self._with_twin(sequence):
+            if not self._llama.llama_memory_seq_rm(self._memory, each, position, -1):
+                raise ModelError(f"llama.cpp could not rewind this model's cache to position {position}")
 
     def free_kept_cells(self) -> None:
-        self.forget(self.n_sequences, 0)
+        self.forget(self._keeper, 0)
 
     def share(self, source: int, target: int, position: int) -> None:
-        """Give the empty sequence `target` the tokens of `source` before `position`, at no cost in space."""
-        self._llama.llama_memory_seq_cp(self._memory, source, target, 0, position)
+        """Give the empty sequence `target` the tokens of `source` before `position`, at no cost in space.
+
+        Without `can_rewind` it gets them all, as some caches abort on less, and `return_to` must follow.
+        """
+        self._undoable = {}
+        self._copy(source, target, 0, position if self.can_rewind else -1)
+
+    def save(self, sequence: int, start: int, end: int) -> State:
+        """A copy of the sequence's tokens at these positions. Without `can_rewind`, of them all."""
+        if not self.can_rewind:
+            return [self._native.read(sequence)]
+        # Of a sliding window's cells, llama.cpp saves only those that the last token attends to.
+        step = self._pinned_window or end
+        pieces = []
+        for first, last in pairwise([start, *range(start - start % step + step, end, step), end]):
+            self._copy(sequence, self._scratch, first, last)
+            pieces.append(self._native.read(self._scratch))
+            self.forget(self._scratch, 0)
+        return pieces
+
+    def restore(self, sequence: int, state: State) -> None:
+        """Append what `save` returned to a sequence that ends where that starts."""
+        if not self.can_rewind:
+            return self._native.write(sequence, state[0])
+        for piece in state:
+            self._native.write(self._scratch, piece)
+            self._copy(self._scratch, sequence, 0, -1)
+            self.forget(self._scratch, 0)
+
+    def checkpoint(self, sequence: int) -> State:
+        """What `return_to` needs to take the sequence back to where it is now."""
+        return [self._native.read(sequence, _PARTIAL)]
+
+    def return_to(self, sequence: int, position: int, checkpoint: State) -> None:
+        self._native.write(sequence, checkpoint[0], _PARTIAL)
+        self.forget(sequence, position)
 
     def clear(self) -> None:
-        self._llama.llama_memory_clear(self._memory, False)
+        self._undoable = {}
+        self._native.clear()
 
     def close(self) -> None:
         self._free()
 
-    def _probe(self) -> None:
-        """Decode a token among others and then alone, as llama.cpp cannot be asked what that tells."""
-        tokens = [token % self._n_vocab for token in range(_PROBE_TOKENS)]
-        last = len(tokens) - 1
-        together = self.decode([Span(0, 0, tokens, [last])])[0][0].copy()
-        self.can_rewind = self._llama.llama_memory_seq_rm(self._memory, 0, last, -1)
-        if self.can_rewind and (self.decode([Span(0, last, tokens[last:], [0])])[0][0] == together).all():
-            self.n_exact_batch = min(self.n_batch, _EXACT_BATCH_TOKENS)
-        self.clear()
+    def _with_twin(self, sequence: int) -> list[int]:
+        return [sequence, sequence + self._scratch + 1] if self._pinned_window else [sequence]
 
-    def _logits(self, index: int) -> NDArray[np.float32]:
-        pointer = self._llama.llama_get_logits_ith(self._pointer, index)
-        if not pointer:
-            raise ModelError(f"llama.cpp gave no logits: {library.recent_errors()}")
-        row = self._row_type.from_address(ctypes.addressof(pointer.contents))
-        logits = np.frombuffer(memoryview(row), np.float32)
-        if self._suppressed:
-            logits[self._suppressed] = -np.inf
-        return logits
+    def _copy(self, source: int, target: int, start: int, end: int) -> None:
+        for each in self._with_twin(target):
+            self._llama.llama_memory_seq_cp(self._memory, source, each, start, end)
+
+    def _pin(self, sequence: int, start: int) -> None:
+        if self._pinned_window:
+            self._copy(sequence, sequence, start, -1)
 
 
-def _new_context(weights: Weights, n_ctx: int, n_sequences: int, n_threads: int) -> ContextPointer:
-    llama = library.load()
-    params = llama.llama_context_default_params()
-    params.n_ctx = n_ctx
-    params.n_batch = params.n_ubatch = BATCH_TOKENS
-    params.n_seq_max = n_sequences
-    params.kv_unified = params.swa_full = params.no_perf = True
-    params.offload_kqv = params.op_offload = weights.n_gpu_layers != 0
-    params.n_threads = params.n_threads_batch = n_threads
-    with library.logged_call():
-        pointer = llama.llama_init_from_model(weights.pointer, params)
-    if not pointer:
-        raise ModelError(
-            f"llama.cpp could not make a context of {n_ctx} tokens ({library.recent_errors()}); "
-            "try a smaller n_ctx"
-        )
-    return pointer
+def _sizes_for_states(weights: Weights, parameters: dict[str, Any]) -> dict[str, int]:
+    """Shares the budget for recurrent states between sequences, and the earlier states that drafts need."""
+    small = {"n_ctx": FEWEST_CELLS, "n_seq_max": 1, "n_batch": 16, "n_ubatch": 16, "n_rs_seq": 1}
+    with closing(NativeContext(weights, parameters | small)) as native:
+        _in_own_thread(lambda: native.decode([Span(0, 0, [0], [])]))  # An empty sequence has no size.
+        states = _STATE_BYTES // max(1, len(native.read(0)))
+        can_undo = library.load().llama_n_rs_seq(native.pointer) > 0
+    most = min(_MOST_UNDO, *(parameters.get(name, BATCH_TOKENS) - 2 for name in ("n_batch", "n_ubatch")))
+    undo = max(0, min(most, math.isqrt(states) - 1)) if can_undo else 0
+    return {"n_rs_seq": undo, "n_seq_max": max(_FEWEST_SEQUENCES, min(_SEQUENCES, states // (1 + undo)))}
 
 
-def _sequences_with_state(weights: Weights) -> int:
-    """How many states fit their budget. Only a context that has decoded something tells their size."""
-    llama, batch = library.load(), Batch(1)
-    batch.fill([Span(0, 0, [0], [])])
-    pointer = _new_context(weights, 16, 1, 1)
-    try:
-        _in_own_thread(lambda: llama.llama_decode(pointer, batch.native))
-        size = llama.llama_state_seq_get_size(pointer, 0)
-    finally:
-        with library.logged_call():
-            llama.llama_free(pointer)
-    return max(_FEWEST_SEQUENCES, min(_SEQUENCES, _STATE_BYTES // max(1, size)))
-
-
-def _in_own_thread(decode: Callable[[], object]) -> None:
+def _in_own_thread(decode: Callable[[], T]) -> T:
     """A thread that has decoded would wait for its OpenMP threads in a forked child, which has none."""
     with library.logged_call():
-        in_thread(decode).result()
+        return in_thread(decode).result()
 
 
-def _free(pointer: ContextPointer, projector: Projector | None, weights: Weights) -> None:
+def _free(native: NativeContext, projector: Projector | None, weights: Weights) -> None:
     with library.logged_call():
-        library.load().llama_free(pointer)
+        native.close()
         if projector is not None:
             projector.close()
         weights.close()
 
 
 def default_threads() -> int:
-    """A thread for each core that this process may use. Threads beyond that spin, and slow llama.cpp down."""
-    machine = os.cpu_count() or 1
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
-    # Larger machines mostly have two logical CPUs a core, or slow efficiency cores.
-    threads = min(usable, max(4, machine // 2), 16)
-    try:
+    """A thread for each physical core that this process may use. More would spin, and slow llama.cpp down."""
+    import psutil
+
+    logical = psutil.cpu_count() or 1
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else logical
+    threads = usable * (psutil.cpu_count(logical=False) or logical) // logical
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        if sys.platform == "darwin":  # Every thread would wait for those on the slow efficiency cores.
+            threads = int(subprocess.check_output(["/usr/sbin/sysctl", "-in", "hw.perflevel0.physicalcpu"]))
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(1, min(threads, int(quota) // int(period)))
-    except (OSError, ValueError):
-        return threads
+        threads = min(threads, int(quota) // int(period))
+    return max(1, threads)

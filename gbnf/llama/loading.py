@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from typing import Any
 
@@ -18,6 +19,8 @@ _RANGES = {
     "attention.layer_norm_rms_epsilon": (0, 1),
 }
 _ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
+# Without this empty list, llama.cpp opens every GPU even if it gets no layer.
+_NO_DEVICES = (ctypes.c_void_p * 1)()
 
 
 def load_model(header: Header, **parameters: object) -> ModelPointer:
@@ -34,6 +37,8 @@ def load_model(header: Header, **parameters: object) -> ModelPointer:
     params = llama_cpp.llama_model_default_params()
     for name, value in parameters.items():
         setattr(params, name, value)
+    if parameters.get("vocab_only") or not params.n_gpu_layers:
+        params.devices = ctypes.addressof(_NO_DEVICES)
     pointer = None
     try:
         with library.logged_call() as interrupts:
@@ -44,7 +49,11 @@ def load_model(header: Header, **parameters: object) -> ModelPointer:
             llama_cpp.llama_model_free(pointer)
         raise
     if not pointer:
-        raise ModelError(f"llama.cpp cannot load {header.path}: {library.recent_errors()}")
+        may_not_fit = not params.devices and llama_cpp.llama_supports_gpu_offload()
+        raise ModelError(
+            f"llama.cpp cannot load {header.path}: {library.recent_errors()}"
+            + ". If it does not fit the GPU, pass a smaller n_gpu_layers (--gpu-layers)." * may_not_fit
+        )
     return pointer
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import weakref
-from typing import Literal
+from typing import Any, Literal
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.bindings import ModelPointer
+from gbnf.llama.bindings import CData, ContextPointer, ModelPointer
 from gbnf.llama.loading import load_model
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.models.header import as_path, read_header
+from gbnf.models.templates import with_template
 
 # A model up to this size is read into memory, where it decodes faster; a larger one is mapped.
 _READ_BYTES = 1 << 30
@@ -20,19 +22,24 @@ _READ_BYTES = 1 << 30
 class Weights:
     """Owns a `llama_model`. Close its contexts and projectors first; `tokenizer` stays valid after."""
 
-    def __init__(self, path: str | os.PathLike[str], *, n_gpu_layers: int | None = None) -> None:
-        """`n_gpu_layers` is negative or None for all layers, where there is a GPU."""
+    def __init__(
+        self, path: str | os.PathLike[str], *, chat_template: str | None = None, **parameters: Any
+    ) -> None:
+        """`parameters` are fields of `llama_model_params`. `chat_template` is Jinja."""
         self.path = as_path(path, "path")
-        self._header = header = read_header(self.path)
+        header = read_header(self.path)
+        self._header = header = header if chat_template is None else with_template(header, chat_template)
+        self._lora: CData = None
         header.check_tensors()
         self.tokenizer = Tokenizer(header)
         if not header.n_tensors and "split.count" not in header.values:
             raise ModelError(f"{self.path} holds a vocabulary but no weights")
         llama = library.load()
-        self.n_gpu_layers = -1 if n_gpu_layers is None else max(-1, min(n_gpu_layers, 2**31 - 1))
+        self.n_gpu_layers: int = parameters.setdefault("n_gpu_layers", -1)
+        self.uses_gpu = self.n_gpu_layers != 0 and llama.llama_supports_gpu_offload()
         is_small = self.path.stat().st_size <= _READ_BYTES and "split.count" not in header.values
         reading = {"load_mode": llama.LLAMA_LOAD_MODE_NONE} if is_small else {}
-        self._pointer = pointer = load_model(header, n_gpu_layers=self.n_gpu_layers, **reading)
+        self._pointer = pointer = load_model(header, **(reading | parameters))
         self._free = weakref.finalize(self, llama.llama_model_free, pointer)
         self._free.atexit = False  # At exit a daemon thread may still be decoding.
         self.n_ctx_train: int = llama.llama_model_n_ctx_train(pointer)
@@ -63,6 +70,23 @@ class Weights:
         if llama.llama_model_is_recurrent(self.pointer):
             return "recurrent"
         return "sliding-window" if llama.llama_model_n_swa(self.pointer) else "plain"
+
+    def load_lora(self, path: str | os.PathLike[str]) -> None:
+        """Read a LoRA adapter for the contexts that are made from now on. It is freed with the model."""
+        header = read_header(as_path(path, "lora"))
+        header.check_tensors()
+        with library.logged_call():
+            self._lora = library.load().llama_adapter_lora_init(self.pointer, os.fsencode(header.path))
+        if not self._lora:
+            raise ModelError(
+                f"llama.cpp cannot load {header.path} as a LoRA adapter for {self.path.name}: "
+                f"{library.recent_errors()}"
+            )
+
+    def apply_lora(self, context: ContextPointer) -> None:
+        if self._lora:
+            adapters, scales = ctypes.pointer(self._lora), ctypes.pointer(ctypes.c_float(1))
+            library.load().llama_set_adapters_lora(context, adapters, 1, scales)
 
     def metadata(self, key: str) -> str | None:
         """A string or number of the GGUF's header, as text."""

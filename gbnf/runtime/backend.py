@@ -5,22 +5,31 @@ from typing import Protocol
 
 from gbnf.decoding.items import Logits
 from gbnf.llama.batch import Span
+from gbnf.llama.context import State
 from gbnf.llama.vision import ImageChunk
 
 
 class Backend(Protocol):
     # The cells of the KV cache, which all sequences share. A token takes one.
     n_ctx: int
-    # The most tokens in one decode, and the most that get the same logits as they would one by one (or 0).
+    # The most tokens in one decode.
     n_batch: int
-    n_exact_batch: int
     n_sequences: int
-    # False for a recurrent or hybrid model, whose state cannot be cut back or shared in part.
+    # Whether a sequence can go back to any position. If not, as in a recurrent model, it needs checkpoints.
     can_rewind: bool
-    # The length of a sliding window, or 0. Cells that have left the window may be overwritten.
+    # Without `can_rewind`: how many tokens of its last decode a sequence can still take back.
+    n_undo: int
+    # Without `can_rewind`: the length of a sliding window, of which each sequence has its own copy, or 0.
     window: int
+    # The error since which nothing can be decoded.
+    failure: Exception | None
 
-    def decode(self, spans: Sequence[Span], *, exact: bool = False) -> list[list[Logits]]: ...
+    @property
+    def n_exact_batch(self) -> int: ...
+
+    def is_known_exact(self, tokens: int) -> bool: ...
+
+    def decode(self, spans: Sequence[Span]) -> list[list[Logits]]: ...
 
     def decode_image(self, image: ImageChunk, sequence: int, position: int) -> None: ...
 
@@ -31,6 +40,14 @@ class Backend(Protocol):
     def free_kept_cells(self) -> None: ...
 
     def share(self, source: int, target: int, position: int) -> None: ...
+
+    def save(self, sequence: int, start: int, end: int) -> State: ...
+
+    def restore(self, sequence: int, state: State) -> None: ...
+
+    def checkpoint(self, sequence: int) -> State: ...
+
+    def return_to(self, sequence: int, position: int, checkpoint: State) -> None: ...
 
     def clear(self) -> None: ...
 

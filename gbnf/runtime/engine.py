@@ -36,12 +36,17 @@ class Engine:
     Callers share no lock with it that Ctrl-C could leave held.
     """
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, host_bytes: int) -> None:
         self.backend = backend
-        self.scheduler = Scheduler(backend)
+        self.scheduler = Scheduler(backend, host_bytes)
         self._is_closed = False
         self._reset_threads()
         _engines.add(self)
+
+    @property
+    def failure(self) -> Exception | None:
+        """The error since which the backend cannot decode at all, as Metal cannot after any."""
+        return self.backend.failure
 
     def run(self, sequences: Collection[Sequence], wake: Callable[[], object]) -> None:
         """Decode the sequences from the next step on, and call `wake` as soon as one of them has news."""
@@ -60,23 +65,24 @@ class Engine:
         with self._stepping:
             self.check_open()
             self.scheduler.clear()
+            self.scheduler.cache.host.entries.clear()
 
     def close(self) -> None:
         """Waits for the step under way. From inside that step, it leaves the closing to the step's end."""
         self._is_closed = True
         with self._stepping:
             if not self._is_in_step:
-                self.backend.close()
-
-    def finish_step(self) -> None:
-        with self._stepping:
-            pass
+                self._free()
 
     def restart_in_child(self) -> None:
         """A forked process has neither the engine's thread nor those of its other callers."""
         for sequence in (*self.scheduler.running, *self.scheduler.waiting):
             sequence.fail(ModelError("this call began before the process was forked; make it again"))
         self._reset_threads()
+
+    def _free(self) -> None:
+        self.backend.close()
+        self.scheduler = Scheduler(self.backend, 0)  # The former one holds the prompt cache.
 
     def _reset_threads(self) -> None:
         self._inbox: SimpleQueue[_Waiter] = SimpleQueue()
@@ -111,29 +117,28 @@ class Engine:
         wanted = [sequence for waiter in waiting for sequence in waiter.sequences]
         try:
             if waiting:
-                self._step(wanted, len(waiting[0].sequences))
+                self._step(wanted)
         except BaseException as error:  # Or the callers would wait for ever.
             for sequence in wanted:
                 sequence.fail(error)
         return waiting
 
-    def _step(self, wanted: list[Sequence], of_one_caller: int) -> None:
-        scheduler = self.scheduler
+    def _step(self, wanted: list[Sequence]) -> None:
         with forking.postponed(), self._stepping:
             self._is_in_step = True
             try:
                 if not self._is_closed:
-                    scheduler.add(wanted)
-                    scheduler.step(is_shared=len(scheduler.running) + len(scheduler.waiting) > of_one_caller)
+                    self.scheduler.add(wanted)
+                    self.scheduler.step()
             finally:
                 self._is_in_step = False
                 if self._is_closed:
-                    self.backend.close()
+                    self._free()
 
 
 def _at_exit() -> None:
     for engine in list(_engines):
-        engine.finish_step()
+        engine.close()
 
 
 def _after_fork() -> None:
@@ -141,7 +146,8 @@ def _after_fork() -> None:
         engine.restart_in_child()
 
 
-# llama.cpp's globals are destroyed at exit, which a decode that Ctrl-C left under way would not survive.
+# llama.cpp's globals are destroyed at exit. A decode that Ctrl-C left under way would not survive that, and
+# Metal asserts that no buffer is left.
 atexit.register(_at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

@@ -1,260 +1,241 @@
-"""The record of what the backend's KV cache holds, so that no prefix is computed twice.
+"""Gives each sequence a slot with the longest start of its tokens that the model has read before.
 
-A *slot* is one of the backend's sequence ids with the items that it holds. A slot that no sequence is using
-is *idle*, and keeps its items for later prompts that start alike. A *checkpoint* is an idle copy of a
-prefix, for models that cannot go back to any earlier position. An idle slot is *awaited*, and given up last,
-while a sequence with the same prompt object is still to come, such as the next branch of a scoring.
+Idle slots stay in the KV cache until their cells or their ids are needed, and then move to host memory.
 
-llama.cpp puts each token in the lowest free cell, and sums attention in the order of the cells. A slot is
-*exact* if its cells are in the order of its tokens and came from small decodes, which all round alike: its
-logits are then those of a fresh cache, bit for bit. Freeing a cell leaves a gap that would break the order.
-So while a seeded sequence runs, cells are *kept*: occupied by no slot, and freed later.
+A model that cannot rewind goes back by *checkpoints*, copies of its recurrent state. They are taken where
+later prompts are likely to part from this one, and every few tokens of a reply, for the decoder's rewinds.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from itertools import count
-
-from gbnf.decoding.items import Item, cells, common_prefix, positions
+from gbnf.decoding.items import Item, cells, positions
+from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.runtime.backend import Backend
+from gbnf.runtime.cell_order import CellOrder
+from gbnf.runtime.host_cache import HostCache, Saved, saved_copy
+from gbnf.runtime.prefixes import WORTH_REUSING, Query, Slot, longest
 
-# Every occupied cell slows attention a little, for all sequences.
-_MOST_IDLE_SLOTS = 8
-_MOST_KEPT_CELLS = 1024
-# A longer end of an idle slot may be a conversation that will go on.
-_LONGEST_DISPOSABLE_END = 512
-# By how many uses of the cache a prefix that prompts share outlives other idle slots.
-_SHARED_LIFETIME = 64
-
-
-@dataclass(eq=False)
-class Slot:
-    sequence_id: int
-    items: list[Item] = field(default_factory=list)
-    # An id for each item's cells. Slots that share a prefix have the same ids for it.
-    cell_ids: list[int] = field(default_factory=list)
-    cells: int = 0
-    position: int = 0
-    in_use: bool = False
-    is_exact: bool = True
-    must_be_exact: bool = False
-    is_checkpoint: bool = False
-    # How many of the items are a system message and tools, which later prompts are likely to start with.
-    preamble: int = 0
-    prompt: list[Item] | None = None
-    last_used: int = 0
+# The cells that a new sequence must leave for each running one, so that few are preempted half done.
+_HEADROOM = 32
+_TOKENS_BETWEEN_CHECKPOINTS = 32
+# A slot keeps its first checkpoint, and so many of the last ones of its prompt and of its reply.
+_PROMPT_CHECKPOINTS = 4
+_REPLY_CHECKPOINTS = 3
 
 
 class KVCache:
-    def __init__(self, backend: Backend) -> None:
-        # Whether to keep cells even while no slot must be exact.
-        self.avoids_gaps = False
+    def __init__(self, backend: Backend, host_bytes: int) -> None:
         self._backend = backend
-        self._new_cell_ids = count()
-        self._clock = count()
+        self.host = HostCache(backend, host_bytes)
         self._reset()
 
-    @property
-    def needs_checkpoints(self) -> bool:
-        return not self._backend.can_rewind or self._backend.window > 0
-
     def clear(self) -> None:
-        """Empty the cache. Slots that were in use become invalid."""
+        """Empty the KV cache, but not host memory. Slots that were in use become invalid."""
         self._backend.clear()
         self._reset()
 
-    def expect(self, prompts: Iterable[list[Item]]) -> None:
-        """Each of these prompts awaits one of its idle slots: the longest, and a checkpoint if it has one."""
-        waiting = set(map(id, prompts))
-        useful = (
-            slot for slot in self._slots if id(slot.prompt) in waiting and slot.items and not slot.in_use
-        )
-        best_last = sorted(useful, key=lambda slot: (slot.is_checkpoint, len(slot.items)))
-        self._awaited: set[Slot] = {*{id(slot.prompt): slot for slot in best_last}.values()}
-
-    def has_slot_for(self, prompt: list[Item]) -> bool:
-        """Whether a sequence can get a slot that no other prompt awaits."""
-        return any(not slot.in_use and self._may_take(slot, prompt) for slot in self._slots)
-
-    def acquire(self, items: list[Item], prompt: list[Item], *, exact: bool, preamble: int) -> Slot:
-        """A slot with the longest prefix of the items that the cache has. One must be idle or empty."""
-        source, length = self.longest_prefix(items, exact=exact)
-        if exact and not any(slot.in_use for slot in self._slots):
-            if not length:
-                self.clear()
-            elif len(self._kept) > _MOST_KEPT_CELLS:
-                self.clear()
-                length = 0
-        if (
-            length
-            and not source.in_use
-            and self._may_take(source, prompt)
-            and self._is_superseded(source, length)
-        ):
-            slot = source
-        else:
-            slot = self._spare_slot(prompt, beside=source if length else None) or source
-        slot.in_use, slot.must_be_exact, slot.is_checkpoint = True, exact, False
-        slot.prompt, slot.preamble = prompt, preamble
-        self._awaited.discard(slot)
-        if length and slot is source:
-            self._remove(slot, length)
-        else:
-            self._copy(source, slot, length)
-        if length:
-            source.last_used = next(self._clock) + (_SHARED_LIFETIME if source.is_checkpoint else 0)
-        self._drop_idle_slots(items)
+    def acquire(self, sequence: Sequence, feed: Feed) -> Slot | None:
+        """A slot for the sequence, or None if it must wait for the others to leave a slot or enough cells."""
+        if not self._idle:
+            return None
+        query = self._query(sequence, feed)
+        source, length = longest([*self._busy, *self._idle], query)
+        needed = cells(feed.items[length:]) + _HEADROOM * (len(self._busy) + 1)
+        if self._busy and not self._evict(needed, beside=source):
+            return None
+        seen = max(each.shared(query) for each in (*self._busy, *self._idle, *self.host.entries))
+        saved, _ = longest(self.host.entries, query)
+        slot = self._take_slot(source, length)
+        slot.key, slot.n_prompt, slot.feed = sequence.cache_key, len(sequence.prompt), feed
+        if saved and saved.usable(query) >= len(slot.items) + WORTH_REUSING:
+            self.host.touch(saved)
+            self._evict(0 if self._backend.can_rewind else cells(saved.items))
+            if query.exact:
+                self._cut(slot, self.order.below_gaps(slot, len(slot.items)))
+            self._restore(slot, saved, saved.usable(query))
+        if query.exact:
+            self.order.guarded.append(slot)
+        for length in (*sequence.checkpoints, seen):
+            self._plan_checkpoint(slot, length)
+        self._plan_checkpoint(slot, feed.rows[0], least=1)
         return slot
 
-    def release(self, slot: Slot) -> None:
-        slot.in_use = slot.must_be_exact = False
-        slot.last_used = next(self._clock)
+    def release(self, slot: Slot, *, is_finished: bool) -> None:
+        if not is_finished:  # Its reply is needed again, like a prompt.
+            slot.n_prompt = max(slot.n_prompt, len(slot.items))
+        slot.feed = None
+        slot.stops.clear()
+        self._busy.remove(slot)
+        self.host.trim(self._idle)
+        self._idle.append(slot)
+        if slot in self.order.guarded:
+            self.order.guarded.remove(slot)
+        if not self.order.guarded:
+            self.order.free_kept_cells()
 
-    def longest_prefix(self, items: list[Item], *, exact: bool) -> tuple[Slot, int]:
-        """The slot from which the most of the items can be taken over, and how many that is."""
-        best, length = self._slots[0], 0
-        for slot in self._slots:
-            shared = common_prefix(slot.items, items) if slot.is_exact or not exact else 0
-            if (shared, not slot.in_use) > (length, not best.in_use) and self._can_resume(slot, shared):
-                best, length = slot, shared
-        return best, length
+    def awaits_neighbour(self, sequence: Sequence, feed: Feed) -> bool:
+        """Whether a running sequence has yet to read a start of these items, which could then be shared."""
+        query = self._query(sequence, feed)
+        for slot in self._busy:
+            if slot.feed and slot.key == query.key and not (query.exact and slot.n_exact < len(slot.items)):
+                shared = slot.feed.shared_with(query.items)
+                if len(slot.items) < shared:
+                    _, cached = longest([*self._busy, *self._idle, *self.host.entries], query)
+                    if cells(query.items[cached:shared]) >= WORTH_REUSING:
+                        self._plan_checkpoint(slot, shared)
+                        return True
+        return False
 
-    def longest_seen(self, items: list[Item]) -> int:
-        """How many of the items some slot starts with, whether or not it could go back to there."""
-        return max(common_prefix(slot.items, items) for slot in self._slots)
-
-    def rewind(self, slot: Slot, length: int) -> bool:
-        """Keep just the first `length` items. False, with nothing changed, if the model cannot do that."""
-        if not self._can_resume(slot, length):
-            return False
-        self._remove(slot, length)
-        return True
+    def follow(self, slot: Slot, feed: Feed) -> None:
+        """Take back the slot's items that the feed no longer has, such as wrong drafts or a rewound value."""
+        slot.feed, length = feed, feed.shared_with(slot.items)
+        self._cut(slot, length)
+        since_checkpoint = length - max(slot.checkpoints or (), default=0)
+        if len(slot.items) < length:
+            self._plan_checkpoint(slot, feed.rows[0], least=1)
+        elif length > slot.n_prompt and since_checkpoint >= _TOKENS_BETWEEN_CHECKPOINTS:
+            self._plan_checkpoint(slot, length)
 
     def extend(self, slot: Slot, items: list[Item], *, exact: bool) -> None:
         """Note that the backend has decoded the items at the slot's end."""
-        slot.items += items
-        slot.cell_ids += [next(self._new_cell_ids) for _ in items]
-        slot.cells += cells(items)
-        slot.position += positions(items)
-        slot.is_exact &= exact
+        self._append(slot, items, len(items) * exact)
+        if len(slot.items) in slot.stops:
+            slot.stops.remove(len(slot.items))
+            self._checkpoint(slot)
 
-    def checkpoint(self, slot: Slot) -> None:
-        """Keep a copy of the slot as it is now, if there is a slot to spare."""
-        if any(other.is_checkpoint and other.items == slot.items for other in self._slots):
-            return
-        if copy := self._spare_slot(None, beside=None):
-            self._copy(slot, copy, len(slot.items))
-            copy.is_checkpoint, copy.prompt = True, slot.prompt
-            copy.last_used = next(self._clock) + (_SHARED_LIFETIME if len(slot.items) <= slot.preamble else 0)
+    def make_room(self) -> bool:
+        """Whether the pending items of all slots in use fit, once idle slots have given way."""
+        self._evict(0)
+        if self.order.is_broken:
+            self._move_guarded()
+        return self._fits(0)
 
-    def make_room(self, needed: int, *, at_any_cost: bool) -> bool:
-        """Empty idle slots until `needed` more cells fit. False if that is not enough.
+    def _reset(self) -> None:
+        self.order = CellOrder(self._backend)
+        self._busy: list[Slot] = []
+        # The least recently used first.
+        self._idle = [
+            Slot(sequence_id=number, checkpoints=None if self._backend.can_rewind else {})
+            for number in range(self._backend.n_sequences)
+        ]
 
-        Unless `at_any_cost`, no cell is freed while a slot must stay exact.
-        """
-        if self._fits(needed):
+    def _query(self, sequence: Sequence, feed: Feed) -> Query:
+        """The cache keeps no logits, so the item before the first that is wanted must be decoded anew."""
+        return Query(feed.items[: feed.rows[0]], sequence.cache_key, self.order.must_guard(sequence))
+
+    def _take_slot(self, source: Slot | None, length: int) -> Slot:
+        """An idle slot, now in use, that holds the first `length` items of the source."""
+        spare = sorted(self._idle, key=lambda slot: (slot is source, bool(slot.items)))[0]
+        slot = source if source in self._idle and source.is_covered(length) else spare
+        if slot is not source or not slot.is_covered(length):
+            self._save(slot)
+        self._idle.remove(slot)
+        self._busy.append(slot)
+        self._cut(slot, length if slot is source else 0)
+        # Saving may have cost the source its checkpoints.
+        if source and slot is not source and (length := source.resumable(length)):
+            self._copy(source, slot, length)
+        return slot
+
+    def _evict(self, more: int, *, beside: Slot | None = None) -> bool:
+        """Move idle slots to host memory until the pending items and `more` cells fit, if they can."""
+        if self._fits(more):
             return True
-        if self._must_keep_cells() and not at_any_cost:
-            return False
-        for slot in [None, *self._idle()]:
-            if slot:
-                self._remove(slot, 0)
-            self.free_kept_cells()
-            if self._fits(needed):
+        for slot in [None, *self._idle]:
+            if slot and slot is not beside:
+                self._save(slot)
+                self._cut(slot, 0)
+            self.order.free_kept_cells()
+            if self._fits(more):
                 return True
         return False
 
-    def free_kept_cells(self) -> None:
-        if self._kept:
-            self._backend.free_kept_cells()
-            self._kept.clear()
-            self._note_gaps()
+    def _fits(self, more: int) -> bool:
+        needed = more + sum(cells(slot.pending) for slot in self._busy)
+        if window := self._backend.window:
+            needed += sum(min(window, slot.position) for slot in (*self._busy, *self._idle))
+        return needed <= self.order.n_free
 
-    def _reset(self) -> None:
-        self._slots = [Slot(sequence_id) for sequence_id in range(self._backend.n_sequences)]
-        self._kept: dict[int, Item] = {}
-        self._awaited = set()
-        self._has_gaps = False
+    def _save(self, slot: Slot) -> None:
+        others = (other for other in (*self._busy, *self._idle) if other is not slot)
+        if len(slot.items) >= WORTH_REUSING and not any(map(slot.is_covered_by, others)):
+            self.host.add(slot)
+            self.host.trim([other for other in self._idle if other is not slot])
 
-    def _idle(self) -> list[Slot]:
-        """The idle slots that hold something: the least recently used first, and the awaited ones last."""
-        idle = (slot for slot in self._slots if slot.items and not slot.in_use)
-        return sorted(idle, key=lambda slot: (slot in self._awaited, slot.last_used))
+    def _restore(self, slot: Slot, saved: Saved, length: int) -> None:
+        """Extend the slot to the first `length` items of a copy, as far as there is room."""
+        blocks = [block for block in saved.blocks if len(slot.items) < block.end and block.start < length]
+        if not blocks or cells(saved.items[blocks[0].start : blocks[0].end]) > self.order.n_free:
+            return
+        self._cut(slot, blocks[0].start)
+        for start, end, state in blocks:
+            if cells(saved.items[start:end]) > self.order.n_free:
+                break
+            self._backend.restore(slot.sequence_id, state)
+            self._append(slot, saved.items[start:end], max(0, min(saved.n_exact, end) - start))
+        if saved.checkpoints is not None:
+            slot.checkpoints = dict(saved.checkpoints)
+        self._cut(slot, length)
 
-    def _may_take(self, slot: Slot, prompt: list[Item] | None) -> bool:
-        return slot not in self._awaited or (slot.prompt is prompt and not slot.is_checkpoint)
-
-    def _spare_slot(self, prompt: list[Item] | None, *, beside: Slot | None) -> Slot | None:
-        empty = [slot for slot in self._slots if not slot.items and not slot.in_use]
-        spare = (slot for slot in empty or self._idle() if slot is not beside)
-        return min(spare, key=lambda slot: not self._may_take(slot, prompt), default=None)
-
-    def _drop_idle_slots(self, items: list[Item]) -> None:
-        """Of those that are not awaited, keep the latest few that the items do not supersede."""
-        kept = 0
-        for slot in reversed(self._idle()):
-            if slot in self._awaited:
-                continue
-            if kept == _MOST_IDLE_SLOTS or self._is_superseded(slot, common_prefix(slot.items, items)):
-                self._remove(slot, 0)
-            else:
-                kept += 1
-
-    def _is_superseded(self, slot: Slot, shared: int) -> bool:
-        """Whether little is lost if an idle slot gives way to a prompt that shares so many of its items."""
-        disposable = len(slot.items) - shared <= _LONGEST_DISPOSABLE_END
-        return disposable and shared >= slot.preamble and not slot.is_checkpoint
-
-    def _can_resume(self, slot: Slot, length: int) -> bool:
-        if length in (0, len(slot.items)):
-            return True
-        position = slot.position - positions(slot.items[length:])
-        return self._backend.can_resume(slot.sequence_id, position)
+    def _move_guarded(self) -> None:
+        """Write the guarded slots anew into the lowest free cells, so that no gap is left below them."""
+        guarded, copies = self.order.guarded, list[Saved]()
+        for slot in guarded:
+            copies.append(saved_copy(self._backend, slot, copies))
+        for slot in guarded:
+            self._cut(slot, 0)
+        self.order.free_kept_cells()
+        self._evict(self._backend.n_ctx // 4)  # With room to spare, this is not soon needed again.
+        for slot, saved in zip(guarded, copies, strict=True):
+            source, length = longest([*self._idle, *self._busy], Query(saved.items, saved.key, exact=True))
+            if source and (length := self.order.below_gaps(source, length)):
+                self._copy(source, slot, length)
+            self._restore(slot, saved, len(saved.items))
 
     def _copy(self, source: Slot, target: Slot, length: int) -> None:
-        self._remove(target, 0)
-        # In a sliding window, the search for a free cell also overwrites and frees cells that it passes.
-        target.is_exact = source.is_exact if length else not (self._backend.window and self._has_gaps)
-        if length:
-            target.items, target.cell_ids = source.items[:length], source.cell_ids[:length]
-            target.cells, target.position = cells(target.items), positions(target.items)
-            self._backend.share(source.sequence_id, target.sequence_id, target.position)
+        """Give an empty slot the first `length` items of another, whose cells they then share."""
+        if source.checkpoints is not None and length not in source.checkpoints:
+            self._checkpoint(source)
+        target.items, target.position = source.items[:length], source.position_at(length)
+        self.order.share(source, target, length)
+        self._backend.share(source.sequence_id, target.sequence_id, target.position)
+        if source.checkpoints is not None:
+            target.checkpoints = {at: state for at, state in source.checkpoints.items() if at <= length}
+            self._backend.return_to(target.sequence_id, target.position, target.checkpoints[length])
 
-    def _remove(self, slot: Slot, length: int) -> None:
-        """Remove the slot's items from `length` on."""
-        removed = slot.items[length:]
-        if not removed:
+    def _append(self, slot: Slot, items: list[Item], n_exact: int) -> None:
+        self.order.append(slot, items, n_exact)
+        slot.items += items
+        slot.position += positions(items)
+
+    def _cut(self, slot: Slot, length: int) -> None:
+        """Keep the slot's first `length` items, or fewer if the model must go back to a checkpoint."""
+        if length >= len(slot.items):
             return
-        is_alone = not self._kept and not any(other.items for other in self._slots if other is not slot)
-        keep = not is_alone and self._must_keep_cells()
-        if keep:
-            self._kept.update(zip(slot.cell_ids[length:], removed, strict=True))
-        slot.cells -= cells(removed)
-        slot.position -= positions(removed)
-        del slot.items[length:], slot.cell_ids[length:]
-        slot.is_checkpoint = False
-        self._backend.forget(slot.sequence_id, slot.position, keep_cells=keep)
-        if not keep and not is_alone:
-            self._note_gaps()
+        can_resume = length == 0 or self._backend.can_resume(slot.sequence_id, slot.position_at(length))
+        length = length if can_resume else slot.resumable(length)
+        slot.position = slot.position_at(length)
+        del slot.items[length:]
+        keep = self.order.remove(slot, length)
+        if slot.checkpoints:
+            slot.checkpoints = {at: state for at, state in slot.checkpoints.items() if at <= length}
+        if slot.checkpoints and not can_resume:
+            self._backend.return_to(slot.sequence_id, slot.position, slot.checkpoints[length])
+        else:
+            self._backend.forget(slot.sequence_id, slot.position, keep_cells=keep)
 
-    def _must_keep_cells(self) -> bool:
-        # In a sliding window, gaps spoil even a slot that is still empty.
-        at_risk = (slot for slot in self._slots if slot.items or self._backend.window)
-        return self.avoids_gaps or any(slot.must_be_exact for slot in at_risk)
+    def _plan_checkpoint(self, slot: Slot, length: int, least: int = WORTH_REUSING) -> None:
+        """Have the slot stop for one after `length` items, if that is `least` items past the one before."""
+        if slot.checkpoints is not None and length >= len(slot.items):
+            before = max(each for each in (0, *slot.checkpoints, *slot.stops) if each <= length)
+            if length - before >= least and length > len(slot.items):
+                slot.stops.add(length)
+            elif length - before >= least:
+                self._checkpoint(slot)
 
-    def _note_gaps(self) -> None:
-        self._has_gaps = True
-        for slot in self._slots:
-            if slot.items or self._backend.window:
-                slot.is_exact = False
-
-    def _fits(self, needed: int) -> bool:
-        room = self._backend.n_ctx - needed
-        if not self._kept and sum(slot.cells for slot in self._slots) <= room:
-            return True
-        distinct = dict(self._kept)
-        for slot in self._slots:
-            distinct.update(zip(slot.cell_ids, slot.items, strict=True))
-        return cells(distinct.values()) <= room
+    def _checkpoint(self, slot: Slot) -> None:
+        states = {**(slot.checkpoints or {}), len(slot.items): self._backend.checkpoint(slot.sequence_id)}
+        prompt = sorted(at for at in states if at <= slot.n_prompt)
+        reply = sorted(at for at in states if at > slot.n_prompt)
+        kept = {*prompt[:1], *prompt[-_PROMPT_CHECKPOINTS:], *reply[-_REPLY_CHECKPOINTS:]}
+        slot.checkpoints = {at: states[at] for at in kept}

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from gbnf.chat.request import make_request
 from gbnf.decoding.attempt import Attempt, Setup
@@ -22,7 +22,7 @@ from gbnf.options import Options, checked
 from gbnf.results import Chunk, Result, TraceStep
 from gbnf.runtime.answering import answer
 from gbnf.runtime.backend import Backend
-from gbnf.runtime.completion import Completion, Deadline
+from gbnf.runtime.completion import Completion, Deadline, Rounds
 from gbnf.runtime.engine import Engine
 from gbnf.sampling.chain import SamplerChain
 from gbnf.support import checks, forking
@@ -32,22 +32,40 @@ from gbnf.support.threads import in_thread
 Key = TypeVar("Key")
 
 PARALLEL = 16
+# On Windows, Ctrl-C does not end a wait for a lock, and is noticed only between waits.
+_LONGEST_WAIT_SECONDS = 0.2
 
 
 class Runner:
     """`options` are the keywords of `Model.generate`, `output` among them."""
 
-    def __init__(self, backend: Backend, tokenizer: Tokenizer, projector: Projector | None) -> None:
-        self.engine = Engine(backend)
+    def __init__(
+        self, backend: Backend, tokenizer: Tokenizer, projector: Projector | None, host_bytes: int
+    ) -> None:
+        self.engine = Engine(backend, host_bytes)
         self._tokenizer = tokenizer
         self._projector = projector
         self._jump_forward = JumpForward(tokenizer)
 
+    @property
+    def prompt_tokens_read(self) -> int:
+        """How many tokens of prompts the model has read since it was loaded, cached ones included."""
+        return self.engine.scheduler.prompt_tokens_read
+
     @deep
     def start(
-        self, prompt: Any, options: Mapping[str, Any], *, streamed: bool = False, traced: bool = False
+        self,
+        prompt: Any,
+        options: Mapping[str, Any],
+        *,
+        streamed: bool = False,
+        traced: bool = False,
+        caller: object = None,
     ) -> Completion:
-        """Check the arguments, compile the constraint and lay out the prompt. Nothing is decoded yet."""
+        """Check the arguments, compile the constraint and lay out the prompt. Nothing is decoded yet.
+
+        Completions with the same `caller` get one share of the model together. By default each has its own.
+        """
         settings = self._checked(options)
         deadline = Deadline(settings["timeout"])
         sampler = SamplerChain(settings)
@@ -61,11 +79,12 @@ class Runner:
             request = make_request(
                 prompt, options.get("output"), settings, self._tokenizer, self._projector, n_ctx
             )
-            rounds = answer(request, sampler, setup)
+            rounds = _owned(answer(request, sampler, setup), caller or object(), settings["cache_key"])
             return Completion(rounds, deadline, chunks, is_constrained=request.constrains_answer)
 
-    async def astart(self, prompt: Any, options: Mapping[str, Any], *, streamed: bool = False) -> Completion:
-        return await asyncio.wrap_future(in_thread(lambda: self.start(prompt, options, streamed=streamed)))
+    async def astart(self, prompt: Any, options: Mapping[str, Any], **how: Any) -> Completion:
+        """As `start`, without blocking the event loop."""
+        return await asyncio.wrap_future(in_thread(lambda: self.start(prompt, options, **how)))
 
     @deep
     def check_shared(self, options: Mapping[str, Any]) -> None:
@@ -117,13 +136,14 @@ class Runner:
         requests = iter(requests)
         parallel = min(checks.integer("parallel", parallel, 1), self.engine.backend.n_sequences)
         active: dict[Completion, Key] = {}
+        caller = object()
         try:
             while True:
                 while len(active) < parallel and (request := next(requests, None)):
                     key, prompt, options = request
                     self.engine.check_open()
                     try:
-                        active[self.start(prompt, options)] = key
+                        active[self.start(prompt, options, caller=caller)] = key
                     except (Error, TypeError, ValueError) as error:
                         yield key, error
                 if not active:
@@ -160,10 +180,23 @@ class Runner:
         if not any(completion.needs_update for completion in completions):
             news: SimpleQueue[None] = SimpleQueue()
             self.engine.run(sequences, partial(news.put, None))
-            with suppress(Empty):
-                news.get(timeout=min(completion.deadline.time_left for completion in completions))
+            while time_left := min(completion.deadline.time_left for completion in completions):
+                with suppress(Empty):
+                    news.get(timeout=min(time_left, _LONGEST_WAIT_SECONDS))
+                    break
         for completion in completions:
             completion.update()
+
+
+def _owned(rounds: Rounds[Result[Any]], caller: object, cache_key: str | None) -> Rounds[Result[Any]]:
+    """The rounds, with their caller and key set on each sequence."""
+    try:
+        while True:
+            for sequence in (sequences := next(rounds)):
+                sequence.caller, sequence.cache_key = caller, cache_key
+            yield sequences
+    except StopIteration as end:
+        return cast(Result[Any], end.value)
 
 
 def outcome_of(ended: Completion | Exception) -> Result[Any] | Exception:

@@ -59,11 +59,8 @@ class _Node:
 class _Branch(Sequence):
     """Decodes a node, and its descendants up to the next fork. `found` has the texts that end on the way."""
 
-    may_have_sequels = True
-
     def __init__(self, prompt: list[Item], node: _Node, setup: Setup, *, is_seeded: bool) -> None:
         super().__init__(prompt, setup.tokenizer.table, is_seeded=is_seeded)
-        self.checkpoints.append(len(prompt) - 1)
         self.found: dict[str, float] = {}
         self._chain = [node]
         while len(node.children) == 1 and (node := next(iter(node.children.values()))).children:

@@ -84,11 +84,11 @@ def test_suppressed_tokens_are_never_written(tmp_path):
         assert model.generate("Go", output=re.compile("[0-9]{9}"), temperature=1.0).text == "9" * 9
 
 
-def test_an_exact_decode_of_one_token_rounds_as_that_of_several_in_a_long_context(tmp_path):
+def test_a_decode_of_one_token_rounds_as_that_of_several_in_a_long_context(tmp_path):
     context = Context(Weights(tiny_model(tmp_path, "plain")), None, n_ctx=1024, n_threads=2)
     if not context.n_exact_batch:
         pytest.skip("this build of llama.cpp rounds differently for each size of decode")
     context.decode([Span(0, 0, [5 + number % 200 for number in range(400)], [])])
     together = context.decode([Span(0, 400, [7, 8], [1])])[0][0].copy()
     context.forget(0, 401)
-    assert (context.decode([Span(0, 401, [8], [0])], exact=True)[0][0] == together).all()
+    assert (context.decode([Span(0, 401, [8], [0])])[0][0] == together).all()

@@ -1,5 +1,6 @@
 """Calls from several threads and event loops share one engine, and can be given up at any step."""
 
+import _thread
 import asyncio
 import math
 import pickle
@@ -90,6 +91,38 @@ def test_a_sequence_whose_steps_are_slow_sits_some_out(slow, pool):
     assert sum(len(spans) == 2 for spans in slow.backend.decodes) <= 2
     decodes = long.decodes
     until(lambda: long.decodes > decodes)
+
+
+@pytest.mark.parametrize("n_ctx", [8192, 700])
+def test_a_caller_with_many_sequences_yields_a_slot_and_cells_to_another(small, pool, n_ctx):
+    with scripted_model(small, random_logits(small), n_ctx=n_ctx) as model:
+        runner, caller = runner_of(model), object()
+        options = {"output": re.compile("[0-9]{600}"), "max_tokens": 650, "raw": True, "drafts": False}
+        many = [runner.start(f"{number}" * 40, options, caller=caller) for number in range(64)]
+        sequences = [sequence for completion in many for sequence in completion.sequences]
+        runner.engine.run(sequences, lambda: None)
+        until(lambda: len(model.backend.decodes) > 2)
+        assert DIGITS.fullmatch(model.generate("a short call " * 10, output=DIGITS, raw=True).text)
+        assert not any(sequence.is_finished for sequence in sequences)
+
+
+def test_ctrl_c_is_noticed_where_it_wakes_no_lock(slow, pool):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    pool.submit(lambda: (until(lambda: slow.backend.decodes), _thread.interrupt_main()))
+    with pytest.raises(KeyboardInterrupt):
+        slow.generate("a", **ENDLESS)
+    signal.signal(signal.SIGINT, before)
+    assert len(slow.backend.decodes) < 4000
+
+
+def test_the_tokens_of_a_prompt_are_counted_while_it_is_read(small):
+    counts, noise = [], random_logits(small)
+    model = scripted_model(small, noise, n_batch=64)
+    decode = model.backend.decode
+    model.backend.decode = lambda spans: counts.append(runner_of(model).prompt_tokens_read) or decode(spans)
+    size = model.generate("x" * 200, raw=True, max_tokens=5).usage.prompt_tokens
+    assert counts[:3] == [0, 64, 128]
+    assert runner_of(model).prompt_tokens_read == size
 
 
 def test_a_validator_that_waits_does_not_stop_other_calls(slow, pool):

@@ -40,6 +40,8 @@ def noisy(vocabulary, **options):
             "n_batch": st.sampled_from([5, 64, 512]),
             "n_sequences": st.sampled_from([1, 3, 8]),
             "can_rewind": st.booleans(),
+            "n_undo": st.sampled_from([0, 7]),
+            "cache_mb": st.sampled_from([0, 1]),
         }
     ),
     st.sampled_from([{}, {"temperature": 1.0, "seed": 3}]),
@@ -98,7 +100,6 @@ def test_one_failing_prompt_does_not_lose_the_others(vocab):
         (["a"], {"per_prompt": [{"nonsense": 1}]}, TypeError),
         (["a"], {"parallel": 0}, ValueError),
         (["a"], {"top_p": 2}, ValueError),
-        (["a"], {"output": int, "stop": "x"}, ValueError),
         (["a"], {"output": {"type": "nonsense"}}, gbnf.SchemaError),
     ],
 )

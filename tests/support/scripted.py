@@ -4,6 +4,7 @@ model = scripted_model(vocab, writes(vocab, "<think>Hm.</think>42"))
 model = scripted_model(vocab, random_logits(vocab, seed=1))
 """
 
+import math
 import zlib
 from functools import cache
 from itertools import count
@@ -19,14 +20,16 @@ from gbnf.vocabulary import tokenizer_of
 class ScriptedBackend:
     """Calls `script(prompt, reply)` for logits, and is as strict as llama.cpp about positions and room."""
 
-    def __init__(self, script, *, n_ctx=2048, n_batch=512, n_sequences=8, can_rewind=True):
+    def __init__(self, script, *, n_ctx=2048, n_batch=512, n_sequences=8, can_rewind=True, n_undo=0):
         self.script = script
         self.n_ctx = n_ctx
         self.n_batch = n_batch
         self.n_exact_batch = min(n_batch, 63) if can_rewind else 0
         self.n_sequences = n_sequences
         self.can_rewind = can_rewind
+        self.n_undo = n_undo
         self.window = 0
+        self.failure = None
         self.prompts = []
         self.decodes = []
         self.images = []
@@ -41,10 +44,15 @@ class ScriptedBackend:
     def logit_rows(self):
         return sum(len(span.outputs) for spans in self.decodes for span in spans)
 
-    def decode(self, spans, *, exact=False):
+    def is_known_exact(self, tokens):
+        return tokens <= self.n_exact_batch
+
+    def decode(self, spans):
         assert 0 < sum(len(span.tokens) for span in spans) <= self.n_batch
         assert len({span.sequence for span in spans}) == len(spans)
         self.decodes.append(list(spans))
+        is_short = len(spans) == 1 and len(spans[0].tokens) <= self.n_undo + 1
+        self._undoable = {spans[0].sequence: spans[0].position} if is_short else {}
         results = []
         for span in spans:
             start = len(self._sequences[span.sequence])
@@ -58,10 +66,11 @@ class ScriptedBackend:
         self._store(sequence, position, [image])
 
     def can_resume(self, sequence, position):
-        return self.can_rewind
+        return self.can_rewind or position > self._undoable.get(sequence, position)
 
     def forget(self, sequence, position, *, keep_cells=False):
-        assert self.can_rewind or position == 0
+        assert position == 0 or self.can_resume(sequence, position)
+        self._undoable.pop(sequence, None)
         before = self._before(sequence, position)
         self._kept += self._sequences[sequence][len(before) :] if keep_cells else []
         self._sequences[sequence] = before
@@ -71,12 +80,28 @@ class ScriptedBackend:
 
     def share(self, source, target, position):
         assert not self._sequences[target]
-        self._sequences[target] = self._before(source, position)
-        assert self.can_rewind or self._sequences[target] == self._sequences[source]
+        self._sequences[target] = self._before(source, position if self.can_rewind else math.inf)
+
+    def save(self, sequence, start, end):
+        """A token takes one byte."""
+        return [[item for _, item in self._before(sequence, end)[len(self._before(sequence, start)) :]]]
+
+    def restore(self, sequence, state):
+        position = sum(getattr(item, "n_positions", 1) for _, item in self._sequences[sequence])
+        self._store(sequence, position, state[0])
+
+    def checkpoint(self, sequence):
+        return self.save(sequence, 0, math.inf)
+
+    def return_to(self, sequence, position, checkpoint):
+        self._undoable.pop(sequence, None)
+        self._sequences[sequence] = self._before(sequence, position)
+        assert self.checkpoint(sequence) == checkpoint
 
     def clear(self):
         self._sequences = [[] for _ in range(self.n_sequences)]
         self._kept = []
+        self._undoable = {}
 
     def close(self):
         self._sequences = None
@@ -105,8 +130,8 @@ class ScriptedBackend:
 class ScriptedModel(Model):
     """Tells its backend where each prompt ends."""
 
-    def __init__(self, backend, *arguments):
-        super().__init__(backend, *arguments)
+    def __init__(self, backend, *arguments, **options):
+        super().__init__(backend, *arguments, **options)
         self.backend = backend
         engine, seen = runner_of(self).engine, WeakSet()
         run = engine.run
@@ -119,9 +144,11 @@ class ScriptedModel(Model):
         engine.run = run_and_note
 
 
-def scripted_model(vocabulary, script, *, projector=None, **backend_options):
+def scripted_model(vocabulary, script, *, projector=None, cache_mb=64, **backend_options):
     """A `Model`. Its `backend` has `prompts`, `decodes`, `decoded_tokens` and `logit_rows`."""
-    return ScriptedModel(ScriptedBackend(script, **backend_options), vocabulary, Path("scripted"), projector)
+    return ScriptedModel(
+        ScriptedBackend(script, **backend_options), vocabulary, Path("scripted"), projector, cache_mb=cache_mb
+    )
 
 
 def writes(vocabulary, text, *, end=None):

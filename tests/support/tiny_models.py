@@ -47,7 +47,7 @@ KINDS = {
 }
 
 
-def tiny_model(folder, kind, *, suppressed=()):
+def tiny_model(folder, kind, *, suppressed=(), template=_TEMPLATE):
     """A model whose tokens are bytes, from id 5 on. It was "trained" on 4,096 of them."""
     architecture, settings, layers = KINDS[kind]
     path = folder / f"{kind}.gguf"
@@ -60,7 +60,7 @@ def tiny_model(folder, kind, *, suppressed=()):
     writer.add_token_types(
         [int(each) for each in [types.UNKNOWN, *[types.CONTROL] * 4, *[types.BYTE] * 256, 1]]
     )
-    writer.add_chat_template(_TEMPLATE)
+    writer.add_chat_template(template)
     if suppressed:
         writer.add_array("tokenizer.ggml.suppress_tokens", list(suppressed))
     sizes = {"context_length": 4096, "embedding_length": WIDTH, "block_count": len(layers)}

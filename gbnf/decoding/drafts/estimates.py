@@ -34,7 +34,11 @@ class Estimates:
     A *place* is a point in a reply that other replies have too, such as one word into the value of a key.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, longest_span: int = _LONGEST_TIMED_DECODE) -> None:
+        # The most tokens that one sequence may have in a decode with drafts.
+        self.longest_span = longest_span
+        # That of the sequence that drafts now. It is part of each place, as replies hold their callers' text.
+        self.cache_key: str | None = None
         self._timings: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED_DECODES)
         self._outcomes: deque[tuple[Hashable, list[Guess], int]] = deque(maxlen=_REMEMBERED_PLACES)
         self._coefficients: tuple[float, ...] = _ASSUMED_SECONDS

@@ -59,7 +59,7 @@ class Guesser:
         starts_key = value.endswith((b'{"', b', "', b',"'))
         opening = b"key" if starts_key else value if value in (b"", b" ", b'"', b' "') else None
         words = min(len(value.split()), _MOST_COUNTED_WORDS)
-        place = key[key.rfind(b'"') + 1 :], words if opening is None else opening
+        place = estimates.cache_key, key[key.rfind(b'"') + 1 :], words if opening is None else opening
         if held_back:
             found = [Guess(held_back[0], "held back", _HELD_BACK)]
         elif starts_key and guide is not None:

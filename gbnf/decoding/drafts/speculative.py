@@ -67,7 +67,7 @@ class Drafter:
         size, saved, best_gain, best_count = 0, 0.0, 0.0, 0
         for tokens, chance in islice(self._chain(decoder, items, estimates, max(least, 0.1)), _MOST_GUESSES):
             size += len(tokens)
-            if size > room:
+            if size > min(room, estimates.longest_span - known):
                 break
             runs.append(tokens)
             saved += chance * (saving + len(tokens) * a_token)
