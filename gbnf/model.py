@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
-Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
+Prompt: TypeAlias = str | Sequence[Mapping[str, Any]] | Sequence[int]
 Outcomes: TypeAlias = list[Result[T] | Exception]
 
 _DEFAULT_CONTEXT = 8192

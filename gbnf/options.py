@@ -66,6 +66,7 @@ class Options(SamplerOptions, total=False):
     system: Annotated[str | None, Option(None, "A system message.")]
     examples: Annotated[Sequence[tuple[str, Any]], Option(())]
     prefill: Annotated[str | None, Option(None, "Text that the reply starts with.")]
+    continue_final_message: Annotated[bool, Option(False)]
     images: Annotated[Sequence[Any], Option(())]
     raw: Annotated[bool, Option(False, "Skip the chat template.")]
     show_schema: Annotated[bool, Option(True, "Put the schema in the prompt.")]

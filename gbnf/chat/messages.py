@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
@@ -102,7 +103,7 @@ def _read_message(message: Any, where: str) -> Turn:
     if not isinstance(message, Mapping):
         raise TypeError(
             f'{where} must be a message such as {{"role": "user", "content": "..."}}, '
-            f"not {type(message).__name__}. For several prompts, use model.batch"
+            f"not {type(message).__name__}. For several prompts, use model.batch; for token ids, raw=True"
         )
     role = message.get("role")
     role = _ROLE_ALIASES.get(role, role) if isinstance(role, str) else role
@@ -117,7 +118,11 @@ def _read_message(message: Any, where: str) -> Turn:
         content = message["refusal"]
     if role == "tool" and is_mcp_result(content):
         content = content_of(content)
-    if content is None and not calls and not (role in ("assistant", "tool") and "content" in message):
+    thoughts = [message.get("reasoning_content") or message.get("reasoning") or ""]
+    if role == "assistant" and isinstance(content, list | tuple):
+        thoughts += [_thought_in(part) for part in content if _is_thought(part)]
+        content = [part for part in content if not _is_thought(part)]
+    if content is None and role != "assistant" and not (role == "tool" and "content" in message):
         raise ValueError(f"{where} has no content")
     if role == "tool" and not isinstance(content, str) and not _is_parts(content):
         content = _json_text(content, f"{where}.content")
@@ -125,10 +130,21 @@ def _read_message(message: Any, where: str) -> Turn:
         role,
         _read_content(content, f"{where}.content"),
         calls,
-        reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
+        reasoning="\n".join(dict.fromkeys(map(str, filter(None, thoughts)))),
         call_id=str(message.get("tool_call_id") or ""),
         name=str(message.get("name") or ""),
     )
+
+
+def _is_thought(part: Any) -> bool:
+    return isinstance(part, Mapping) and part.get("type") in ("thinking", "redacted_thinking", "reasoning")
+
+
+def _thought_in(part: Any) -> str:
+    """The text of a thought, which Mistral's clients nest in further parts."""
+    if isinstance(part, Mapping):
+        return _thought_in(part.get("thinking") or part.get("text") or part.get("reasoning"))
+    return "".join(map(_thought_in, part)) if isinstance(part, list) else str(part or "")
 
 
 def _is_parts(content: Any) -> bool:
@@ -176,17 +192,22 @@ def _read_part(part: Any, where: str) -> str | Picture:
 
 
 def _read_call(call: Any, where: str) -> PastCall:
-    function = call.get("function", call) if isinstance(call, Mapping) else None
-    if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
-        raise ValueError(f'{where} must be like {{"id": ..., "function": {{"name": ..., "arguments": ...}}}}')
-    arguments = function.get("arguments") or {}
-    try:
-        arguments = json.loads(arguments if isinstance(arguments, str) else _json_text(arguments, where))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"{where}: the arguments are not JSON: {error}") from None
-    if not isinstance(arguments, dict):
-        raise ValueError(f"{where}: the arguments must be a JSON object")
-    return PastCall(str(call.get("id") or ""), function["name"], arguments)
+    match call:
+        case {"type": "custom", "custom": {"name": str(name), "input": str(text)}}:
+            return PastCall(str(call.get("id") or ""), name, {"input": text})
+        case {"function": {"name": str(name)} as function} | ({"name": str(name)} as function):
+            return PastCall(str(call.get("id") or ""), name, _arguments(function.get("arguments"), where))
+    raise ValueError(f'{where} must be like {{"id": ..., "function": {{"name": ..., "arguments": ...}}}}')
+
+
+def _arguments(given: Any, where: str) -> dict[str, Any]:
+    """Templates need an object, so broken arguments, as of a cancelled stream, are shown as one string."""
+    text = given if isinstance(given, str) else _json_text(given, where)
+    with suppress(ValueError, RecursionError):
+        arguments = json.loads(text.strip() or "null")
+        if isinstance(arguments, dict | None):
+            return arguments or {}
+    return {"arguments": text}
 
 
 def _json_text(value: Any, where: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,6 +13,7 @@ from gbnf.chat.template import ChatTemplate, Variables
 from gbnf.chat.tokens import MarkupTokens, PromptTokenizer, unused_characters
 from gbnf.errors import ModelError, about
 from gbnf.llama.vision import ImageChunk, Projector
+from gbnf.support import checks
 
 if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
@@ -35,13 +36,22 @@ class Prompt:
 
 @about("prompt")
 def raw_prompt(
-    text: str, pictures: Sequence[Picture], tokenizer: Tokenizer, projector: Projector | None
+    prompt: Any, pictures: Sequence[Picture], tokenizer: Tokenizer, projector: Projector | None
 ) -> Prompt:
-    """The caller has written the markup, so control tokens are read as such. Images come first."""
-    tokens = tokenizer.tokenize(text, special=True)
+    """Text, whose control tokens are read as such, or token ids exactly as given. Images come first."""
+    if isinstance(prompt, str):
+        text, tokens = prompt, tokenizer.tokenize(prompt, special=True)
+    elif isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], Mapping | str)):
+        tokens = [
+            checks.integer(f"prompt[{n}]", each, 0, len(tokenizer) - 1) for n, each in enumerate(prompt)
+        ]
+        text = tokenizer.detokenize(tokens)
+    else:
+        raise TypeError(f"with raw=True the prompt must be a string or token ids, not {prompt!r:.80}")
     start = tokens[:1] if tokens[:1] == [tokenizer.bos] else []
     images = [item for picture in pictures for item in _image_items(picture, projector)]
-    items = _with_start([*start, *images, *tokens[len(start) :]], tokenizer)
+    items = (*start, *images, *tokens[len(start) :])
+    items = _with_start([*items], tokenizer) if isinstance(prompt, str) or not items else items
     if not items:
         raise ValueError("the prompt is empty, and this model has no start token to begin from")
     return Prompt(items, text)

@@ -48,7 +48,7 @@ class Request:
     """One prompt, and what may follow it. Each attempt at a reply takes a new guide and parser."""
 
     options: Options
-    conversation: tuple[Turn, ...] | str  # A string is a raw prompt.
+    conversation: tuple[Turn, ...] | Prompt  # A raw prompt has no turns.
     source: Source  # What quotes are taken from.
     said: str  # What the user and the tools wrote.
     # What the reply is held to, and what the system message tells of. They differ around `free`.
@@ -98,7 +98,7 @@ class Request:
     @cached_property
     def prefill(self) -> list[int]:
         """The tokens that the reply starts with. Raises if the guide does not allow them."""
-        text = self.options["prefill"] or ""
+        text = "" if self.sections.is_begun else self.options["prefill"] or ""
         tokens = self.tokenizer.tokenize_continuation((" " * self.sections.is_spaced + text).encode())
         guide = self.guide(self.options["engine"]) if text else None
         for index, token in enumerate(tokens):
@@ -117,7 +117,7 @@ class Request:
     @deep
     def content(self) -> list[range]:
         """The indices of the prompt that hold the text of messages, and not instructions or markup."""
-        if isinstance(self.conversation, str):
+        if isinstance(self.conversation, Prompt):
             return [range(int(self.prompt[0] == self.tokenizer.bos), len(self.prompt))]
         return message_ranges(
             self.conversation,
@@ -162,7 +162,7 @@ class Request:
     @deep
     def followed_by(self, *turns: Turn) -> Request:
         """The same request, with more turns at the end of its conversation."""
-        if isinstance(self.conversation, str):
+        if isinstance(self.conversation, Prompt):
             raise OptionError("a further turn needs the chat template, which raw=True skips", option="raw")
         added = self.added_turns + len(turns)
         return _fitted(replace(self, conversation=(*self.conversation, *turns), added_turns=added))
@@ -221,11 +221,14 @@ def make_request(
             "generic one is used and the calls may be worse. `gbnf inspect MODEL` shows the prompt",
             stacklevel=2,
         )
-    conversation: tuple[Turn, ...] | str
+    conversation: tuple[Turn, ...] | Prompt
     if options["raw"]:
-        conversation = said = source = _checked_raw(prompt, options)
+        conversation = _raw(prompt, options, tokenizer, projector)
+        said = source = conversation.ending
     else:
         turns = [thought_apart(turn, family.thinking) for turn in with_system(turns, options["system"])]
+        if options["continue_final_message"]:
+            turns, options = _continuing(turns, options)
         source = next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
         said = "\n".join(turn.text for turn in turns if turn.role in ("user", "tool"))
         if wanted and options["show_schema"] and not options["prefill"]:
@@ -259,13 +262,22 @@ def make_request(
     return request
 
 
-def _checked_raw(prompt: Any, options: Options) -> str:
-    for name in ("system", "examples", "retries", "template_options"):
+def _raw(prompt: Any, options: Options, tokenizer: Tokenizer, projector: Projector | None) -> Prompt:
+    for name in ("system", "examples", "retries", "template_options", "continue_final_message"):
         if options.get(name) or options.get(name) == "":
             raise OptionError(f"{name} needs the chat template, which raw=True skips", option=name)
-    if not isinstance(prompt, str):
-        raise TypeError(f"with raw=True the prompt must be a string, not {type(prompt).__name__}")
-    return prompt
+    return raw_prompt(prompt, read_images(options["images"]), tokenizer, projector)
+
+
+def _continuing(turns: list[Turn], options: Options) -> tuple[list[Turn], Options]:
+    """Makes the assistant's final message the start of the reply."""
+    *earlier, final = turns
+    if not earlier or final.role != "assistant" or final.calls or pictures_in([final]):
+        message = "continue_final_message needs a conversation that ends with the assistant's text"
+        raise OptionError(message, option="continue_final_message")
+    options = options.copy()
+    options["prefill"] = final.text + (options["prefill"] or "")
+    return earlier, options
 
 
 def _template(tokenizer: Tokenizer, turns: list[Turn], toolbox: Toolbox | None) -> ChatTemplate | None:
@@ -283,7 +295,7 @@ def _fitted(request: Request) -> Request:
     """Lays the request out. With `truncate`, as few of its oldest turns go as leave room for the reply."""
     request = _laid_out(request)
     size, turns, n_ctx = cells(request.prompt), request.conversation, request.n_ctx
-    if not request.options["truncate"] or n_ctx is None or size < n_ctx or isinstance(turns, str):
+    if not request.options["truncate"] or n_ctx is None or size < n_ctx or isinstance(turns, Prompt):
         return request
     most = n_ctx - room_for_reply(request.options["max_tokens"] or n_ctx, n_ctx)
     given = len(turns) - request.added_turns
@@ -314,14 +326,18 @@ def _laid_out(request: Request) -> Request:
         items += tuple(tokens.encode(markup))
     if opens_frame:
         items += tuple(tokens.encode(" " * sections.is_spaced + FRAME_OPENING))
+    # A message that is continued freely is part of the prompt. Under a constraint, it is a prefill.
+    if options["prefill"] and options["continue_final_message"] and sections.is_free:
+        begun = " " * sections.is_spaced + options["prefill"]
+        items += tuple(request.tokenizer.tokenize_continuation(begun.encode()))
+        sections = sections.continued()
     return replace(request, prompt=items, sections=sections)
 
 
 def _prompt(request: Request) -> Prompt:
     options, family, toolbox = request.options, request.family, request.shown_toolbox
-    if isinstance(request.conversation, str):
-        pictures = read_images(options["images"])
-        return raw_prompt(request.conversation, pictures, request.tokenizer, request.projector)
+    if isinstance(request.conversation, Prompt):
+        return request.conversation
     assert request.template
     turns, instructions = briefed(list(request.conversation), request.shown_output, toolbox, family)
     return chat_prompt(

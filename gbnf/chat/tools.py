@@ -7,12 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gbnf.chat.custom_tools import InputGrammar, read_custom_tool
 from gbnf.chat.outputs import Shape
-from gbnf.constraints.constraint import Constraint, expect_schemas, schema_constraint
+from gbnf.constraints.constraint import expect_schemas, schema_constraint
 from gbnf.errors import OptionError, SchemaError, about
+from gbnf.schema.emit.notation import Notation
 from gbnf.schema.parse.envelopes import arguments_schema, read_tool
 from gbnf.schema.python.functions import function_schema
 from gbnf.schema.python.types import UnsupportedType, type_schema
+from gbnf.syntax.tree import Tree
 
 _CHOICES = "'auto', 'required', 'none' or a tool's name"
 
@@ -27,9 +30,17 @@ class Tool:
     parameters: Mapping[str, Any] = field(compare=False)
     options: Mapping[str, Any] = field(compare=False)
 
-    def spelled(self, **spelling: Any) -> Constraint:
-        """The arguments with other white space, or in another notation."""
-        return schema_constraint(self.parameters, **self.options, **spelling)
+    @property
+    def input_grammar(self) -> InputGrammar | None:
+        return self.arguments.convert if isinstance(self.arguments.convert, InputGrammar) else None
+
+    def spelled(self, whitespace: str, notation: Notation | None) -> Tree:
+        """The grammar of the arguments with other white space, or in another notation."""
+        if self.input_grammar:
+            return self.input_grammar.arguments_tree(whitespace, notation)
+        return schema_constraint(
+            self.parameters, **self.options, whitespace=whitespace, notation=notation
+        ).tree
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,12 @@ def _read_choice(tool_choice: Any) -> tuple[str, list[str] | None]:
 
 def _name_in(choice: Any) -> str:
     match choice:
-        case str(name) | {"function": {"name": str(name)}} | {"name": str(name)}:
+        case (
+            {"function": {"name": str(name)}}
+            | {"custom": {"name": str(name)}}
+            | {"name": str(name)}
+            | str(name)
+        ):
             return name
     raise TypeError(f"tool_choice must be {_CHOICES}, not {choice!r:.80}")
 
@@ -96,7 +112,8 @@ def _name_in(choice: Any) -> str:
 def _definition(tool: Any, where: str) -> tuple[str, str, Mapping[str, Any], Callable[[str], Any] | None]:
     """The tool's name, description and schema, and what converts its arguments."""
     if isinstance(tool, Mapping):
-        return *read_tool(tool, where), None
+        function, grammar = read_custom_tool(tool, where) if tool.get("type") == "custom" else (tool, None)
+        return *read_tool(function, where), grammar
     try:
         if isinstance(tool, type) and _has_fields(tool):
             typed = type_schema(tool)

@@ -45,12 +45,6 @@ def test_the_callers_messages_are_not_changed():
         (user(3), {}, TypeError, r"prompt\[0\].content must be"),
         (user([{"type": "audio"}]), {}, ValueError, r"content\[0\] must be"),
         (user([{"type": "image_url", "image_url": {"url": "cat.png"}}]), {}, ValueError, "only a data: URL"),
-        (
-            [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": "{"}]}],
-            {},
-            ValueError,
-            "not JSON",
-        ),
         (user("hi"), {"raw": True}, TypeError, "must be a string"),
         ("hi", {"images": "cat.png"}, TypeError, r"images=\[...\]"),
         ("hi", {"images": ["cat.png"]}, gbnf.ModelError, "reads only text"),

@@ -123,3 +123,43 @@ def test_stop_strings_end_free_text_and_never_a_constrained_part():
         assert result.tool_calls[0].arguments == {"total": 5}
     result = saying("hermes", f"The total. {call}").generate("2+3", tools=[Sum], stop="total")
     assert (result.text, result.tool_calls) == ("The ", ())
+
+
+def begun(text):
+    return [{"role": "user", "content": "2+3"}, {"role": "assistant", "content": text}]
+
+
+@pytest.mark.parametrize("name", ["hermes", "inline", "opens-thought"])
+def test_a_final_message_is_continued_in_its_own_turn(name):
+    request = request_of(begun("It <|im_end|> is"), family(name), continue_final_message=True)
+    opened = request_of("2+3", family(name), prefill="It <|im_end|> is")
+    assert (request.prompt, request.prefill) == ((*opened.prompt, *opened.prefill), [])
+
+
+@pytest.mark.parametrize("tools", [None, [Sum]])
+def test_the_text_is_the_continuation_or_else_the_whole_constrained_answer(tools):
+    options = {"continue_final_message": True, "tools": tools}
+    parser = request_of(begun("It is"), family("hermes"), **options).parser()
+    for token in request_of("", family("hermes")).tokenizer.tokenize_continuation(b" five."):
+        parser.feed(token)
+    assert parser.finish(closed_early=False).text == " five."
+    result = saying("hermes", '{"total": 55}').generate(begun('{"total": 5'), output=Sum, **options)
+    assert result.text == '{"total": 55}'
+
+
+def test_only_the_assistants_text_can_be_continued():
+    with pytest.raises(ValueError, match="ends with the assistant's text"):
+        request_of("2+3", family("plain"), continue_final_message=True)
+
+
+def test_token_ids_are_a_raw_prompt_as_they_stand():
+    tokens = family("plain").tokenize("2+3 is")
+    request = request_of(tokens, family("plain"), raw=True)
+    assert (list(request.prompt), request.source.text.strip()) == (tokens, "2+3 is")
+    for wrong, words in [
+        ([5, 10**9], r"prompt\[1\] must be from 0"),
+        ([5, 1.5], "integer"),
+        ([-1], "from 0"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            request_of(wrong, family("plain"), raw=True)

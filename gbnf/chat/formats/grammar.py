@@ -109,7 +109,7 @@ class _ReplyRules:
         return then(call, more, end, self._stopping_anywhere(trailer))
 
     def _arguments(self, tool: Tool, calls: CallFormat) -> Tree:
-        tree = tool.spelled(whitespace=calls.whitespace, notation=calls.notation).tree
+        tree = tool.spelled(calls.whitespace, calls.notation)
         if calls.notation is None or not self._tokens.control:
             return tree
         with_tokens = leaf_mapper(lambda node: self._markup(node.text) if type(node) is Literal else node)

@@ -37,6 +37,7 @@ class FreeText:
 
     markup: AnswerFormat
     spaced: bool
+    is_begun: bool = False  # The prompt holds its first words.
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ class Sections(tuple[Thought | FreeText | Answer | Calls, ...]):
         return isinstance(self.text, FreeText)
 
     @property
+    def is_begun(self) -> bool:
+        return isinstance(self.text, FreeText) and self.text.is_begun
+
+    @property
     def is_exact(self) -> bool:
         return self.output is not None and self.output.exact
 
@@ -105,6 +110,12 @@ class Sections(tuple[Thought | FreeText | Answer | Calls, ...]):
         if calls := self.calls:
             found |= calls.markup.markers([tool.name for tool in (*self.tools, *calls.toolbox.withheld)])
         return frozenset(found - {""})
+
+    def continued(self) -> Sections:
+        """The sections that are left once the prompt has written the start of the free text."""
+        assert isinstance(self.text, FreeText)
+        calls = [replace(self.calls, spaced=False)] if self.calls else []
+        return Sections([FreeText(self.text.markup, spaced=False, is_begun=True), *calls])
 
     def without_thought(self) -> Sections:
         return Sections(self[bool(self.thought) :])

@@ -73,6 +73,7 @@ class Splitter:
             return [
                 Region(call.start, f"/tool_calls/{n}/arguments", call.tool.arguments, self._format.notation)
                 for n, call in enumerate(parts.calls)
+                if not call.tool.input_grammar  # Like any bare grammar, it has no values to look ahead in.
             ]
         answer = written[parts.start :]
         if output.framed:
@@ -85,11 +86,8 @@ class Splitter:
         """The parts of the reply so far. As it grows, so do `text` and `reasoning`."""
         sections, thought = self._sections, self._sections.thought
         first = len(written) - len(written.lstrip())
-        at = (
-            first
-            if sections.tools and not sections.is_exact
-            else int(sections.is_spaced and written[:1] == " ")
-        )
+        keeps_space = sections.is_begun or sections.is_exact or not sections.tools
+        at = int(sections.is_spaced and written[:1] == " ") if keeps_space else first
         if thought is None:
             return self._body(written, at)
         markup = thought.markup
