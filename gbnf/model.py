@@ -16,10 +16,10 @@ from gbnf.llama import library
 from gbnf.llama.context import Context, default_threads
 from gbnf.llama.native_context import BATCH_TOKENS
 from gbnf.llama.parameters import KV_TYPES, split_parameters
+from gbnf.llama.templates import read_template
 from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import ModelFiles, projector_beside, resolve
-from gbnf.models.templates import read_template
 from gbnf.options import BatchOptions, Options, split_batch
 from gbnf.results import Chunk, Result
 from gbnf.runtime.backend import Backend

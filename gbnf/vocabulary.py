@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from gbnf.llama.header import as_path, read_header
 from gbnf.llama.tokenizer import Tokenizer
-from gbnf.models.header import as_path, read_header
 
 
 class Vocabulary:

@@ -13,7 +13,7 @@ import gbnf
 PACKAGE = Path(gbnf.__file__).parent
 LAYERS = [
     *("errors", "limits", "support", "options", "results"),
-    *("json", "syntax", "regular", "lark", "schema", "matching", "values", "sampling", "models", "llama"),
+    *("json", "syntax", "regular", "lark", "schema", "matching", "values", "sampling", "llama", "models"),
     *("constraints", "vocabulary", "grammar", "chat", "decoding", "runtime", "documents", "model"),
     *("jobs", "debug", "server", "cli", "__main__"),
 ]

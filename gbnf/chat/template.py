@@ -17,7 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from gbnf.chat import message_forms as forms
 from gbnf.chat.message_forms import Message as Message
 from gbnf.errors import ModelError, about
-from gbnf.models.templates import as_jinja
+from gbnf.llama.templates import as_jinja
 from gbnf.support.threads import cached_property
 
 if TYPE_CHECKING:

@@ -53,9 +53,9 @@ def inspect(
 
 
 def _report(model: str | None) -> dict[str, Any]:
+    from gbnf.llama.header import read_header
     from gbnf.llama.tokenizer import Tokenizer
     from gbnf.llama.weights import Weights
-    from gbnf.models.header import read_header
     from gbnf.models.sources import resolve
 
     path = resolve(model).model

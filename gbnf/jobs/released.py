@@ -24,11 +24,14 @@ from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.rows import Row, Rows
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers.json_lines import written_values
-from gbnf.models.sources import FORMER_DEFAULT, ModelFiles, former_default
+from gbnf.models import cache
+from gbnf.models.names import HubName
+from gbnf.models.sources import ModelFiles
 from gbnf.support.recursion import deep
 from gbnf.syntax import printer
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
 
+FORMER_DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # These counted even at their defaults.
 _LAYOUT = {"whitespace": "spaced", "extra_keys": False}
 _OPTIONS = {
@@ -43,6 +46,11 @@ _OPTIONS = {
     "show_schema": True,
     "truncate": False,
 }
+
+
+def former_default() -> ModelFiles | None:
+    """Its files, if they are in the cache."""
+    return cache.finished(FORMER_DEFAULT, cache.place_of(HubName(FORMER_DEFAULT)))
 
 
 def on_its_model(work: Work, written: Identity) -> Work:

@@ -14,7 +14,7 @@ from urllib.parse import unquote, unquote_to_bytes
 
 from gbnf import limits
 from gbnf.errors import ModelError
-from gbnf.models.header import as_path
+from gbnf.llama.header import as_path
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -9,7 +9,7 @@ from typing import Any
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.bindings import ModelPointer
-from gbnf.models.header import Header
+from gbnf.llama.header import Header
 
 # Settings for which llama.cpp has an assertion, which ends the process, in place of an error.
 _RANGES = {

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gbnf.llama import library
+from gbnf.llama.header import read_header
 from gbnf.llama.tokenizer import Tokenizer
-from gbnf.models.header import read_header
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -13,9 +13,9 @@ from typing import Any
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.bindings import LlamaCpp, VocabPointer
+from gbnf.llama.header import Header
 from gbnf.llama.loading import load_model
 from gbnf.matching.tokens import TokenTable
-from gbnf.models.header import Header
 from gbnf.support.threads import cached_property
 
 _USUAL_PIECE_BYTES = 24

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.bindings import CData, ChunkPointer, ContextPointer, Mtmd, ProjectorPointer
+from gbnf.llama.header import Header, as_path, read_header
 from gbnf.llama.images import read_image
 from gbnf.llama.weights import Weights
-from gbnf.models.header import Header, as_path, read_header
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.bindings import CData, ContextPointer, ModelPointer
+from gbnf.llama.header import as_path, read_header
 from gbnf.llama.loading import load_model
+from gbnf.llama.templates import with_template
 from gbnf.llama.tokenizer import Tokenizer
-from gbnf.models.header import as_path, read_header
-from gbnf.models.templates import with_template
 
 # A model up to this size is read into memory, where it decodes faster; a larger one is mapped.
 _READ_BYTES = 1 << 30

@@ -11,8 +11,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gbnf.errors import ModelError
+from gbnf.llama import quantizer
 from gbnf.models.names import HubName
 
+DEFAULT_TYPE = "Q8_0"
+TYPES = (DEFAULT_TYPE, *quantizer.TYPES, "F16", "BF16", "F32")
 _INPUT_SUFFIXES = (".json", ".jinja", ".safetensors")
 _CONVERTER_VERSION = 1  # Raising it converts every model anew, which batch jobs take for another model.
 
@@ -35,7 +38,12 @@ def place_of(name: HubName) -> Path:
     return cache_folder() / quote(str(name).replace("/", "--", 1), safe="@")
 
 
-def converted_folder(folder: Path) -> ModelFiles:
+def choice_of(name: HubName) -> Path:
+    """The file that notes which of a repository's GGUFs the name meant, so that it keeps that meaning."""
+    return place_of(name) / f"choice-{(name.quantization or 'default').lower()}.txt"
+
+
+def converted_folder(folder: Path, kind: str | None = None) -> ModelFiles:
     """The conversion of a local checkpoint, made again whenever its files change."""
     try:
         if not (folder / "config.json").is_file():
@@ -49,29 +57,33 @@ def converted_folder(folder: Path) -> ModelFiles:
     except OSError as error:
         raise ModelError(f"{error.filename} cannot be read: {error.strerror}") from error
     place = cache_folder() / f"{folder.name[:80]}-{_digest(folder)}"
-    return converted(folder.name, place, lambda: folder, stamp=f"-{_digest(state)}")
+    return converted(folder.name, place, lambda: folder, kind, stamp=f"-{_digest(state)}")
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:10]
 
 
-def _paths(name: str, place: Path, stamp: str) -> tuple[Path, Path]:
-    stem = f"{name.rpartition('/')[2][:80]}{stamp}-v{_CONVERTER_VERSION}-Q8_0"
-    return place / f"{stem}.gguf", place / f"mmproj-{stem}.gguf"
+def _stem(name: str, stamp: str) -> str:
+    return f"{name.rpartition('/')[2][:80]}{stamp}-v{_CONVERTER_VERSION}-"
 
 
-def finished(name: str, place: Path, stamp: str = "") -> ModelFiles | None:
-    """The conversion in `place`, if there is one. Reading it needs no lock or write."""
-    model, mmproj = _paths(name, place, stamp)
+def finished(name: str, place: Path, kind: str | None = None, stamp: str = "") -> ModelFiles | None:
+    """The conversion to that type in `place`, if there is one. Reading it needs no lock or write."""
+    model = place / f"{_stem(name, stamp)}{(kind or DEFAULT_TYPE).upper()}.gguf"
+    mmproj = place / f"mmproj-{model.name}"
     return ModelFiles(model, mmproj if os.path.isfile(mmproj) else None) if os.path.isfile(model) else None
 
 
-def converted(name: str, place: Path, checkpoint: Callable[[], Path], *, stamp: str = "") -> ModelFiles:
+def converted(
+    name: str, place: Path, checkpoint: Callable[[], Path], kind: str | None = None, *, stamp: str = ""
+) -> ModelFiles:
     """The conversion in `place`, made first if need be."""
+    if (kind := (kind or DEFAULT_TYPE).upper()) not in TYPES:
+        raise ModelError(f"cannot convert {name} to {kind}; the types are {', '.join(TYPES)}")
     try:
-        while (files := finished(name, place, stamp)) is None:
-            _convert_once(name, checkpoint, *_paths(name, place, stamp))
+        while (files := finished(name, place, kind, stamp)) is None:
+            _convert_once(name, checkpoint, place, _stem(name, stamp), kind)
     except OSError as error:
         if str(error.filename).endswith(_INPUT_SUFFIXES):
             raise ModelError(f"cannot convert {name}: {error.filename}: {error.strerror}") from error
@@ -82,13 +94,14 @@ def converted(name: str, place: Path, checkpoint: Callable[[], Path], *, stamp: 
     return files
 
 
-def _convert_once(name: str, checkpoint: Callable[[], Path], model: Path, mmproj: Path) -> None:
+def _convert_once(name: str, checkpoint: Callable[[], Path], place: Path, stem: str, kind: str) -> None:
     from filelock import FileLock, Timeout
 
     from gbnf.models.convert.folder import convert
 
-    model.parent.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(f"{model.parent}.lock")
+    model = place / f"{stem}{kind}.gguf"
+    place.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{place}.lock")
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -97,9 +110,10 @@ def _convert_once(name: str, checkpoint: Callable[[], Path], model: Path, mmproj
     try:
         if not model.is_file():
             folder = checkpoint()
-            model.parent.mkdir(exist_ok=True)
-            for outdated in [*model.parent.glob("*.gguf"), *model.parent.glob("*.partial")]:
-                outdated.unlink()
-            convert(folder, name, model, mmproj)
+            place.mkdir(exist_ok=True)
+            outdated = [path for path in place.glob("*.gguf") if stem not in path.name]
+            for path in [*outdated, *place.glob("*.partial")]:
+                path.unlink()
+            convert(folder, name, model, place / f"mmproj-{model.name}", kind)
     finally:
         lock.release()

@@ -10,7 +10,7 @@ _MODEL_PREFERENCE = ("Q4_K_M", "Q4_K_S", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_
 _PROJECTOR_PREFERENCE = ("F16", "BF16", "Q8_0", "F32")
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 _QUANTIZATION = re.compile(r"(?<![a-z0-9])(?:ud-|i1-)?(?:[it]?q\d|mxfp\d|(?:bf|fp?)(?:16|32))\w*", re.I)
-_ACCESSORY = re.compile(r"mmproj|^(?:mtp|draft|eagle3|dflash)-|^imatrix|imatrix\.gguf$", re.I)
+_ACCESSORY = re.compile(r"mmproj|^(?:mtp|draft|eagle3|dflash|dspark)-|^imatrix|imatrix\.gguf$", re.I)
 
 
 def models_among(files: Iterable[str]) -> list[str]:

@@ -14,6 +14,7 @@ from huggingface_hub import constants, errors
 from gbnf.errors import ModelError
 from gbnf.models import filenames
 from gbnf.models.names import HubName
+from gbnf.support.threads import in_thread
 
 _CHECKPOINT_FILES = [
     "config.json",
@@ -28,13 +29,16 @@ _CHECKPOINT_FILES = [
     "model*.safetensors",
 ]
 _ATTEMPTS = 3  # To get all files from one commit.
+_LISTING_SECONDS = 30
 
 
 def list_files(name: HubName) -> list[str]:
     """The repository's files or, if the Hub does not answer, those of them that are in the cache."""
     try:
         with _explained(name, ""):
-            return huggingface_hub.list_repo_files(name.repo, revision=name.revision)
+            # The client's own limits cover downloads, but not this request.
+            listing = in_thread(lambda: huggingface_hub.list_repo_files(name.repo, revision=name.revision))
+            return listing.result(_LISTING_SECONDS)
     except ModelError:
         cached = _cached_files(name)
         if filenames.choose_model(cached, name.quantization) or has_checkpoint(cached):
@@ -129,6 +133,13 @@ def _explain(error: Exception, name: HubName, file: str) -> str:
             f"{name} is neither a local path nor a repository that you can read on the Hugging Face Hub. "
             "Check its spelling; for a private one, log in with `hf auth login`."
         )
+    if status == 429:
+        return (
+            f"the Hugging Face Hub limits the rate of requests (429), and refused those for {repo}. "
+            "Wait a few minutes, or log in with `hf auth login` or HF_TOKEN for a higher limit."
+        )
+    if status and status >= 500:
+        return f"the Hugging Face Hub failed with status {status} for {repo}. Try again later."
     if status == 404:
         return f"{name} has no file {file}.{gguf_choices(name, _files_if_listed(name))}"
     if constants.HF_HUB_OFFLINE:

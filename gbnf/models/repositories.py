@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from functools import partial
 
 from gbnf.errors import ModelError
 from gbnf.models import cache, filenames, hub
@@ -15,16 +16,17 @@ def fetch(name: HubName, *, with_projector: bool) -> ModelFiles:
     """The files of the model. `with_projector` also downloads the projector that belongs to a GGUF."""
     if name.file:
         return ModelFiles(hub.download_gguf(name, name.file, with_projector=with_projector))
-    # The choice is written down, so that the name keeps its meaning and needs no further request.
-    record = cache.place_of(name) / f"choice-{(name.quantization or 'default').lower()}.txt"
+    record = cache.choice_of(name)
     file = None
     with suppress(OSError):
         file = record.read_text(encoding="utf-8")
     if not file:
         files = hub.list_files(name)
         file = filenames.choose_model(files, name.quantization)
-        if not name.quantization and _is_convertible(name, files, has_gguf=file is not None):
-            return cache.converted(name.repo, record.parent, lambda: hub.download_checkpoint(name, files))
+        is_offered = file is not None and name.quantization is not None
+        if not is_offered and _is_convertible(name, files, has_gguf=bool(filenames.models_among(files))):
+            checkpoint = partial(hub.download_checkpoint, name, files)
+            return cache.converted(name.repo, record.parent, checkpoint, name.quantization)
         if file is None:
             raise ModelError(_what_is_missing(name, files))
     print(f"Using {name}/{file}", file=sys.stderr)
@@ -54,5 +56,4 @@ def _is_convertible(name: HubName, files: list[str], *, has_gguf: bool) -> bool:
 def _what_is_missing(name: HubName, files: list[str]) -> str:
     if not name.quantization:
         return f"{name} holds no model: it has no GGUF of one, and no config.json with model.safetensors."
-    otherwise = f" Name it as {name} to have its safetensors converted." if hub.has_checkpoint(files) else ""
-    return f"{name} has no {name.quantization} GGUF.{hub.gguf_choices(name, files) or otherwise}"
+    return f"{name} has no {name.quantization} GGUF.{hub.gguf_choices(name, files)}"

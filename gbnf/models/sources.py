@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import os
-import warnings
 from pathlib import Path
 
 from gbnf.errors import ModelError
+from gbnf.llama.header import as_path
 from gbnf.models import cache, filenames
 from gbnf.models.cache import ModelFiles as ModelFiles
-from gbnf.models.header import as_path
 from gbnf.models.names import HubName, hub_name
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
-# The default of version 0.1, which a machine without a network may still have.
-FORMER_DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 Source = str | os.PathLike[str]
 
@@ -33,24 +30,8 @@ def resolve(source: Source | None, mmproj: Source | None = None) -> ModelFiles:
 
 
 def default_model() -> str:
-    """The name of the model for a user who names none. Finding it may download the model."""
-    if chosen := os.environ.get("GBNF_MODEL"):
-        return chosen
-    try:
-        _model_files(DEFAULT_MODEL, with_projector=False)
-    except ModelError as error:
-        if not former_default():
-            raise
-        warnings.warn(
-            f"using the cached {FORMER_DEFAULT}, as the default model cannot be had: {error}", stacklevel=2
-        )
-        return FORMER_DEFAULT
-    return DEFAULT_MODEL
-
-
-def former_default() -> ModelFiles | None:
-    """Its files, if they are in the cache."""
-    return cache.finished(FORMER_DEFAULT, cache.place_of(_on_hub(FORMER_DEFAULT)))
+    """The name of the model for a user who names none."""
+    return os.environ.get("GBNF_MODEL") or DEFAULT_MODEL
 
 
 def projector_beside(model: Path) -> Path | None:
@@ -67,8 +48,12 @@ def _model_files(source: Source, *, with_projector: bool) -> ModelFiles:
         return cache.converted_folder(path.resolve())
     if os.path.exists(path):
         return ModelFiles(path.absolute())
+    folder, _, kind = str(path).rpartition(":")
+    if folder and os.path.isfile(Path(folder, "config.json")):
+        return cache.converted_folder(Path(folder).resolve(), kind)
     name = _on_hub(source)
-    if not (name.file or name.quantization) and (files := cache.finished(name.repo, cache.place_of(name))):
+    is_gguf = name.file or (name.quantization and os.path.exists(cache.choice_of(name)))
+    if not is_gguf and (files := cache.finished(name.repo, cache.place_of(name), name.quantization)):
         return files
     from gbnf.models import repositories  # The Hub's client is slow to import.
 

@@ -22,6 +22,11 @@ def test_a_quantization_is_matched_whole(quantization, chosen):
     assert choose_model(FILES, quantization) == chosen
 
 
+@pytest.mark.parametrize("prefix", ["mtp", "dflash", "eagle3", "dspark"])
+def test_a_draft_model_is_never_chosen(prefix):
+    assert choose_model(["m-Q8_0.gguf", f"{prefix}-m-Q4_K_M.gguf"], None) == "m-Q8_0.gguf"
+
+
 def test_the_parts_of_a_split_model():
     assert parts_of(SPLIT[0]) == SPLIT
     assert parts_of("m.gguf") == ["m.gguf"]

@@ -18,7 +18,9 @@ from tests.support.checkpoints import tiny_checkpoint, tiny_gguf
 
 RESOLVE = """
 import sys, time, gbnf
+from gbnf.models import hub
 from gbnf.models.sources import resolve
+hub._LISTING_SECONDS = 5
 time.sleep = lambda seconds: None  # The client waits between its retries.
 for name in sys.argv[1:]:
     try:
@@ -34,6 +36,8 @@ class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
         self.commit = "0" * 40
+        if self.server.trouble:
+            return self.server.trouble(self)
         found = re.fullmatch(r"(?:/api/models)?/me/([\w-]+)(?:/(\w+)/([^/?]+)/?([^?]*))?(?:\?.*)?", self.path)
         folder = self.server.root / (found[1] if found else "absent")
         if not folder.is_dir():
@@ -90,6 +94,7 @@ def etag(path):
 def hub(tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     server.root, server.requests, server.cut_at, server.push_on = tmp_path / "hub", [], None, None
+    server.trouble = None
     tiny_checkpoint(server.root / "llama")
     tiny_checkpoint(server.root / "other", model_type="gpt2", architectures=["GPT2LMHeadModel"])
     (server.root / "files").mkdir()
@@ -125,10 +130,10 @@ def test_what_is_cached_needs_no_request(hub):
 
 def test_wrong_names_are_explained(hub):
     (hub.root / "empty").mkdir()
-    names = "me/absent me/files/tny.gguf me/files:Q4_0 me/other me/files@v9 me/llama:Q4_0 me/empty"
+    names = "me/absent me/files/tny.gguf me/files:Q4_0 me/other me/files@v9 me/llama:Q9 me/empty"
     repo, file, no_file, other, revision, unquantized, empty = hub.load(*names.split())
     assert "no branch, tag or commit 'v9'" in revision
-    assert "Name it as me/llama" in unquantized
+    assert "the types are Q8_0" in unquantized
     assert "holds no model" in empty
     assert "Check its spelling" in repo
     assert "has no file tny.gguf" in file
@@ -154,6 +159,25 @@ def test_no_network(hub):
     checkpoint, file = hub.load("me/llama", "me/files/tiny.gguf")
     assert "cannot be reached" in checkpoint
     assert "cannot be reached" in file
+
+
+def test_a_hub_that_refuses_or_never_answers_is_explained(hub):
+    hub.trouble = lambda request: request.send(429, b"", {})
+    assert all("rate of requests" in said for said in hub.load("me/llama", "me/files/tiny.gguf"))
+    hub.trouble = lambda request: request.send(503, b"", {})
+    assert "status 503" in hub.load("me/llama")[0]
+    ended = threading.Event()
+    hub.trouble = lambda request: ended.wait(60)
+    assert "cannot be reached" in hub.load("me/llama")[0]
+    ended.set()
+
+
+def test_safetensors_are_converted_to_the_type_that_is_named(hub, tmp_path):
+    assert hub.load("me/llama:q4_0", "me/llama") == ["288 tokens"] * 2
+    hub.requests.clear()
+    assert hub.load("me/llama:Q4_0") == ["288 tokens"]
+    assert hub.requests == []
+    assert {path.name for path in tmp_path.glob("cache/*/*")} == {"llama-v1-Q4_0.gguf", "llama-v1-Q8_0.gguf"}
 
 
 def test_an_unwritable_download_cache(hub):

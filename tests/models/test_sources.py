@@ -3,11 +3,13 @@ import signal
 import subprocess
 import sys
 
+import gguf
 import pytest
 from PIL import Image
 
 import gbnf
 from gbnf import ModelError
+from gbnf.llama.header import read_header
 from gbnf.llama.weights import Weights
 from gbnf.models import cache, repositories
 from gbnf.models.names import hub_name
@@ -120,19 +122,25 @@ def test_a_projector_that_does_not_fit_leaves_the_model_usable(tmp_path):
         assert model.generate("a", raw=True, max_tokens=1).usage.completion_tokens == 1
 
 
-def test_the_former_default_serves_only_where_the_default_cannot_be_had(folder, monkeypatch):
+def test_no_other_model_stands_in_for_the_default(folder, monkeypatch):
     def offline(name, **_):
         raise ModelError(f"{name}: no network")
 
-    def converted(name):
-        return cache.converted(name, cache.place_of(hub_name(name)), lambda: folder)
-
+    other = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    cache.converted(other, cache.place_of(hub_name(other)), lambda: folder)
     monkeypatch.delenv("GBNF_MODEL", raising=False)
     monkeypatch.setattr(repositories, "fetch", offline)
     with pytest.raises(ModelError, match=r"granite.*no network"):
         resolve(None)
-    former = converted("HuggingFaceTB/SmolLM2-360M-Instruct")
-    with pytest.warns(UserWarning, match=r"cached HuggingFaceTB/SmolLM2-360M.*no network"):
-        assert resolve(None) == former
-    monkeypatch.setattr(repositories, "fetch", lambda name, **_: converted(name.repo))
-    assert resolve(None).model.name.startswith("granite-4.0-350m")
+
+
+def test_a_checkpoint_is_converted_to_each_type_that_is_named_and_the_others_stay(folder):
+    files = {kind: resolve(f"{folder}:{kind.lower()}").model for kind in cache.TYPES}
+    assert resolve(folder).model == files["Q8_0"]
+    for kind, path in files.items():
+        assert gguf.LlamaFileType(read_header(path).values["general.file_type"]).name.endswith(kind)
+        with gbnf.load(path, n_threads=1) as model:
+            assert model.generate("Is it?", output=bool).value in (True, False)
+    assert sorted(files["Q4_0"].parent.iterdir()) == sorted(files.values())
+    with pytest.raises(ModelError, match=r"to Q9_Z; the types are Q8_0, Q6_K"):
+        resolve(f"{folder}:Q9_Z")

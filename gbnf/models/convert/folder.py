@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import struct
 import sys
 from collections.abc import Callable, Iterator
@@ -13,11 +14,12 @@ from rich.console import Console
 from rich.progress import Progress
 
 from gbnf.errors import ModelError
+from gbnf.llama import quantizer
 from gbnf.models.convert.architectures import ARCHITECTURES, Architecture
 from gbnf.models.convert.checkpoint import Unsupported, read_json, read_tensors
 from gbnf.models.convert.projector import projector
 from gbnf.models.convert.text import text_model
-from gbnf.models.convert.writer import Output
+from gbnf.models.convert.writer import GgufFile
 
 _VISION_CLASSES = {
     "idefics3": "Idefics3ForConditionalGeneration",
@@ -32,13 +34,13 @@ def check_architecture(config_file: Path, name: str) -> None:
         _text_architecture(read_json(config_file))
 
 
-def convert(folder: Path, name: str, model: Path, mmproj: Path) -> None:
-    """Write `model`, and `mmproj` if the model takes images. The caller holds the lock on both."""
+def convert(folder: Path, name: str, model: Path, mmproj: Path, kind: str = "Q8_0") -> None:
+    """Write `model` as `kind`, and `mmproj` if the model takes images. The caller holds the lock on both."""
     with _explained(name):
         config = read_json(folder / "config.json")
         architecture = _text_architecture(config)
         tensors = read_tensors(folder)
-        outputs: dict[Path, Output] = {}
+        outputs: dict[Path, GgufFile] = {}
         if config.get("model_type") in _VISION_CLASSES:
             image_side = {key: tensors.pop(key) for key in list(tensors) if key.startswith(_IMAGE_SIDE)}
             outputs[mmproj] = projector(folder, config, image_side)
@@ -49,7 +51,7 @@ def convert(folder: Path, name: str, model: Path, mmproj: Path) -> None:
         with _progress(name, sum(output.n_elements for output in outputs.values())) as advance:
             for path, output in outputs.items():
                 output.header.add_name(name)
-                _write_atomically(output, path, advance)
+                _write_atomically(output, path, kind if path == model else "Q8_0", advance)
 
 
 def _text_architecture(config: dict[str, Any]) -> Architecture:
@@ -71,14 +73,21 @@ def _text_architecture(config: dict[str, Any]) -> Architecture:
     return architecture
 
 
-def _write_atomically(output: Output, path: Path, advance: Callable[[int], object]) -> None:
-    # One fixed name, so that the next conversion replaces what a killed one left.
-    partial = path.with_name(path.name + ".partial")
+def _write_atomically(output: GgufFile, path: Path, kind: str, advance: Callable[[int], object]) -> None:
+    # Fixed names, so that the next conversion replaces what a killed one left.
+    partial, floats = path.with_name(f"{path.name}.partial"), path.with_name(f"{path.stem}.floats.partial")
     try:
-        output.write(partial, advance)
+        if kind in quantizer.TYPES:
+            output.write(floats, "BF16", advance)
+            quantizer.quantize(floats, partial, kind)
+        else:
+            output.write(partial, kind, advance)
+        with partial.open("ab") as file:
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+        floats.unlink(missing_ok=True)
 
 
 @contextmanager

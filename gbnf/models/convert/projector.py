@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.models.convert.checkpoint import StoredTensor, Unsupported, read_json, setting
-from gbnf.models.convert.writer import Output
+from gbnf.models.convert.writer import GgufFile
 
 
-def projector(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTensor]) -> Output:
+def projector(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTensor]) -> GgufFile:
     vision = config["vision_config"]
     if vision.get("hidden_act", "gelu_pytorch_tanh") != "gelu_pytorch_tanh":
         raise Unsupported(f"its image encoder uses the activation {vision['hidden_act']}")
@@ -19,7 +19,7 @@ def projector(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTen
     tile, patch = setting(vision, "image_size", 224), setting(vision, "patch_size", 32)
     text_width, scale = setting(config["text_config"], "hidden_size"), setting(config, "scale_factor", 2)
 
-    output = Output("clip", tensors)
+    output = GgufFile("clip", tensors)
 
     def take_with_bias(source: str, name: str, shape: tuple[int, ...]) -> None:
         output.take(f"model.vision_model.{source}.weight", f"v.{name}.weight", shape)

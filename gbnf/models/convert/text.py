@@ -13,12 +13,12 @@ from gbnf.errors import ModelError
 from gbnf.models.convert.architectures import Architecture, in_llama_layout
 from gbnf.models.convert.checkpoint import StoredTensor, Unsupported, setting
 from gbnf.models.convert.tokenizer import add_tokenizer
-from gbnf.models.convert.writer import Output
+from gbnf.models.convert.writer import GgufFile
 
 
 def text_model(
     folder: Path, architecture: Architecture, config: dict[str, Any], tensors: dict[str, StoredTensor]
-) -> Output:
+) -> GgufFile:
     if config.get("hidden_act", "silu") != "silu":
         raise Unsupported(f"it uses the activation {config['hidden_act']}, where Llama has silu")
     width = setting(config, "hidden_size")
@@ -30,7 +30,7 @@ def text_model(
     if n_heads % n_kv_heads or head % 2:
         raise ModelError("config.json describes attention heads that do not divide evenly")
 
-    output = Output(architecture.gguf_name, in_llama_layout(tensors))
+    output = GgufFile(architecture.gguf_name, in_llama_layout(tensors))
     output.take("model.embed_tokens.weight", "token_embd.weight", (n_tokens, width))
     for layer in range(n_layers):
         source, name = f"model.layers.{layer}.", f"blk.{layer}."
@@ -78,7 +78,7 @@ def _rotary_order(n_heads: int, head: int) -> NDArray[np.int_]:
     return rows - within + within // 2 + within % 2 * (head // 2)
 
 
-def _add_rotary_settings(output: Output, config: dict[str, Any], head: int) -> None:
+def _add_rotary_settings(output: GgufFile, config: dict[str, Any], head: int) -> None:
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     base = float(rope.get("rope_theta", config.get("rope_theta", 10_000)))
     output.header.add_rope_dimension_count(head)

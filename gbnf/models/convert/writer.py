@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import gguf
 import numpy as np
@@ -18,23 +16,27 @@ from gbnf.errors import ModelError
 from gbnf.models.convert.checkpoint import StoredTensor, Unsupported
 
 _ELEMENTS_AT_ONCE = 1 << 20
-_Q8_BLOCK = 32
 
 
 @dataclass(frozen=True)
 class _Planned:
     name: str
     shape: tuple[int, ...]
-    type: Type
+    is_matrix: bool
     read: Callable[[slice], NDArray[np.float32]]
 
+    def stored_as(self, kind: str) -> Type:
+        if not self.is_matrix:
+            return Type.F32
+        return Type.F16 if self.shape[1] % gguf.GGML_QUANT_SIZES[Type[kind]][0] else Type[kind]
 
-class Output:
+
+class GgufFile:
     """A GGUF file in the making. Add settings to `header`, take tensors from the checkpoint, and `write`."""
 
     def __init__(self, architecture: str, tensors: dict[str, StoredTensor]) -> None:
         self.header = gguf.GGUFWriter(None, architecture)
-        self.header.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+        self.header.add_file_type(0)  # `write` sets it. Jobs know a model by its bytes, so it stays here.
         self.header.add_quantization_version(gguf.GGML_QUANT_VERSION)
         self._unused = dict(tensors)
         self._planned: list[_Planned] = []
@@ -63,27 +65,26 @@ class Output:
             raise ModelError(
                 f"its tensor {source} has the shape {tensor.shape}, but config.json implies {shape}"
             )
-        if len(shape) != 2 or not quantize:
-            stored_as = Type.F32
-        else:
-            stored_as = Type.F16 if shape[1] % _Q8_BLOCK else Type.Q8_0
         read = tensor.read if row_order is None else lambda rows: tensor.read()[row_order[rows]]
-        self._planned.append(_Planned(name, shape, stored_as, read))
+        self._planned.append(_Planned(name, shape, quantize and len(shape) == 2, read))
 
     def add(self, name: str, values: NDArray[np.float32]) -> None:
-        self._planned.append(_Planned(name, values.shape, Type.F32, values.__getitem__))
+        self._planned.append(_Planned(name, values.shape, False, values.__getitem__))
 
     def check_all_taken(self, *, but: tuple[str, ...] = ()) -> None:
         """A tensor that is left over belongs to a layer that llama.cpp would not run."""
         if left := [name for name in self._unused if not name.endswith(but)]:
             raise Unsupported(f"its tensor {left[0]} has no place in the architecture that it declares")
 
-    def write(self, path: Path, advance: Callable[[int], object]) -> None:
-        """Write the file and flush it to disk. `advance` is told each number of elements done."""
+    def write(self, path: Path, kind: str, advance: Callable[[int], object]) -> None:
+        """Write the matrices as Q8_0 or a type of floats. `advance` is told each number of elements done."""
+        file_type = gguf.LlamaFileType["ALL_F32" if kind == "F32" else f"MOSTLY_{kind}"]
+        self.header.kv_data[0][gguf.Keys.General.FILE_TYPE].value = file_type
         for tensor in self._planned:
-            block, block_bytes = gguf.GGML_QUANT_SIZES[tensor.type]
+            stored_as = tensor.stored_as(kind)
+            block, block_bytes = gguf.GGML_QUANT_SIZES[stored_as]
             size = math.prod(tensor.shape) // block * block_bytes
-            self.header.add_tensor_info(tensor.name, tensor.shape, np.dtype(np.float32), size, tensor.type)
+            self.header.add_tensor_info(tensor.name, tensor.shape, np.dtype(np.float32), size, stored_as)
         try:
             self.header.write_header_to_file(path)
             self.header.write_kv_data_to_file()
@@ -96,14 +97,8 @@ class Output:
                 step = max(1, _ELEMENTS_AT_ONCE // math.prod(tensor.shape[1:]))
                 for first in range(0, tensor.shape[0], step):
                     rows = tensor.read(slice(first, first + step))
-                    file.write(_encode(tensor, rows).tobytes())
+                    if not np.isfinite(rows).all():
+                        raise ModelError(f"its weights for {tensor.name} hold NaN or infinity")
+                    file.write(gguf.quantize(rows, tensor.stored_as(kind)).tobytes())
                     advance(rows.size)
             self.header.write_padding(file, file.tell())
-            file.flush()
-            os.fsync(file.fileno())
-
-
-def _encode(tensor: _Planned, rows: NDArray[np.float32]) -> NDArray[Any]:
-    if not np.isfinite(rows).all():
-        raise ModelError(f"its weights for {tensor.name} hold NaN or infinity")
-    return gguf.quantize(rows, tensor.type)

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 
 from gbnf.errors import ModelError
-from gbnf.models.header import Header, as_path
+from gbnf.llama.header import Header, as_path
 from gbnf.support.files import read_text
 
 _KEY = "tokenizer.chat_template"
