@@ -5,13 +5,16 @@ load gets a new server, so the caches start empty. Both decode greedily from the
 a chat request with `response_format`, and llama-server gets the tokens that we make of it, with
 `json_schema`. Replies are judged by `jsonschema`.
 
-With --memory, it reads the memory of `gbnf serve` over 2,000 short requests instead.
+With --memory, it reads the memory of `gbnf serve` over 2,000 short requests instead. With --fairness, it
+times a short call alone, beside requests with `n=64`, and beside requests with a huge list of tools.
 """
 
+import http.client
 import json
 import shlex
 import time
 import urllib.error
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
@@ -116,10 +119,73 @@ def memory_readings(options):
             yield {"requests": int(part[-1]) + 1, "valid": valid, "resident MB": server.resident_megabytes()}
 
 
+def tool_list(count):
+    """Each schema is new to the server, so that all are compiled."""
+
+    def tool(name):
+        properties = {"id": {"type": "string", "pattern": f"^{name}-[0-9]+$"}, "count": {"type": "integer"}}
+        return {"name": name, "description": "Look up a record.", "parameters": {"properties": properties}}
+
+    return [tool(f"find_{uuid.uuid4().hex[:8]}") for _ in range(count)]
+
+
+LOADS = {
+    "nothing": None,
+    "n=64": lambda: {"n": 64, "max_tokens": 64},
+    "40 tools, which fit the context": lambda: {"tools": tool_list(40), "max_tokens": 1},
+    "1,000 tools, refused once compiled": lambda: {"tools": tool_list(1000), "max_tokens": 1},
+    "50,000 tools, refused unread": lambda: {"tools": tool_list(1) * 50_000, "max_tokens": 1},
+}
+
+
+def status_of(server, body):
+    try:
+        server.request("/v1/chat/completions", body)
+    except urllib.error.HTTPError as error:
+        error.close()
+        return error.code
+    except (OSError, http.client.HTTPException):  # The server was stopped.
+        return None
+    return 200
+
+
+def keep_busy(server, load, statuses):
+    """One client, which sends its next heavy request when it has the last reply."""
+    messages = [{"role": "user", "content": "Tell a long story."}]
+    while load and (status := status_of(server, {"messages": messages, **load()})):
+        statuses.add(status)
+
+
+def fairness(options):
+    """A short call writes 5 tokens. "CPU" is the time that the whole server uses while the call waits."""
+    path = resolve(options.model or memory.SMALL_MODEL).model
+    for name, load in LOADS.items():
+        calls, statuses = [], set()
+        with ThreadPoolExecutor(1) as pool, gbnf_server(path, "--threads", options.threads) as server:
+            pool.submit(keep_busy, server, load, statuses)
+            for number in range(5 if options.quick else options.requests or 50):
+                time.sleep(0.1)
+                body = {"messages": [{"role": "user", "content": f"Count from {number}."}], "max_tokens": 5}
+                start, cpu_before = time.perf_counter(), server.cpu_seconds()
+                status = status_of(server, body)
+                calls.append((status, time.perf_counter() - start, server.cpu_seconds() - cpu_before))
+        answers, seconds, cpu_seconds = zip(*calls, strict=True)
+        yield {
+            "beside": name,
+            "its statuses": " ".join(map(str, sorted(statuses))),
+            "short calls answered": f"{answers.count(200)}/{len(calls)}",
+            "p50 s": float(np.percentile(seconds, 50)),
+            "p99 s": float(np.percentile(seconds, 99)),
+            "p99 CPU s": float(np.percentile(cpu_seconds, 99)),
+        }
+
+
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--clients", type=int, nargs="+", default=list(REQUESTS))
-    parser.add_argument("--requests", type=int, help="for each load, up to 48; with --memory, any number")
+    parser.add_argument(
+        "--requests", type=int, help="for each load, up to 48; in the other modes, any number"
+    )
     parser.add_argument(
         "--peer-flags",
         action="append",
@@ -127,8 +193,10 @@ def main():
         help=f"a configuration of llama-server; repeat it to compare several (default: {PEER_FLAGS})",
     )
     parser.add_argument("--memory", action="store_true")
+    parser.add_argument("--fairness", action="store_true")
     options = parser.parse_args()
-    report(list((memory_readings if options.memory else throughput)(options)), options.json)
+    benchmark = memory_readings if options.memory else fairness if options.fairness else throughput
+    report(list(benchmark(options)), options.json)
 
 
 if __name__ == "__main__":

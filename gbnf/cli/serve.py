@@ -36,12 +36,15 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, _access(metavar="URL", help="An origin whose web pages may call the server (CORS).")
     ] = None,
+    show_cached_tokens: Annotated[
+        bool, _access("--show-cached-tokens", help="Tell clients, who could then guess each other's prompts.")
+    ] = False,
     max_requests: Annotated[
         int, _limit("Requests running or waiting; more get a 503.")
     ] = Settings.max_requests,
     max_body_mb: Annotated[float, _limit("The size of a request.", 0.001)] = Settings.max_body_mb,
     max_tokens: Annotated[
-        int | None, _limit("The default and the limit for a reply. Without it: 1024, and the context.")
+        int | None, _limit("The default and the limit for a reply. Without it, the room in the context.")
     ] = None,
     timeout: Annotated[float, _limit("Seconds for a reply, waiting included.", 0.001)] = Settings.timeout,
     grammar_timeout: Annotated[
@@ -58,7 +61,7 @@ def serve(
             f"other machines may reach {host!r}, so it needs --api-key (or GBNF_API_KEY). "
             "To serve it without a key, pass --no-api-key"
         )
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise Error("the server needs an extra: pip install 'llama-gbnf[serve]'")
     from gbnf.server import process
 
@@ -68,6 +71,7 @@ def serve(
         api_key=api_key,
         allowed_hosts=allow_host or (),
         allowed_origins=[origin.rstrip("/") for origin in allow_origin or ()],
+        show_cached_tokens=show_cached_tokens,
         max_requests=max_requests,
         max_body_mb=max_body_mb,
         max_tokens=max_tokens,

@@ -42,6 +42,7 @@ class Sequence(ABC):
         self.cache_key: str | None = None
         self.is_finished = False
         self.has_begun = False
+        self.began_at: float | None = None  # When its first logits came.
         self.error: BaseException | None = None
         self.chunks: deque[Chunk[Any]] = deque()
         self.cached_tokens: int | None = None
@@ -87,7 +88,8 @@ class Sequence(ABC):
     def advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
         """Take the logits at the first of the feed's rows. They are overwritten by the next decode."""
         self.decodes += 1
-        self.has_begun |= bool(rows)
+        if rows and not self.has_begun:
+            self.has_begun, self.began_at = True, time.monotonic()
         start = time.thread_time()
         try:
             self._advance(feed, rows)

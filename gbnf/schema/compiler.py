@@ -27,7 +27,7 @@ from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.enumeration import scalars_of
 from gbnf.schema.solve.logic import Logic, TooComplex
-from gbnf.support import checks
+from gbnf.support import checks, notices
 from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Node, Tree
 
@@ -96,9 +96,9 @@ class CompiledSchema:
         return (*self.notices, *doubts(self.documents, extra_keys=self._extra_keys))
 
     def warn_once(self, subject: str = "the schema") -> None:
-        """Gives the findings as warnings, on the first call only."""
+        """Gives the findings as warnings, on the first call only. A server's every request gets them."""
         findings, self._unwarned[:] = self._unwarned[:], []
-        for finding in findings:
+        for finding in findings if notices.collected.get() is None else self.findings:
             warnings.warn(f"{subject}, {finding}", stacklevel=2)
 
     @cached_property

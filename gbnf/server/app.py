@@ -1,62 +1,61 @@
 """The routes."""
 
-from __future__ import annotations
-
-import json
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from contextvars import ContextVar
 from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse, Response, StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from gbnf.model import Model, runner_of
 from gbnf.results import Chunk
 from gbnf.server import completions
+from gbnf.server.apis.chat import ChatBody, ChatWriter
+from gbnf.server.apis.responses import ResponsesBody, ResponsesWriter
+from gbnf.server.apis.text import TextBody, TextWriter
+from gbnf.server.body import Body
 from gbnf.server.errors import ApiError, as_api_error
 from gbnf.server.guard import Guard, error_response
-from gbnf.server.requests import read_request
-from gbnf.server.responses import ChatWriter, Json, ResponseWriter, TextWriter, model_id
+from gbnf.server.monitoring import Metrics, Monitor
+from gbnf.server.replies import Writer, model_id
 from gbnf.server.settings import Settings
 
-# The warnings for the request that a task or thread works on.
-request_warnings: ContextVar[list[str]] = ContextVar("request_warnings")
+_APIS: dict[str, tuple[type[Body], type[Writer]]] = {
+    "/v1/chat/completions": (ChatBody, ChatWriter),
+    "/v1/responses": (ResponsesBody, ResponsesWriter),
+    "/v1/completions": (TextBody, TextWriter),
+}
 
 
 def create_app(model: Model, settings: Settings) -> FastAPI:
+    runner = runner_of(model)
+    metrics = Metrics(runner.engine.scheduler)
+    card = {"id": model_id(model), "object": "model", "created": int(time.time()), "owned_by": "gbnf"}
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    app.add_middleware(Guard, settings)
+    app.add_middleware(Guard, settings, metrics.open_requests)
     if settings.allowed_origins:
         app.add_middleware(
             CORSMiddleware, settings.allowed_origins, allow_methods=["GET", "POST"], allow_headers=["*"]
         )
-    runner = runner_of(model)
-    card = {"id": model_id(model), "object": "model", "created": int(time.time()), "owned_by": "gbnf"}
+    app.add_middleware(Monitor, metrics)
 
-    async def complete(body: bytes, *, chat: bool) -> Response:
-        request = read_request(body, settings, model, chat=chat)
-        request_warnings.set([])
-        started = await completions.start(runner, request, settings.grammar_timeout)
-        writer = (ChatWriter if chat else TextWriter)(
-            model, request, [*dict.fromkeys(request_warnings.get())]
-        )
-        chunks = completions.chunks(runner, request, started, settings.grammar_timeout)
-        if request.stream:
+    async def complete(request: Request) -> Response:
+        reader, writer_class = _APIS[request.scope["route"].path]
+        record, limit = request.state.record, settings.grammar_timeout
+        asked = await completions.in_time(lambda: reader.read(request.state.body, settings, model), {}, limit)
+        writer = writer_class(model, settings, asked, record)
+        chunks = completions.chunks(runner, asked, record, limit)
+        if asked.body.stream:
             return _EventStream(_events(writer, chunks))
-        return JSONResponse(writer.whole({index: each.result async for index, each in chunks if each.result}))
+        return JSONResponse(writer.whole({index: chunk async for index, chunk in chunks}))
 
-    @app.post("/v1/chat/completions")
-    async def chat_completion(request: Request) -> Response:
-        return await complete(request.state.body, chat=True)
-
-    @app.post("/v1/completions")
-    async def text_completion(request: Request) -> Response:
-        return await complete(request.state.body, chat=False)
+    for path in _APIS:
+        app.post(path)(complete)
 
     @app.get("/v1/models")
     async def models() -> Response:
@@ -70,52 +69,46 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
 
     @app.get("/health")
     async def health() -> Response:
+        completions.check_engine(runner)
         return JSONResponse({"status": "ok"})
+
+    @app.get("/metrics")
+    async def figures() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
         message = (
-            f"there is no {request.method} {request.scope['path']}; this server has "
-            "POST /v1/chat/completions, POST /v1/completions, GET /v1/models and GET /health"
+            f"there is no {request.method} {request.scope['path']}; this server stores nothing, and has "
+            f"POST {', '.join(_APIS)} and GET /v1/models, /health, /metrics"
         )
         return error_response(ApiError(message, status=error.status_code, headers=error.headers))
 
     return app
 
 
-async def _events(
-    writer: ResponseWriter, chunks: AsyncGenerator[tuple[int, Chunk[Any]]]
-) -> AsyncGenerator[Json]:
+async def _events(writer: Writer, chunks: AsyncGenerator[tuple[int, Chunk[Any]]]) -> AsyncGenerator[str]:
+    """Yields "" once the first chunk has come. An error before it is raised; a later one ends the stream."""
     async with aclosing(chunks):
-        async for index, chunk in chunks:
-            for event in writer.events(index, chunk):
-                yield event
-    for event in writer.last_events():
-        yield event
+        first = await anext(chunks)
+        yield ""
+        try:
+            yield "".join(map(writer.encode, writer.events(*first)))
+            async for index, chunk in chunks:
+                yield "".join(map(writer.encode, writer.events(index, chunk)))
+        except Exception as error:
+            writer.record.error = as_api_error(error)
+    yield "".join(map(writer.encode, writer.last_events(writer.record.error))) + writer.end_of_stream
 
 
 class _EventStream(StreamingResponse):
     """Server-sent events. The headers wait for the first, so that an error until then has its own status."""
 
-    def __init__(self, events: AsyncGenerator[Json]) -> None:
-        super().__init__((), media_type="text/event-stream", headers={"Cache-Control": "no-cache"})
+    def __init__(self, events: AsyncGenerator[str]) -> None:
+        super().__init__(events, media_type="text/event-stream", headers={"Cache-Control": "no-cache"})
         self._events = events
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with aclosing(self._events):
-            self.body_iterator = self._lines(await anext(self._events))
+            await anext(self._events)
             await self.stream_response(send)
-
-    async def _lines(self, first: Json) -> AsyncGenerator[str]:
-        yield _line(first)
-        try:
-            async for event in self._events:
-                yield _line(event)
-        except Exception as error:
-            yield _line(as_api_error(error).body)
-        yield "data: [DONE]\n\n"
-
-
-def _line(event: Json) -> str:
-    """In ASCII, since some clients also end a line at U+2028."""
-    return f"data: {json.dumps(event, separators=(',', ':'))}\n\n"

@@ -1,44 +1,47 @@
 """Runs the choices of one request on the engine, within the limits on slow schemas and grammars."""
 
-from __future__ import annotations
-
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
-from typing import Any
+from functools import partial
+from itertools import starmap
+from typing import Any, TypeVar
 
 from gbnf.errors import GenerationError, GrammarError, SchemaError
 from gbnf.results import Chunk
 from gbnf.runtime.completion import Completion
 from gbnf.runtime.runner import Runner
+from gbnf.server.body import ApiRequest
 from gbnf.server.errors import BAD_ARGUMENTS, ApiError, refusal
-from gbnf.server.requests import ApiRequest
+from gbnf.server.monitoring import Record
 from gbnf.support.threads import in_thread
 
 _WATCH_SECONDS = 0.25
 
+T = TypeVar("T")
 
-async def start(runner: Runner, request: ApiRequest, limit: float) -> list[Completion]:
-    """Compile the constraint and lay out the prompts, in a thread that is stopped after `limit` seconds."""
 
-    def start_all() -> list[Completion]:
-        return [
-            runner.start(prompt, options, streamed=request.stream) for prompt, options in request.choices()
-        ]
-
-    started = asyncio.wrap_future(in_thread(start_all))
+async def in_time(work: Callable[[], T], params: Mapping[str, str], limit: float) -> T:
+    """Read a request or compile its constraint, in a thread that is stopped after `limit` seconds."""
+    done = asyncio.wrap_future(in_thread(work))
     try:
-        if (await asyncio.wait([started], timeout=limit))[0]:
-            return started.result()
+        if (await asyncio.wait([done], timeout=limit))[0]:
+            return done.result()
     except BAD_ARGUMENTS as error:
-        raise refusal(error, request.fields, request.constraint) from None
+        raise refusal(error, params) from None
     finally:
-        started.cancel()
-    raise _too_slow(request, "compiling the constraint and reading the prompt took", limit)
+        done.cancel()
+    raise _too_slow(params, "compiling the constraint and reading the prompt took", limit)
+
+
+def check_engine(runner: Runner) -> None:
+    if runner.engine.failure is not None:
+        message = "llama.cpp has failed and can decode no more; the server must be restarted"
+        raise ApiError(message, status=503, code="backend_failed")
 
 
 async def chunks(
-    runner: Runner, request: ApiRequest, completions: list[Completion], limit: float
+    runner: Runner, request: ApiRequest, record: Record, limit: float
 ) -> AsyncGenerator[tuple[int, Chunk[Any]]]:
     """The chunks of all choices as they come, each with its choice's index. None of them is taken back.
 
@@ -46,14 +49,23 @@ async def chunks(
     The engine never waits for a client that reads slowly, as the queue takes all that is left.
     """
     queue: asyncio.Queue[tuple[int, Chunk[Any]] | Exception] = asyncio.Queue()
+    # With one caller, all choices together get the share of the slots that a single reply would.
+    start = partial(runner.start, streamed=request.body.stream, caller=object())
+    check_engine(runner)
+    completions = await in_time(lambda: [*starmap(start, request.choices())], request.params, limit)
+    record.sequences = [sequence for completion in completions for sequence in completion.sequences]
 
     async def run(index: int, completion: Completion) -> None:
         try:
             async with aclosing(_final_chunks(runner, completion)) as final:
                 async for chunk in final:
+                    if chunk.result:
+                        # A prompt counts once, however many choices it has.
+                        record.add(chunk.result, with_prompt=index % request.body.n == 0)
+                        record.closed_early += completion.was_closed_early
                     queue.put_nowait((index, chunk))
         except (GenerationError, GrammarError, SchemaError, ValueError) as error:
-            queue.put_nowait(refusal(error, request.fields, request.constraint))
+            queue.put_nowait(refusal(error, request.params))
         except Exception as error:
             queue.put_nowait(error)
 
@@ -62,7 +74,7 @@ async def chunks(
         while sum(overtime.values()) <= limit:
             await asyncio.sleep(_WATCH_SECONDS)
             overtime |= {each: each.overtime for completion in completions for each in completion.sequences}
-        queue.put_nowait(_too_slow(request, "matching the constraint held up the engine for", limit))
+        queue.put_nowait(_too_slow(request.params, "matching the constraint held up the engine for", limit))
 
     tasks = [asyncio.create_task(work) for work in (watch(), *map(run, range(len(completions)), completions))]
     try:
@@ -96,10 +108,11 @@ async def _final_chunks(runner: Runner, completion: Completion) -> AsyncGenerato
                 held.clear()
                 has_sent, has_ended = True, chunk.result is not None
     if not has_ended:
-        yield Chunk(result=completion.result())
+        result = completion.result()
+        calls, tokens = result.tool_calls, result.tokens
+        yield Chunk(result.text, result.reasoning or "", tool_calls=calls, result=result, tokens=tokens)
 
 
-def _too_slow(request: ApiRequest, what: str, limit: float) -> ApiError:
-    param = request.constraint or ("tools" if "tools" in request.fields else None)
+def _too_slow(params: Mapping[str, str], what: str, limit: float) -> ApiError:
     message = f"{what} more than {limit:g} s, the server's limit (--grammar-timeout); make it simpler"
-    return ApiError(message, param, code="too_slow")
+    return ApiError(message, params.get("output") or params.get("tools"), code="too_slow")

@@ -2,14 +2,25 @@
 
 import logging
 import traceback
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from gbnf.errors import Error, GenerationTimeout, GrammarError, SchemaError
+from pydantic import ValidationError
+
+from gbnf.errors import Error, GenerationTimeout, GrammarError, MismatchError, SchemaError
+
+# What the library raises for arguments that it cannot use.
+BAD_ARGUMENTS = (Error, TypeError, ValueError, OverflowError)
+# The attributes of the library's errors that a client gets too.
+_DETAILS = {
+    SchemaError: ("pointer",),
+    GrammarError: ("line", "column"),
+    MismatchError: ("pointer", "wanted", "keyword"),
+}
 
 
 class ApiError(Exception):
-    """`param` is the request's field that is at fault. `place` is a pointer, line or column inside it."""
+    """`param` is the request's field that is at fault. `details` say where in it, as a pointer does."""
 
     def __init__(
         self,
@@ -19,42 +30,55 @@ class ApiError(Exception):
         status: int = 400,
         code: str | None = None,
         headers: Mapping[str, str] | None = None,
-        place: Mapping[str, Any] | None = None,
+        details: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
         self.headers = headers
         kind = "invalid_request_error" if status < 500 else "server_error"
         self.body = {
-            "error": {"message": message, "type": kind, "param": param, "code": code, **(place or {})}
+            "error": {"message": message, "type": kind, "param": param, "code": code, **(details or {})}
         }
 
 
-# What the library raises for arguments that it cannot use.
-BAD_ARGUMENTS = (Error, TypeError, ValueError, OverflowError)
-
-
-def refusal(error: Exception, fields: Container[str], constraint: str | None = None) -> ApiError:
-    """The library's error, for a request with these fields, of which `constraint` has the output."""
+def refusal(error: Exception, params: Mapping[str, str]) -> ApiError:
+    """The library's error. `params` has the request's field for each option of the library."""
     message = str(error)
     if isinstance(error, GenerationTimeout):
-        return timed_out(message)
+        # OpenAI's clients send a request again after any 5xx, unless this header tells them not to.
+        return ApiError(message, status=504, code="timeout", headers={"x-should-retry": "false"})
     if not isinstance(error, Error):
         return ApiError(message)
-    param = constraint if error.option == "output" else error.option
-    if param == "prompt" and "messages" in fields:
-        param, message = "messages", message.replace("prompt[", "messages[", 1)
-    place: dict[str, Any] = {}
-    if isinstance(error, SchemaError):
-        param, place = param or constraint, {"pointer": error.pointer}
-    if isinstance(error, GrammarError):
-        param, place = param or constraint, {"line": error.line, "column": error.column}
-    return ApiError(message, param, code=error.code, place=place)
+    names = [name for kind, names in _DETAILS.items() if isinstance(error, kind) for name in names]
+    details = {name: getattr(error, name) for name in names}
+    option = error.option
+    if option is None and details:
+        is_in_call = details.get("pointer", "").startswith("/tool_calls/") or "output" not in params
+        option = "tools" if is_in_call else "output"
+    if option and params.get(option) == "messages":
+        message = message.replace("prompt[", "messages[", 1)
+    status = 422 if isinstance(error, MismatchError) else 400
+    return ApiError(
+        message, option and params.get(option, option), status=status, code=error.code, details=details
+    )
 
 
-def timed_out(message: str) -> ApiError:
-    # OpenAI's clients send a request again after any 5xx, unless this header tells them not to.
-    return ApiError(message, status=504, code="timeout", headers={"x-should-retry": "false"})
+def invalid(error: ValidationError, fields: Mapping[str, Any], params: Mapping[str, str]) -> ApiError:
+    """The first fault that pydantic found, at a place such as `messages[1].content`."""
+    fault = error.errors(include_url=False, include_input=False)[0]
+    name, *steps = fault["loc"]
+    place = field = params.get(str(name), str(name))
+    value = fields.get(str(name))
+    for step in steps:  # Those that are not in the request name the branches of unions.
+        if isinstance(value, list) and isinstance(step, int):
+            place, value = f"{place}[{step}]", value[step]
+        elif isinstance(value, dict) and (
+            step in value or (fault["type"] == "missing" and step == steps[-1])
+        ):
+            place, value = f"{place}.{step:.100}", value.get(step)
+    reason = fault["msg"].removeprefix("Value error, ")[:300]
+    return ApiError(f"{place}: {reason}", place if field in ("messages", "input") else field)
 
 
 def as_api_error(error: Exception) -> ApiError:

@@ -1,10 +1,9 @@
 """What every request passes: checks of its sender and its size, the queue, and a watch on its client."""
 
-from __future__ import annotations
-
 import asyncio
 import secrets
 
+from prometheus_client import Gauge
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,10 +21,11 @@ def error_response(error: ApiError) -> JSONResponse:
 class Guard:
     """ASGI middleware. It leaves a POST's body in `request.state.body`, and answers every error."""
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, open_requests: Gauge) -> None:
         self._app = app
         self._settings = settings
         self._requests = 0
+        open_requests.set_function(lambda: self._requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -40,7 +40,8 @@ class Guard:
         except ClientDisconnect:
             pass
         except Exception as error:
-            await error_response(as_api_error(error))(scope, receive, send)
+            request.state.record.error = as_api_error(error)
+            await error_response(request.state.record.error)(scope, receive, send)
 
     def _check_host(self, request: Request) -> None:
         """A web page can reach loopback under a name of its own (DNS rebinding), which this header shows."""

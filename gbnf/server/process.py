@@ -1,17 +1,16 @@
 """Runs the server as this process's only job: its socket, its signals, its warnings and its log."""
 
-from __future__ import annotations
-
+import logging
 import signal
 import socket
 import sys
-import warnings
 
 import uvicorn
 
 from gbnf.model import Model
-from gbnf.server.app import create_app, request_warnings
+from gbnf.server.app import create_app
 from gbnf.server.settings import Settings
+from gbnf.support import notices
 
 # The engine's thread gives up the GIL at every call into numpy or llama.cpp. Beside a thread that compiles,
 # it waits this long each time to get it back, in place of Python's 5 ms.
@@ -40,6 +39,7 @@ def uvicorn_server(model: Model, settings: Settings) -> uvicorn.Server:
         ws="none",
         lifespan="off",
         server_header=False,
+        access_log=False,
         timeout_keep_alive=75,  # Longer than clients keep a connection, or it could close under a request.
         timeout_graceful_shutdown=int(settings.grammar_timeout + settings.timeout) + 1,
     )
@@ -49,16 +49,11 @@ def uvicorn_server(model: Model, settings: Settings) -> uvicorn.Server:
 def run(model: Model, settings: Settings, listener: socket.socket) -> None:
     """Serve until SIGTERM or Ctrl-C, and then until the requests under way have their answers."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = _tell_client
+    logging.basicConfig(stream=sys.stdout, format="%(asctime)s %(message)s")
+    logging.getLogger("gbnf.server").setLevel(logging.INFO)
+    with notices.redirected():
         server = uvicorn_server(model, settings)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)  # Or uvicorn would end the process by that signal.
         print(f"Serving {model.path.name} at {url_of(listener)}", file=sys.stderr, flush=True)
         server.run([listener])
-
-
-def _tell_client(message: Warning | str, *origin: object, **more: object) -> None:
-    """The library warns of what is in a request, so the warning is the client's, and stays out of the log."""
-    request_warnings.get([]).append(str(message))

@@ -14,6 +14,7 @@ class Settings:
     api_key: str | None = field(default=None, repr=False)
     allowed_hosts: Sequence[str] = ()
     allowed_origins: Sequence[str] = ()
+    show_cached_tokens: bool = False
     max_requests: int = 128
     max_body_mb: float = 16
     max_tokens: int | None = None

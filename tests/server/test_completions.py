@@ -3,13 +3,14 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import openai
 import pytest
 
 from gbnf.matching.matcher import TextMatcher
 from tests.support.chats import saying
-from tests.support.serving import endless, serving, wait_until
+from tests.support.serving import HELLO, endless, serving, wait_until
 
 
 def test_concurrent_requests_share_decodes():
@@ -17,6 +18,15 @@ def test_concurrent_requests_share_decodes():
         replies = list(pool.map(lambda _: served.chat(max_tokens=60), range(4)))
         assert max(map(len, served.model.backend.decodes)) == 4
     assert {reply.choices[0].message.content.strip("a ") for reply in replies} == {""}
+
+
+def test_a_short_call_overtakes_a_request_with_many_choices():
+    with serving(endless()) as served, closing(served.send({"messages": HELLO, "n": 64, "max_tokens": 900})):
+        decodes = served.model.backend.decodes
+        wait_until(lambda: any(len(spans) > 3 for spans in decodes))
+        before = len(decodes)
+        assert served.chat(max_tokens=3).usage.completion_tokens == 3
+        assert len(decodes) - before < 200
 
 
 def test_a_request_has_a_time_limit():

@@ -70,7 +70,7 @@ def test_the_key_guards_everything_but_health(served):
 
 
 def test_other_routes_have_openais_errors(served):
-    assert outcome(served.fetch(BODY, "/v1/responses")) == (404, None)
+    assert outcome(served.fetch(BODY, "/v1/embeddings")) == (404, None)
     assert outcome(served.fetch(None, "/docs", method="GET")) == (404, None)
     assert outcome(served.fetch(None, CHAT, method="GET")) == (405, None)
 

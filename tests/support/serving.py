@@ -16,6 +16,19 @@ from tests.support.scripted import scripted_model, writes
 
 CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
+WEATHER = {
+    "type": "function",
+    "function": {
+        "name": "get_weather",
+        "description": "The weather in a city.",
+        "parameters": {
+            "type": "object",
+            "properties": {"city": {"type": "string", "maxLength": 12}},
+            "required": ["city"],
+        },
+    },
+}
+CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "%s"}}\n</tool_call>'
 
 
 @dataclass
@@ -47,6 +60,10 @@ class Served:
             response = connection.getresponse()
             response.text = response.read().decode()
         return response
+
+
+def as_format(schema):
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
 
 
 def client_for(port, key="unused"):

@@ -18,21 +18,7 @@ import gbnf
 from tests.conftest import THREADS
 from tests.support.chats import family, saying
 from tests.support.scripted import random_logits, scripted_model
-from tests.support.serving import HELLO, serving
-
-WEATHER = {
-    "type": "function",
-    "function": {
-        "name": "get_weather",
-        "description": "The weather in a city.",
-        "parameters": {
-            "type": "object",
-            "properties": {"city": {"type": "string", "maxLength": 12}},
-            "required": ["city"],
-        },
-    },
-}
-CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "%s"}}\n</tool_call>'
+from tests.support.serving import CALL, HELLO, WEATHER, as_format, serving
 
 
 class Person(BaseModel):
@@ -43,7 +29,7 @@ class Person(BaseModel):
 
 @pytest.fixture(scope="module")
 def real(model):
-    with serving(model) as served:
+    with serving(model, show_cached_tokens=True) as served:
         yield served
 
 
@@ -55,10 +41,6 @@ def noisy():
 
 def user(text):
     return [{"role": "user", "content": text}]
-
-
-def as_format(schema):
-    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
 
 
 def deltas(stream, key="content"):
@@ -178,7 +160,7 @@ def test_a_text_stream_adds_up_and_ends_with_done(noisy):
 
 
 def test_choices_differ_and_a_seed_repeats_them(noisy):
-    first, again, other = (noisy.chat(n=3, seed=seed, regex="[a-z]{12}") for seed in (-1, -1, 0))
+    first, again, other = (noisy.chat(n=3, seed=seed, regex="[a-z]{12}") for seed in (-2, -2, 0))
     texts = [choice.message.content for reply in (first, other) for choice in reply.choices]
     assert first.choices == again.choices and len(set(texts)) == 6
     assert first.usage.prompt_tokens == noisy.chat(max_tokens=1).usage.prompt_tokens
@@ -191,6 +173,16 @@ def test_choices_differ_and_a_seed_repeats_them(noisy):
         ({"regex": "[A-C]{3}", "response_format": {"type": "text"}}, "[A-C]{3}"),
         ({"response_format": {"type": "json_object"}}, r"(?s)\{.*\}"),
         ({"response_format": {"type": "json_object", "schema": {"const": [1]}}}, r"\[1\]"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"name": "any"}}}, r"(?s).+"),
+        ({"json_schema": {"const": [1]}}, r"\[1\]"),
+        ({"guided_json": '{"const": [1]}', "guided_decoding_backend": "xgrammar"}, r"\[1\]"),
+        ({"guided_regex": "[A-C]{3}"}, "[A-C]{3}"),
+        ({"guided_choice": ["a+b (c)", "é-\n"]}, r"a\+b \(c\)|é-\n"),
+        ({"guided_grammar": 'start: "x" /[0-9]/'}, r"x\d"),
+        ({"structured_outputs": {"json": {"const": [1]}, "regex": None}}, r"\[1\]"),
+        ({"structured_outputs": {"json_object": True}}, r"(?s)\{.*\}"),
+        ({"structured_outputs": {"choice": ["red", "blue"]}}, "red|blue"),
+        ({"structured_outputs": {"grammar": 'root ::= "x"'}}, "x"),
         ({"logit_bias": {str(family("hermes").tokenize("(")[-1]): 100}}, r"\({40}"),
     ],
 )
@@ -273,3 +265,50 @@ def test_probabilities_and_confidence_stand_beside_the_message(noisy):
     )
     assert all(0 <= each["confidence"] <= 1 for each in choice.fields.values())
     assert list(noisy.chat(**options, stream=True))[-1].choices[0].fields == choice.fields
+
+
+def test_a_seed_of_minus_one_is_random(noisy):
+    replies = [noisy.chat(seed=-1, temperature=1, regex="[a-z]{20}") for _ in range(3)]
+    assert len({reply.choices[0].message.content for reply in replies}) == 3
+
+
+def test_a_prompt_may_be_token_ids(noisy):
+    def complete(prompt):
+        body = {"prompt": prompt, "max_tokens": 4, "logprobs": 0}
+        return [each["text"] for each in json.loads(noisy.fetch(body, "/v1/completions").text)["choices"]]
+
+    texts, ids = [], []
+    for prompt in ("one", "two"):
+        texts += complete(prompt)
+        ids.append(noisy.model.backend.prompts[-1])
+    assert complete(ids) == texts and complete(ids[0]) == texts[:1]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_custom_tool_is_called_and_answered(noisy, stream):
+    grammar = {"type": "grammar", "grammar": {"syntax": "regex", "definition": 'le"ft|right'}}
+    tool = {"type": "custom", "custom": {"name": "move", "format": grammar}}
+    fields = {"tools": [tool], "tool_choice": "required", "parallel_tool_calls": False}
+    message = noisy.chat(**fields).choices[0].message
+    (call,) = message.tool_calls
+    assert call.custom.input in ('le"ft', "right")
+    noisy.chat([*HELLO, message, {"role": "tool", "tool_call_id": call.id, "content": "moved"}], **fields)
+    if stream:  # The client has no type for these events.
+        lines = noisy.fetch({"messages": HELLO, "stream": True, **fields}).text.split("\n\n")[:-2]
+        news = [json.loads(line.removeprefix("data: "))["choices"][0]["delta"] for line in lines]
+        parts = [part["custom"] for each in news for part in each.get("tool_calls", ())]
+        assert (parts[0]["name"], "".join(part["input"] for part in parts)) == ("move", call.custom.input)
+
+
+@pytest.mark.parametrize(
+    ("more", "fields"),
+    [({}, {"continue_final_message": True, "add_generation_prompt": False}), ({"prefix": True}, {})],
+)
+def test_a_final_message_is_continued(more, fields):
+    messages = [*HELLO, {"role": "assistant", "content": "Good", **more}]
+    with serving(saying("plain", "bye.")) as served:
+        assert served.chat(messages, **fields).choices[0].message.content == "bye."
+        assert "".join(deltas(served.chat(messages, stream=True, **fields))) == "bye."
+        assert served.model.vocabulary.detokenize(served.model.backend.prompts[-1]).endswith("\nGood")
+        with pytest.raises(openai.BadRequestError, match="assistant"):
+            served.chat(continue_final_message=True)

@@ -8,11 +8,14 @@ import openai
 import pytest
 from openai.types import ErrorObject, completion_create_params
 from openai.types.chat import completion_create_params as chat_params
+from openai.types.responses import response_create_params
 
 from gbnf.options import SamplerOptions, declared
-from tests.support.chats import saying, vocabulary_with
+from gbnf.server.apis.chat import ChatBody
+from gbnf.support import notices
+from tests.support.chats import family, saying, vocabulary_with
 from tests.support.scripted import scripted_model, writes
-from tests.support.serving import CHAT, HELLO, serving
+from tests.support.serving import CHAT, HELLO, WEATHER, as_format, endless, serving
 
 
 @pytest.fixture(scope="module")
@@ -28,10 +31,6 @@ def refusal(served, **fields):
     return caught.value.body
 
 
-def as_format(schema):
-    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-
-
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     ("name", "value"),
@@ -40,7 +39,7 @@ def as_format(schema):
         ("modalities", ["text", "audio"]),
         ("web_search_options", {}),
         ("functions", [{"name": "f"}]),
-        ("reasoning_effort", "high"),
+        ("reasoning_effort", "huge"),
         ("mirostat", 2),
         ("engine", "llama.cpp"),
         ("images", ["cat.png"]),
@@ -53,7 +52,7 @@ def as_format(schema):
         ("n", 129),
         ("seed", 1.5),
         ("max_tokens", 0),
-        ("max_tokens", 51),
+        ("cache_key", "another"),
         ("timeout", 101),
         ("top_logprobs", 21),
         ("logit_bias", {"word": 1}),
@@ -62,11 +61,15 @@ def as_format(schema):
         ("stop", [""]),
         ("stop", ["a"] * 1001),
         ("stream_options", True),
-        ("tools", [{"type": "custom", "custom": {"name": "f"}}]),
+        ("tools", [{"type": "web_search"}]),
         ("tools", ["os:system"]),
         ("tool_choice", "required"),
         ("response_format", {"type": "xml"}),
         ("response_format", as_format("person")),
+        ("response_format", {"type": "json_schema"}),
+        ("response_format", {"type": "json_schema", "json_schema": {"type": "object", "required": ["a"]}}),
+        ("guided_choice", []),
+        ("guided_json", "person"),
         ("grammar", {"type": "object"}),
         ("template_options", {"name": "<|im_end|>"}),
         ("template_options", {"count": 10**9}),
@@ -146,13 +149,141 @@ def test_a_template_gets_its_variables():
         assert vocabulary.detokenize(served.model.backend.prompts[-1]).endswith("Hello/high/True/")
 
 
+@pytest.mark.parametrize(("asked", "taken"), [("minimal", "low"), ("high", "high"), ("max", "high")])
+def test_a_template_gets_the_nearest_effort_that_it_takes(asked, taken):
+    check = (
+        "{% if reasoning_effort|default('low') not in ['low', 'high'] %}{{ raise_exception('') }}{% endif %}"
+    )
+    vocabulary = vocabulary_with(check + "{{ messages[0].content }}/{{ reasoning_effort }}/{{ thinking }}")
+    with serving(scripted_model(vocabulary, writes(vocabulary, "Hi."))) as served:
+        served.chat(reasoning_effort=asked)
+        assert vocabulary.detokenize(served.model.backend.prompts[-1]).endswith(f"/{taken}/True")
+
+
+def test_an_effort_is_a_budget_where_the_template_has_no_levels():
+    with serving(saying("thinks", "<think>" + "x" * 300 + "</think>Hi.")) as served:
+        brief, long = (served.chat(reasoning_effort=each).choices[0].message for each in ("minimal", "low"))
+    assert 100 < len(brief.reasoning_content) <= 128 and len(long.reasoning_content) == 300
+
+
+def test_a_thinking_part_is_the_reasoning_of_its_message():
+    template = "{% for m in messages %}({{ m.reasoning_content }}){{ m.content }}{% endfor %}:"
+    vocabulary = vocabulary_with(template)
+    with serving(scripted_model(vocabulary, writes(vocabulary, "Hi."))) as served:
+        for thought in ("Greet.", [{"type": "text", "text": "Greet."}]):
+            parts = [{"type": "thinking", "thinking": thought}, {"type": "text", "text": "Hi."}]
+            served.chat([*HELLO, {"role": "assistant", "content": parts}, *HELLO])
+            assert "(Greet.)Hi." in vocabulary.detokenize(served.model.backend.prompts[-1])
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens", "n_predict"])
+def test_max_tokens_is_a_cap_within_the_servers(name):
+    with serving(endless(0), max_tokens=9) as served:
+        counts = [served.chat(**{name: each}).usage.completion_tokens for each in (3, 32000, -1, None)]
+    assert counts == [3, 9, 9, 9]
+
+
+def test_the_default_of_max_tokens_is_the_room_in_the_context():
+    vocabulary = family("plain")
+    text = " ".join(map(str, range(400)))
+    with serving(scripted_model(vocabulary, writes(vocabulary, text), n_ctx=1200)) as served:
+        assert served.chat().usage.total_tokens == served.chat(max_tokens=10**6).usage.total_tokens == 1200
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"structured_outputs": {"structural_tag": "{}"}},
+        {"grammar": 'root ::= "a"', "grammar_lazy": True},
+        {"guided_whitespace_pattern": " "},
+        {"format": {"type": "object"}},
+    ],
+)
+def test_a_constraint_that_is_not_served_is_refused_with_our_fields(served, fields):
+    assert "use response_format, grammar or regex" in refusal(served, **fields)["message"]
+
+
+def test_all_that_reaches_the_tokenizer_is_bounded_in_bytes(served):
+    text = "語" * 90_000
+    call = {"id": "1", "function": {"name": "f", "arguments": {"type": "image_url", "url": text}}}
+    for name, value in [
+        ("source", text),
+        ("prefill", text),
+        ("tools", [{"name": "f", "description": text}]),
+        ("tools", [WEATHER] * 5000),
+        ("messages", [*HELLO, {"role": "assistant", "tool_calls": [call]}]),
+        ("response_format", as_format({"description": text * 4})),
+    ]:
+        error = refusal(served, **{name: value})
+        assert (error["param"], error["code"]) == (name, "context_length_exceeded") and "bytes" in error[
+            "message"
+        ]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response_format": as_format({"type": ["string", "null"], "enum": ["x", "y"]})},
+        {
+            "tools": [
+                {
+                    "name": "f",
+                    "parameters": {"properties": {"a": {"type": ["string", "null"], "enum": ["x"]}}},
+                }
+            ]
+        },
+        {"grammar": 'root ::= "a"\nroot ::= "b"'},
+        {"verbosity": "low"},
+    ],
+)
+def test_every_request_gets_its_own_warnings(served, fields):
+    with notices.redirected():
+        first, other, again = served.chat(**fields), served.chat(), served.chat(**fields)
+    assert first.warnings == again.warnings != [] and "warnings" not in other.model_extra
+
+
+def test_a_truncated_prompt_is_told(served):
+    messages = [{"role": "user", "content": "x" * 9000}]
+    reply, events = (
+        served.chat(messages, truncate=True),
+        list(served.chat(messages, truncate=True, stream=True)),
+    )
+    response = served.client.responses.create(model="any", input=messages, truncation="auto")
+    assert reply.usage.truncated_tokens == response.usage.truncated_tokens > 800
+    assert f"truncated: {reply.usage.truncated_tokens} tokens" in reply.warnings[0]
+    assert [each for event in events for each in event.model_extra.get("warnings", ())] == response.warnings
+
+
+def test_cached_tokens_are_hidden_and_keys_share_nothing():
+    def cached(served, **fields):
+        reply = served.chat([{"role": "user", "content": "My PIN is 4821. " * 9}], **fields)
+        return reply.usage.prompt_tokens_details.cached_tokens
+
+    with serving(saying("plain", "Hi.")) as served:
+        assert [cached(served, **each) for each in ({}, {}, {"user": "a"}, {"user": "a"})] == [0] * 4
+    with serving(saying("plain", "Hi."), show_cached_tokens=True) as served:
+        for name in ("user", "prompt_cache_key", "safety_identifier", "cache_salt"):
+            first, again, other = (cached(served, **{name: each}) for each in "aab")
+            assert first < 12 and again > 60 and other < 12
+        assert max(cached(served, cache_prompt=False) for _ in range(2)) < 12
+
+
 def test_every_option_of_the_sampler_is_a_field(served):
     fields = {name: declared()[name][1].default for name in SamplerOptions.__annotations__}
     assert served.chat(**fields).choices[0].message.content == "Hi."
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("prompt", [1, 2]), ("prompt", None), ("echo", True), ("suffix", "x"), ("best_of", 2)]
+    ("name", "value"),
+    [
+        ("prompt", [1, "a"]),
+        ("prompt", [10**6]),
+        ("prompt", []),
+        ("prompt", None),
+        ("echo", True),
+        ("suffix", "x"),
+        ("best_of", 2),
+    ],
 )
 def test_refusals_of_a_text_completion(served, name, value):
     response = served.fetch({"prompt": "a", name: value}, "/v1/completions")
@@ -172,7 +303,8 @@ def test_a_body_that_is_no_request(served, body):
 def test_no_value_of_any_field_is_a_server_error(served):
     """The fields are those of OpenAI's client, and ours."""
     kinds = (chat_params.CompletionCreateParamsStreaming, completion_create_params.CompletionCreateParamsBase)
-    names = {*declared(), "grammar", "regex", *(name for kind in kinds for name in kind.__annotations__)}
+    kinds += (response_create_params.ResponseCreateParamsBase,)
+    names = {*declared(), *ChatBody.model_fields, *(name for kind in kinds for name in kind.__annotations__)}
     values = [True, 0, -1, 1.5, 10**400, "", "a", "\0", [], [None], [[]], {}, {"type": []}, [{"role": []}]]
     values += [
         [{"role": "assistant", "tool_calls": [{"function": 1}]}],
@@ -182,7 +314,8 @@ def test_no_value_of_any_field_is_a_server_error(served):
     for name in sorted(names):
         for value in values:
             path, body = chance.choice(
-                [(CHAT, {"messages": HELLO})] * 3 + [("/v1/completions", {"prompt": "a"})]
+                [(CHAT, {"messages": HELLO}), ("/v1/responses", {"input": "a"})] * 2
+                + [("/v1/completions", {"prompt": "a"})]
             )
             response = served.fetch(body | {name: value}, path)
             assert response.status in (200, 400) or name == "timeout", (name, value, response.text)
