@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, get_args
 
 from gbnf.errors import GrammarError
-from gbnf.matching.expressions.compiler import Program
+from gbnf.matching.expressions.compiler import Program, QuoteFilter
+from gbnf.matching.expressions.core import Expr
 from gbnf.matching.expressions.text import after_text, matches
 from gbnf.matching.factory import MatcherFactory
 from gbnf.options import Engine
@@ -19,7 +20,7 @@ from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.syntax.rewrite.loops import with_loops
 from gbnf.syntax.rewrite.runnable import resolve_tokens, runnable
 from gbnf.syntax.traversal import map_children
-from gbnf.syntax.tree import AnyOrder, Distinct, Node, SpelledToken, Tree
+from gbnf.syntax.tree import AnyOrder, Distinct, Node, Quoted, SpelledToken, Tree
 from gbnf.syntax.written import WrittenTree
 
 if TYPE_CHECKING:
@@ -67,12 +68,16 @@ class Constraint:
 
     @property
     def has_quotes(self) -> bool:
-        return self._program.has_quotes
+        return bool(self.quotes)
 
-    @cached_property
-    def marked_program(self) -> Program:
-        """The program with a mark on each side of every quote."""
-        return MATCHERS.compile(self.runnable, mark_quotes=True)
+    @property
+    def quotes(self) -> Mapping[Quoted, Expr]:
+        """Each kind of quote in the grammar, with the strings that its length and pattern allow."""
+        return self._program.quotes
+
+    def quoting(self, quote_filter: QuoteFilter) -> Program:
+        """The program with all its filters. It holds one request's source, so it is not kept."""
+        return MATCHERS.compile(self._for_matching, forbid_repeats=True, quote_filter=quote_filter)
 
     def as_run_by(self, tokenizer: Tokenizer, engine: str) -> Constraint:
         """With ids for the tokens that it spells, and its keys in one order if the engine knows no other."""
@@ -88,12 +93,15 @@ class Constraint:
         return self.as_run_by(tokenizer, engine)._matcher(tokenizer, engine, forbid_repeats=True)
 
     def _matcher(self, tokenizer: Tokenizer, engine: str, *, forbid_repeats: bool) -> Guide:
+        from gbnf.matching.filters.distinct_guide import DistinctGuide
+
         checks.one_of("engine", engine, get_args(Engine))
         forbid_repeats = (
             forbid_repeats and self._program.has_distinct_marks
         ) or self._program.has_binding_marks
         program = self._program_without_repeats if forbid_repeats else self._program
-        guide = MATCHERS.guide(program, tokenizer.table, forbid_repeats=forbid_repeats)
+        matcher = MATCHERS.matcher(program, tokenizer.table)
+        guide = DistinctGuide(matcher, frozenset(program.containers)) if forbid_repeats else matcher
         if engine == "numpy":
             return guide
         from gbnf.llama.native import NativeMatcher

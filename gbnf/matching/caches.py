@@ -9,9 +9,9 @@ import math
 import os
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, TypeVar
+from weakref import WeakSet, WeakValueDictionary
 
 from gbnf import limits
 from gbnf.errors import GrammarError
@@ -104,21 +104,21 @@ class Caches:
 
     def __init__(self) -> None:
         self.unchecked_bytes = 0
-        self._groups: list[weakref.ref[Tables]] = []
-        self._memos: list[weakref.ref[Memo]] = []
+        self._groups: WeakValueDictionary[int, Tables] = WeakValueDictionary()
+        self._memos: WeakValueDictionary[int, Memo] = WeakValueDictionary()
         self._memo_bytes = 0
-        self._grammars: weakref.WeakSet[object] = weakref.WeakSet()
+        self._grammars: WeakSet[object] = WeakSet()
         self._grammars_in_tables = 0
         self._step = _Step()
 
     def tables(self) -> Tables:
         tables = Tables(self)
-        self._groups.append(weakref.ref(tables))
+        self._groups[id(tables)] = tables
         return tables
 
     def memo(self) -> Memo:
         memo = Memo()
-        self._memos.append(weakref.ref(memo))
+        self._memos[id(memo)] = memo
         return memo
 
     def add_mask(self, memo: Memo, state: object, mask: Weighed) -> None:
@@ -190,8 +190,6 @@ class Caches:
         """Empty the shared tables, and keep as many of the latest memos as fit in `room`."""
         for group in _living(self._groups):
             group.clear()
-        self._groups = [group for group in self._groups if group()]
-        self._memos = [memo for memo in self._memos if memo()]
         counted: set[int] = set()
         kept = 0
         for memo in sorted(_living(self._memos), key=lambda memo: -memo.last_used):
@@ -214,5 +212,6 @@ def budget() -> int:
     return int(megabytes) << 20
 
 
-def _living(references: list[weakref.ref[T]]) -> list[T]:
-    return [living for reference in references if (living := reference()) is not None]
+def _living(objects: WeakValueDictionary[int, T]) -> list[T]:
+    """Unlike `values()`, it is safe while another thread adds one."""
+    return [living for reference in objects.valuerefs() if (living := reference()) is not None]

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from gbnf.matching.caches import Caches
-from gbnf.matching.expressions.compiler import Program, compile_tree
+from gbnf.matching.expressions.compiler import Program, QuoteFilter, compile_tree
 from gbnf.matching.expressions.core import Pool
 from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.tree import Tree
 
 if TYPE_CHECKING:
-    from gbnf.matching.interface import Guide
     from gbnf.matching.masks.scanner import Scanner
+    from gbnf.matching.matcher import TextMatcher
 
 
 class MatcherFactory:
@@ -30,21 +30,20 @@ class MatcherFactory:
         self._scanners: WeakKeyDictionary[TokenTable, Scanner] = WeakKeyDictionary()
         self._indexing = threading.Lock()
 
-    def compile(self, tree: Tree, *, forbid_repeats: bool = False, mark_quotes: bool = False) -> Program:
-        """With `forbid_repeats`, the tree's `Distinct` marks take effect. quotes.py uses `mark_quotes`."""
-        program = compile_tree(tree, self._pool, forbid_repeats=forbid_repeats, mark_quotes=mark_quotes)
-        self.caches.note_grammar(program)
+    def compile(
+        self, tree: Tree, *, forbid_repeats: bool = False, quote_filter: QuoteFilter | None = None
+    ) -> Program:
+        program = compile_tree(tree, self._pool, forbid_repeats=forbid_repeats, quote_filter=quote_filter)
+        if program.pool is self._pool:
+            self.caches.note_grammar(program)
         return program
 
-    def guide(self, program: Program, table: TokenTable, *, forbid_repeats: bool = False) -> Guide:
-        """The numpy engine's matcher. `forbid_repeats` is as the program was compiled."""
-        from gbnf.matching.filters.distinct import DistinctGuide
+    def matcher(self, program: Program, table: TokenTable) -> TextMatcher:
+        """The numpy engine's matcher."""
         from gbnf.matching.matcher import TextMatcher
         from gbnf.matching.terminals import TerminalMatcher
 
-        kind = TerminalMatcher if program.named_tokens else TextMatcher
-        matcher = kind(program, table, self.scanner(table))
-        return DistinctGuide(matcher, program.containers) if forbid_repeats else matcher
+        return (TerminalMatcher if program.named_tokens else TextMatcher)(program, table, self.scanner(table))
 
     def scanner(self, table: TokenTable) -> Scanner:
         """The index of a vocabulary, built on first use."""

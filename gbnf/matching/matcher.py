@@ -39,8 +39,8 @@ class TextMatcher(Guide):
         self._memo = program.memos[table] = memo
         self._masks: dict[Expr, Mask] = memo.masks
         self._successors: dict[tuple[int, int], Expr] = memo.successors
-        self._run = caches.run
-        self._speller = scanner.speller(program.named_tokens)
+        self.run = caches.run
+        self._speller = scanner.speller(program.named_tokens, is_shared=program.pool is scanner.pool)
         memo.last_used = time.monotonic()
 
     def mask(self, out: Flags | None = None) -> Flags:
@@ -97,17 +97,17 @@ class TextMatcher(Guide):
         return not self.state.first
 
     def ending(self) -> list[int]:
-        return self.spell(self._run(endings.shortest_ending, self.state))
+        return self.spell(self.run(endings.shortest_ending, self.state))
 
     def ending_bound(self) -> int:
         key = (self.state.serial, "bound")
         bound: int | None = self._memo.facts.get(key)
         if bound is None:
-            self._caches.add_fact(self._memo, key, bound := self._run(self._speller.bound, self.state))
+            self._caches.add_fact(self._memo, key, bound := self.run(self._speller.bound, self.state))
         return bound
 
     def _find_mask(self) -> Mask:
-        mask = self._run(self.scanner.find_mask, self.state)
+        mask = self.run(self.scanner.find_mask, self.state)
         self._caches.add_mask(self._memo, self.state, mask)
         return mask
 
@@ -123,7 +123,7 @@ class TextMatcher(Guide):
             return None
         key = (state.serial, token)
         successor = self._successors.get(key)
-        if successor is None and (successor := self._run(advance, state, piece)) is not None:
+        if successor is None and (successor := self.run(advance, state, piece)) is not None:
             self._caches.add_successor(self._memo, key, successor)
         return successor
 

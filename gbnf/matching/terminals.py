@@ -69,7 +69,7 @@ class TerminalMatcher(TextMatcher):
     def mask(self, out: Flags | None = None) -> Flags:
         table, utf8 = self.table, self._utf8
         flags = super().mask() & ~self._flags(self._named)
-        for terminal, rest in self._run(openings, self.state).items():
+        for terminal, rest in self.run(openings, self.state).items():
             fitting = (utf8.mask() if rest.first & TERMINAL_BIT else utf8.mask_of_character_ends()).copy()
             if utf8.is_complete:
                 fitting[[token for token in table.control if table.pieces[token]]] = True
@@ -120,14 +120,14 @@ class TerminalMatcher(TextMatcher):
             return None
         states = [
             rest
-            for terminal, rest in self._run(openings, self.state).items()
+            for terminal, rest in self.run(openings, self.state).items()
             if holds(terminal.ranges, token) != terminal.negated
             and (is_control or rest.first & TERMINAL_BIT or utf8.ends_character(token))
         ]
         if not holds(self._named, token) and (as_text := super().successor(token)) is not None:
             states.append(as_text)
         if len(states) > 1:
-            return self._run(self.state.pool.union, states)
+            return self.run(self.state.pool.union, states)
         return states[0] if states else None
 
     def _token_for(self, terminal: Terminal) -> int:

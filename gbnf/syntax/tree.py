@@ -135,9 +135,11 @@ class Distinct(Mark):
     """A JSON array whose items, or a JSON object whose keys, must all differ.
 
     Decoding forbids the repeats. If the mark is `binding`, so does all other matching.
+    `needs_members` is false for an object that can always end without a further unlisted key.
     """
 
     binding: bool = False
+    needs_members: bool = True
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 import gbnf
 from gbnf.chat.outputs import read_output
-from gbnf.matching.filters.source import Place
+from gbnf.matching.filters.quotes import Spans
 from tests.support.chats import family, request_of, saying
 from tests.support.scripted import random_logits, scripted_model, writes
 
@@ -286,7 +286,7 @@ def test_nothing_of_the_source_outlives_its_request():
     model.generate("Who?", source="Acme and Sons " * 7000, output=Sale)
     model.generate("Who?", max_tokens=1)
     gc.collect()
-    assert not [each for each in gc.get_objects() if type(each) is Place and len(each.data) > 90_000]
+    assert not [each for each in gc.get_objects() if type(each) is Spans and len(each.data) > 90_000]
 
 
 def test_a_quote_is_drafted_from_its_source(vocab):

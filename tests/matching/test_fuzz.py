@@ -26,7 +26,7 @@ def test_masks_agree_with_the_listed_texts():
         def check(source, walk_seed):
             grammar, rng = Grammar.from_string(source), random.Random(walk_seed)
             texts = language(constraint_of(grammar).tree, 5)
-            matcher, written = MATCHERS.guide(MATCHERS.compile(constraint_of(grammar).runnable), TABLE), ""
+            matcher, written = MATCHERS.matcher(MATCHERS.compile(constraint_of(grammar).runnable), TABLE), ""
             for _ in range(4):
                 mask = matcher.mask()
                 assert mask.tolist() == [matcher.allows(token) for token in range(len(PIECES))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 from gbnf.matching.caches import Caches, Memo
@@ -13,9 +13,10 @@ from gbnf.matching.expressions import core as ex
 from gbnf.matching.expressions.any_order import Members
 from gbnf.matching.expressions.automata import Machine, capped
 from gbnf.matching.expressions.choices import Choices
-from gbnf.matching.expressions.core import EMPTY, Expr, Pool, Rule
+from gbnf.matching.expressions.core import EMPTY, Expr, LocalPool, Pool, Rule
 from gbnf.matching.expressions.without import without
-from gbnf.matching.filters.repeats import NOT_BEGUN, Unrepeated
+from gbnf.matching.filters.distinct import NOT_BEGUN
+from gbnf.matching.filters.interface import Filter, Filtered
 from gbnf.matching.tokens import TokenTable
 from gbnf.support.threads import check_cancelled
 from gbnf.syntax import tree as nodes
@@ -26,8 +27,8 @@ from gbnf.syntax.tree import Node, Ranges, Tree
 
 _LONGEST_LITERAL = 256
 _MANY_RULES = 3000
-# What `mark_quotes` puts around a quote: bytes that no UTF-8 text has.
-ESCAPED_QUOTE, RAW_QUOTE, QUOTE_END = b"\xff", b"\xfd", b"\xfe"
+
+QuoteFilter: TypeAlias = Callable[[nodes.Quoted], Filter]
 
 
 @dataclass(eq=False)
@@ -35,54 +36,45 @@ class Program:
     """A compiled grammar, with what it has met on each vocabulary."""
 
     pool: Pool
-    start: Expr
+    start: Expr = EMPTY
     named_tokens: Ranges = ()
     spells_tokens: bool = False
     has_distinct_marks: bool = False
     has_binding_marks: bool = False
     has_any_order: bool = False
-    has_quotes: bool = False
-    containers: frozenset[Expr] = frozenset()  # The arrays and objects that forbid repeats.
+    quotes: dict[nodes.Quoted, Expr] = field(default_factory=dict)  # Each with the strings that it allows.
+    containers: set[Expr] = field(default_factory=set)  # The arrays and objects that forbid repeats.
     memos: WeakKeyDictionary[TokenTable, Memo] = field(default_factory=WeakKeyDictionary)
 
 
 def compile_tree(
-    tree: Tree, pool: Pool | None = None, *, forbid_repeats: bool = False, mark_quotes: bool = False
+    tree: Tree,
+    pool: Pool | None = None,
+    *,
+    forbid_repeats: bool = False,
+    quote_filter: QuoteFilter | None = None,
 ) -> Program:
-    """Without a pool, the program shares nothing. With `forbid_repeats`, `Distinct` marks take effect."""
-    return _compile(tree, pool or Pool(Caches()), forbid_repeats, mark_quotes)
+    """`Distinct` marks take effect with `forbid_repeats`, and `Quoted` ones with a `quote_filter`.
 
-
-def _compile(tree: Tree, pool: Pool, forbid_repeats: bool, mark_quotes: bool) -> Program:
-    """Recursive rules are shared between grammars by a guess.
-
-    The latest rule of the same name is taken to be this one. That is right if every such rule's
-    definition then compiles to the object that it already has.
+    Recursive rules are shared between the grammars of a pool by a guess: the latest rule of the same name is
+    taken to be this one. That is right if each such rule's definition then compiles to the object it has.
     """
+    pool = pool or Pool(Caches())
+    pool = LocalPool(pool) if quote_filter else pool
     guesses = pool.latest_rules
     order = _dependencies_first(tree) if len(tree.rules) > _MANY_RULES else []
     for last_try in (False, False, True):
-        compiler = _Compiler(tree, pool, {} if last_try else guesses, forbid_repeats, mark_quotes)
+        compiler = _Compiler(tree, pool, {} if last_try else guesses, forbid_repeats, quote_filter)
         for name in order:
             compiler.rule(name)
-        start = compiler.rule(tree.root)
+        compiler.program.start = compiler.rule(tree.root)
         if not compiler.wrong_guesses:
             break
         for name in compiler.wrong_guesses:
             guesses.pop(name, None)
     guesses.update(compiler.recursive)
-    named_tokens = merged(compiler.named_tokens)
-    return Program(
-        pool,
-        start,
-        named_tokens,
-        compiler.spells_tokens,
-        compiler.has_distinct_marks,
-        compiler.has_binding_marks,
-        compiler.has_any_order,
-        compiler.has_quotes,
-        frozenset(compiler.containers),
-    )
+    compiler.program.named_tokens = merged(compiler.named_tokens)
+    return compiler.program
 
 
 def _dependencies_first(tree: Tree) -> list[str]:
@@ -92,8 +84,8 @@ def _dependencies_first(tree: Tree) -> list[str]:
     return [component[0] for component in components(graph)]
 
 
-def _compile_common(pool: Pool, tree: Tree, forbid_repeats: bool, mark_quotes: bool) -> Program:
-    return _compile(tree, pool, forbid_repeats, mark_quotes)
+def _compile_common(pool: Pool, tree: Tree, forbid_repeats: bool) -> Program:
+    return compile_tree(tree, pool, forbid_repeats=forbid_repeats)
 
 
 def _compile_label(pool: Pool, label: Node) -> Expr:
@@ -113,26 +105,22 @@ class _Compiler:
         pool: Pool,
         guesses: dict[str, Rule],
         forbid_repeats: bool,
-        mark_quotes: bool = False,
+        quote_filter: QuoteFilter | None = None,
     ) -> None:
         self._pool = pool
+        self._shared = pool.shared
         self._choices = Choices(pool)
         self._rules = tree.rules
         self._guesses = guesses
         self._forbid_repeats = forbid_repeats
-        self._mark_quotes = mark_quotes
+        self._quote_filter = quote_filter
         self._done: dict[str, Expr] = {}
         self._started: set[str] = set()
         self._openings: dict[str, tuple[int, bool]] = {}
         self.recursive: dict[str, Rule] = {}
         self.wrong_guesses: list[str] = []
         self.named_tokens: set[tuple[int, int]] = set()
-        self.spells_tokens = False
-        self.has_distinct_marks = False
-        self.has_binding_marks = False
-        self.has_any_order = False
-        self.has_quotes = False
-        self.containers: set[Expr] = set()
+        self.program = Program(pool)
         self._lengths = cache(lambda: Lengths(tree))
 
     def expression(self, node: Node) -> Expr:
@@ -189,34 +177,33 @@ class _Compiler:
     def _literal(self, node: nodes.Literal) -> Expr:
         text = node.text.encode()
         if len(text) <= _LONGEST_LITERAL:
-            return self._pool.literal(text)
+            return self._shared.literal(text)
         expr = EMPTY
         for start in reversed(range(0, len(text), _LONGEST_LITERAL)):
-            expr = self._pool.concat(self._pool.literal(text[start : start + _LONGEST_LITERAL]), expr)
+            expr = self._pool.concat(self._shared.literal(text[start : start + _LONGEST_LITERAL]), expr)
         return expr
 
     def _chars(self, node: nodes.Chars) -> Expr:
-        return self._pool.interned(_class, node.ranges, node.negated)
+        return self._shared.interned(_class, node.ranges, node.negated)
 
     def _any_char(self, node: nodes.AnyChar) -> Expr:
-        return self._pool.characters(EVERY_CHARACTER)
+        return self._shared.characters(EVERY_CHARACTER)
 
     def _tokens(self, node: nodes.Tokens) -> Expr:
         self.named_tokens.update(node.ranges)
-        return ex.Terminal(self._pool, node.ranges, node.negated)
+        return self._shared.interned(ex.Terminal, node.ranges, node.negated)
 
     def _spelled_token(self, node: nodes.SpelledToken) -> Expr:
-        self.spells_tokens = True
+        self.program.spells_tokens = True
         return ex.Terminal(self._pool, (), node.negated)
 
     def _ref(self, node: nodes.Ref) -> Expr:
         if node.common is None:
             return self._done.get(node.name) or self.rule(node.name)
-        program = self._pool.interned(_compile_common, node.common, self._forbid_repeats, self._mark_quotes)
-        self.has_distinct_marks |= program.has_distinct_marks
-        self.has_binding_marks |= program.has_binding_marks
-        self.has_quotes |= program.has_quotes
-        self.containers |= program.containers
+        program = self._shared.interned(_compile_common, node.common, self._forbid_repeats)
+        self.program.has_distinct_marks |= program.has_distinct_marks
+        self.program.has_binding_marks |= program.has_binding_marks
+        self.program.containers |= program.containers
         return program.start
 
     def _sequence(self, node: nodes.Sequence) -> Expr:
@@ -232,12 +219,8 @@ class _Compiler:
         return self.expression(node.item)
 
     def _quoted(self, node: nodes.Quoted) -> Expr:
-        self.has_quotes = True
-        item, pool = self.expression(node.item), self._pool
-        if not self._mark_quotes:
-            return item
-        start = pool.literal(ESCAPED_QUOTE if node.escaped else RAW_QUOTE)
-        return pool.concat(start, pool.concat(item, pool.literal(QUOTE_END)))
+        item = self.program.quotes[node] = self.expression(node.item)
+        return self._pool.interned(Filtered, item, self._quote_filter(node)) if self._quote_filter else item
 
     def _repeat(self, node: nodes.Repeat) -> Expr:
         if node.high == 0:
@@ -265,23 +248,24 @@ class _Compiler:
 
     def _automaton(self, node: nodes.Automaton) -> Expr:
         automaton, room = node.counted or (node, None)
-        machine = self._pool.interned(Machine, automaton, _compile_label)
+        machine = self._shared.interned(Machine, automaton, _compile_label)
         return machine.state(0) if room is None else capped(machine, machine.state(0), room)
 
     def _except(self, node: nodes.Except) -> Expr:
-        return without(self._pool, self.expression(node.item), frozenset(map(str.encode, node.words)))
+        item = self.expression(node.item)
+        return without(item.pool, item, frozenset(map(str.encode, node.words)))
 
     def _distinct(self, node: nodes.Distinct) -> Expr:
-        self.has_distinct_marks = True
-        self.has_binding_marks |= node.binding
+        self.program.has_distinct_marks = True
+        self.program.has_binding_marks |= node.binding
         item = self.expression(node.item)
         if self._forbid_repeats:
-            item = self._pool.interned(Unrepeated, item, NOT_BEGUN)
-            self.containers.add(item)
+            item = item.pool.interned(Filtered, item, NOT_BEGUN[node.needs_members])
+            self.program.containers.add(item)
         return item
 
     def _any_order(self, node: nodes.AnyOrder) -> Expr:
-        self.has_any_order = True
+        self.program.has_any_order = True
         each = tuple([self.expression(member) for member in node.members])
         members = self._pool.interned(Members, node.sets, each, self.expression(node.separator))
         lengths = self._lengths

@@ -284,6 +284,9 @@ class Rule(Named):
     def feed(self, data: bytes, follow: int) -> Fed:
         return self.definition.feed(data, follow)
 
+    def shortest(self) -> Expr:
+        return self.definition
+
 
 class Rep(Named):
     """Between `low` and `high` items, none of them empty. The body leaves out the case of no item."""
@@ -353,11 +356,12 @@ class Pool:
 
     def __init__(self, caches: Caches) -> None:
         self.caches = caches
+        self.shared = self
         self.tables = tables = caches.tables()
         self.moves: dict[Expr, Moves] = tables.new(400, scratch=True)
         self.fed: dict[tuple[int, bytes, int], Fed] = tables.new(280, scratch=True)
         self.distances: dict[Expr, int] = tables.new(100)
-        self.detours: dict[Expr, int] = tables.new(100)
+        self.plans: dict[Expr, Expr | None] = tables.new(100)
         self.latest_rules: dict[str, Rule] = tables.new(200)
         self._literals: dict[bytes, Lit] = tables.new(260)
         self._classes: dict[tuple[Ranges, int], Class] = tables.new(900)
@@ -503,7 +507,7 @@ class Pool:
         return found
 
     def is_unit(self, item: Expr) -> bool:
-        return self.interned(_one_byte_units, item) is not None
+        return item.pool.interned(_one_byte_units, item) is not None
 
     def overlay(self, moves: Moves) -> Moves:
         """The same moves with disjoint sets of bytes."""
@@ -521,6 +525,27 @@ class Pool:
                 regions.append((bits & ~covered, [target]))
             covered |= bits
         return [(bits, targets[0] if len(targets) == 1 else self.union(targets)) for bits, targets in regions]
+
+
+class LocalPool(Pool):
+    """For expressions that hold one request's data, which must go when it does. It shares all others."""
+
+    def __init__(self, shared: Pool) -> None:
+        super().__init__(shared.caches)
+        self.shared = shared
+
+    def concat(self, head: Expr, tail: Expr) -> Expr:
+        return Pool.concat(self._owner(head, tail), head, tail)
+
+    def alternatives(self, options: Iterable[Expr]) -> Expr:
+        options = tuple(options)
+        return Pool.alternatives(self._owner(*options), options)
+
+    def repeat(self, item: Expr, low: int, high: int | None) -> Expr:
+        return Pool.repeat(self._owner(item), item, low, high)
+
+    def _owner(self, *parts: Expr) -> Pool:
+        return self if any(part is not EMPTY and part.pool is self for part in parts) else self.shared
 
 
 def advance(state: Expr, data: bytes) -> Expr | None:

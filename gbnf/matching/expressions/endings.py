@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import string
 import sys
+from collections.abc import Callable
 from typing import TypeAlias
 
 from gbnf import limits
@@ -22,6 +23,17 @@ _PLAINEST_FIRST = bytes(
         (string.ascii_letters + string.digits + string.punctuation + " ").encode() + bytes(range(256))
     )
 )
+
+
+class Deferred(Expr):
+    """Stands in an ending for a text of at most `length` bytes, which `write` gives in pieces when needed."""
+
+    __slots__ = ("length", "write")
+
+    def __init__(self, pool: Pool, length: int, write: Callable[[], list[bytes]]) -> None:
+        super().__init__(pool, 0, nullable=False)
+        self.length = length
+        self.write = write
 
 
 def distance(state: Expr) -> int:
@@ -60,8 +72,8 @@ def shortest_ending(state: Expr) -> Ending:
             pending += (expr.tail, expr.head)
         elif isinstance(expr, ex.Alt):
             pending.append(min(expr.options, key=distance))
-        elif isinstance(expr, ex.Rule):
-            pending.append(expr.definition)
+        elif isinstance(expr, Deferred):
+            ending += expr.write()
         elif isinstance(expr, ex.Rep):
             ending += shortest_ending(expr.item) * expr.low
         elif isinstance(expr, State):
@@ -76,6 +88,11 @@ def shortest_ending(state: Expr) -> Ending:
             ending.append(bytes([plainest(bits)]))
             pending.append(following)
     return ending
+
+
+def shortest_text(state: Expr) -> bytes:
+    """The shortest ending of a state without token terminals."""
+    return b"".join([part for part in shortest_ending(state) if isinstance(part, bytes)])
 
 
 def plainest(bits: int) -> int:
@@ -117,8 +134,8 @@ class _Measure:
             return self._estimates.setdefault(expr, _UNREACHED)
         if isinstance(expr, ex.Rep):
             return expr.low * self(expr.item)
-        if isinstance(expr, ex.Terminal):
-            return 1
+        if isinstance(expr, ex.Terminal | Deferred):
+            return expr.length if isinstance(expr, Deferred) else 1
         if isinstance(expr, State):
             return expr.pool.interned(_route, expr.machine)[expr.index][0]
         if isinstance(expr, Capped) and self(expr.item) <= expr.room:

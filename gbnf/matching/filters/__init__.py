@@ -1,1 +1,1 @@
-"""Rules on marked regions of a grammar that no grammar can state."""
+"""Conditions that a grammar cannot express, on marked regions of it: quotes, and distinct items."""

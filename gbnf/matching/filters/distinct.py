@@ -1,259 +1,269 @@
-"""Decoding that repeats no item or key, and never walks into a dead end on that account."""
+"""The filter for a JSON array without equal items, or a JSON object without equal keys.
+
+A member is such an item or key. An atom is a string, number or literal in a member. Its text is spelled as
+`json.dumps` does, without a string's closing quote, and is cut at `ATOM_BYTES`.
+"""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
+import hashlib
+import json
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from gbnf.errors import GenerationError
 from gbnf.matching.expressions import core as ex
-from gbnf.matching.expressions.core import Expr, Pool
-from gbnf.matching.expressions.without import Without
-from gbnf.matching.filters import distinct_endings
-from gbnf.matching.filters.distinct_endings import PLAIN_BYTES, detour
-from gbnf.matching.filters.repeats import Progress, Unrepeated, atom_text
-from gbnf.matching.interface import Guide
-from gbnf.matching.masks.sets import Flags, handed_out
-from gbnf.matching.matcher import TextMatcher
+from gbnf.matching.expressions.any_order import NextMember
+from gbnf.matching.expressions.core import EMPTY, Expr, Pool
+from gbnf.matching.expressions.endings import Deferred, shortest_text
+from gbnf.matching.filters.interface import Filter, Filtered, plan
+from gbnf.matching.filters.search import search
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+ATOM_BYTES = 1000
 
-_FEW_TOKENS = 40
-_PLENTY = 10**9
-_UP_TO_A_QUOTE = re.compile(rb'(?:[^"\\]|\\.)*(?=")', re.DOTALL)
-_STARTS_AN_ATOM = re.compile(rb'\s*("(?:[^"\\]|\\[^u]|\\$)*|[-+.\w]+)')
-_WHOLE_STRING = re.compile(rb'\s*("[^"\\]*)"')
-_BLANKS = re.compile(rb"\s+")
+_QUOTE, _BACKSLASH, _COMMA, _OPEN_OBJECT = b'"\\,{'
+_BUCKETS = 32
+_CHUNK_BYTES = 300
+
+_Chunks: TypeAlias = "tuple[_Chunks, bytes] | None"
 
 
-class _Groups(NamedTuple):
-    """Tokens that fare alike, by the text that they share."""
+class Seen:
+    """A set that never changes. A larger one shares most of its memory."""
 
-    by_text: dict[bytes, list[int]]
-    by_head: dict[bytes, list[int]]  # Those that close a string, by what they add to it.
+    __slots__ = ("_buckets",)
+
+    def __init__(self, buckets: tuple[tuple[bytes, ...], ...] = ((),) * _BUCKETS) -> None:
+        self._buckets = buckets
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._buckets[hash(value) % _BUCKETS]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (value for bucket in self._buckets for value in bucket)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._buckets))
+
+    def plus(self, values: Iterable[bytes]) -> Seen:
+        buckets = list(self._buckets)
+        for value in values:
+            if value not in buckets[number := hash(value) % _BUCKETS]:
+                buckets[number] += (value,)
+        return Seen(tuple(buckets))
 
 
-class DistinctGuide(Guide):
-    """Allows a token only if an ending without repeats is known to follow it.
+_NOTHING_SEEN = Seen()
 
-    The inner matcher's program was compiled with `forbid_repeats`, and has these arrays and objects. A mask
-    is that of the same state with repeats allowed, less the few tokens that could matter and prove to.
-    """
 
-    def __init__(self, inner: TextMatcher, containers: frozenset[Expr]) -> None:
-        self._inner = inner
-        self._containers = containers
-        self._pool = inner.scanner.pool
-        self._run = self._pool.caches.run
-        if self._run(detour, inner.state) is None:
-            raise GenerationError(
-                "found no output without a repeated item or key: the schema asks for more different"
-                " ones (minItems, minProperties) than it allows"
-            )
+@dataclass(slots=True, eq=False)
+class Repeats(Filter):
+    """How far one array or object has been read. It refuses the byte that completes a repeat."""
 
-    def mask(self, out: Flags | None = None) -> Flags:
-        opened: list[Progress] = []
-        plain = self._inner.at(self._run(_with_repeats, self._inner.state, opened))
-        flags = plain.mask()
-        if refused := list(self._refused(plain, flags, opened)):
-            flags = flags.copy()
-            flags[refused] = False
-        return handed_out(flags, out)
+    holds_regions = True
 
-    def allows(self, token: int) -> bool:
-        state = self._inner.successor(token)
-        return state is not None and self._run(detour, state) is not None
+    members: Seen = _NOTHING_SEEN  # Their digests.
+    atoms: Seen = _NOTHING_SEEN  # Of those members.
+    needs_members: bool = True  # See `syntax.tree.Distinct`.
+    is_object: bool = False
+    depth: int = 0
+    in_string: bool = False
+    escaped: bool = False
+    in_value: bool = False
+    member: _Chunks = None  # The one under way, without the white space between its parts.
+    atom: bytes = b""  # The one under way, as written; it stops growing past `ATOM_BYTES`.
+    nbytes: int = 0
 
-    def accept(self, token: int) -> bool:
-        return self.allows(token) and self._inner.accept(token)
-
-    @property
-    def is_complete(self) -> bool:
-        return self._inner.is_complete
-
-    def reset(self) -> None:
-        self._inner.reset()
-
-    def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _inner=self._inner.copy())
-        return twin
-
-    def forced_bytes(self) -> bytes:
-        return self._inner.forced_bytes()
-
-    @property
-    def must_end(self) -> bool:
-        return self._inner.must_end
-
-    def ending(self) -> list[int]:
-        inner = self._inner
-        tokens = inner.ending()
-        twin = inner.copy()
-        if all(twin.accept(token) for token in tokens):
-            return tokens
-        return inner.spell(self._run(distinct_endings.ending, inner.state))
-
-    def ending_bound(self) -> int:
-        return self._inner.ending_bound() + (self._run(detour, self._inner.state) or 0)
-
-    def _refused(self, plain: TextMatcher, flags: Flags, opened: list[Progress]) -> Iterator[int]:
-        corpus = plain.scanner.corpus
-        if np.count_nonzero(flags) <= _FEW_TOKENS:
-            yield from self._failing(np.flatnonzero(flags).tolist())
-            return
-        if not self._run(self._pool.interned, _all_can_end, self._containers):
-            yield from self._failing(corpus.tokens_matching(rb'[][{}",\\]', flags))
-        if not opened:
-            yield from self._failing(corpus.tokens_matching(rb"[\[{].*,", flags))
-            return
-        tracked = [progress for progress in opened if not progress.in_value]
-        text = atom_text(tracked[0].atom) if tracked else b""
-        if opened[0].escaped or text is None:
-            yield from self._failing(corpus.tokens_matching(rb'"', flags))
-        elif opened[0].in_string:
-            atoms = _atoms_from(text, tracked)
-            yield from self._refused_closers(plain, flags, opened, text, atoms)
-            if not _is_free_text(plain.state):
-                yield from self._refused_continuations(plain, flags, text, atoms)
-        else:
-            yield from self._refused_outside_strings(plain, flags, bool(text), tracked)
-            yield from self._refused_digits(plain, flags, text, tracked)
-
-    def _refused_closers(
-        self, plain: TextMatcher, flags: Flags, opened: list[Progress], text: bytes, atoms: set[bytes]
-    ) -> Iterator[int]:
-        """A string that no member has had makes a new member, so then only what follows its quote matters."""
-        groups = self._groups(plain, flags, in_string=True)
-        heads = groups.by_head.items() if atoms else ()
-        old = {token for head, tokens in heads if atom_text(text + head) in atoms for token in tokens}
-        yield from self._failing(old)
-        verdicts = self._pool.interned(
-            _notes, plain.scanner.serial, plain.state, *[progress.members for progress in opened]
+    def step(self, data: bytes) -> Repeats | None:
+        """The data is well-formed JSON."""
+        members, atoms, is_object, depth, chunks = (
+            self.members,
+            self.atoms,
+            self.is_object,
+            self.depth,
+            self.member,
         )
-        for tail, tokens in groups.by_text.items():
-            if tail not in verdicts and (new := next((t for t in tokens if t not in old), None)) is not None:
-                verdicts[tail] = self.allows(new)
-            if not verdicts.get(tail, True):
-                yield from (token for token in tokens if token not in old)
-
-    def _refused_outside_strings(
-        self, plain: TextMatcher, flags: Flags, in_atom: bool, tracked: list[Progress]
-    ) -> Iterator[int]:
-        count = sum(len(progress.atoms) for progress in tracked)
-        verdicts: dict[object, bool] = {}
-        for text, tokens in self._groups(plain, flags, in_string=False).by_text.items():
-            if not in_atom and _STARTS_AN_ATOM.fullmatch(text) and self._ways(plain, tokens[0]) > count:
+        in_string, escaped, in_value = self.in_string, self.escaped, self.in_value
+        chunk, atom, nbytes = bytearray(), bytearray(self.atom), 0
+        for byte in data:
+            if depth == 0:
+                is_object, depth = byte == _OPEN_OBJECT, 1
                 continue
-            whole = _WHOLE_STRING.match(text)
-            is_new = whole and not any(whole[1] in progress.atoms for progress in tracked)
-            kind = (text[whole.end() :],) if whole and is_new else text
-            if kind not in verdicts:
-                verdicts[kind] = self.allows(tokens[0])
-            if not verdicts[kind]:
-                yield from tokens
-
-    def _refused_digits(
-        self, plain: TextMatcher, flags: Flags, text: bytes, tracked: list[Progress]
-    ) -> Iterator[int]:
-        """Only digits with no more ways to go on than there are atoms can be a dead end, such as a lone 0."""
-        if not (count := sum(len(progress.atoms) for progress in tracked)):
-            return
-        notes = self._pool.interned(_notes, plain.scanner.serial, plain.state)
-        if not notes:
-            digits = list(plain.scanner.corpus.tokens_matching(rb"\A\d+\Z", flags))
-            notes["digits"] = np.array(digits, int), np.array([self._ways(plain, token) for token in digits])
-            self._pool.tables.spend(16 * len(digits))
-        tokens, ways = notes["digits"]
-        if len(doubtful := tokens[ways <= count]) <= _FEW_TOKENS:
-            yield from self._failing(doubtful.tolist())
-        else:
-            yield from self._refused_continuations(plain, flags, text, _atoms_from(text, tracked))
-
-    def _refused_continuations(
-        self, plain: TextMatcher, flags: Flags, text: bytes, atoms: set[bytes]
-    ) -> Iterator[int]:
-        """A token inside an atom is a dead end only if each way to finish that atom has been taken."""
-        taken: Counter[bytes] = Counter()
-        for atom in atoms:
-            rest = atom[len(text) :][: plain.scanner.corpus.longest]
-            taken.update([rest[:size] for size in range(1, len(rest) + 1)])
-        for piece, count in taken.items():
-            for token in plain.text_tokens(piece):
-                if flags[token] and self._ways(plain, token) <= count and not self.allows(token):
-                    yield token
-
-    def _groups(self, plain: TextMatcher, flags: Flags, *, in_string: bool) -> _Groups:
-        notes = self._pool.interned(_notes, plain.scanner.serial, in_string, plain.stored_mask())
-        if not notes:
-            groups = _Groups({}, {})
-            for token in plain.scanner.corpus.tokens_matching(rb'"' if in_string else rb"\D", flags):
-                text = plain.table.pieces[token]
+            if in_string or (byte not in b" \t\r\n" and (depth > 1 or byte not in b",]}")):
+                if not in_value:
+                    chunk.append(byte)
+                if len(atom) <= ATOM_BYTES:
+                    atom.append(byte)
                 if in_string:
-                    if (head := _UP_TO_A_QUOTE.match(text)) is None:
-                        continue
-                    groups.by_head.setdefault(head[0], []).append(token)
-                    text = text[head.end() + 1 :]
-                groups.by_text.setdefault(text if b'"' in text else _BLANKS.sub(b" ", text), []).append(token)
-            notes["groups"] = groups
-            self._pool.tables.spend(200 * (len(groups.by_text) + len(groups.by_head)))
-        found: _Groups = notes["groups"]
-        return found
+                    in_string, escaped = escaped or byte != _QUOTE, byte == _BACKSLASH and not escaped
+                    ends_atom = not in_string
+                    ends_member = ends_atom and depth == 1
+                else:
+                    in_string, ends_atom = byte == _QUOTE, byte in b"[]{},:"
+                    depth += (byte in b"[{") - (byte in b"]}")
+                    ends_member = depth == 1 and byte in b"]}"
+            else:
+                ends_atom, ends_member = True, depth == 1
+                in_value = in_value and byte != _COMMA
+            if ends_atom or in_value:
+                atom.clear()
+            if ends_member and (chunk or chunks):
+                value = _DECODER.decode(_joined((chunks, bytes(chunk))).decode())
+                if (digest := _digest(value)) in members:
+                    return None
+                new = [each for each in _atoms(value) if each not in atoms]
+                members, atoms = members.plus([digest]), atoms.plus(new)
+                in_value, chunks = is_object, None
+                chunk.clear()
+                nbytes += 800 + len(atoms) // 2 + sum(100 + len(each) for each in new)
+        place = (is_object, depth, in_string, escaped, in_value)
+        is_same = place == (self.is_object, self.depth, self.in_string, self.escaped, self.in_value)
+        if is_same and not chunk and members is self.members and atom == self.atom:
+            return self
+        written = self.atom if atom == self.atom else bytes(atom)
+        if chunk and chunks and len(chunks[1]) < _CHUNK_BYTES:
+            chunk[:0] = chunks[1]
+            chunks = chunks[0]
+        nbytes += len(chunk) + (0 if written is self.atom else len(written))
+        member = (chunks, bytes(chunk)) if chunk else chunks
+        return Repeats(members, atoms, self.needs_members, *place, member, written, nbytes)
 
-    def _failing(self, tokens: Iterable[int]) -> Iterator[int]:
-        return (token for token in tokens if not self.allows(token))
+    def ending(self, region: Filtered) -> Expr | None:
+        if _is_settled(region):
+            return plan(region.item)
+        if self.needs_members and (found := _ending_of_loop(region, self)):
+            return found
+        return _ending(region)
 
-    def _ways(self, plain: TextMatcher, token: int) -> int:
-        state = plain.successor(token)
-        return 0 if state is None else self._run(self._pool.interned, _ways_to_go_on, state)
+
+NOT_BEGUN = {needs: Repeats(needs_members=needs) for needs in (False, True)}
 
 
-def _notes(pool: Pool, *key: object) -> dict[Any, Any]:
-    """A place in the caches for what is found out about the key."""
+def _is_settled(state: Expr) -> bool:
+    """Whether the state has ended, or its shortest ending holds no member that could be a repeat."""
+    if not (isinstance(state, Filtered) and isinstance(repeats := state.filter, Repeats)):
+        return True
+    return not repeats.needs_members and (repeats.in_value or not repeats.depth)
+
+
+def _ending(region: Filtered) -> Expr | None:
+    assert isinstance(region.filter, Repeats)
+    if region.filter.needs_members:
+        if (planned := plan(region.item)) is None:
+            return None
+        if region.filter.step(shortest_text(planned)) is not None:
+            return planned
+    found = search(region, lambda state: _is_settled(state) and plan(state) is not None)
+    return found and region.pool.concat(region.pool.literal(found[0]), plan(found[1]) or EMPTY)
+
+
+def _ending_of_loop(region: Filtered, repeats: Repeats) -> Expr | None:
+    """For a region that must go on with many members of one kind: counts them instead of searching for them.
+
+    If that kind has as many different members as the whole container will hold, enough of them are unused.
+    """
+    pool, parts = region.pool, _parts_of(region.item)
+    if len(parts) < 2 or (closing := shortest_text(parts[-1])) not in (b"]", b"}"):
+        return None
+    loop = parts[-2]
+    if not isinstance(loop, ex.Rep) or loop.low < 2 or loop.first != 1 << _COMMA:
+        return None
+    others = pool.literal(closing)
+    for part in reversed(parts[:-2]):
+        others = pool.concat(part, others)
+    if (planned := _ending(pool.interned(Filtered, others, repeats))) is None:
+        return None
+    head = shortest_text(planned)[:-1]
+    after = repeats.step(head + b",")
+    assert after is not None
+    spares = _spare_members(loop.item, closing, len(after.members) + loop.low)
+    if spares is None:
+        return None
+
+    def write() -> list[bytes]:
+        unused = (spare for spare in spares.texts if after.step(spare + b",") is not None)
+        return [head, *islice(unused, loop.low), closing]
+
+    return Deferred(pool, len(head) + loop.low * spares.longest + 1, write)
+
+
+def _parts_of(item: Expr) -> list[Expr]:
+    """The expressions, one after another, that a short ending of the item needs."""
+    parts, pending = [], [item]
+    while pending:
+        if isinstance(expr := pending.pop(), ex.Seq):
+            pending += (expr.tail, expr.head)
+        elif isinstance(expr, NextMember):
+            pending.append(expr.shortest())
+        elif not (expr.nullable and parts and isinstance(parts[-1], ex.Rep) and parts[-1].low > 1):
+            parts.append(expr)
+    return parts
+
+
+class _Spares(NamedTuple):
+    """Different members, each after its comma, and the filter that has seen them all."""
+
+    texts: tuple[bytes, ...]
+    longest: int
+    seen: Repeats | None  # None if there are no more.
+
+
+def _spare_members(member: Expr, closing: bytes, count: int) -> _Spares | None:
+    """At least `count` texts of `member`, or None if so many cannot be found."""
+    pool = member.pool
+    notes = pool.interned(notes_on, member, closing)
+    spares: _Spares = notes.get("spares") or _Spares((), 0, Repeats(is_object=closing == b"}", depth=1))
+    while len(spares.texts) < count and (seen := spares.seen):
+        if (planned := _ending(Filtered(pool, pool.concat(member, pool.literal(closing)), seen))) is None:
+            spares = spares._replace(seen=None)
+        else:
+            text = shortest_text(planned)[:-1]
+            spares = _Spares((*spares.texts, text), max(spares.longest, len(text)), seen.step(text + b","))
+        notes["spares"] = spares
+    return spares if len(spares.texts) >= count else None
+
+
+def notes_on(pool: Pool, *key: object) -> dict[Any, Any]:
+    """For `Pool.interned`: a place in the caches for what is found out about the key."""
     return {}
 
 
-def _atoms_from(text: bytes, containers: list[Progress]) -> set[bytes]:
-    return {atom for progress in containers for atom in progress.atoms if atom.startswith(text)}
+def atom_text(written: bytes) -> bytes | None:
+    """The text of an atom that is written so far, or None if that stops inside an escape or is cut."""
+    if _BACKSLASH not in written:
+        return written[:ATOM_BYTES]
+    try:
+        return None if len(written) > ATOM_BYTES else next(_atoms(json.loads(written + b'"')))
+    except ValueError:
+        return None
 
 
-def _all_can_end(pool: Pool, containers: frozenset[Expr]) -> bool:
-    return all(detour(container) is not None for container in containers)
+def _atoms(value: Any) -> Iterator[bytes]:
+    if isinstance(value, list | dict):
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _atoms(part)
+    else:
+        text = _spelled(value).removesuffix('"')
+        yield text.encode(errors="surrogatepass")[:ATOM_BYTES]
 
 
-def _with_repeats(state: Expr, opened: list[Progress]) -> Expr:
-    """The state without the memory of the arrays and objects that are open. It goes into `opened`."""
-    if isinstance(state, Unrepeated) and state.progress.depth:
-        opened.append(state.progress)
-        return _with_repeats(state.item, opened)
-    if isinstance(state, ex.Stack):
-        return state.pool.push(_with_repeats(state.head, opened), state.tail)
-    if isinstance(state, ex.Alt):
-        before = len(opened)
-        options = [_with_repeats(option, opened) for option in state.options]
-        return state.pool.alternatives(options) if len(opened) > before else state
-    return state
+def _number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
-def _is_free_text(state: Expr) -> bool:
-    """Whether the state is in a string that takes any characters, and any number of them."""
-    while isinstance(state, ex.Seq | Without):
-        state = state.head if isinstance(state, ex.Seq) else state.item
-    return isinstance(state, ex.Loop) and state.high is None and state.first.bit_count() > 140
+_DECODER = json.JSONDecoder(parse_float=_number)
+_spelled = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
 
 
-def _ways_to_go_on(pool: Pool, state: Expr) -> int:
-    """A lower bound on the different rows of letters and digits that may follow."""
-    ways = 1
-    for _ in range(12):
-        moves = [((bits & PLAIN_BYTES).bit_count(), target) for bits, target in state.moves()]
-        count, state = max(moves, key=lambda move: move[0], default=(0, state))
-        if not count or ways > _PLENTY:
-            break
-        ways *= count
-    return ways
+def _digest(value: Any) -> bytes:
+    """Equal when JSON Schema calls the values equal, and short however long they are."""
+    return hashlib.blake2b(_spelled(value).encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def _joined(chunks: _Chunks) -> bytes:
+    parts = []
+    while chunks:
+        chunks, part = chunks
+        parts.append(part)
+    return b"".join(reversed(parts))

@@ -2,122 +2,124 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from weakref import WeakKeyDictionary
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gbnf.matching.filters.quotes import QuoteReader, Reading, Readings, size_of
+from gbnf.errors import GenerationError
+from gbnf.matching.expressions.core import TERMINAL_BIT, Expr, advance
+from gbnf.matching.filters.guide import FilterGuide
+from gbnf.matching.filters.interface import Filtered, leading
+from gbnf.matching.filters.quotes import Place
 from gbnf.matching.interface import Guide, GuideWrapper, OpenQuote
 from gbnf.matching.masks.sets import Flags, handed_out
+from gbnf.matching.masks.suffixes import END_OF_TOKEN, Indexes
 from gbnf.matching.matcher import TextMatcher
-from gbnf.matching.tokens import TokenTable
+
+if TYPE_CHECKING:
+    pass
 
 _DRAFT_BYTES = 24
-
-_sorted_tokens: WeakKeyDictionary[TokenTable, tuple[list[bytes], list[int]]] = WeakKeyDictionary()
+_MANY_TOKENS = 100
+_MANY_BYTES = 20
 
 
 class QuoteGuide(GuideWrapper):
-    """`inner` takes a quote for any string. `marked` is a matcher of the program that `reader` runs."""
+    """`inner` takes any string for a quote. `matcher` runs the same grammar, compiled with the source."""
 
-    def __init__(self, inner: Guide, marked: TextMatcher, reader: QuoteReader) -> None:
-        self.inner = inner
-        self._marked = marked
-        self._table = marked.table
-        self._reader = reader
-        self._readings = reader.start
+    def __init__(self, inner: Guide, matcher: TextMatcher) -> None:
+        super().__init__(inner)
+        self._first = FilterGuide(matcher)
+        if self._first.plan(matcher.state) is None:
+            raise GenerationError("the output needs more different quotes than the source has spans for")
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._filtered = self._first  # Replaced and never moved, so that copies can share it.
         self._offset = 0
-        self._first_masks: dict[frozenset[Reading], Flags] = {}
-
-    @property
-    def open_quote(self) -> OpenQuote | None:
-        quotes = (OpenQuote(at[-1], each.escaped) for each, at in self._readings.items() if each.place)
-        return next(quotes, None)
-
-    @property
-    def quote_starts(self) -> tuple[int, ...]:
-        whole = [at for each, at in self._readings.items() if each.state.nullable]
-        return max(whole or self._readings.values(), key=len, default=())
-
-    def continuation(self) -> bytes:
-        """What follows the open quote in the source, once it has begun."""
-        places = (reading.place for reading in self._readings)
-        return next((place.following(_DRAFT_BYTES) for place in places if place and place.length), b"")
+        self._starts: tuple[int, ...] = (0,) if _places(self._first.inner.state) else ()
 
     @property
     def unfiltered(self) -> Guide:
         return self.inner
 
-    def mask(self, out: Flags | None = None) -> Flags:
-        allowed = self.inner.mask()
-        if all(reading.place is None or reading.place.length for reading in self._readings):
-            return handed_out(self._find_mask(allowed) & allowed, out)
-        # A quote's first token may be any of the source, which makes this mask the slow one.
-        if (key := frozenset(self._readings)) not in self._first_masks:
-            self._first_masks[key] = self._find_mask(np.ones_like(allowed))
-        return handed_out(self._first_masks[key] & allowed, out)
+    @property
+    def open_quote(self) -> OpenQuote | None:
+        places = _places(self._filtered.inner.state)
+        return OpenQuote(self._offset - places[0].length, places[0].spans.escaped) if places else None
+
+    @property
+    def quote_starts(self) -> tuple[int, ...]:
+        return self._starts
+
+    def continuation(self) -> bytes:
+        places = _places(self._filtered.inner.state)
+        return next((place.following(_DRAFT_BYTES) for place in places if place.length), b"")
 
     def allows(self, token: int) -> bool:
-        return self.inner.allows(token) and self._reader.can_go_on(self._after(token))
+        return self.inner.allows(token) and self._filtered.allows(token)
 
     def accept(self, token: int) -> bool:
-        readings = self._after(token)
-        if not (self._reader.can_go_on(readings) and self.inner.accept(token)):
+        matcher, after = self._filtered.inner, self._filtered.copy()
+        if not (after.accept(token) and self.inner.accept(token)):
             return False
-        self._readings = readings
-        self._offset += len(self._table.pieces[token])
+        piece = matcher.table.pieces[token]
+        for length in range(1, len(piece) + 1):
+            state = (
+                after.inner.state
+                if length == len(piece)
+                else matcher.run(advance, matcher.state, piece[:length])
+            )
+            if state is not None and any(not place.length for place in _places(state)):
+                self._starts += (self._offset + length,)
+        self._filtered = after
+        self._offset += len(piece)
         return True
 
     def reset(self) -> None:
         self.inner.reset()
-        self._readings, self._offset = self._reader.start, 0
+        self._start_over()
 
     def ending(self) -> list[int]:
-        return self._marked.spell(self._reader.ending(self._readings))
+        return self._filtered.ending()
 
     def ending_bound(self) -> int:
-        return size_of(self._reader.ending(self._readings))
+        return self._filtered.ending_bound()
 
-    def _after(self, token: int) -> Readings:
-        """A token is read as text, and outside quotes also as a terminal or the end."""
-        piece, table = self._table.pieces[token], self._table
-        is_text = token not in table.control and token not in table.end
-        readings = self._reader.after(self._readings, piece, self._offset) if is_text else {}
-        whole = {
-            Reading(state): starts
-            for reading, starts in self._readings.items()
-            if not reading.place and (state := self._marked.at(reading.state).successor(token)) is not None
-        }
-        return readings | self._reader.across_marks(whole, self._offset + len(piece))
-
-    def _find_mask(self, candidates: Flags) -> Flags:
-        """The engine knows the tokens that pass no mark. The others are found by a walk of the vocabulary."""
-        flags = np.zeros(len(self._table), np.bool_)
-        for reading in self._readings:
-            if reading.place is None:
-                flags |= self._marked.at(reading.state).mask()
-        pieces, tokens = _in_order(self._table)
-        # How many tokens before each are in doubt, so that a range without any is skipped.
-        doubts = np.cumsum(np.append(False, (candidates & ~flags)[tokens]))
-        pending = [(b"", self._readings, 0, len(pieces))]
-        while pending:
-            prefix, readings, low, high = pending.pop()
-            while low < high and pieces[low] == prefix:
-                flags[tokens[low]] |= bool(prefix) and self._reader.can_go_on(readings)
-                low += 1
-            while low < high:
-                longer = pieces[low][: len(prefix) + 1]
-                end = bisect_left(pieces, longer + b"\xff\xff", low + 1, high)
-                if doubts[end] > doubts[low] and (following := self._reader.after(readings, longer[-1:], 0)):
-                    pending.append((longer, following, low, end))
-                low = end
-        return flags
+    def mask(self, out: Flags | None = None) -> Flags:
+        """Tokens that stay inside free text pass no quote. Each of the others that can be read is tried."""
+        matcher, allowed = self._filtered.inner, self.inner.mask()
+        flags = np.zeros_like(allowed)
+        for part in leading(matcher.state) if np.count_nonzero(allowed) > _MANY_TOKENS else ():
+            is_free = part.first.bit_count() > _MANY_BYTES or part.first & TERMINAL_BIT
+            if is_free and part.pool is matcher.scanner.pool and not isinstance(part, Filtered):
+                flags |= matcher.at(part).mask() & allowed
+        doubtful, corpus = allowed & ~flags, matcher.scanner.corpus
+        if matcher.state.first & TERMINAL_BIT:
+            tokens = np.flatnonzero(doubtful).tolist()
+        else:
+            positions = corpus.whole_tokens.positions
+            tokens = [token for token in matcher.table.end if doubtful[token]]
+            tokens += _readable(matcher, positions[doubtful[corpus.token_at[positions]]])
+        flags[[token for token in tokens if self._filtered.allows(token)]] = True
+        return handed_out(flags, out)
 
 
-def _in_order(table: TokenTable) -> tuple[list[bytes], list[int]]:
-    """The pieces that are text, sorted, and their tokens."""
-    if table not in _sorted_tokens:
-        tokens = sorted(set(range(len(table))) - table.control - table.end, key=table.pieces.__getitem__)
-        _sorted_tokens[table] = [table.pieces[token] for token in tokens], tokens
-    return _sorted_tokens[table]
+def _places(state: Expr) -> list[Place]:
+    """One for each quote that is open, or that may open at the next byte."""
+    regions = (part for part in leading(state) if isinstance(part, Filtered))
+    return [region.filter for region in regions if isinstance(region.filter, Place)]
+
+
+def _readable(matcher: TextMatcher, positions: Indexes) -> Iterator[int]:
+    """The tokens at these positions of the corpus that the matcher can read. A shared prefix is read once."""
+    corpus, pending = matcher.scanner.corpus, [(matcher.state, positions)]
+    while pending:
+        state, positions = pending.pop()
+        symbols = corpus.symbols[positions]
+        for symbol in set(symbols.tolist()):
+            if symbol == END_OF_TOKEN:
+                yield from corpus.token_at[positions[symbols == symbol]].tolist()
+            elif state.first >> symbol & 1 and (following := matcher.run(advance, state, bytes([symbol]))):
+                pending.append((following, positions[symbols == symbol] + 1))

@@ -1,123 +1,140 @@
-"""Matches a grammar whose quotes must be spans of a source.
-
-The grammar is compiled with a mark on each side of every quote: bytes that UTF-8 never has. A reading is a
-state of that program and, between two marks, a place in the source. No expression ever holds the source,
-so nothing of it stays in the caches that all grammars share.
-"""
+"""The filter for a quote: its text must be a span of the source."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from itertools import count, pairwise
 
-from gbnf.errors import GenerationError
-from gbnf.matching.expressions.compiler import ESCAPED_QUOTE, QUOTE_END, RAW_QUOTE, Program
-from gbnf.matching.expressions.core import Expr, Terminal, advance
-from gbnf.matching.expressions.endings import Ending, shortest_ending
-from gbnf.matching.filters.source import Place, Source
-from gbnf.matching.filters.span_search import SpanSearch
-from gbnf.matching.terminals import openings
+import numpy as np
+from numpy.typing import NDArray
 
-_QUOTE_START = re.compile(b"[%b%b]" % (ESCAPED_QUOTE, RAW_QUOTE))
+from gbnf.matching.expressions.core import Expr, advance
+from gbnf.matching.expressions.endings import Deferred
+from gbnf.matching.filters.interface import Filter, Filtered
 
-
-class Reading(NamedTuple):
-    state: Expr
-    place: Place | None = None
-    escaped: bool = True
+_PAST_THE_END = b"\xff"  # No UTF-8 text has it.
+_UNKNOWN, _DEAD = -2, -1
+_SHORT_WALK = 16  # Most quotes can close at the end of their word, which so many bytes show.
+_FEW_WALKS = 32  # Plain Python follows so many faster than numpy.
+_MILESTONE = 64  # Walks that pass a multiple of this offset in the same state end alike.
 
 
-# Each way to read the text so far, with the byte offsets at which its quotes start.
-Readings: TypeAlias = dict[Reading, tuple[int, ...]]
+class Spans:
+    """A source as quotes spell it, with a flag for each byte offset at which a span may end.
 
+    It numbers the grammar states that it meets, so that many walks can step through one table together.
+    """
 
-class QuoteReader:
-    """Every quote of the program must have some span that fits it; `can_finish` tells of a lone quote."""
+    def __init__(self, data: bytes, is_edge: NDArray[np.bool_], *, escaped: bool) -> None:
+        self.data = data + _PAST_THE_END
+        self.symbols = np.frombuffer(self.data, np.uint8)
+        self.is_edge = is_edge
+        self.escaped = escaped
+        self._states: list[Expr] = []
+        self._numbers: dict[Expr, int] = {}
+        self._table = np.full((16, 256), _UNKNOWN, np.int32)
+        self._ends: dict[tuple[int, int], int | None] = {}
 
-    def __init__(self, program: Program, source: Source) -> None:
-        self._source = source
-        self._run = program.pool.caches.run
-        self._search = SpanSearch()
-        self._completions: dict[Reading, bytes | None] = {}
-        self._endings: dict[Reading, Ending] = {}
-        self.start = self.across_marks({Reading(program.start): ()}, 0)
-
-    def after(self, readings: Readings, data: bytes, offset: int) -> Readings:
-        """`offset` is where the data starts in the whole text."""
-        for end, byte in enumerate(data, offset + 1):
-            moved: Readings = {}
-            for (state, place, escaped), starts in readings.items():
-                following = self._search.successor(state, byte)
-                if following is not None and (place is None or (place := place.after(byte))):
-                    moved[Reading(following, place, escaped)] = starts
-            if not (readings := self.across_marks(moved, end)):
+    def rest(self, item: Expr, offsets: NDArray[np.intp]) -> slice | None:
+        """A short part of the data that starts at one of the offsets, matches `item` and ends at an edge."""
+        states = np.full(len(offsets), self._number(item))
+        if len(offsets) > _FEW_WALKS and (end := self._walk(int(states[0]), int(offsets[0]), _SHORT_WALK)):
+            return slice(int(offsets[0]), end)
+        last_seen = np.full(len(self.data) if len(offsets) > _FEW_WALKS else 0, _DEAD)
+        for length in count(1):
+            if len(offsets) <= _FEW_WALKS:
                 break
-        return readings
+            # A walk that another has made before it, from the same state, can find nothing new.
+            is_new = last_seen[offsets] != states
+            last_seen[offsets] = states
+            states = self._steps(states, self.symbols[offsets])
+            goes_on = is_new & (states != _DEAD)
+            offsets, states = offsets[goes_on] + 1, states[goes_on]
+            closes = np.array([state.nullable for state in self._states])[states] & self.is_edge[offsets]
+            if closes.any():
+                return slice((end := int(offsets[closes.argmax()])) - length, end)
+        walks = zip(states.tolist(), offsets.tolist(), strict=True)
+        found = [slice(at - length + 1, end) for state, at in walks if (end := self._walk(state, at, None))]
+        return min(found, key=lambda part: part.stop - part.start, default=None)
 
-    def across_marks(self, readings: Readings, offset: int) -> Readings:
-        """The readings, and those that open or close a quote here."""
-        crossed = readings.copy()
-        for (state, place, _), starts in readings.items():
-            if place is None:
-                for mark in (ESCAPED_QUOTE, RAW_QUOTE):
-                    if (inside := self._search.successor(state, mark[0])) is not None:
-                        crossed[self._opened(inside, mark)] = (*starts, offset)
-            elif place.is_span and (outside := self._search.successor(state, QUOTE_END[0])) is not None:
-                crossed[Reading(outside)] = starts
-        return crossed
-
-    def can_go_on(self, readings: Iterable[Reading]) -> bool:
-        return any(reading.place is None or self.can_finish(reading) for reading in readings)
-
-    def can_finish(self, reading: Reading) -> bool:
-        """Whether the open quote can become a span that its length and pattern allow."""
-        return self._completion(reading) is not None
-
-    def ending(self, readings: Readings) -> Ending:
-        """A short way to complete the text."""
-        for reading in readings.keys() - self._endings.keys():
-            if self.can_go_on([reading]):
-                self._endings[reading] = self._find_ending(reading)
-        return min((self._endings[each] for each in readings if each in self._endings), key=size_of)
-
-    def _find_ending(self, reading: Reading) -> Ending:
-        """The grammar's own ending up to the next quote, then a span, and so on."""
-        ending: Ending = []
-        while True:
-            state = reading.state
-            if reading.place is not None:
-                if (rest := self._completion(reading)) is None:
-                    raise GenerationError("no span of the source fits a quote that the output needs")
-                ending.append(rest)
-                state = self._past(state, rest + QUOTE_END)
-            for part in self._run(shortest_ending, state):
-                if isinstance(part, bytes) and (mark := _QUOTE_START.search(part)):
-                    ending.append(part[: mark.start()])
-                    reading = self._opened(self._past(state, part[: mark.end()]), mark[0])
+    def _walk(self, state: int, start: int, most: int | None) -> int | None:
+        """The first edge after `start` at which the state has matched."""
+        passed, end = [], None
+        for offset, byte in enumerate(memoryview(self.data)[start:][:most], start + 1):
+            if (state := self._step(state, byte)) == _DEAD:
+                break
+            if self._states[state].nullable and self.is_edge[offset]:
+                end = offset
+                break
+            if offset % _MILESTONE == 0 and most is None:
+                if (state, offset) in self._ends:
+                    end = self._ends[state, offset]
                     break
-                ending.append(part)
-                state = self._past(state, part)
-            else:
-                return ending
+                passed.append((state, offset))
+        self._ends.update(dict.fromkeys(passed, end))
+        return end
 
-    def _completion(self, reading: Reading) -> bytes | None:
-        if reading not in self._completions:
-            assert reading.place is not None
-            self._completions[reading] = self._search.rest(reading.state, reading.place)
-        return self._completions[reading]
+    def _step(self, state: int, byte: int) -> int:
+        target: int = self._table.item(state, byte)
+        if target == _UNKNOWN:
+            following = advance(self._states[state], bytes([byte]))
+            target = _DEAD if following is None else self._number(following)
+            self._table[state, byte] = target
+        return target
 
-    def _opened(self, state: Expr, mark: bytes) -> Reading:
-        escaped = mark == ESCAPED_QUOTE
-        return Reading(state, self._source.start(escaped=escaped), escaped)
+    def _steps(self, states: NDArray[np.integer], data: NDArray[np.uint8]) -> NDArray[np.integer]:
+        for key in np.unique((states * 256 + data)[self._table[states, data] == _UNKNOWN]).tolist():
+            self._step(*divmod(key, 256))
+        return np.asarray(self._table[states, data])
 
-    def _past(self, state: Expr, part: bytes | Terminal) -> Expr:
-        if isinstance(part, Terminal):
-            return self._run(openings, state)[part]
-        following = self._run(advance, state, part) if part else state
-        assert following is not None
-        return following
+    def _number(self, state: Expr) -> int:
+        if state not in self._numbers:
+            self._numbers[state] = len(self._states)
+            self._states.append(state)
+            if len(self._states) > len(self._table):
+                self._table = np.concatenate([self._table, np.full_like(self._table, _UNKNOWN)])
+        return self._numbers[state]
 
 
-def size_of(ending: Ending) -> int:
-    return sum(len(part) if isinstance(part, bytes) else 1 for part in ending)
+class Place(Filter):
+    """The offsets in the source at which the first `length` bytes of a quote end: a node of a lazy trie."""
+
+    def __init__(self, spans: Spans, offsets: NDArray[np.intp], length: int = 0) -> None:
+        self.spans = spans
+        self.offsets = offsets
+        self.length = length
+        self.first = sum([1 << byte for byte in set(spans.symbols[offsets].tobytes())])
+        self.can_finish = length > 0 and bool(spans.is_edge[offsets].any())
+        self._children: dict[int, Place] = {}
+        self._rests: dict[Expr, slice | None] = {}
+
+    def step(self, data: bytes) -> Place | None:
+        place = self
+        for byte in data:
+            if not place.first >> byte & 1:
+                return None
+            if byte not in place._children:
+                offsets = place.offsets[self.spans.symbols[place.offsets] == byte] + 1
+                place._children[byte] = Place(self.spans, offsets, place.length + 1)
+            place = place._children[byte]
+        return place
+
+    def rest(self, item: Expr) -> slice | None:
+        """Where the source has more text for the quote, which matches `item` and completes a span."""
+        if item not in self._rests:
+            self._rests[item] = self.spans.rest(item, self.offsets)
+        return self._rests[item]
+
+    def ending(self, region: Filtered) -> Expr | None:
+        if (rest := self.rest(region.item)) is None:
+            return None
+        # In pieces that long endings have in common, so that each is spelled in tokens once.
+        data, cuts = self.spans.data, [*range(rest.stop, rest.start, -1024), rest.start][::-1]
+        return Deferred(region.pool, rest.stop - rest.start, lambda: [data[a:b] for a, b in pairwise(cuts)])
+
+    def estimate(self, item: Expr) -> Expr:
+        """A quote that has not begun counts as longer than null, so that an early ending makes up none."""
+        return item if self.length or not item.first else item.pool.concat(item, item.pool.literal(b"..."))
+
+    def following(self, most: int) -> bytes:
+        """The bytes after the first occurrence."""
+        return self.spans.data[self.offsets[0] : self.offsets[0] + most].removesuffix(_PAST_THE_END)

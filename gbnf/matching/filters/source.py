@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gbnf.matching.filters.edges import edges_of
 from gbnf.matching.filters.folding import fold, skeleton
 from gbnf.matching.filters.occurrences import choose_occurrences
+from gbnf.matching.filters.quotes import Place, Spans
 from gbnf.support.spans import Span
 from gbnf.support.threads import cached_property
 
@@ -21,7 +22,6 @@ from gbnf.support.threads import cached_property
 _SENTENCE_END = regex.compile(r"(?<!\b\p{Lu}\p{L}{0,3}|\b\p{L})[.!?]\s|[。！？]")
 # What a model writes in place of another character without meaning anything else.
 _LOOK_ALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
-_PAST_THE_END = b"\xff"
 
 
 class Source:
@@ -39,9 +39,9 @@ class Source:
             offsets = np.cumsum([0, *map(len, parts)])
             is_edge = np.zeros(offsets[-1] + 1, np.bool_)
             is_edge[offsets[self._is_edge]] = True
-            data = b"".join(parts) + _PAST_THE_END
+            spans = Spans(b"".join(parts), is_edge, escaped=escaped)
             is_blank = np.array([*map(str.isspace, self.text), True])
-            self._starts[escaped] = Place(data, is_edge, offsets[self._is_edge & ~is_blank], 0)
+            self._starts[escaped] = Place(spans, offsets[self._is_edge & ~is_blank])
         return self._starts[escaped]
 
     def spans(self, value: str) -> Iterator[Span]:
@@ -118,29 +118,6 @@ class Source:
     @cached_property
     def _skeleton(self) -> tuple[str, NDArray[np.intp]]:
         return skeleton(self.text)
-
-
-class Place:
-    """Where a quote's first `length` bytes end in the spelled source: a node of a lazy suffix trie."""
-
-    def __init__(self, data: bytes, is_edge: NDArray[np.bool_], ends: NDArray[np.intp], length: int) -> None:
-        self.data = data
-        self.is_edge = is_edge
-        self.ends = ends
-        self.length = length
-        self.is_span = length > 0 and bool(is_edge[ends].any())
-        self._children: dict[int, Place | None] = {}
-
-    def after(self, byte: int) -> Place | None:
-        if byte not in self._children:
-            ends = self.ends[np.frombuffer(self.data, np.uint8)[self.ends] == byte] + 1
-            is_found = len(ends) and byte not in _PAST_THE_END
-            self._children[byte] = Place(self.data, self.is_edge, ends, self.length + 1) if is_found else None
-        return self._children[byte]
-
-    def following(self, most: int) -> bytes:
-        """The bytes after the first occurrence."""
-        return self.data[self.ends[0] : self.ends[0] + most].removesuffix(_PAST_THE_END)
 
 
 def spelled(text: str, *, escaped: bool) -> bytes:

@@ -19,7 +19,7 @@ from gbnf.matching.expressions.any_order import NextMember
 from gbnf.matching.expressions.automata import Capped, State
 from gbnf.matching.expressions.core import Expr, Pool
 from gbnf.matching.expressions.without import Without
-from gbnf.matching.filters.repeats import Unrepeated
+from gbnf.matching.filters.interface import Filtered
 from gbnf.matching.masks.regular import Reading, RegularSplits, Split, TooAmbiguous
 from gbnf.matching.masks.sets import NO_PARTS, Flags, Mask, Masks, Parts
 from gbnf.matching.masks.spelling import Speller
@@ -59,11 +59,10 @@ class Scanner:
         self._lock = threading.Lock()
         self._regular.drop_walker()
 
-    def speller(self, named: Ranges) -> Speller:
-        """One that avoids the tokens in `named`."""
-        return self._spellers.get(named) or self._spellers.setdefault(
-            named, Speller(self.corpus, self.pool.caches, named)
-        )
+    def speller(self, named: Ranges, *, is_shared: bool) -> Speller:
+        """One that avoids the tokens in `named`. A shared one remembers the endings that it has spelled."""
+        known = self._spellers if is_shared else {}
+        return known.get(named) or known.setdefault(named, Speller(self.corpus, self.pool.caches, named))
 
     def find_mask(self, state: Expr) -> Mask:
         """The text tokens that the state allows, and the end tokens if it is complete."""
@@ -164,7 +163,7 @@ class Scanner:
         parts, rest = _SPLITTERS[type(member)](self, member, suffixes, follow | joining)
         return (parts, None) if rest is None else self._named(expr, suffixes, follow)
 
-    def _unrepeated(self, expr: Unrepeated, suffixes: Suffixes, follow: int) -> Split:
+    def _filtered(self, expr: Filtered, suffixes: Suffixes, follow: int) -> Split:
         return _SPLITTERS[type(expr.item)](self, expr.item, suffixes, follow)
 
     def _repeat(self, expr: ex.Rep, suffixes: Suffixes, follow: int) -> Split:
@@ -293,6 +292,6 @@ _SPLITTERS = _Splitters(
         State: Scanner._state,
         Capped: Scanner._capped,
         NextMember: Scanner._next_member,
-        Unrepeated: Scanner._unrepeated,
+        Filtered: Scanner._filtered,
     }
 )

@@ -76,7 +76,7 @@ class Speller:
             return self._part_by_part(min(expr.options, key=distance))
         if isinstance(expr, ex.Rep):
             return expr.low * self._part_by_part(expr.item)
-        simpler = expr.definition if isinstance(expr, ex.Rule) else expr.shortest()
+        simpler = expr.shortest()
         return distance(expr) if simpler is None else self._part_by_part(simpler)
 
     def _fewest_tokens(self, data: bytes) -> tuple[int, ...] | None:

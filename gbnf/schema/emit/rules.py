@@ -87,7 +87,11 @@ class RuleEmitter:
             inside = joined(EMPTY if machine.kind == ARRAY else QUOTE, members, self._padding)
             inside = Repeat(inside, 0, 1) if may_be_empty else inside
         node = joined(opening, self._padding, inside, closing)
-        return Distinct(node, binding=not self.algebra.portable) if machine.distinct else node
+        if not machine.distinct:
+            return node
+        free = (state for state in machine.states if state.edges and type(state.edges[0].key) is not str)
+        needs_members = machine.kind == ARRAY or not all(state.accepts for state in free)
+        return Distinct(node, binding=not self.algebra.portable, needs_members=needs_members)
 
     def separator(self, kind: int) -> Node:
         return self._comma if kind == ARRAY else self._before_key

@@ -15,7 +15,19 @@ from gbnf.schema.parse.locations import Gap, Json, Location, brief
 from gbnf.schema.parse.references import BadReference, Documents, Scope
 from gbnf.schema.parse.shapes import SHAPES
 from gbnf.schema.solve.logic import Logic
-from gbnf.schema.solve.terms import FALSE, NULL, TRUE, Atom, Has, Kinds, Matches, Property, Reference, Term
+from gbnf.schema.solve.terms import (
+    FALSE,
+    NULL,
+    STRING,
+    TRUE,
+    Atom,
+    Has,
+    Kinds,
+    Matches,
+    Property,
+    Reference,
+    Term,
+)
 
 Handler: TypeAlias = "Callable[[SchemaReader, Location, Json, Scope], Term]"
 
@@ -53,6 +65,10 @@ class SchemaReader:
             reference, schema, scope = self._unread.pop()
             reference.target = self.read(schema, scope)
         self._check_unused_definitions()
+        for schema, _, meaning in self._read.values():
+            if schema.get("x-quote") is True and self.logic.restrict(meaning, STRING) is FALSE:
+                reason = "only a string can be a quote; for a list or map of quotes, mark its items or values"
+                raise self.logic.error(Location(schema, "x-quote"), reason)
         return term
 
     def _check_unused_definitions(self) -> None:

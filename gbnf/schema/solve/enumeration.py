@@ -11,7 +11,8 @@ from gbnf.regular import charsets
 from gbnf.schema.parse.locations import Json
 from gbnf.schema.solve.machines import Machine, Solver
 from gbnf.schema.solve.terms import ARRAY, Term
-from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Mark, Node, Repeat, Sequence
+from gbnf.syntax.analysis import walk
+from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Mark, Node, Quoted, Repeat, Sequence
 
 _DEEPEST = 12
 
@@ -46,6 +47,8 @@ def scalars_of(nodes: list[Node], most: int) -> list[Json] | None:
 
 
 def keys_of(text: Node, most: int) -> list[str] | None:
+    if any(isinstance(node, Quoted) for node in walk(text)):
+        return None
     try:
         return list(dict.fromkeys(json.loads('"' + key) for key in _texts(text, most)))
     except _TooMany:

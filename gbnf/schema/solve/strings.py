@@ -62,10 +62,13 @@ class Strings:
         """The JSON texts of the strings."""
         if formula is TRUE:
             return [json_text.STRING]
+        return [joined(QUOTE, body, QUOTE) for body in self._marked_bodies(formula, gaps, is_key=False)]
+
+    def _marked_bodies(self, formula: Term, gaps: list[Gap], *, is_key: bool) -> list[Node]:
         return [
-            joined(QUOTE, Quoted(body) if is_quote else body, QUOTE)
+            Quoted(body) if is_quote else body
             for part, is_quote in self.by_quoting(formula)
-            for body in self._cached_bodies(part, gaps, is_key=False)
+            for body in self._cached_bodies(part, gaps, is_key=is_key)
         ]
 
     def by_quoting(self, formula: Term) -> list[tuple[Term, bool]]:
@@ -81,7 +84,7 @@ class Strings:
         if formula is TRUE:
             free = joined(Repeat(json_text.KEY_CHAR, 0, None), QUOTE)
             node = Except(free, frozenset(quoted(key)[1:] for key in excluded)) if excluded else free
-        elif bodies := self._cached_bodies(self._without(formula, excluded), gaps, is_key=True):
+        elif bodies := self._marked_bodies(self._without(formula, excluded), gaps, is_key=True):
             node = joined(choice(*bodies), QUOTE)
         else:
             return None
@@ -114,7 +117,7 @@ class Strings:
         return bodies
 
     def _write(self, formula: Term, any_char: Node, gaps: list[Gap], spell: Spelling = spelled) -> list[Node]:
-        if terms.QUOTE in self.logic.atoms(formula):  # Keys are never quotes.
+        if terms.QUOTE in self.logic.atoms(formula):
             formula = self.logic.substitute(formula, {terms.QUOTE: TRUE})
         candidates = _candidates(formula)
         if candidates is not None:

@@ -9,8 +9,8 @@ import pytest
 
 import gbnf
 from gbnf.constraints.constraint import MATCHERS, schema_constraint
-from gbnf.matching.filters.distinct import DistinctGuide
-from gbnf.matching.filters.repeats import Seen
+from gbnf.matching.filters.distinct import Seen
+from gbnf.matching.filters.distinct_guide import DistinctGuide
 from gbnf.vocabulary import tokenizer_of
 from tests.support.matching import feed, pick
 
@@ -80,7 +80,7 @@ def test_repeats_and_dead_ends_are_refused(spm, engine, items, prefix, refused, 
 def test_the_mask_is_exact_on_a_real_vocabulary(vocab):
     schema = {"type": "array", "items": {"type": "string", "pattern": "^[a-z]{3}$"}}
     guide = feed(guide_for(schema, vocab), vocab, '["the", "and", "')
-    plain = guide._inner.mask()
+    plain = guide.inner.mask()
     assert {vocab.piece(token) for token in np.flatnonzero(plain & ~guide.mask())} == {b"the", b"and"}
 
 

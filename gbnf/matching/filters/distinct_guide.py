@@ -1,0 +1,210 @@
+"""Decoding that repeats no item or key, and never walks into a dead end on that account."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gbnf.errors import GenerationError
+from gbnf.matching.expressions import core as ex
+from gbnf.matching.expressions.core import Expr, Pool
+from gbnf.matching.expressions.without import Without
+from gbnf.matching.filters.distinct import Repeats, atom_text, notes_on
+from gbnf.matching.filters.guide import FilterGuide
+from gbnf.matching.filters.interface import Filtered, plan
+from gbnf.matching.filters.search import PLAIN_BYTES
+from gbnf.matching.masks.sets import Flags, handed_out
+from gbnf.matching.matcher import TextMatcher
+
+_FEW_TOKENS = 40
+_PLENTY = 10**9
+_UP_TO_A_QUOTE = re.compile(rb'(?:[^"\\]|\\.)*(?=")', re.DOTALL)
+_STARTS_AN_ATOM = re.compile(rb'\s*("(?:[^"\\]|\\[^u]|\\$)*|[-+.\w]+)')
+_WHOLE_STRING = re.compile(rb'\s*("[^"\\]*)"')
+_BLANKS = re.compile(rb"\s+")
+
+
+class _Groups(NamedTuple):
+    """Tokens that fare alike, by the text that they share."""
+
+    by_text: dict[bytes, list[int]]
+    by_head: dict[bytes, list[int]]  # Those that close a string, by what they add to it.
+
+
+class DistinctGuide(FilterGuide):
+    """For a matcher whose program was compiled with `forbid_repeats`, and has these arrays and objects.
+
+    A mask is that of the same state with repeats allowed, less the few tokens that could matter and prove to.
+    """
+
+    def __init__(self, inner: TextMatcher, containers: frozenset[Expr]) -> None:
+        super().__init__(inner)
+        self._containers = containers
+        self._pool = inner.scanner.pool
+        self._run = inner.run
+        if self.plan(inner.state) is None:
+            raise GenerationError(
+                "found no output without a repeated item or key: the schema asks for more different"
+                " ones (minItems, minProperties) than it allows"
+            )
+
+    def mask(self, out: Flags | None = None) -> Flags:
+        opened: list[Repeats] = []
+        plain = self.inner.at(self._run(_with_repeats, self.inner.state, opened))
+        flags = plain.mask()
+        if refused := list(self._refused(plain, flags, opened)):
+            flags = flags.copy()
+            flags[refused] = False
+        return handed_out(flags, out)
+
+    def _refused(self, plain: TextMatcher, flags: Flags, opened: list[Repeats]) -> Iterator[int]:
+        corpus = plain.scanner.corpus
+        if np.count_nonzero(flags) <= _FEW_TOKENS:
+            yield from self.refused(np.flatnonzero(flags).tolist())
+            return
+        if not self._run(self._pool.interned, _all_can_end, self._containers):
+            yield from self.refused(corpus.tokens_matching(rb'[][{}",\\]', flags))
+        if not opened:
+            yield from self.refused(corpus.tokens_matching(rb"[\[{].*,", flags))
+            return
+        tracked = [repeats for repeats in opened if not repeats.in_value]
+        text = atom_text(tracked[0].atom) if tracked else b""
+        if opened[0].escaped or text is None:
+            yield from self.refused(corpus.tokens_matching(rb'"', flags))
+        elif opened[0].in_string:
+            atoms = _atoms_from(text, tracked)
+            yield from self._refused_closers(plain, flags, opened, text, atoms)
+            if not _is_free_text(plain.state):
+                yield from self._refused_continuations(plain, flags, text, atoms)
+        else:
+            yield from self._refused_outside_strings(plain, flags, bool(text), tracked)
+            yield from self._refused_digits(plain, flags, text, tracked)
+
+    def _refused_closers(
+        self, plain: TextMatcher, flags: Flags, opened: list[Repeats], text: bytes, atoms: set[bytes]
+    ) -> Iterator[int]:
+        """A string that no member has had makes a new member, so then only what follows its quote matters."""
+        groups = self._groups(plain, flags, in_string=True)
+        heads = groups.by_head.items() if atoms else ()
+        old = {token for head, tokens in heads if atom_text(text + head) in atoms for token in tokens}
+        yield from self.refused(old)
+        verdicts = self._pool.interned(
+            notes_on, plain.scanner.serial, plain.state, *[repeats.members for repeats in opened]
+        )
+        for tail, tokens in groups.by_text.items():
+            if tail not in verdicts and (new := next((t for t in tokens if t not in old), None)) is not None:
+                verdicts[tail] = self.allows(new)
+            if not verdicts.get(tail, True):
+                yield from (token for token in tokens if token not in old)
+
+    def _refused_outside_strings(
+        self, plain: TextMatcher, flags: Flags, in_atom: bool, tracked: list[Repeats]
+    ) -> Iterator[int]:
+        count = sum(len(repeats.atoms) for repeats in tracked)
+        verdicts: dict[object, bool] = {}
+        for text, tokens in self._groups(plain, flags, in_string=False).by_text.items():
+            if not in_atom and _STARTS_AN_ATOM.fullmatch(text) and self._ways(plain, tokens[0]) > count:
+                continue
+            whole = _WHOLE_STRING.match(text)
+            is_new = whole and not any(whole[1] in repeats.atoms for repeats in tracked)
+            kind = (text[whole.end() :],) if whole and is_new else text
+            if kind not in verdicts:
+                verdicts[kind] = self.allows(tokens[0])
+            if not verdicts[kind]:
+                yield from tokens
+
+    def _refused_digits(
+        self, plain: TextMatcher, flags: Flags, text: bytes, tracked: list[Repeats]
+    ) -> Iterator[int]:
+        """Only digits with no more ways to go on than there are atoms can be a dead end, such as a lone 0."""
+        if not (count := sum(len(repeats.atoms) for repeats in tracked)):
+            return
+        notes = self._pool.interned(notes_on, plain.scanner.serial, plain.state)
+        if not notes:
+            digits = list(plain.scanner.corpus.tokens_matching(rb"\A\d+\Z", flags))
+            notes["digits"] = np.array(digits, int), np.array([self._ways(plain, token) for token in digits])
+            self._pool.tables.spend(16 * len(digits))
+        tokens, ways = notes["digits"]
+        if len(doubtful := tokens[ways <= count]) <= _FEW_TOKENS:
+            yield from self.refused(doubtful.tolist())
+        else:
+            yield from self._refused_continuations(plain, flags, text, _atoms_from(text, tracked))
+
+    def _refused_continuations(
+        self, plain: TextMatcher, flags: Flags, text: bytes, atoms: set[bytes]
+    ) -> Iterator[int]:
+        """A token inside an atom is a dead end only if each way to finish that atom has been taken."""
+        taken: Counter[bytes] = Counter()
+        for atom in atoms:
+            rest = atom[len(text) :][: plain.scanner.corpus.longest]
+            taken.update([rest[:size] for size in range(1, len(rest) + 1)])
+        for piece, count in taken.items():
+            for token in plain.text_tokens(piece):
+                if flags[token] and self._ways(plain, token) <= count and not self.allows(token):
+                    yield token
+
+    def _groups(self, plain: TextMatcher, flags: Flags, *, in_string: bool) -> _Groups:
+        notes = self._pool.interned(notes_on, plain.scanner.serial, in_string, plain.stored_mask())
+        if not notes:
+            groups = _Groups({}, {})
+            for token in plain.scanner.corpus.tokens_matching(rb'"' if in_string else rb"\D", flags):
+                text = plain.table.pieces[token]
+                if in_string:
+                    if (head := _UP_TO_A_QUOTE.match(text)) is None:
+                        continue
+                    groups.by_head.setdefault(head[0], []).append(token)
+                    text = text[head.end() + 1 :]
+                groups.by_text.setdefault(text if b'"' in text else _BLANKS.sub(b" ", text), []).append(token)
+            notes["groups"] = groups
+            self._pool.tables.spend(200 * (len(groups.by_text) + len(groups.by_head)))
+        found: _Groups = notes["groups"]
+        return found
+
+    def _ways(self, plain: TextMatcher, token: int) -> int:
+        state = plain.successor(token)
+        return 0 if state is None else self._run(self._pool.interned, _ways_to_go_on, state)
+
+
+def _atoms_from(text: bytes, containers: list[Repeats]) -> set[bytes]:
+    return {atom for repeats in containers for atom in repeats.atoms if atom.startswith(text)}
+
+
+def _all_can_end(pool: Pool, containers: frozenset[Expr]) -> bool:
+    return all(map(plan, containers))
+
+
+def _with_repeats(state: Expr, opened: list[Repeats]) -> Expr:
+    """The state without the memory of the arrays and objects that are open. It goes into `opened`."""
+    if isinstance(state, Filtered) and isinstance(state.filter, Repeats) and state.filter.depth:
+        opened.append(state.filter)
+        return _with_repeats(state.item, opened)
+    if isinstance(state, ex.Stack):
+        return state.pool.push(_with_repeats(state.head, opened), state.tail)
+    if isinstance(state, ex.Alt):
+        before = len(opened)
+        options = [_with_repeats(option, opened) for option in state.options]
+        return state.pool.alternatives(options) if len(opened) > before else state
+    return state
+
+
+def _is_free_text(state: Expr) -> bool:
+    """Whether the state is in a string that takes any characters, and any number of them."""
+    while isinstance(state, ex.Seq | Without):
+        state = state.head if isinstance(state, ex.Seq) else state.item
+    return isinstance(state, ex.Loop) and state.high is None and state.first.bit_count() > 140
+
+
+def _ways_to_go_on(pool: Pool, state: Expr) -> int:
+    """A lower bound on the different rows of letters and digits that may follow."""
+    ways = 1
+    for _ in range(12):
+        moves = [((bits & PLAIN_BYTES).bit_count(), target) for bits, target in state.moves()]
+        count, state = max(moves, key=lambda move: move[0], default=(0, state))
+        if not count or ways > _PLENTY:
+            break
+        ways *= count
+    return ways
