@@ -129,7 +129,11 @@ class Constraint:
         """For llama.cpp, which takes the keys of an object in the order of the GBNF text."""
 
         def fixed(node: Node) -> Node:
-            return fixed(node.item) if isinstance(node, AnyOrder) else map_children(node, fixed)
+            return (
+                fixed(node.item)
+                if isinstance(node, AnyOrder) and not node.counts
+                else map_children(node, fixed)
+            )
 
         tree = self.runnable
         return Constraint(Tree({name: fixed(body) for name, body in tree.rules.items()}, tree.root))
@@ -165,7 +169,7 @@ class Constraint:
 def _export_note(node: Node) -> str | None:
     if isinstance(node, Distinct) and node.binding:
         return "the GBNF text leaves out uniqueItems, and lets an unlisted key repeat"
-    if not isinstance(node, AnyOrder):
+    if not isinstance(node, AnyOrder) or node.counts:
         return None
     if node.sets.required_in_order:
         return "the GBNF text departs from the declared order of keys: those of each condition stand together"

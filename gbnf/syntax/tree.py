@@ -156,12 +156,14 @@ class Quoted(Mark):
 class AnyOrder(Mark):
     """One or more of `members` with `separator` between them, in any order, that form one of `sets`.
 
-    `item` has the same sets in one fixed order. No member matches the empty text.
+    `item` has the same sets in one fixed order. No member matches the empty text. GBNF has only that
+    order, unless the sets are all those whose size is within `counts`: then it writes out every order.
     """
 
     members: tuple[Node, ...]
     separator: Node
     sets: MemberSets
+    counts: tuple[int, int] | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -371,7 +371,8 @@ def test_a_quote_is_marked_where_the_schema_demands_one():
         == marks({"anyOf": [quote, {"const": "-"}]})
         == 1
     )
-    assert marks({"anyOf": [quote, STR]}) == marks({"propertyNames": quote}) == marks({"not": quote}) == 0
+    assert marks({"anyOf": [quote, STR]}) == marks({"not": quote}) == 0
+    assert marks({"propertyNames": quote}) == 1
     assert Grammar.from_json_schema({"oneOf": [{**quote, "maxLength": 2}, INT]}).accepts('"ab"')
 
 

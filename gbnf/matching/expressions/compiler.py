@@ -265,7 +265,7 @@ class _Compiler:
         return item
 
     def _any_order(self, node: nodes.AnyOrder) -> Expr:
-        self.program.has_any_order = True
+        self.program.has_any_order |= not node.counts
         each = tuple([self.expression(member) for member in node.members])
         members = self._pool.interned(Members, node.sets, each, self.expression(node.separator))
         lengths = self._lengths

@@ -154,7 +154,9 @@ def _ending(region: Filtered) -> Expr | None:
             return None
         if region.filter.step(shortest_text(planned)) is not None:
             return planned
-    found = search(region, lambda state: _is_settled(state) and plan(state) is not None)
+    found = search(
+        region, lambda state: _is_settled(state) and plan(state) is not None, len(region.filter.members)
+    )
     return found and region.pool.concat(region.pool.literal(found[0]), plan(found[1]) or EMPTY)
 
 

@@ -21,7 +21,7 @@ _LONG_DETOUR = 64  # Bytes by which the filters inside the region lengthen its e
 _Trail: TypeAlias = "tuple[_Trail, int] | None"
 
 
-def search(start: Filtered, is_goal: Callable[[Expr], bool]) -> tuple[bytes, Expr] | None:
+def search(start: Filtered, is_goal: Callable[[Expr], bool], seed: int) -> tuple[bytes, Expr] | None:
     """A short text that leads to a goal, and the state after it.
 
     It always takes the step that would leave the least to write without the filter. Among equals it goes
@@ -46,7 +46,7 @@ def search(start: Filtered, is_goal: Callable[[Expr], bool]) -> tuple[bytes, Exp
             break
         rank, _, state, bits, trail = heapq.heappop(queue)
         plain = utf8.members(bits & PLAIN_BYTES)
-        byte = plain[(turn * 2654435761 >> 12) % len(plain)] if plain else plainest(bits)
+        byte = plain[hash((seed, turn)) // 7 % len(plain)] if plain else plainest(bits)
         if others := bits & ~(1 << byte):
             heapq.heappush(queue, (rank, next(order), state, others, trail))
         if (following := advance(state, bytes([byte]))) is not None and following not in seen:

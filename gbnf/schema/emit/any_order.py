@@ -9,7 +9,7 @@ from gbnf.syntax.tree import Node
 def member_sets(machine: Machine) -> tuple[list[Edge], MemberSets]:
     """An edge that shows each member, in the order of their numbers, and the sets."""
     assert machine.reordering is not None
-    read, declared, required_in_order = machine.reordering
+    read, declared, required_in_order, _ = machine.reordering
     states = machine.states
     layers: dict[str, list[int]] = {}  # The states that decide on each key.
     layer = [0]

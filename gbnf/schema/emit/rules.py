@@ -163,7 +163,9 @@ class RuleEmitter:
             if members and machine.reordering:
                 edges, sets = member_sets(machine)
                 each = tuple(self.member(key, self._value(term, name)) for key, term, _ in edges)
-                members = AnyOrder(members, each, self.separator(machine.kind), sets)
+                members = AnyOrder(
+                    members, each, self.separator(machine.kind), sets, machine.reordering.counts
+                )
             self._machines[id(machine)] = self.enclosed(machine, members, may_be_empty)
         return self._machines[id(machine)]
 

@@ -6,9 +6,18 @@ import math
 
 from gbnf import limits
 from gbnf.json.values import identity
-from gbnf.schema.parse.locations import Gap
+from gbnf.schema.parse.locations import Gap, Json
 from gbnf.schema.solve.enumeration import values_of
-from gbnf.schema.solve.machines import Edge, Machine, MachineBuilder, Progress, Solver, State, Test
+from gbnf.schema.solve.machines import (
+    Edge,
+    Machine,
+    MachineBuilder,
+    Progress,
+    Reordering,
+    Solver,
+    State,
+    Test,
+)
 from gbnf.schema.solve.terms import (
     ARRAY,
     FALSE,
@@ -41,14 +50,20 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
         ]
         gaps += [Gap(logic.locations[atom], reason) for atom in large]
         formula = logic.relax(formula, dict.fromkeys(large, TRUE))
+    unique = [atom for atom in atoms if isinstance(atom, Unique)]
+    always = dict.fromkeys(unique, TRUE)
+    distinct = any(isinstance(part, Unique) for part in conjuncts(formula))
     try:
+        if (
+            distinct
+            and not gaps
+            and (subsets := _Arrays(solver, logic.substitute(formula, always)).as_set(formula))
+        ):
+            return subsets
         machine = _Arrays(solver, formula).build()
     except _TooManyValues:
-        unique = [atom for atom in atoms if isinstance(atom, Unique)]
-        distinct = any(isinstance(part, Unique) for part in conjuncts(formula))
         if solver.portable or not distinct:
             gaps += [Gap(atom.location, _NOT_UNIQUE) for atom in unique]
-        always = dict.fromkeys(unique, TRUE)
         machine = _Arrays(solver, (logic.substitute if distinct else logic.relax)(formula, always)).build()
         machine.distinct = distinct
         if machine.distinct and _runs_out_of_values(solver, machine):
@@ -56,6 +71,12 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
     machine.gaps = gaps
     logic.note_bulk(formula, len(machine.states))
     return machine
+
+
+def _subsets(size: int, most: int | None) -> int:
+    return (
+        2**size if most is None or most >= size else sum(math.comb(size, count) for count in range(most + 1))
+    )
 
 
 def _runs_out_of_values(solver: Solver, machine: Machine) -> bool:
@@ -88,6 +109,36 @@ class _Arrays(MachineBuilder):
         if self.start.rest is not FALSE:
             self.number(self.start)
         return Machine(ARRAY, [self.state(progress) for progress in self.reached]).trimmed()
+
+    def as_set(self, blamed: Term) -> Machine | None:
+        """For different items of one kind, and only bounds on their count: reads each value once, in turn."""
+        _, rest, low, high, _ = self.start
+        if rest is not TRUE or self.last or (high is not None and high < 2):
+            return None
+        item = self.logic.all_of(atom.value for atom in self.from_index)
+        members = [member for _, member in self.members(item, high and high - 1)]
+        high = None if high is None or high >= len(members) else high
+        self.logic.note_bulk(blamed, _subsets(len(members), high and high - 1))
+        self.number(Progress(0, TRUE, low, high))
+        states = []
+        for progress in self.reached:
+            states.append(state := State(accepts=progress.position == len(members) and not progress.low))
+            if progress.position < len(members):
+                onward = progress._replace(position=progress.position + 1)
+                state.skip = self.number(onward)
+                if progress.high != 0:
+                    state.edges = [Edge(None, members[progress.position], self.number(self.counted(onward)))]
+        names = list(map(str, range(len(members))))
+        reordering = Reordering(names, names, required_in_order=False, counts=(low, high or len(members)))
+        return Machine(ARRAY, states, reordering=reordering).trimmed()
+
+    def members(self, item: Term, most: int | None) -> list[tuple[Json, Term]]:
+        """Each value of the item, with its term. GBNF must be able to name every set of `most` of them."""
+        values = values_of(self.solver, item, _MOST_VALUES)
+        if values is None or max(len(self.reached), _subsets(len(values), most)) > limits.UNIQUE_STATES:
+            raise _TooManyValues
+        terms = [(value, self.logic.both(self.logic.equal_to(value), item)) for value in values]
+        return [(value, term) for value, term in terms if not self.solver.is_empty(term)]
 
     def state(self, progress: Progress) -> State:
         logic, index, own = self.logic, progress.position, self.number(progress)
@@ -136,25 +187,14 @@ class _Arrays(MachineBuilder):
         """Under uniqueItems each value has its own edge, to a state that remembers it."""
         if not any(atom in self.logic.atoms(after.rest) for atom in unique):
             return [(part, after._replace(seen=frozenset()))]
-        values = values_of(self.solver, part, _MOST_VALUES)
-        if values is None or len(self.reached) > limits.UNIQUE_STATES:
-            raise _TooManyValues
-        most = len(values) if after.high is None else after.high
-        if (
-            sum(math.comb(len(values), size) for size in range(min(most, len(values)) + 1))
-            > limits.UNIQUE_STATES
-        ):
-            raise _TooManyValues
         repeated: dict[Atom, Term] = dict.fromkeys(unique, FALSE)
         edges = []
-        for value in values:
-            item = self.logic.both(self.logic.equal_to(value), part)
+        for value, item in self.members(part, after.high):
             if identity(value) in after.seen:
                 target = after._replace(rest=self.logic.substitute(after.rest, repeated), seen=frozenset())
             else:
                 target = after._replace(
                     seen=frozenset() if after.high == 0 else after.seen | {identity(value)}
                 )
-            if not self.solver.is_empty(item):
-                edges.append((item, target))
+            edges.append((item, target))
         return edges

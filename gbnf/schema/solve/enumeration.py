@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import product
+from itertools import permutations, product
 
 from gbnf.json.values import identity
 from gbnf.regular import charsets
@@ -86,7 +86,8 @@ def _containers(solver: Solver, machine: Machine, most: int, depth: int) -> Iter
         if len(pending) > most or len(members) > most or (state.loop and high is None):
             raise _TooMany
         if state.accepts or (state.loop and looped >= low):
-            yield [value for _, value in members] if machine.kind == ARRAY else dict(members)
+            for order in permutations(members) if machine.kind == ARRAY and machine.reordering else [members]:
+                yield [value for _, value in order] if machine.kind == ARRAY else dict(order)
         if state.skip is not None:
             pending.append((state.skip, members, 0))
         for key, term, target in state.edges if looped != high else ():

@@ -38,12 +38,14 @@ class State:
 class Reordering(NamedTuple):
     """Marks an object machine whose keys may come in other orders than the one in which it reads them.
 
-    Each key's values then fall into the same classes in all states.
+    Each key's values then fall into the same classes in all states. For a small set, the "keys" stand for its
+    possible items, and `counts` bounds their number.
     """
 
     read: list[str]
     declared: list[str]
     required_in_order: bool
+    counts: tuple[int, int] | None = None
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from gbnf.syntax.analysis import Lengths, components, references, walk
 from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, map_flat, repeated, then
@@ -13,6 +14,7 @@ from gbnf.syntax.traversal import children
 from gbnf.syntax.tree import (
     EMPTY,
     AnyChar,
+    AnyOrder,
     Automaton,
     Chars,
     Choice,
@@ -42,10 +44,6 @@ def portable(tree: Tree) -> Tree:
 
     Left recursion stays, so the tree must be runnable if llama.cpp is to load the result.
     """
-    return _portable(tree)
-
-
-def _portable(tree: Tree) -> Tree:
     rules = _Expander(tree).expand()
     _Grouper(rules).group_all()
     _cut_long_chains(rules)
@@ -100,6 +98,8 @@ class _Expander:
     def _plain(self, node: Node) -> Node:
         if isinstance(node, Ref):
             return Ref(self._names[node.name])
+        if isinstance(node, AnyOrder) and node.counts:
+            return self._once(node, lambda: self._every_order(node))
         if isinstance(node, Mark):
             return self._plain(node.item)
         if isinstance(node, Repeat):
@@ -147,6 +147,28 @@ class _Expander:
         fewer = then(self._repeat(block, 0, blocks - 1), repeated(one, 0, _BLOCK - 1))
         most = then(self._repeat(block, blocks, blocks), repeated(one, 0, rest))
         return then(exactly(low), self._rule_for(either(fewer, most), f"{one.name}-up-to-{high - low}"))
+
+    def _every_order(self, node: AnyOrder) -> Node:
+        """A rule for each set of members that may have been written."""
+        members, separator = [self._plain(member) for member in node.members], self._plain(node.separator)
+        low, high = node.counts or (0, 0)
+
+        @cache
+        def one_more(written: int) -> Node:
+            name = self._rules.name(f"{self._owner}-rest")
+            options = (
+                then(each, after(written | 1 << n)) for n, each in enumerate(members) if not written >> n & 1
+            )
+            self._rules.bodies[name] = either(*options)
+            return Ref(name)
+
+        def after(written: int) -> Node:
+            count = written.bit_count()
+            return (
+                EMPTY if count == high else repeated(then(separator, one_more(written)), int(count < low), 1)
+            )
+
+        return one_more(0)
 
     def _automaton(self, automaton: Automaton) -> Node:
         name = _plain_name(automaton.name)

@@ -23,10 +23,6 @@ from gbnf.syntax.written import WrittenTree, error_in, span_of_rule
 
 def runnable(tree: Tree) -> Tree:
     """The same language without left recursion, repeats of what may be empty, dead ends and unused rules."""
-    return _runnable(tree)
-
-
-def _runnable(tree: Tree) -> Tree:
     lengths = Lengths(tree)
     if lengths.rules[tree.root] == NEVER:
         raise error_in(tree, matches_nothing(tree, tree.root))
