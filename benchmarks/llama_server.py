@@ -79,5 +79,5 @@ def _becomes_ready(server):
     while server.process.poll() is None and time.monotonic() < deadline:
         with suppress(OSError):
             return server.request("/health", timeout=5)
-        time.sleep(0.2)
+        time.sleep(0.02)
     return False
