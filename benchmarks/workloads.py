@@ -56,7 +56,10 @@ def long_list():
     people = [" ".join(name) for name in product(*map(str.split, NAMES))]
     person = record(name={"type": "string"}, age={"type": "integer"}, city={"type": "string"})
     lines = [f"{name}, {21 + 2 * at}, lives in {CITIES[at % 7]}." for at, name in enumerate(people)]
-    system, schema = "List every person of the text in JSON.", record(people={"type": "array", "items": person})
+    system, schema = (
+        "List every person of the text in JSON.",
+        record(people={"type": "array", "items": person}),
+    )
     return [request(system, " ".join(part), schema, 1000) for part in (lines[-2:], lines)]
 
 

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import warnings
 from collections import deque
-from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
-from contextlib import ExitStack, aclosing, closing
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, aclosing, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
+from gbnf.constraints.constraint import MATCHERS
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.context import Context, default_threads
+from gbnf.llama.header import read_header
 from gbnf.llama.native_context import BATCH_TOKENS
 from gbnf.llama.parameters import KV_TYPES, split_parameters
-from gbnf.llama.templates import read_template
+from gbnf.llama.templates import read_template, with_template
+from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import ModelFiles, projector_beside, resolve
@@ -26,6 +30,7 @@ from gbnf.runtime.backend import Backend
 from gbnf.runtime.completion import Completion
 from gbnf.runtime.runner import PARALLEL, Runner, outcome_of
 from gbnf.support import checks, forking
+from gbnf.support.threads import in_thread, wait_for
 from gbnf.vocabulary import Vocabulary, tokenizer_of
 
 if TYPE_CHECKING:
@@ -38,6 +43,8 @@ Outcomes: TypeAlias = list[Result[T] | Exception]
 
 _DEFAULT_CONTEXT = 8192
 _DEFAULT_CACHE_MB = 2048
+# Each line that llama.cpp logs waits this long for the GIL, and a load has about a thousand.
+_SWITCH_SECONDS = 0.00005
 
 
 def load(
@@ -69,8 +76,11 @@ def load(
     template = None if chat_template is None else read_template(chat_template)
     library.set_verbose(checks.flag("verbose", verbose))
     files = resolve(source, mmproj)
-    with forking.postponed(), ExitStack() as on_failure:
-        weights = on_failure.enter_context(closing(Weights(files.model, chat_template=template, **of_model)))
+    with forking.postponed(), ExitStack() as indexing, ExitStack() as on_failure:
+        header = read_header(files.model)
+        tokenizer = Tokenizer(header if template is None else with_template(header, template))
+        indexing.enter_context(_indexed_meanwhile(tokenizer))
+        weights = on_failure.enter_context(closing(Weights(tokenizer, **of_model)))
         if lora is not None:
             weights.load_lora(lora)
         if projector := _projector(files, weights, of_context):
@@ -80,7 +90,22 @@ def load(
             warnings.warn(f"n_ctx is {n_ctx}, but the model was trained on {trained} tokens", stacklevel=2)
         context = Context(weights, projector, **of_context)
         on_failure.pop_all()
-    return Model(context, Vocabulary(weights.tokenizer), files.model, projector, cache_mb=cache_mb)
+    return Model(context, Vocabulary(tokenizer), files.model, projector, cache_mb=cache_mb)
+
+
+@contextmanager
+def _indexed_meanwhile(tokenizer: Tokenizer) -> Iterator[None]:
+    """Have another core build the index that masks need, while llama.cpp reads the weights."""
+    usual = sys.getswitchinterval()
+    try:
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        with library.logged_call():  # Ctrl-C must not land in the middle of a thread's start.
+            index = in_thread(lambda: MATCHERS.scanner(tokenizer.table))
+        yield
+        wait_for(index)
+    finally:
+        if usual > 2 * _SWITCH_SECONDS:  # Or another load has shortened it, and will put it back.
+            sys.setswitchinterval(usual)
 
 
 def _default_cache_mb() -> int:

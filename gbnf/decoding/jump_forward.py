@@ -128,8 +128,7 @@ class JumpForward:
 
     @cached_property
     def _sorted(self) -> tuple[list[bytes], NDArray[np.intp]]:
-        pieces = self._table.pieces
-        ids = sorted(range(len(pieces)), key=pieces.__getitem__)
+        pieces, ids = self._table.pieces, self._table.order
         return [pieces[token] for token in ids], np.array(ids, dtype=np.intp)
 
     def _tokenize_after(self, context: bytes, text: bytes) -> list[int] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import mmap
 import os
@@ -36,10 +37,11 @@ class _Tensor:
 
 @dataclass(frozen=True)
 class Header:
-    """`values` holds the file's numbers and strings by key, without the arrays."""
+    """`values` holds the file's numbers and strings by key, without the arrays. `digest` covers those too."""
 
     path: Path
     values: dict[str, Any]
+    digest: str
     n_tokens: int
     n_tensors: int
     _last_tensor: _Tensor | None
@@ -115,12 +117,13 @@ class _Reader:
             raise ModelError(f"{path} has GGUF version {version}; llama.cpp reads versions 2 and 3")
         n_tensors, n_values = self._scalar("Q"), self._scalar("Q")
         values, n_tokens = self._values(n_values)
+        digest = hashlib.sha256(self._data[: self._at]).hexdigest()[:32]
         last = max((self._tensor() for _ in range(n_tensors)), key=lambda t: t.offset, default=None)
         alignment = values.get("general.alignment", _DEFAULT_ALIGNMENT)
         if not isinstance(alignment, int) or alignment < 1:
             raise _Damaged(f"its alignment is {alignment!r}")
         data_start = self._at + -self._at % alignment
-        return Header(path, values, n_tokens, n_tensors, last, len(self._data) - data_start)
+        return Header(path, values, digest, n_tokens, n_tensors, last, len(self._data) - data_start)
 
     def _values(self, count: int) -> tuple[dict[str, Any], int]:
         values: dict[str, Any] = {}

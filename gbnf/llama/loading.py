@@ -49,9 +49,11 @@ def load_model(header: Header, **parameters: object) -> ModelPointer:
             llama_cpp.llama_model_free(pointer)
         raise
     if not pointer:
+        reason = library.recent_errors()
+        header.check_tensors()  # It is slow to import what this needs.
         may_not_fit = not params.devices and llama_cpp.llama_supports_gpu_offload()
         raise ModelError(
-            f"llama.cpp cannot load {header.path}: {library.recent_errors()}"
+            f"llama.cpp cannot load {header.path}: {reason}"
             + ". If it does not fit the GPU, pass a smaller n_gpu_layers (--gpu-layers)." * may_not_fit
         )
     return pointer

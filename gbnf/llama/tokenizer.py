@@ -15,6 +15,7 @@ from gbnf.llama import library
 from gbnf.llama.bindings import LlamaCpp, VocabPointer
 from gbnf.llama.header import Header
 from gbnf.llama.loading import load_model
+from gbnf.llama.stored_tables import stored
 from gbnf.matching.tokens import TokenTable
 from gbnf.support.threads import cached_property
 
@@ -35,9 +36,10 @@ class Tokenizer:
         self.pointer = pointer = llama.llama_model_get_vocab(model)
         if llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_NONE:
             raise ModelError(f"{header.path} has no tokenizer, so it is not a language model")
-        self.table, attributes = _read_table(llama, pointer)
+        pieces, order, control, end, user_defined = stored(header, lambda: _read_table(llama, pointer))
+        self.table = TokenTable(pieces, control=control, end=end, order=order)
         # Tokens such as <think> that are matched by their spelling even where control tokens are not.
-        self.user_defined = _having(llama.LLAMA_TOKEN_ATTR_USER_DEFINED, attributes)
+        self.user_defined = frozenset(user_defined)
         self.bos = self._if_token(llama.llama_vocab_bos(pointer))
         self.eos = self._if_token(llama.llama_vocab_eos(pointer))
         self.adds_bos: bool = self.bos is not None and llama.llama_vocab_get_add_bos(pointer)
@@ -186,8 +188,10 @@ class Tokenizer:
         return {p: token for token, p in enumerate(self.table.pieces) if p and token not in not_text}
 
 
-def _read_table(llama: LlamaCpp, pointer: VocabPointer) -> tuple[TokenTable, list[int]]:
-    """The table, and each token's attributes."""
+def _read_table(
+    llama: LlamaCpp, pointer: VocabPointer
+) -> tuple[list[bytes], list[int], list[int], list[int], list[int]]:
+    """The pieces, the tokens in the order of those, and the control, end and user-defined tokens."""
     tokens = range(llama.llama_vocab_n_tokens(pointer))
 
     def for_each_token(function: Any, *columns: Iterable[object]) -> Iterator[int]:
@@ -209,11 +213,12 @@ def _read_table(llama: LlamaCpp, pointer: VocabPointer) -> tuple[TokenTable, lis
     attributes = list(for_each_token(llama.llama_vocab_get_attr))
     control = _having(llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN, attributes)
     end = compress(tokens, for_each_token(llama.llama_vocab_is_eog))
-    return TokenTable(pieces, control=control, end=end), attributes
+    user_defined = _having(llama.LLAMA_TOKEN_ATTR_USER_DEFINED, attributes)
+    return pieces, sorted(tokens, key=pieces.__getitem__), control, list(end), user_defined
 
 
-def _having(flags: int, attributes: list[int]) -> frozenset[int]:
-    return frozenset(compress(range(len(attributes)), map(flags.__and__, attributes)))
+def _having(flags: int, attributes: list[int]) -> list[int]:
+    return list(compress(range(len(attributes)), map(flags.__and__, attributes)))
 
 
 def _long_piece(llama: LlamaCpp, pointer: VocabPointer, token: int, size: int) -> bytes:

@@ -12,7 +12,6 @@ from gbnf.llama import library
 from gbnf.llama.bindings import CData, ContextPointer, ModelPointer
 from gbnf.llama.header import as_path, read_header
 from gbnf.llama.loading import load_model
-from gbnf.llama.templates import with_template
 from gbnf.llama.tokenizer import Tokenizer
 
 # A model up to this size is read into memory, where it decodes faster; a larger one is mapped.
@@ -22,16 +21,14 @@ _READ_BYTES = 1 << 30
 class Weights:
     """Owns a `llama_model`. Close its contexts and projectors first; `tokenizer` stays valid after."""
 
-    def __init__(
-        self, path: str | os.PathLike[str], *, chat_template: str | None = None, **parameters: Any
-    ) -> None:
-        """`parameters` are fields of `llama_model_params`. `chat_template` is Jinja."""
-        self.path = as_path(path, "path")
-        header = read_header(self.path)
-        self._header = header = header if chat_template is None else with_template(header, chat_template)
+    def __init__(self, source: Tokenizer | str | os.PathLike[str], **parameters: Any) -> None:
+        """`source` is the file, or its tokenizer. `parameters` are fields of `llama_model_params`."""
+        self.tokenizer = (
+            source if isinstance(source, Tokenizer) else Tokenizer(read_header(as_path(source, "path")))
+        )
+        self._header = header = self.tokenizer.header
+        self.path = header.path
         self._lora: CData = None
-        header.check_tensors()
-        self.tokenizer = Tokenizer(header)
         if not header.n_tensors and "split.count" not in header.values:
             raise ModelError(f"{self.path} holds a vocabulary but no weights")
         llama = library.load()

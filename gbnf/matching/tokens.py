@@ -9,8 +9,17 @@ class TokenTable:
     A control token is matched only by a token terminal, and an end token only by a complete match.
     """
 
-    def __init__(self, pieces: Sequence[bytes], *, control: Iterable[int], end: Iterable[int]) -> None:
+    def __init__(
+        self,
+        pieces: Sequence[bytes],
+        *,
+        control: Iterable[int],
+        end: Iterable[int],
+        order: Sequence[int] = (),
+    ) -> None:
         self.pieces = pieces
+        # The tokens, sorted by their pieces.
+        self.order = order or sorted(range(len(pieces)), key=pieces.__getitem__)
         self.control = frozenset(control)
         self.end = frozenset(end)
 

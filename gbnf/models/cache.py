@@ -13,6 +13,7 @@ from urllib.parse import quote
 from gbnf.errors import ModelError
 from gbnf.llama import quantizer
 from gbnf.models.names import HubName
+from gbnf.support.storage import cache_folder
 
 DEFAULT_TYPE = "Q8_0"
 TYPES = (DEFAULT_TYPE, *quantizer.TYPES, "F16", "BF16", "F32")
@@ -24,13 +25,6 @@ _CONVERTER_VERSION = 1  # Raising it converts every model anew, which batch jobs
 class ModelFiles:
     model: Path
     mmproj: Path | None = None
-
-
-def cache_folder() -> Path:
-    """Where converted models are kept."""
-    if chosen := os.environ.get("GBNF_CACHE"):
-        return Path(os.path.expanduser(chosen)).absolute()
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "gbnf").absolute()
 
 
 def place_of(name: HubName) -> Path:

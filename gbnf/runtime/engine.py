@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import threading
 import weakref
@@ -147,7 +146,7 @@ def _after_fork() -> None:
 
 
 # llama.cpp's globals are destroyed at exit. A decode that Ctrl-C left under way would not survive that, and
-# Metal asserts that no buffer is left.
-atexit.register(_at_exit)
+# Metal asserts that no buffer is left. Unlike a hook of `atexit`, this runs while finalizers still work.
+weakref.finalize(Engine, _at_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

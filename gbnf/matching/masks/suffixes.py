@@ -45,8 +45,7 @@ class Corpus:
         self._pieces = table.pieces
         self._matching: dict[bytes, Indexes] = {}
         special = table.control | table.end
-        tokens = [token for token, piece in enumerate(table.pieces) if piece and token not in special]
-        tokens.sort(key=table.pieces.__getitem__)
+        tokens = [token for token in table.order if table.pieces[token] and token not in special]
         pieces = [table.pieces[token] for token in tokens]
         strides = np.fromiter(map(len, pieces), np.intp, len(pieces)) + 1
         ends = np.cumsum(strides) - 1

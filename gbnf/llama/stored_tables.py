@@ -1,0 +1,39 @@
+"""Keeps a large vocabulary's table on disk, as asking llama.cpp about each token slows every start."""
+
+from __future__ import annotations
+
+import marshal
+import sys
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar, cast
+
+from gbnf.llama import library
+from gbnf.llama.header import Header
+from gbnf.support.storage import cache_folder
+
+T = TypeVar("T")
+_FEWEST_TOKENS = 10_000
+_FORMAT = 1
+
+
+def stored(header: Header, read: Callable[[], T]) -> T:
+    """What `read` returns for this vocabulary, which must be lists of numbers and bytes."""
+    if header.n_tokens < _FEWEST_TOKENS:
+        return read()
+    makers = f"{_FORMAT}-{library.load().__version__}-{sys.implementation.cache_tag}"
+    path = cache_folder() / "vocabularies" / f"{header.digest}-{makers}"
+    with suppress(OSError):
+        data = path.read_bytes()
+        if data[:4] == _checksum(data[4:]):
+            return cast(T, marshal.loads(data[4:]))
+    data = marshal.dumps(table := read())  # type: ignore[arg-type]
+    with suppress(OSError):  # The cache may be read-only or full. The checksum tells a half-written file.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(_checksum(data) + data)
+    return table
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "little")
