@@ -86,12 +86,13 @@ class Grammar:
         portable: bool = True,
         strict: bool = True,
     ) -> Grammar:
-        """Read a Lark grammar, which can `%import` only from lark's own. The rest is as for `from_string`."""
+        """Read Lark, as lark or llguidance writes it. The options are those of `from_string`."""
         _require_text(text=text, start=start)
         bindings = _bindings(
             rules, whitespace=whitespace, extra_keys=extra_keys, key_order=key_order, portable=portable
         )
-        return _checked(ConstraintText(text, "lark").constraint(start, bindings), strict)
+        given = ConstraintText(text, "lark")
+        return _checked(given.constraint(start, bindings, key_order=key_order, portable=portable), strict)
 
     @classmethod
     @deep
@@ -108,7 +109,7 @@ class Grammar:
         strict: bool = True,
         registry: Registry[Any] | None = None,
     ) -> Grammar:
-        """Read a GBNF file, a .lark file, or a JSON Schema in a .json file or at `FILE#/pointer`.
+        """Read a GBNF file, a .lark file, or a schema in a .json or .yaml file or at `FILE#/pointer`.
 
         `$ref` and `%import` may name the file's neighbours. Where there is no such file, the name of a
         shipped grammar or schema will do, such as "json". `root` and `rules` are those of `from_string`,

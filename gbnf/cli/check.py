@@ -11,6 +11,7 @@ import typer
 from gbnf.cli import inputs, terminal
 from gbnf.constraints.loading import ConstraintText
 from gbnf.errors import Error
+from gbnf.support.files import is_yaml
 from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Source
 
@@ -52,14 +53,15 @@ def _findings(file: str, flags: inputs.ConstraintFlags) -> tuple[Source, list[Di
         if written.format == "json":
             from gbnf.debug.schema_lint import lint_schema
 
-            return source, lint_schema(written.text, written.document(), written.path, written.pointer)
+            text = "" if is_yaml(written.text, written.name) else written.text  # Pointers alone place those.
+            return source, lint_schema(text, written.document(), written.path, written.pointer)
         from gbnf.debug.lint import lint, lint_lark
 
         for pattern in filter(inputs.is_pattern, bound.values()):
             inputs.read_bound(pattern).binding(inputs.ConstraintFlags())
         if written.format == "lark":
-            return source, lint_lark(written.text, start=flags.root, folder=written.folder, bound=bound)
-        return source, lint(written.text, root=flags.root or "root", bound=bound)
+            return source, lint_lark(written, start=flags.root, bound=bound)
+        return source, lint(written.text, root=flags.root or "root", bound=written.left_open(bound))
     except (Error, TypeError, ValueError) as error:
         cause = error.__cause__
         span = (

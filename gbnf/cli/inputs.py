@@ -173,7 +173,7 @@ def read_tools(source: str) -> list[Any]:
     given = read_input(source, kind="schema")
     if given.written is None:
         return list(given.value) if isinstance(given.value, list | tuple) else [given.value]
-    document = deep(files.parse_json)(given.written.text, file=given.name)
+    document = deep(files.parse_document)(given.written.text, file=given.name)
     if pointer := given.written.pointer:
         from referencing import Registry, Resource
         from referencing.exceptions import Unresolvable

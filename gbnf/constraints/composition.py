@@ -101,7 +101,7 @@ def compose(tree: WrittenTree, bindings: Mapping[str, Binding]) -> WrittenTree:
     bound: dict[str, BoundRule] = {}
     for name, binding in bindings.items():
         if name not in used:
-            warnings.warn(f"rule '{name}' is bound, but the grammar never uses it", stacklevel=4)
+            warnings.warn(f"rule '{name}' is bound, but the grammar never uses it", stacklevel=5)
         inner = binding.constraint.tree
         try:
             binding.constraint.runnable  # noqa: B018 (It raises if the grammar matches nothing.)

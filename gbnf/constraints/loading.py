@@ -4,35 +4,35 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import unquote
 
 from gbnf.constraints.composition import Binding, compose
 from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.errors import SchemaError
 from gbnf.support import files
+from gbnf.syntax.diagnostics import Source
 from gbnf.syntax.parse.parser import parse
+
+if TYPE_CHECKING:
+    from gbnf.lark.rules import LarkGrammar
 
 Format = Literal[
     "gbnf", "lark", "json"
 ]  # JSON is a schema, a document that holds schemas, or a list of tools.
 
 _SUFFIXES: dict[str, Format] = {".gbnf": "gbnf", ".lark": "lark"}
-_GBNF_LINE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=", re.MULTILINE)
-_LARK_LINE = re.compile(
-    r"^[ \t]*(?:[?!]{0,2}start(?:\.\d+)?[ \t]*:|%(?:import|ignore|declare)\b)", re.MULTILINE
-)
 
 
 def format_of(suffix: str, text: str) -> Format | None:
     """The format that a file's suffix names. Without one, only Lark's own words tell it from GBNF."""
     if suffix.lower() in files.SCHEMA_SUFFIXES:
         return "json"
-    is_lark = _LARK_LINE.search(text[:1_000_000]) and not _GBNF_LINE.search(text[:1_000_000])
-    return _SUFFIXES.get(suffix.lower()) or ("lark" if is_lark else None)
+    return _SUFFIXES.get(suffix.lower()) or ("lark" if files.looks_like_lark(text) else None)
 
 
 def split_pointer(name: str) -> tuple[str, str]:
@@ -59,14 +59,14 @@ class ConstraintText:
             )
 
     @property
-    def folder(self) -> Path | None:
-        return self.path and self.path.parent
+    def source(self) -> Source:
+        return Source(self.text.lstrip("\ufeff"), self.name)
 
     def document(self) -> Any:
         """The JSON value of the whole text."""
         from gbnf.schema.parse.envelopes import tools_in
 
-        document = files.parse_json(self.text, file=self.name)
+        document = files.parse_document(self.text, file=self.name)
         if not isinstance(document, dict | bool) and not self.pointer and not tools_in(document):
             raise SchemaError(f"a schema is a JSON object, and {self.name} holds {self.text.strip()[:40]}")
         return document
@@ -82,12 +82,34 @@ class ConstraintText:
                 raise ValueError(f"{option} names a rule of a grammar, and {self.name} is a JSON Schema")
             return self._schema_constraint(schema_options)
         if self.format == "gbnf":
-            tree = parse(self.text, root="root" if root is None else root, file=self.name, bound=bindings)
-        else:
-            from gbnf.lark.rules import parse_lark
+            bound = self.left_open(bindings)
+            tree = parse(self.text, root="root" if root is None else root, file=self.name, bound=bound)
+            return Constraint(compose(tree, bindings))
+        lark_tree, schemas, found = self.lark(root, bindings, **schema_options)
+        if lark_tree is None:
+            raise self.source.error(*(each for each in found if each.severity == "error"))
+        for doubt in found:
+            warnings.warn(self.source.render(doubt), stacklevel=4)
+        return Constraint(compose(lark_tree, {**bindings, **schemas}))
 
-            tree = parse_lark(self.text, start=root, file=self.name, folder=self.folder, bound=bindings)
-        return Constraint(compose(tree, bindings))
+    def left_open(self, bound: Collection[str]) -> Collection[str]:
+        """The bound names, but for a shipped grammar's own rules: a binding may replace those."""
+        is_shipped = self.path and self.path == files.shipped_path(self.path.name)
+        return [name for name in bound if not (is_shipped and f"\n{name} " in self.text)]
+
+    def lark(self, start: str | None, bound: Collection[str], **schema_options: Any) -> LarkGrammar:
+        """As in llguidance, `%json` allows white space and unlisted keys, whatever the options say."""
+        from gbnf.lark.rules import read_lark
+
+        def bind(schema: Any) -> Binding:
+            layout = schema.get("x-guidance") if isinstance(schema, dict) else None
+            whitespace = "flexible"
+            if isinstance(layout, dict) and layout.get("whitespace_flexible") is False:
+                whitespace = "spaced" if layout.get("item_separator") == ", " else "compact"
+            options = schema_options | {"whitespace": whitespace, "extra_keys": True, "path": self.path}
+            return Binding(schema_constraint(schema, **options))
+
+        return read_lark(self.source, start, self.path and self.path.parent, bound, bind)
 
     def _schema_constraint(self, options: dict[str, Any]) -> Constraint:
         from gbnf.schema.parse.envelopes import read_tool, tools_in

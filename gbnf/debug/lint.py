@@ -4,16 +4,16 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 from gbnf import limits
+from gbnf.constraints.loading import ConstraintText
 from gbnf.debug.ambiguity import ambiguities
 from gbnf.debug.classes import doubtful_class
 from gbnf.debug.operators import two_sided_recursions
 from gbnf.debug.whitespace import unbounded_whitespace
 from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, components, reachable, references, walk
-from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, escaped_code, warning
+from gbnf.syntax.diagnostics import Diagnostic, escaped_code, warning
 from gbnf.syntax.llama_cpp.compatibility import objections
 from gbnf.syntax.parse.mistakes import comments
 from gbnf.syntax.parse.parser import parse_leniently, slips
@@ -21,8 +21,6 @@ from gbnf.syntax.printer import spelled
 from gbnf.syntax.rewrite.runnable import matches_nothing
 from gbnf.syntax.tree import AnyChar, Chars, Literal, Repeat, Sequence, SpelledToken, Tree
 from gbnf.syntax.written import WrittenTree
-
-_UNKNOWN = Literal("\ufffd")  # Stands for a rule that is missing or unreadable.
 
 
 def lint(text: str, *, root: str = "root", bound: Collection[str] = ()) -> list[Diagnostic]:
@@ -43,16 +41,11 @@ def lint(text: str, *, root: str = "root", bound: Collection[str] = ()) -> list[
     return _in_order(found)
 
 
-def lint_lark(
-    text: str, *, start: str | None, folder: Path | None, bound: Collection[str]
-) -> list[Diagnostic]:
-    """As `lint`, but lark's loader stops at the first error. The arguments are those of `read_lark`."""
-    from gbnf.lark.rules import read_lark
-
-    try:
-        tree, found = read_lark(Source(text), start=start, folder=folder, bound=bound)
-    except Mistake as mistake:
-        return [mistake.diagnostic]
+def lint_lark(written: ConstraintText, *, start: str | None, bound: Collection[str]) -> list[Diagnostic]:
+    """As `lint`, for Lark."""
+    tree, _, found = written.lark(start, bound)
+    if tree is None:
+        return found
     whole = _with_missing_rules(tree)
     return _in_order([*found, *_findings(whole), *_unused_bindings(whole, bound)])
 
@@ -62,8 +55,9 @@ def _in_order(found: list[Diagnostic]) -> list[Diagnostic]:
 
 
 def _with_missing_rules(tree: WrittenTree) -> WrittenTree:
+    """A rule that is bound, missing or unreadable stands as `<name>` in examples."""
     used = {tree.root, *(name for definition in tree.definitions for name in references(definition.body))}
-    return replace(tree, rules={**tree.rules, **dict.fromkeys(used - tree.rules.keys(), _UNKNOWN)})
+    return replace(tree, rules=tree.rules | {name: Literal(f"<{name}>") for name in used - tree.rules.keys()})
 
 
 def _unused_bindings(tree: Tree, bound: Collection[str]) -> Iterator[Diagnostic]:
@@ -92,7 +86,7 @@ def _dead_rules(tree: Tree, lengths: Lengths, uses: dict[str, list[str]]) -> Ite
     """The rules that match nothing by a fault of their own."""
     for component in components(uses):
         if dead := [name for name in component if lengths.rules[name] == NEVER]:
-            others = dict.fromkeys((used for name in component for used in uses[name]), _UNKNOWN)
+            others = dict.fromkeys((used for name in component for used in uses[name]), AnyChar())
             alone = Lengths(Tree({**others, **{name: tree.rules[name] for name in component}}))
             yield from (matches_nothing(tree, name) for name in dead if alone.rules[name] == NEVER)
 
@@ -117,10 +111,7 @@ def _doubtful_spellings(tree: WrittenTree) -> Iterator[Diagnostic]:
             written = (
                 tree.source.text[slice(*node.span)] if node.span and isinstance(node, Literal | Chars) else ""
             )
-            if written in ("[]", "[^]"):
-                hint = 'write . for any character, "" for the empty text, and \\] for a bracket in a class'
-                yield warning("empty-class", f"{written} matches the empty text", node.span, hint)
-            elif "\n" in written and "::=" in written:
+            if "\n" in written and "::=" in written:
                 hint = "close it on its own line, and write a line break as \\n"
                 yield warning("unclosed", "this runs on into another rule", node.span, hint)
             elif isinstance(node, Chars) and written:

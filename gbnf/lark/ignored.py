@@ -18,13 +18,17 @@ COMMENTS = 8  # Between two terminals.
 
 
 class Ignored:
-    """Adds the rules for the ignored text to `rules`. `gap` is all of it but a last, open comment."""
+    """Adds the rules for the ignored text to `rules`. `gap` is all of it but a last, open comment.
 
-    def __init__(self, terminals: list[Terminal], rules: Rules) -> None:
+    With `once`, a gap holds at most one ignored terminal, so that its own bounds hold.
+    """
+
+    def __init__(self, terminals: list[Terminal], rules: Rules, *, once: bool) -> None:
         self._rules = rules
-        blanks = [terminal for terminal in terminals if _is_blank(terminal)]
+        blanks = [terminal for terminal in terminals if once or _is_blank(terminal)]
         self._extending_blank = charsets.merged(pair for blank in blanks for pair in blank.extending)
-        self._blank = Terminal("blank", times(either(*(blank.expression for blank in blanks)), 1, None))
+        any_blank = either(*(blank.expression for blank in blanks))
+        self._blank = Terminal("blank", times(any_blank, 1, 1 if once else None))
         self._comments = [
             (rules.add(f"ignored-{comment.name}", comment.node(COMMENT_CHARACTERS)), comment.extending)
             for comment in terminals

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Collection
-from itertools import accumulate
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any
 
-from lark.exceptions import LarkError, UnexpectedInput, VisitError
+from lark.exceptions import LarkError, UnexpectedInput
+from lark.grammar import Symbol
 from lark.load_grammar import Grammar, GrammarBuilder, find_grammar_errors, stdlib_loader
 
 from gbnf import limits
 from gbnf.errors import GrammarError
+from gbnf.lark.extensions import Extensions
 from gbnf.support import files
 from gbnf.support.spans import Span
 from gbnf.syntax.analysis import components
-from gbnf.syntax.diagnostics import Mistake
+from gbnf.syntax.diagnostics import Diagnostic, Mistake
+from gbnf.syntax.parse.mistakes import wrong_quotes
 from gbnf.syntax.parse.parser import undefined_hint
 from gbnf.syntax.written import defined_and_bound
 
@@ -24,28 +27,23 @@ _DEFINITION = re.compile(
     r"^[ \t]*(?:%extend +|%override +)?[?!]{0,2}(\w+)(?:\{[^}\n]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE
 )
 _WORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|#.*|/(?:[^/\\\n]|\\.)+/|(%?\w+)')
-_UNEXPLAINED = 'a range must be of single characters, as "a".."z", and a terminal hold only defined terminals'
-_LLGUIDANCE = "is an extension of llguidance, not Lark"
+_UNEXPLAINED = "a terminal can hold only terminals that the grammar defines"
+_STATEMENT = re.compile(rf"^[ \t]*%|{_DEFINITION.pattern}|\Z", re.MULTILINE)
+_REREAD_CHARACTERS = 1_000_000  # Each error costs a pass over the text, so a long one gets fewer.
 
-# What the line of a syntax error may hold, with the message and hint for it. The first match counts.
+# Text around a syntax error, in its line, with the code, message and hint for it. The first match counts.
 _FOREIGN = [
     (
-        r"%json\b",
-        f"%json {_LLGUIDANCE}",
-        "write a name here, and bind it to the schema with rules= or --rule",
+        r"^\s*\w+\s*::=",
+        "other-syntax",
+        "this is GBNF, not Lark",
+        "load it from a .gbnf file, or with Grammar.from_string",
     ),
-    (r"%(?:llguidance|regex|lark)\b", f"this directive {_LLGUIDANCE}", "remove it, or write it as rules"),
-    (r"^\s*\w+\[[^\]]*\]\s*:", f"an attribute of a rule {_LLGUIDANCE}", "write /.*?END/ for a lazy match"),
-    (r"^\s*[\w-]+\s*::=", "this is GBNF, not Lark", "load it from a .gbnf file, or with Grammar.from_string"),
-]
-# The same for the text at the very place of the error.
-_FOREIGN_HERE = [
-    (r"<[^>\s]+>", f"a token terminal {_LLGUIDANCE}", "GBNF has them, and can bind this grammar with rules="),
-    (r"&|~\s*[^\d\s]", f"this operator {_LLGUIDANCE}", "use a look-ahead inside a regular expression"),
-    (r"\{?\s*\d*\s*,?\s*\d*\s*\}", f"a count in braces {_LLGUIDANCE}", "write x~3 or x~2..5"),
-    (r"'[^'\n]*'", "literals take double quotes, not single quotes", 'write "..."'),
-    (r"[“”‘’]", "literals take straight double quotes, not curly quotes", 'write "..."'),
-    (r"```", "this is a Markdown code fence", "remove the ``` lines"),
+    (r"%lark\b", "unsupported", "%lark is not supported", "write a name, and bind it with rules= or --rule"),
+    (r"%(?:regex|int_ranges)\b", "unsupported", "{} is not supported", "write it as a pattern, or as rules"),
+    (r"%if\b|\w::", "unsupported", "parametric rules are not supported", "write each case as a rule"),
+    (r"&|~\s*[^-\d\s]", "unsupported", "the operators & and ~ are not supported", "use (?=...) or (?!...)"),
+    (r"```", "syntax", "this is a Markdown code fence", "remove the ``` lines"),
 ]
 
 
@@ -59,22 +57,55 @@ def first_mention(text: str, word: str) -> Span | None:
     return next((Span(*match.span()) for match in _WORD.finditer(text) if match[1] == word), None)
 
 
-def load(text: str, folder: Path | None, bound: Collection[str]) -> Grammar:
+def load(
+    text: str, folder: Path | None, bound: Collection[str], errors: list[Diagnostic]
+) -> tuple[Grammar, Extensions]:
     """The definitions, with those of the imports. The names in `bound` are declared without one.
 
+    A statement with a mistake is left out, and the mistake added to `errors`. A fatal one is raised.
     A relative `%import` starts from `folder`; without a folder only lark's own grammars can be imported.
     """
     if len(text) > limits.GRAMMAR_CHARACTERS:
         message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
         raise Mistake("limit", message, Span(0, 1), "put what is written many times into a rule")
-    _check_sizes(text)
-    builder = GrammarBuilder(False, [_Importer(text, folder)])
-    try:
-        builder.load_grammar("".join(f"%declare {name}\n" for name in bound))
-        builder.load_grammar(text, str((folder or Path()) / "grammar"))
-        return builder.build()
-    except (LarkError, AssertionError) as error:  # lark asserts some of its rules.
-        raise explained(error, text, bound) from None
+    extensions = Extensions(text, bound)
+    errors += extensions.errors[: limits.REPORTED_MISTAKES]
+    plain, names = extensions.plain, extensions.names
+    _check_sizes(plain)
+    prelude = "".join(f"%declare {extensions.without_dash(name)}\n" for name in bound)
+    left_out: set[str] = set()  # The words of those statements, which are no further mistakes if undefined.
+    for tries_left in count(min(limits.REPORTED_MISTAKES, _REREAD_CHARACTERS // (len(text) + 1)), -1):
+        builder = GrammarBuilder(False, [_Importer(plain, folder)])
+        try:
+            builder.load_grammar(prelude)
+            builder.load_grammar(plain, str((folder or Path()) / "grammar"))
+            grammar = builder.build()
+            break
+        except (LarkError, AssertionError) as error:  # lark asserts some of its rules.
+            found = _explained(error, plain, bound, names).diagnostic
+        except Mistake as mistake:
+            found = mistake.diagnostic
+        if not found.span or found.code in ("limit", "other-syntax") or not tries_left:
+            raise Mistake(found.code, found.message, found.span, found.hint)
+        word = plain[slice(*found.span)]
+        errors += [found] * (found.code != "undefined-rule" or word not in left_out)
+        if found.code == "undefined-rule" and not re.search(rf"(?m)^{word}:", prelude):
+            prelude += f'{word}: "?"\n'
+        else:
+            start, end = _statement_at(plain, found.span.start)
+            left_out.update(re.findall(r"\w+", plain[start:end]))
+            plain = plain[:start] + re.sub(".", " ", plain[start:end]) + plain[end:]
+    for _, _, tree, _ in grammar.rule_defs:
+        for symbol in tree.scan_values(lambda value: isinstance(value, Symbol)) if tree else ():
+            symbol.name = names.get(symbol.name, symbol.name)
+    return grammar, extensions
+
+
+def _statement_at(text: str, offset: int) -> Span:
+    """From the start of the offset's line, but after a `name:` there, to the next statement."""
+    start = text.rfind("\n", 0, offset) + 1
+    head, following = _DEFINITION.match(text, start, offset), _STATEMENT.search(text, offset + 1)
+    return Span(head.end() if head else start, following.start() if following else len(text))
 
 
 def _check_sizes(text: str, place: Span | None = None) -> None:
@@ -143,26 +174,30 @@ def _line_of_syntax_error(text: str) -> int | None:
         return 1
 
 
-def explained(error: BaseException, text: str, bound: Collection[str] = ()) -> Mistake:
-    """What lark raised, with its place in the text."""
-    error = error.orig_exc if isinstance(error, VisitError) else error
+def _explained(error: BaseException, text: str, bound: Collection[str], names: dict[str, str]) -> Mistake:
+    """What lark raised, with its place in the text. `names` are the user's for those without their dash."""
     if (offset := _offset(error)) is not None:
         return _syntax(error, text, offset)
     message = str(error).split("\n")[0] or _UNEXPLAINED
-    if error.args and isinstance(error.args[-1], SyntaxError):
-        message = f"{error.args[0]} holds a malformed escape"
     named = re.search(r"'(\w+)'|: (\w+)$|\((\w+)[ )]", message)
-    name = named[named.lastindex or 0] if named else ""
-    spans = definition_spans(text)
+    plain = named[named.lastindex or 0] if named else ""
+    name, spans = names.get(plain, plain), definition_spans(text)
     if name in bound and "more than once" in message:
-        return defined_and_bound(name, spans.get(name))
-    if "not defined" in message:
-        imports = f"%import common.{name}, if lark has it, " * name.isupper()
-        hint = (
-            undefined_hint(name, [*spans, *bound]) or f"{imports}define it, or bind it with rules= or --rule"
+        return defined_and_bound(name, spans.get(plain))
+    if "not defined" not in message:
+        return Mistake(
+            "syntax", message.replace(plain, name), spans.get(plain) or first_mention(text, plain), ""
         )
-        return Mistake("undefined-rule", f"'{name}' is not defined", first_mention(text, name), hint)
-    return Mistake("syntax", message, spans.get(name) or first_mention(text, name), "")
+    span = first_mention(text, plain)
+    hint = undefined_hint(name, [*(names.get(each, each) for each in spans), *bound])
+    if re.search(rf"(?m)^{plain} *:", stdlib_loader(None, "common.lark")[1]):
+        hint = f"add the line %import common.{name}"
+    return Mistake(
+        "undefined-rule",
+        f"'{name}' is not defined",
+        span,
+        hint or "define it, or bind it with rules= or --rule",
+    )
 
 
 def _offset(error: BaseException) -> int | None:
@@ -173,13 +208,13 @@ def _offset(error: BaseException) -> int | None:
 def _syntax(error: BaseException, text: str, offset: int) -> Mistake:
     offset = min(offset, len(text))
     line_start = text.rfind("\n", 0, offset) + 1
-    line = text[line_start:].partition("\n")[0]
-    for table, start, find in ((_FOREIGN, line_start, re.search), (_FOREIGN_HERE, offset, re.match)):
-        for pattern, message, hint in table:
-            if match := find(pattern, line[start - line_start :][:500]):
-                return Mistake(
-                    "other-syntax", message, Span(start + match.start(), start + match.end()), hint
-                )
+    line = _WORD.sub(lambda part: part[1] or " " * len(part[0]), text[line_start:].partition("\n")[0])
+    for pattern, code, message, hint in _FOREIGN:
+        if match := re.search(pattern, line):
+            span = Span(line_start + match.start(), line_start + match.end())
+            return Mistake(code, message.format(match[0]), span, hint)
+    if mistake := wrong_quotes(text, offset):
+        return mistake
     if not text[offset : offset + 1].strip("\r\n\t").isprintable():
         reason = f"U+{ord(text[offset]):04X} is an invisible character; replace it with a space"
     elif not isinstance(error, UnexpectedInput):

@@ -1,113 +1,123 @@
 """Turns the definitions that lark's loader read into a syntax tree."""
 
 import re
-import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Tree as LarkTree
-from lark.exceptions import LarkError
-from lark.load_grammar import Grammar, PrepareLiterals, TerminalTreeToPattern
 
 from gbnf import limits
-from gbnf.errors import GrammarError
+from gbnf.errors import GrammarError, SchemaError
 from gbnf.lark.ignored import Ignored
-from gbnf.lark.loading import definition_spans, explained, first_mention, load
-from gbnf.lark.terminals import Terminal, looks_beyond, terminal_of
+from gbnf.lark.lazy import NONE, LazyRules, Names
+from gbnf.lark.loading import definition_spans, first_mention, load
+from gbnf.lark.terminals import Terminal, looks_beyond, pattern_of, terminal_of, text_of
+from gbnf.regular.charsets import class_text
 from gbnf.regular.dfa import TooLarge
 from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk
-from gbnf.syntax.builder import Rules, either, repeated, then
+from gbnf.syntax.builder import NOTHING, Rules, either, repeated, then
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, warning
-from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Tree
+from gbnf.syntax.parse.mistakes import top_rule
+from gbnf.syntax.parse.nodes import bounds_of
+from gbnf.syntax.printer import operator
+from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Repeat, Tree
 from gbnf.syntax.written import Caption, Definition, WrittenTree
 
 _TEMPLATE_USES = 2_000  # A template can use itself with ever new arguments.
-_OPERATORS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
-_NAME = re.compile(r"_?[a-z][_a-z0-9]*|_?[A-Z][_A-Z0-9]*")
+_LOOKAHEAD = 50  # Optional items in a row that are searched for lazy rules.
+_NAME = re.compile(r"_?[a-z][-_a-z0-9]*|_?[A-Z][-_A-Z0-9]*")
 
 
-def parse_lark(
-    text: str,
-    *,
-    start: str | None,
-    file: str | None = None,
-    folder: Path | None = None,
-    bound: Collection[str] = (),
-) -> WrittenTree:
-    """Raises GrammarError for the first mistake. The arguments are those of `read_lark`."""
-    source = Source(text.lstrip("\ufeff"), file)
-    try:
-        tree, doubts = read_lark(source, start=start, folder=folder, bound=bound)
-    except Mistake as mistake:
-        raise source.error(mistake.diagnostic) from None
-    for doubt in doubts:
-        warnings.warn(source.render(doubt), stacklevel=4)
-    return tree
+class LarkGrammar(NamedTuple):
+    """`tree` is None if `findings` holds an error. It leaves the rules of `schemas` to be bound."""
+
+    tree: WrittenTree | None
+    schemas: dict[str, Any]
+    findings: list[Diagnostic]
 
 
 def read_lark(
-    source: Source, *, start: str | None, folder: Path | None, bound: Collection[str]
-) -> tuple[WrittenTree, list[Diagnostic]]:
-    """The rules that `start` leads to, and warnings of where they allow more than lark does. Raises Mistake.
+    source: Source, start: str | None, folder: Path | None, bound: Collection[str], bind: Callable[[Any], Any]
+) -> LarkGrammar:
+    """The rules that `start` leads to, with all errors and then all warnings, in the order of the text.
 
     Without `start`, that is the rule `start`, or else `root`. `folder` and `bound` are as for `load`.
+    `bind` compiles the schema of a `%json`.
     """
-    for name in bound:
-        if not _NAME.fullmatch(name):
-            raise Mistake(
-                "syntax", f"'{name}' is no name in Lark", None, "write it in one case, with _ for -"
-            )
+    found: list[Diagnostic] = []
+    tree, schemas = None, {}
     try:
-        translator = _Translator(source, load(source.text, folder, bound), bound)
-        return translator.tree(start), translator.doubts
-    except GrammarError as error:
-        raise Mistake("limit", str(error), None, "") from None
-
-
-def _copy(tree: Any) -> Any:
-    """Unlike `deepcopy`, it shares no part: lark's passes work in place, and a terminal may use one twice."""
-    return LarkTree(tree.data, list(map(_copy, tree.children))) if isinstance(tree, LarkTree) else tree
+        if bad := next((name for name in bound if not _NAME.fullmatch(name)), None):
+            raise Mistake("syntax", f"'{bad}' is no name in Lark", None, "write it in one case")
+        translator = _Translator(source, folder, bound, found)
+        tree = translator.tree(start)
+        for name, (schema, span) in translator.schemas.items():
+            try:
+                schemas[name] = bind(schema)
+            except SchemaError as error:
+                found.append(Diagnostic("bad-schema", f"in this schema, {error}", span))
+    except Mistake as mistake:
+        found.append(mistake.diagnostic)
+    found = sorted(dict.fromkeys(found), key=lambda each: (each.severity, each.span or (0, 0)))
+    return LarkGrammar(None if found and found[0].severity == "error" else tree, schemas, found)
 
 
 class _Translator:
-    """An *argument* of a template is a symbol, a literal, or a pair of a template's name and arguments."""
+    """An *argument* of a template is a symbol, a literal, or a pair of a template's name and arguments.
 
-    def __init__(self, source: Source, grammar: Grammar, bound: Collection[str]) -> None:
-        self.doubts: list[Diagnostic] = []
-        self._source, self._bound, self._ignore = source, bound, grammar.ignore
-        self._spans = definition_spans(source.text)
+    The *rivals* of a part are the lazy rules that start at the same place: see lazy.py.
+    """
+
+    def __init__(
+        self, source: Source, folder: Path | None, bound: Collection[str], found: list[Diagnostic]
+    ) -> None:
+        grammar, self._extensions = load(source.text, folder, bound, found)
+        self._source, self._bound, self._found = source, bound, found
+        self.schemas: dict[str, tuple[Any, Span]] = {}
+
+        def named(plain: str) -> str:
+            return self._extensions.names.get(plain, str(plain))
+
+        self._ignore = list(map(named, grammar.ignore))
+        self._spans = {named(name): span for name, span in definition_spans(self._extensions.plain).items()}
         self._rule_trees: dict[str, Any] = {
-            str(name): (params, tree) for name, params, tree, _ in grammar.rule_defs
+            named(name): (list(map(named, params)), tree) for name, params, tree, _ in grammar.rule_defs
         }
-        self._terminal_trees: dict[str, Any] = {str(name): tree for name, (tree, _) in grammar.term_defs}
+        self._terminal_trees: dict[str, Any] = {named(name): tree for name, (tree, _) in grammar.term_defs}
+        self._owner = ""
+        bodies = {name: tree for name, (_, tree) in self._rule_trees.items()}
+        self._lazy = LazyRules(bodies, self._extensions.lazy, self._bounds)
+        self._terminal_trees |= {name: bodies[name] for name in self._extensions.lazy if name in bodies}
         self._rules = Rules([*self._rule_trees, *self._terminal_trees])
         self._named: dict[str, Node] = {}  # The author's rules and terminals.
         self._stand_ins: dict[str, Node] = {}
-        self._tokens: dict[str, Node] = {}
+        self._terminals: dict[str, Terminal | None] = {}
+        self._tokens: dict[tuple[str, Names], Node] = {}
         self._uses: dict[tuple[Any, ...], Ref] = {}
-        self._pending: list[tuple[str, Any, dict[str, Any]]] = []
-        self._owner = ""
+        self._pending: list[tuple[str, Any, dict[str, Any], Names]] = []
 
     def tree(self, start: str | None) -> WrittenTree:
         self._refuse_declared()
         start = self._start(start)
         ignored = [self._terminal(name, self._terminal_trees[name]) for name in dict.fromkeys(self._ignore)]
+        once = bool(self._extensions.options.get("ignore_once"))
         try:
-            self._ignored = Ignored(ignored, self._rules)
+            self._ignored = Ignored(list(filter(None, ignored)), self._rules, once=once)
         except TooLarge:
             raise self._too_large("%ignore") from None
         ignoring = list(self._rules.bodies)
-        whole = then(self._symbol(start, ()), self._ignored.at_end())
+        whole = then(self._symbol(start, (), NONE), self._ignored.at_end())
         root = start if whole == Ref(start) else self._rules.add("root", whole).name
-        for name, body, arguments in self._pending:  # The list grows meanwhile.
+        for name, body, arguments, rivals in self._pending:  # The list grows meanwhile.
             self._owner = name
-            self._named[name] = self._node(body, arguments)
+            self._named[name] = self._node(body, arguments, rivals)
         bodies = {**self._named, **self._rules.bodies}
         used = reachable(bodies, root) if root in bodies else set()
         rules = {name: body for name, body in bodies.items() if name in used}
-        lengths = Lengths(Tree({**rules, **dict.fromkeys(self._bound, EMPTY)}))
+        lengths = Lengths(Tree({**rules, **dict.fromkeys([*self._bound, *self.schemas], EMPTY)}))
         if limits.SHORTEST_TEXT < lengths.rules[root] < NEVER:
             message = (
                 f"the shortest text of '{start}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
@@ -140,31 +150,52 @@ class _Translator:
         for name in [start] if start is not None else ["start", "root"]:
             if name in plain:
                 return name
-        own = [name for name in self._spans if name in plain]
-        hint = f"name another with start= or --root, such as '{own[0]}'" if own else 'write start: "..."'
+        top = top_rule(
+            self._source.text, {name: at.start for name, at in self._spans.items() if name in plain}
+        )
+        hint = f"name another with start= or --root, such as '{top}'" if top else 'write start: "..."'
         raise Mistake("no-root", f"there is no rule '{start or 'start'}', where matching starts", None, hint)
 
     def _place(self, name: str) -> Span | None:
         return self._spans.get(name) or first_mention(self._source.text, name)
 
-    def _node(self, tree: Any, arguments: dict[str, Any]) -> Node:
+    def _node(self, tree: Any, arguments: dict[str, Any], rivals: Names) -> Node:
         if tree.data == "value":
-            return self._use(self._argument(tree, arguments))
+            return self._use(self._argument(tree, arguments), rivals)
         if tree.data == "expansions":
-            return either(*[self._node(option, arguments) for option in tree.children])
+            rivals |= self._lazy.before(tree)
+            return either(*[self._node(option, arguments, rivals) for option in tree.children])
         if tree.data == "expansion":
-            return then(*[self._node(item, arguments) for item in tree.children])
-        item, *rest = tree.children
-        node = self._node(item, arguments)
-        if tree.data == "alias":
-            return node
-        low, high = _OPERATORS.get(rest[0] if rest else "?") or (int(rest[1]), int(rest[-1]))
-        if high is not None and not 0 <= low <= high <= limits.GRAMMAR_REPETITIONS:
-            hint = f"write the lower bound first, and keep both from 0 to {limits.GRAMMAR_REPETITIONS:,}"
-            raise Mistake(
-                "syntax", f"'{self._owner}' has a bad count after ~", self._place(self._owner), hint
-            )
-        return repeated(node, low, high)
+            return self._sequence(tree.children, arguments, rivals)
+        low, high = self._bounds(tree)
+        return repeated(self._node(tree.children[0], arguments, rivals if high == 1 else NONE), low, high)
+
+    def _sequence(self, items: list[Any], arguments: dict[str, Any], rivals: Names) -> Node:
+        parts: list[Node] = []
+        for index, item in enumerate(items):
+            rivals |= self._lazy.before(*items[index : index + _LOOKAHEAD])
+            parts.append(self._node(item, arguments, rivals))
+            loop = parts[-2] if index and item.data == "value" else None
+            if isinstance(loop, Repeat) and loop.high and (more := self._lazy.before(items[index - 1])):
+                # A bounded loop brings rivals until it has had its last round.
+                early = repeated(loop.item, loop.low, loop.high - 1) if loop.low < loop.high else NOTHING
+                full = then(repeated(loop.item, loop.high, loop.high), parts[-1])
+                parts[-2:] = [either(full, then(early, self._node(item, arguments, rivals | more)))]
+            rivals = self._lazy.after(item)
+        return then(*parts)
+
+    def _bounds(self, tree: Any) -> tuple[int, int | None]:
+        """Of a repetition, an optional group or an alias."""
+        if tree.data != "expr":
+            return int(tree.data == "alias"), 1
+        _, sign, *numbers = tree.children
+        if numbers == ["-0"] and sign.start_pos in self._extensions.counts:
+            return self._extensions.counts[sign.start_pos]
+        with suppress(Mistake):
+            if "-" not in (written := ",".join(numbers) or str(sign)):
+                return bounds_of(written, None)
+        hint = f"write the lower bound first, and keep both from 0 to {limits.GRAMMAR_REPETITIONS:,}"
+        raise Mistake("syntax", f"~{'..'.join(numbers)[:40]} is a bad count", self._place(self._owner), hint)
 
     def _argument(self, value: Any, arguments: dict[str, Any]) -> Any:
         (inner,) = value.children
@@ -178,41 +209,58 @@ class _Translator:
             self._argument(each, arguments) for each in given
         ]
 
-    def _use(self, argument: Any) -> Node:
-        if isinstance(argument, LarkTree):
-            return self._token(None, argument)
-        name, *given = argument if isinstance(argument, tuple) else (argument,)
-        return self._symbol(name, given)
+    def _use(self, argument: Any, rivals: Names) -> Node:
+        if not isinstance(argument, LarkTree):
+            name, *given = argument if isinstance(argument, tuple) else (argument,)
+            return self._symbol(name, given, rivals)
+        literal = str(argument.children[0].children[0])
+        if (embedded := self._extensions.embedded.get(literal)) is None:
+            return EMPTY if literal == '""' else self._token(None, argument, rivals)
+        if isinstance(embedded, tuple):
+            self.schemas[name := self._rules.name(f"{self._owner}-json")] = embedded
+            embedded = Ref(name)
+        return then(self._ignored.gap, embedded)
 
-    def _symbol(self, name: str, given: Any) -> Node:
+    def _symbol(self, name: str, given: Any, rivals: Names) -> Node:
         if name in self._bound:
             return then(self._ignored.gap, Ref(name))
         if name in self._terminal_trees and not given:
-            return self._token(name, self._terminal_trees[name])
+            return self._token(name, self._terminal_trees[name], rivals)
         parameters, body = self._rule_trees.get(name, ((), None))
         if len(given) != len(parameters):
             message = f"'{name}' takes {len(parameters)} arguments, and '{self._owner}' gives it {len(given)}"
             raise Mistake("syntax", message, self._place(self._owner), "a template is used as name{a, b}")
-        key = (name, *given)
+        key = (name, *given, body and rivals - self._lazy.before(body))
         if key not in self._uses:
-            if given and len(self._uses) > len(self._rule_trees) + _TEMPLATE_USES:
+            if len(self._uses) > len(self._rule_trees) + _TEMPLATE_USES:
                 message = f"template '{name}' is used with more than {_TEMPLATE_USES:,} different arguments"
                 raise Mistake("limit", message, self._place(name), "let it not use itself with new arguments")
             label = "-".join(each for each in key if isinstance(each, str))
-            self._uses[key] = Ref(self._rules.name(label) if given else name)
-            self._pending.append((self._uses[key].name, body, dict(zip(parameters, given, strict=True))))
+            self._uses[key] = Ref(self._rules.name(label) if given or name in self._named else name)
+            self._named[self._uses[key].name] = EMPTY
+            self._pending.append(
+                (self._uses[key].name, body, dict(zip(parameters, given, strict=True)), rivals)
+            )
         return self._uses[key]
 
-    def _token(self, name: str | None, tree: Any) -> Node:
+    def _token(self, name: str | None, tree: Any, rivals: Names) -> Node:
         """A named or anonymous terminal, with what may be ignored before it."""
+        if (whole := self._terminal(name, tree)) is None:
+            return EMPTY
         key = name or repr(tree)
-        if key not in self._tokens:
-            terminal = self._terminal(name, tree)
-            try:
-                self._tokens[key] = self._with_ignored(name, terminal)
-            except TooLarge:
-                raise self._too_large(terminal.name) from None
-        return self._tokens[key]
+        try:
+            if (key, rivals) not in self._tokens:
+                others = [self._terminal(each, self._terminal_trees.get(each)) for each in rivals - {name}]
+                is_lazy = name in self._extensions.lazy
+                cut = whole.ended_by(list(filter(None, others)), is_lazy=is_lazy) if others else whole
+                if rivals and cut is whole:
+                    self._tokens[key, rivals] = self._token(name, tree, NONE)
+                else:
+                    name = self._rules.name(name) if name and name in self._named else name
+                    self._tokens[key, rivals] = self._with_ignored(name, cut)
+        except TooLarge:
+            raise self._too_large(whole.name) from None
+        return self._tokens[key, rivals]
 
     def _with_ignored(self, name: str | None, terminal: Terminal) -> Node:
         node = shown = terminal.node()
@@ -230,29 +278,57 @@ class _Translator:
         self._stand_ins[ref.name] = shown
         return ref
 
-    def _terminal(self, name: str | None, tree: Any) -> Terminal:
+    def _terminal(self, name: str | None, tree: Any) -> Terminal | None:
+        """None if it has a mistake, which is added to the findings."""
+        if (key := name or repr(tree)) in self._terminals:
+            return self._terminals[key]
         written = name is not None and not name.startswith("__IGNORE")
         owner = name if name and written else self._owner or "%ignore"
         what = f"terminal '{name}'" if written else f"a terminal of '{owner}'"
+        self._terminals[key] = None
         try:
-            if tree is None or any(tree.find_data("template_usage")):
-                raise GrammarError("it must be written out, without a template or a binding")
-            pattern = (PrepareLiterals() * TerminalTreeToPattern()).transform(_copy(tree)).to_regexp()
+            suffix = self._extensions.lazy.get(key)
+            pattern = (
+                f"(?:{self._pattern(tree)})(?:{self._pattern(suffix)})" if suffix else self._pattern(tree)
+            )
             terminal = terminal_of(owner if written or self._owner else "comment", pattern)
+            terminal = terminal if suffix is None else terminal.ended_by([terminal], is_lazy=True)
             if not terminal.dfa:
                 raise GrammarError("it matches nothing on its own, without the text around it")
-            beyond = looks_beyond(pattern)
-        except (LarkError, GrammarError) as error:
-            reason = explained(error, "").diagnostic.message
-            raise Mistake("bad-terminal", f"{what}: {reason}", self._place(owner), "") from None
+            if looks_beyond(pattern):
+                message = f"{what} looks at the text around it, so it may match here where lark's does not"
+                hint = "put the separator into the rule"
+                self._found.append(warning("look-around", message, self._place(owner), hint))
+            self._terminals[key] = terminal
+        except GrammarError as error:
+            self._found.append(Diagnostic("bad-terminal", f"{what}: {error}", self._place(owner)))
         except TooLarge:
             raise self._too_large(owner) from None
-        if beyond:
-            message = f"{what} looks at the text around it, so it may match here where lark's does not"
-            self.doubts.append(
-                warning("look-around", message, self._place(owner), "put the separator into the rule")
-            )
-        return terminal
+        return self._terminals[key]
+
+    def _pattern(self, part: Any) -> str:
+        """The regular expression for a terminal's tree, or for a name or literal in it."""
+        if not isinstance(part, LarkTree):
+            written = getattr(part, "name", part)
+            if written[0] in '"/' and written not in self._extensions.embedded:
+                return pattern_of(written)
+            if written.isupper() and self._terminal_trees.get(written):
+                return self._pattern(self._terminal_trees[written])
+            raise GrammarError("it can hold only strings, patterns and terminals that the grammar defines")
+        if part.data == "range":
+            low, high = (text_of(str(each)[1:-1]) for each in part.children)
+            if len(low) != 1 or len(high) != 1:
+                raise GrammarError('a range must be of single characters, as "a".."z"')
+            return class_text(((ord(low), ord(high)),))
+        if part.data in ("expr", "maybe"):
+            least, most = self._bounds(part)
+            return f"(?:{self._pattern(part.children[0])}){operator(least, most)}"
+        parts = [self._pattern(each) for each in part.children]
+        if sum(map(len, parts)) > limits.REGEX_LENGTH:
+            raise GrammarError(f"written out, it is longer than {limits.REGEX_LENGTH:,} characters")
+        if part.data == "expansion" and len(parts) > 1:
+            return "".join(f"(?:{each})" for each in parts)
+        return "|".join(parts)
 
     def _too_large(self, name: str) -> Mistake:
         message = (

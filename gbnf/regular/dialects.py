@@ -79,8 +79,7 @@ class _RustParser(Parser):
         """Quantifiers may follow each other, so `a++` is `(?:a+)+`, and not possessive."""
         self.skip_comments()
         while match := self.quantifier():
-            self.take("?")
-            item = self.repeated(item, match)
+            item = self.repeated(item, match, lazy=self.take("?") and isinstance(self, _LarkParser))
             self.skip_comments()
         return item
 
@@ -172,6 +171,30 @@ class _RustParser(Parser):
     def _skip_blanks(self) -> None:
         if self.flags & re.X:
             self.skip_comments()
+
+
+class _LarkParser(_RustParser):
+    """Rust's syntax, with lazy quantifiers and those parts of Python's that llguidance refuses."""
+
+    def quantifier(self) -> re.Match[str] | None:
+        return super().quantifier() or self.scan(r"\{()(),([0-9]*)\}")
+
+    def group(self, start: int) -> Expression:
+        is_look = self.pattern.startswith(("?=", "?!", "?<=", "?<!"), self.at)
+        return (Parser if is_look else _RustParser).group(self, start)
+
+    def escape(self, start: int) -> Expression:
+        return (Parser if self.pattern.startswith(("<", ">"), self.at) else _RustParser).escape(self, start)
+
+
+def parse_either_dialect(pattern: str) -> Parsed:
+    """Read a pattern of a Lark grammar as llguidance does or, if it is malformed there, as lark does."""
+    try:
+        return _LarkParser(pattern, None).run()
+    except GrammarError:
+        if re.search(r"\[:\^?[a-z]+:\]", pattern):  # Python would misread a POSIX class.
+            raise
+    return parse(pattern, python_flags=0)
 
 
 def _parse_python(pattern: str) -> Parsed:

@@ -6,6 +6,7 @@ cannot follow, so this parser descends by hand.
 
 import re
 import unicodedata
+from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from gbnf import limits
@@ -318,7 +319,9 @@ class Parser:
         if match := self.scan(r"c([A-Za-z])"):
             return ord(match[1]) % 32
         if self.python and (match := self.scan(r"N\{([^}]*)\}")):
-            return ord(unicodedata.lookup(match[1]))
+            with suppress(KeyError, TypeError):
+                return ord(unicodedata.lookup(match[1]))
+            self.fail(f"\\{match[0]} names no character", start)
         if self.at == len(self.pattern):
             self.fail("the pattern ends in a backslash", start)
         character = self.pattern[self.at]

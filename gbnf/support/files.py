@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple, NoReturn, TextIO
 from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
 
-SCHEMA_SUFFIXES = (".json", ".jsonc", ".yaml", ".yml")  # The last three get an error that names the cause.
+SCHEMA_SUFFIXES = (".json", ".jsonc", ".yaml", ".yml")
 
 _SHIPPED = {"grammar": ("grammars", ".gbnf"), "schema": ("schemas", ".json")}
 
@@ -19,6 +19,10 @@ _KEEP_BAD_BYTES = "gbnf.keep-bad-bytes"
 _BAD_BYTE = re.compile("[\udc00-\udcff]")
 _YAML_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:---|%YAML|- |[ \t]*[\"']?[\w$-]+[\"']?:(?:\s|$))")
 _JSON_START = re.compile(r"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:[{\[]|(?:true|false)\s*\Z)")
+_LARK_LINE = re.compile(
+    r"^[ \t]*(?:[?!]{0,2}start(?:\.\d+)?[ \t]*:(?![:=])|%(?:import|ignore|declare|llguidance)\b)",
+    re.MULTILINE,
+)
 _GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=|^root[ \t]*:", re.MULTILINE)
 
 
@@ -123,10 +127,33 @@ def _shipped_folder(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
+def looks_like_lark(text: str) -> bool:
+    start = text[:1_000_000]
+    return bool(_LARK_LINE.search(start)) and not re.search(r"(?m)^[ \t]*[\w-]+[ \t]*::=", start)
+
+
 def looks_like_schema(text: str) -> bool:
     """For a text without a telling name: whether it was meant as a schema, even in YAML, or as GBNF."""
     start = text[:65_536]
     return bool(_JSON_START.match(start) or (_YAML_START.match(start) and not _GBNF_RULE.search(start)))
+
+
+def is_yaml(text: str, file: str | None) -> bool:
+    """By the file's suffix or, if that tells nothing, by how the text starts."""
+    suffix = Path(file or "").suffix.lower()
+    return suffix in (".yaml", ".yml") or (suffix not in SCHEMA_SUFFIXES and bool(_YAML_START.match(text)))
+
+
+def parse_document(text: str, *, file: str | None) -> Any:
+    """The value of a file of JSON or YAML. Raises SchemaError."""
+    if not is_yaml(text, file):
+        return parse_json(text, file=file)
+    from gbnf.support.yaml_values import parse_yaml
+
+    try:
+        return parse_yaml(text)
+    except ValueError as problem:
+        raise _failure(SchemaError, f"{file} is not valid YAML: {problem}") from None
 
 
 def parse_json(text: str, *, file: str | None = None) -> Any:
@@ -137,7 +164,9 @@ def parse_json(text: str, *, file: str | None = None) -> Any:
         return json.loads(text, parse_constant=_refuse_constant)
     except json.JSONDecodeError as problem:
         where = f"line {problem.lineno}, column {problem.colno}"
-        raise _failure(SchemaError, f"{name} is not valid JSON ({where}): {_cause(problem)}") from problem
+        raise _failure(
+            SchemaError, f"{name} is not valid JSON ({where}): {json_mistake(problem)}"
+        ) from problem
     except RecursionError:
         raise _failure(SchemaError, f"{name} is nested too deeply to be read") from None
     except ValueError as problem:
@@ -148,7 +177,7 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"JSON has no number {name}")
 
 
-def _cause(problem: json.JSONDecodeError) -> str:
+def json_mistake(problem: json.JSONDecodeError) -> str:
     text, before, rest = problem.doc, problem.doc[: problem.pos].rstrip(), problem.doc[problem.pos :]
     if not text.strip():
         return "it is empty"
@@ -156,7 +185,7 @@ def _cause(problem: json.JSONDecodeError) -> str:
         if _GBNF_RULE.search(text):
             return "it looks like GBNF, so give it as a grammar"
         if _YAML_START.match(text):
-            return "it looks like YAML; convert it to JSON first"
+            return "it looks like YAML; load it from a file whose name ends in .yaml"
         if re.fullmatch(r"[^\n]+\.json", text.strip()):
             return "it looks like the path of a file; load files with Grammar.from_file"
     if rest.startswith(("//", "/*", "#")):

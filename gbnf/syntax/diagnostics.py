@@ -69,9 +69,9 @@ class Source:
         lines += [f"{margin} = {label}: {visible(note)}" for label, note in notes.items() if note]
         return "\n".join(lines)
 
-    def error(self, diagnostic: Diagnostic) -> GrammarError:
+    def error(self, diagnostic: Diagnostic, *more: Diagnostic) -> GrammarError:
         line, column = self.locate(diagnostic.span.start) if diagnostic.span else (None, None)
-        return GrammarError(self.render(diagnostic), line=line, column=column)
+        return GrammarError("\n\n".join(map(self.render, [diagnostic, *more])), line=line, column=column)
 
     def _excerpt(self, span: Span) -> tuple[str, str]:
         line, column = self.locate(span.start)

@@ -108,7 +108,7 @@ def test_check_of_a_schema_in_an_envelope():
     ("text", "said"),
     [
         ('{"type": "strng"}', "/type"),
-        ("type: object\n", "YAML"),
+        ("type: [object\n", "YAML"),
         ("// why\n{}", "comments"),
         ("[1]", "object"),
     ],
@@ -369,8 +369,8 @@ def test_check_finds_what_a_schema_loses_in_silence(schema, codes):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("# A person\ntype: object\n", "looks like YAML"),
-        ('"$schema": x\ntype: object\n', "looks like YAML"),
+        ("# A person\ntype: objct\n", "at #/type"),
+        ('"type": object\nminItem: 1\n', "minItems"),
         ('root: "a"\n', "defined with ::=, not with :"),
         ('word: "a"\nroot ::= word\n', "defined with ::=, not with :"),
         ("/* a */\n" * 60 + 'root ::= "a"\n', "not how a comment starts"),

@@ -192,7 +192,7 @@ class Documents:
             raise NoSuchResource(ref=uri)  # type: ignore[call-arg]
         if not path.is_file():
             raise Error(f"there is no file {path}, and nothing is fetched from the network")
-        return files.parse_json(files.read_text(path), file=str(path))
+        return files.parse_document(files.read_text(path), file=str(path))
 
     def _neighbour(self, uri: str) -> Path | None:
         """The file for a URI that is relative to the schema's own file, or to its `$id`."""

@@ -3,14 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from difflib import get_close_matches
 from itertools import islice
 
 from lark import Token
 
 from gbnf import limits
+from gbnf.support.files import looks_like_lark
 from gbnf.support.spans import Span
+from gbnf.syntax.analysis import reachable, references
 from gbnf.syntax.diagnostics import Diagnostic, Mistake
 from gbnf.syntax.parse.nodes import REGEX_CLASSES, bad_escape, span_of
+from gbnf.syntax.tree import Node, Ref, Sequence
 
 DEFINITION = re.compile(r"[\w-]+[ \t]*:{0,2}=")
 
@@ -21,9 +25,11 @@ _PATH = re.compile(
 _PART = re.compile(
     r'[\w-]+|"[^"\\]*(?:\\.[^"\\]*)*"?|\[[^\]\\]*(?:\\.[^\]\\]*)*\]?|#[^\r\n]*|::=|\S', re.DOTALL
 )
+_WORD = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\[(?:[^]\\\n]|\\.)*\]|#.*|//.*|\\.|([\w-]+)""")
 _JSON = re.compile(r"\{\s*[\"'}]|\[\s*\{")
 _OTHER_DEFINE = re.compile(r":[ \t]*:[ \t]*=|:=|::|==?|:|->|<-|→")
-_QUOTED = re.compile(r"['`‘’‚“”„«»]([^\r\n]*?)['`‘’“”«»\"]|.")
+# By a literal's wrong opening quote, the quote that closes it.
+_CLOSERS = dict(zip("'`«»‘’‚“”„", "'`»«’’‘””“", strict=True))
 
 _LOOK = "GBNF has no look-ahead: remove it, and write what follows as the next item"
 _AS_LARK = "a whole Lark grammar loads from a .lark file, or with Grammar.from_lark"
@@ -48,7 +54,7 @@ _FOREIGN = [
     (r"(~)\s*\d+(?:\.\.\d+)?", "a repetition of Lark", "write x{3} or x{2,5}"),
     (r"(~)\s*[\[('\"]", "a negation of ANTLR", "write a class such as [^abc]"),
     (r"(%)(?:import|ignore|declare|override|extend)\b", "a directive of Lark", _AS_LARK),
-    (r"(%)(?:json|regex|llguidance)\b", "a directive of llguidance", "bind a rule with rules= or --rule"),
+    (r"(%)(?:json|regex|llguidance)\b", "a directive of llguidance's Lark", _AS_LARK),
     (r"(%)(?:token|left|right|start|%)", "a directive of yacc", "define each token as a rule"),
     (
         r"(%)[xdb][0-9A-Fa-f][-.0-9A-Fa-f]*",
@@ -118,6 +124,9 @@ def not_gbnf(text: str) -> Diagnostic | None:
         span = Span(text.index("\0"), text.index("\0") + 1)
         hint = "if this is a text file, save it as UTF-8; write the character itself as \\x00"
         return Diagnostic("syntax", "the text holds a NUL character", span, hint)
+    if looks_like_lark(text):
+        hint = "rename the file to .lark, or use Grammar.from_lark"
+        return Diagnostic("not-gbnf", "this is Lark, not GBNF", Span(0, 1), hint)
     content = text.strip()
     start = len(text) - len(text.lstrip())
     if _JSON.match(content):
@@ -205,6 +214,43 @@ def _no_define(text: str, name: Token, token: Token | None) -> Mistake:
     return Mistake("syntax", f"expected ::= after '{name}'", span_of(token or name), hint)
 
 
+def wrong_quotes(text: str, start: int) -> Mistake | None:
+    """For a literal in quotes other than straight double ones. The hint is the same text in those."""
+    if (opener := text[start : start + 1]) not in _CLOSERS:
+        return None
+    kind = {"'": "single quotes", "`": "backticks"}.get(opener, "curly quotes")
+    message = f"literals take straight double quotes, not {kind}"
+    # A quote inside a word, as in 'it's', is an apostrophe. Failing its own closer, any quote ends it.
+    inside = rf"((?:[^\\\r\n{opener}]|\\.|(?<=\w){opener})*?)"
+    ends = [r"(?<=')(')'", rf"{inside}{_CLOSERS[opener]}(?!(?<=\w.)\w)", f'{inside}["{"".join(_CLOSERS)}]']
+    for pattern in ends:
+        if quoted := re.compile(pattern).match(text, start + 1, start + 2000):
+            content = re.sub(r'\\.|"', lambda part: {'"': '\\"', "\\'": "'"}.get(part[0], part[0]), quoted[1])
+            return Mistake("wrong-quotes", message, Span(start, quoted.end()), f'write "{content}"')
+    return Mistake("wrong-quotes", message, Span(start, start + 1), 'put the text between two "')
+
+
+def top_rule(text: str, starts: dict[str, int]) -> str | None:
+    """The rule that leads to most others. `starts` has their offsets; their bodies need not be readable."""
+    order = sorted(starts, key=starts.__getitem__)
+    uses: dict[str, Node] = {}
+    spares = iter(range(20))  # Looking for a similar name is slow, so only so many misspellings get one.
+    for name, end in zip(order, [*(starts[name] for name in order[1:]), len(text)], strict=False):
+        words = filter(None, _WORD.findall(text, starts[name] + len(name), end))
+        meant = (w if w in starts or next(spares, None) is None else similar_name(w, order) for w in words)
+        uses[name] = Sequence(tuple(Ref(word) for word in meant if word and word != name))
+    used = {word for body in uses.values() for word in references(body)}
+    tops = [name for name in order if name not in used or name == order[0]][:50]
+    return max(tops, key=lambda name: len(reachable(uses, name)), default=None)
+
+
+def similar_name(name: str, names: list[str]) -> str | None:
+    """The one of `names` that was likely meant."""
+    by_spelling = {other[:80].lower(): other for other in names[:5000]}
+    close = get_close_matches(name[:80].lower(), by_spelling, n=1)
+    return by_spelling[close[0]] if close else None
+
+
 def _stray(text: str, start: int) -> Mistake:
     character = text[start]
     here = Span(start, start + 1)
@@ -220,11 +266,8 @@ def _stray(text: str, start: int) -> Mistake:
     for pattern, code, message, hint in _KNOWN:
         if match := re.match(pattern, text[start : start + 80]):
             return Mistake(code, message, Span(start, start + match.end()), hint)
-    if character in "'`‘’‚“”„«»" and (quoted := _QUOTED.match(text, start, start + 200)):
-        kind = {"'": "single quotes", "`": "backticks"}.get(character, "curly quotes")
-        content = "..." if quoted[1] is None else quoted[1].replace('"', '\\"')
-        message = f"literals take straight double quotes, not {kind}"
-        return Mistake("wrong-quotes", message, Span(*quoted.span()), f'write "{content}"')
+    if mistake := wrong_quotes(text, start):
+        return mistake
     if character.isspace() or not character.isprintable():
         name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
         return Mistake("syntax", f"unexpected invisible character {name}", here, "replace it with a space")

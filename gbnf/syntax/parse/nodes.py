@@ -30,8 +30,8 @@ _ESCAPES = re.compile(_ESCAPE, re.DOTALL)
 _CLASS_MEMBER = re.compile(f"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 _SHORT_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", "\\": "\\", '"': '"', "[": "[", "]": "]", "-": "-"}
 _OPERATORS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_LAST_TOKEN_ID = 2**32 - 1
 
+LAST_TOKEN_ID = 2**32 - 1
 REGEX_CLASSES = {
     "d": "[0-9]",
     "D": "[^0-9]",
@@ -83,7 +83,7 @@ class NodeBuilder(Transformer[Token, Any]):
 
         def unescape(match: re.Match[str]) -> str:
             start = span.start + 1 + match.start()
-            code = _code_point(match[0], start)
+            code = _code_point(match[0], start, "literal")
             if code > LAST_CODE_POINT:
                 where = Span(start, start + len(match[0]))
                 raise Mistake("bad-escape", f"{match[0]} is no character", where, "the last is \\U0010FFFF")
@@ -98,52 +98,63 @@ class NodeBuilder(Transformer[Token, Any]):
         return Chars(ranges, parts[0][1] == "^", span=span) if ranges else Literal("", span=span)
 
     def token_ids(self, parts: list[Token]) -> Node:
-        span = span_of(parts[0])
-        ranges: list[tuple[int, int]] = []
-        for first, last in re.findall(r"(\d+)(?:-(\d+))?", parts[0]):
-            low, high = _number(first), _number(last or first)
-            if max(low, high) > _LAST_TOKEN_ID:
-                raise Mistake("bad-token", "this token id is too large", span, "ids fit in 32 bits")
-            if low > high:
-                raise Mistake("reversed-range", "this range is reversed", span, f"write {high}-{low}")
-            ranges.append(WrittenRange(low, high) if last else (low, high))
-        return Tokens(tuple(ranges), parts[0][0] == "!", span=span)
+        return token_ids(parts[0], span_of(parts[0]), negated=parts[0][0] == "!")
 
     def spelled_token(self, parts: list[Token]) -> Node:
         return SpelledToken(str(parts[0]).removeprefix("!"), parts[0][0] == "!", span=span_of(parts[0]))
 
     def repeat(self, parts: list[Any]) -> Node:
         item, operator = parts
-        low, high = _OPERATORS.get(str(operator)) or _bounds(operator)
+        low, high = bounds_of(str(operator), span_of(operator))
         return Repeat(item, low, high, span=_covering(item.span, span_of(operator)))
+
+
+def token_ids(written: str, span: Span, *, negated: bool) -> Tokens:
+    ranges: list[tuple[int, int]] = []
+    for first, last in re.findall(r"(\d+)(?:-(\d+))?", written):
+        low, high = _number(first), _number(last or first)
+        if max(low, high) > LAST_TOKEN_ID:
+            raise Mistake("bad-token", "this token id is too large", span, "ids fit in 32 bits")
+        if low > high:
+            raise Mistake("reversed-range", "this range is reversed", span, f"write {high}-{low}")
+        ranges.append(WrittenRange(low, high) if last else (low, high))
+    return Tokens(tuple(ranges), negated, span=span)
 
 
 def class_members(written: str, start: int) -> Iterator[tuple[tuple[int, int], Span]]:
     """Each character or range of a class whose text, brackets included, begins at offset `start`."""
     for match in _CLASS_MEMBER.finditer(written, 2 if written[1] == "^" else 1, len(written) - 1):
         span = Span(start + match.start(), start + match.end())
-        low = _code_point(match[1], span.start)
+        low = _code_point(match[1], span.start, "class")
         if match[2] is None:
             yield (low, low), span
         else:
-            yield WrittenRange(low, _code_point(match[2], start + match.start(2))), span
+            yield WrittenRange(low, _code_point(match[2], start + match.start(2), "class")), span
 
 
-def _code_point(written: str, start: int) -> int:
+def _code_point(written: str, start: int, within: str) -> int:
     if len(written) == 1:
         return ord(written)
     if len(written) > 2:
         return int(written[2:], 16)
     if written[1] in _SHORT_ESCAPES:
         return ord(_SHORT_ESCAPES[written[1]])
-    raise bad_escape(written[1], start)
+    raise bad_escape(written[1], start, within)
 
 
-def bad_escape(letter: str, start: int) -> Mistake:
+def bad_escape(letter: str, start: int, within: str = "") -> Mistake:
+    """`within` is "literal" or "class", if the escape stands in one."""
     message = f"GBNF has no escape \\{letter}"
     controls = {"a": 7, "b": 8, "e": 27, "f": 12, "v": 11, "0": 0}
     if letter in REGEX_CLASSES:
-        hint = f"that is regular-expression syntax; write the class {REGEX_CLASSES[letter]}"
+        members = REGEX_CLASSES[letter]
+        hint = f"that is regular-expression syntax; write the class {members}"
+        if within == "class" and letter.islower():
+            hint = f"a regular expression means {members} by it; inside this class write {members[1:-1]}"
+        elif within:
+            hint += f", outside this {within}"
+    elif letter == "^" and within == "class":
+        hint = "write \\x5E, since a ^ at the start would negate the class"
     elif letter in "pP":
         hint = "list the ranges in a class, or let `gbnf convert --regex` write them"
     elif letter in "xuU":
@@ -161,15 +172,16 @@ def _number(digits: str) -> int:
     return int(digits.lstrip("0")[:30] or "0")
 
 
-def _bounds(operator: Token) -> tuple[int, int | None]:
+def bounds_of(operator: str, span: Span | None) -> tuple[int, int | None]:
+    if operator in _OPERATORS:
+        return _OPERATORS[operator]
     first, comma, last = re.sub(r"#[^\r\n]*|[\s{}]", "", operator).partition(",")
     low = _number(first)
     high = _number(last) if last else None if comma else low
     if max(low, high or 0) > limits.GRAMMAR_REPETITIONS:
-        raise too_many_repetitions(span_of(operator))
+        raise too_many_repetitions(span)
     if high is not None and high < low:
-        hint = f"write {{{high},{low}}}"
-        raise Mistake("reversed-range", "these bounds are reversed", span_of(operator), hint)
+        raise Mistake("reversed-range", "these bounds are reversed", span, f"write {{{high},{low}}}")
     return low, high
 
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from difflib import get_close_matches
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from gbnf import limits
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import NEVER, Lengths, walk
-from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source
-from gbnf.syntax.tree import EMPTY, Chars, Ref, Tree
+from gbnf.syntax.analysis import NEVER, Lengths, references, walk
+from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, warning
+from gbnf.syntax.tree import EMPTY, Chars, Literal, Ref, Tree
 from gbnf.syntax.written import WrittenTree, defined_and_bound, span_of_rule
 
 # The modules that use lark are imported late, so that work on schemas starts without it.
@@ -42,7 +41,7 @@ def parse(
             min(reading.errors, key=lambda error: error.span or (0, 0), default=errors[0])
         )
     for slip in islice(slips(tree, reading), limits.REPORTED_MISTAKES):
-        warnings.warn(tree.source.render(slip), stacklevel=4)
+        warnings.warn(tree.source.render(slip), stacklevel=5)
     return tree
 
 
@@ -67,7 +66,7 @@ def parse_leniently(
         errors += islice(_undefined(reading, known), limits.REPORTED_MISTAKES)
         errors += [defined_and_bound(name, spans[name]).diagnostic for name in bound if name in rules]
         if root not in known and (reading.written() or not errors):
-            errors.append(_no_root(root, reading))
+            errors.append(_no_root(root, source.text, reading))
     whole = Tree({**rules, **dict.fromkeys(bound, EMPTY)})
     if not errors and limits.SHORTEST_TEXT < Lengths(whole).rules[root] < NEVER:
         message = f"the shortest text of '{root}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
@@ -78,40 +77,44 @@ def parse_leniently(
 def _undefined(reading: Reading, known: list[str]) -> Iterator[Diagnostic]:
     defined = set(known)
     reported: set[str] = set()
-    for node in walk(*(definition.body for definition in reading.written())):
-        if isinstance(node, Ref) and node.name not in defined and node.name not in reported:
-            reported.add(node.name)
-            hint = f'define it with {node.name} ::= ..., or write "{node.name}" to match that text'
-            if node.name in _FOREIGN_WORDS or node.name.isdigit():
-                hint = _FOREIGN_WORDS.get(
-                    node.name, f'write "{node.name}" for that text; ABNF\'s 2*5x is x{{2,5}}'
-                )
-            elif len(reported) <= _SUGGESTIONS:
-                hint = undefined_hint(node.name, known) or hint
-            yield Diagnostic("undefined-rule", f"rule '{node.name}' is not defined", node.span, hint)
+    for owner, body, _ in reading.written():
+        for node in walk(body):
+            if isinstance(node, Ref) and node.name not in defined and node.name not in reported:
+                reported.add(node.name)
+                hint = f'define it with {node.name} ::= ..., or write "{node.name}" to match that text'
+                if node.name in _FOREIGN_WORDS or node.name.isdigit():
+                    abnf = f'write "{node.name}" for that text; ABNF\'s 2*5x is x{{2,5}}'
+                    hint = _FOREIGN_WORDS.get(node.name, abnf)
+                elif len(reported) <= _SUGGESTIONS:
+                    # In `digits ::= digit+`, the rule itself cannot have been meant: it would never end.
+                    alone = {**dict.fromkeys(references(body), EMPTY), owner: body, node.name: Ref(owner)}
+                    can_recur = Lengths(Tree(alone)).rules[owner] < NEVER
+                    hint = undefined_hint(node.name, [n for n in known if n != owner or can_recur]) or hint
+                yield Diagnostic("undefined-rule", f"rule '{node.name}' is not defined", node.span, hint)
 
 
 def undefined_hint(name: str, names: list[str]) -> str | None:
-    """Suggests the one of `names` that was likely meant."""
-    by_spelling = {other[:80].lower(): other for other in names[:5000]}
-    close = get_close_matches(name[:80].lower(), by_spelling, n=1)
-    return f"did you mean '{by_spelling[close[0]]}'?" if close else None
+    from gbnf.syntax.parse.mistakes import similar_name
+
+    return (meant := similar_name(name, names)) and f"did you mean '{meant}'?"
 
 
-def _no_root(root: str, reading: Reading) -> Diagnostic:
-    written = reading.written()
-    names = [definition.name for definition in written]
-    if not names:
+def _no_root(root: str, text: str, reading: Reading) -> Diagnostic:
+    from gbnf.syntax.parse.mistakes import top_rule
+
+    starts = reading.unreadable | {name: span.start for name, _, span in reading.written() if span}
+    start = next((name for name in starts if name.lower() == root.lower()), None) or top_rule(text, starts)
+    if start is None:
         return Diagnostic("no-root", "the grammar is empty", Span(0, 0), f'start with {root} ::= "..."')
-    used = {node.name for node in walk(*(each.body for each in written)) if isinstance(node, Ref)}
-    unused = [name for name in names if name not in used] or names
-    start = next((name for name in names if name.lower() == root.lower()), unused[0])
-    message = f"there is no rule '{root}', where matching starts"
-    return Diagnostic("no-root", message, written[0].span, f"add the line {root} ::= {start}")
+    message, span = (
+        f"there is no rule '{root}', where matching starts",
+        Span(starts[start], starts[start] + len(start)),
+    )
+    return Diagnostic("no-root", message, span, f"add the line {root} ::= {start}")
 
 
 def slips(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
-    """The errors that llama.cpp lets pass, so that such a grammar loads here too."""
+    """The mistakes that llama.cpp's parser lets pass, so that such a grammar loads here too."""
     earlier: dict[str, Span | None] = {}
     for name, body, span in reading.written():
         if previous := earlier.get(name):
@@ -123,6 +126,10 @@ def slips(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
             if isinstance(node, Chars) and node.span and any(low > high for low, high in node.ranges):
                 with suppress(Mistake):  # A bad escape, which has its own error.
                     yield from _reversed_ranges(tree.source.text, node.span)
+            elif node == Literal("") and node.span and tree.source.text[node.span.start] == "[":
+                message = f"{tree.source.text[slice(*node.span)]} matches only the empty text"
+                hint = 'write . for any character, "" for the empty text, and \\] for a bracket in a class'
+                yield warning("empty-class", message, node.span, hint)
 
 
 def _reversed_ranges(text: str, whole: Span) -> Iterator[Diagnostic]:

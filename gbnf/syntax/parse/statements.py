@@ -33,7 +33,7 @@ class Reading:
     definitions: list[Definition] = field(default_factory=list)
     patched: list[Definition] = field(default_factory=list)  # Rules with their errors blanked out.
     errors: list[Diagnostic] = field(default_factory=list)
-    unreadable: set[str] = field(default_factory=set)
+    unreadable: dict[str, int] = field(default_factory=dict)  # The offsets of the rules with errors.
     wrong_defines: dict[int, int] = field(default_factory=dict)  # From a rule's start to its blanked `=`.
     line_breaks: set[Span] = field(default_factory=set)
     offset: int = 0  # Where the rule that is being read starts.
@@ -84,7 +84,9 @@ def read(text: str) -> Reading:
         following = _RULE_START.search(text, max(reading.offset, start) + 1)
         next_rule = following.start() if following else len(text)
         line_start = max(text.rfind("\n", 0, reading.offset), text.rfind("\r", 0, reading.offset)) + 1
-        reading.unreadable.update(match[1] for match in _RULE_START.finditer(text, line_start, next_rule))
+        reading.unreadable |= {
+            rule[1]: rule.start(1) for rule in _RULE_START.finditer(text, line_start, next_rule)
+        }
         rereads = start > reading.offset and reading.parts < _REREAD_PARTS
         # What follows a bare colon is seldom GBNF at all.
         if rereads and error.code == "wrong-define" and text[start:end] != ":":
