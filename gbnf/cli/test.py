@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
+from unicodedata import category
 
 import typer
 
 from gbnf.cli import inputs, terminal
 from gbnf.cli.cases import Case, read_cases
 from gbnf.cli.terminal import counted, paint
-from gbnf.cli.verdicts import Matching, print_verdict, verdict_as_json
+from gbnf.cli.verdicts import Matching, as_string, print_verdict, verdict_as_json
 from gbnf.support import files
 from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Source
@@ -42,6 +44,8 @@ def run_tests(
     failures = [(case, verdict) for case, verdict in verdicts if case.must_match != (verdict.refusal is None)]
     passing = [case.text for case, verdict in verdicts if case.must_match and not verdict.refusal]
     unreached = _unreached(matching, passing)
+    refused = [case for case, verdict in verdicts if not case.must_match and verdict.refusal]
+    doubtful = [doubt for case in refused if (doubt := _doubt(case, matching, passing))]
     if as_json:
         failed = [
             {
@@ -55,17 +59,35 @@ def run_tests(
             "ok": not failures,
             "passed": len(cases) - len(failures),
             "failures": failed,
+            "doubtful": doubtful,
             "unreached": unreached,
         }
         terminal.print_json(report)
     else:
         for case, verdict in failures:
             _print_failure(case, verdict, matching)
+        for doubt in doubtful:
+            print(paint(f"{doubt['input']}: {doubt['message']}", "yellow"), end="\n\n")
         _print_unreached(unreached)
         summary = f"{len(cases) - len(failures):,} of {counted(len(cases), 'case')} passed"
         print(paint(f"{name}:"), paint(summary, "red" if failures else "green"))
     if failures:
         raise typer.Exit(1)
+
+
+def _doubt(case: Case, matching: Matching, passing: list[str]) -> dict[str, str] | None:
+    """For a text that is refused only for what nobody sees, unless a `+` case shows that this is meant."""
+    plain = re.sub(r"[^\S\r\n]", " ", "".join(c for c in case.text if category(c) != "Cf"))
+    for text in dict.fromkeys([case.text, plain, case.text.rstrip(), plain.strip()]):
+        for ending in ("", "\n", "\r\n", " "):
+            if (near := text + ending) != case.text and not matching.explain(near).refusal:
+                unseen = ["an unseen space or newline"] * (text != case.text)
+                causes = unseen + [f"a missing final {'space' if ending == ' ' else 'newline'}"] * bool(
+                    ending
+                )
+                message = f"this text is refused only for {' and '.join(causes)}: {as_string(near)} matches"
+                return None if near in passing else {"input": case.place, "message": message}
+    return None
 
 
 def _unreached(matching: Matching, texts: list[str]) -> list[dict[str, Any]]:

@@ -169,6 +169,8 @@ class Constraint:
 def _export_note(node: Node) -> str | None:
     if isinstance(node, Distinct) and node.binding:
         return "the GBNF text leaves out uniqueItems, and lets an unlisted key repeat"
+    if isinstance(node, Quoted):
+        return "GBNF text cannot hold a quote, so it allows any string there, in the source or not"
     if not isinstance(node, AnyOrder) or node.counts:
         return None
     if node.sets.required_in_order:

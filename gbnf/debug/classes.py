@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Collection
 
 from gbnf.syntax.diagnostics import Diagnostic, warning
+from gbnf.syntax.parse.nodes import class_members
 from gbnf.syntax.printer import quoted, spelled
-from gbnf.syntax.ranges import merged
+from gbnf.syntax.ranges import intersection, merged
 from gbnf.syntax.tree import Chars
 
 _ESCAPE = re.compile(r"\\(?:x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|U[0-9A-Fa-f]{8}|.)", re.DOTALL)
@@ -15,6 +16,7 @@ _NUMBERS = re.compile(r"(?<![\d-])(\d{1,18}) ?- ?(\d{2,18})(?![\d-])")
 _QUOTED = re.compile(r""""[^"]+"|'[^']+'""")
 _PHRASE = re.compile(r"</?\|?\w+\|?>|\(\w[\w ]+\)|[A-Z][a-z]{2,}:|\w{2,} \w{2,}")
 _LIST = re.compile(r"\(?[\w-]+(?: ?\| ?[\w-]+)+\)?|[\w-]+(?:, ?[\w-]+){2,}|\w-\w, ?\w-\w")
+_BLOCKS = ("!-/", ":-@", "[-`", "\\[-`")  # Ranges that are all the punctuation between digits and letters.
 _LONGEST = 400  # A longer class was not typed by hand.
 
 
@@ -23,7 +25,8 @@ def doubtful_class(node: Chars, written: str, rules: Collection[str]) -> Diagnos
     if len(written) > _LONGEST:
         return None
     inside = written[1 + node.negated : -1]
-    found = _misread(node, inside, _ESCAPE.sub(_ESCAPED, inside), rules)
+    plain = _ESCAPE.sub(_ESCAPED, inside)
+    found = _misread(node, inside, plain, rules) or _stray_range(written)
     if found is None:
         return None
     meant, hint = found
@@ -47,6 +50,11 @@ def _misread(node: Chars, inside: str, plain: str, rules: Collection[str]) -> tu
         return f"not the range {dots[0]}", "write a range of characters with a dash, as in [a-z]"
     if count := re.search(r"\{\d+(?:,\d*)?\}", plain):
         return f"and does not repeat {count[0]} times", "put the count after the ]"
+    if re.search(r"\S - \S", plain):
+        return (
+            "as spaces count in a class",
+            f"for a range write [{'^' * node.negated}{inside.replace(' - ', '-')}]",
+        )
     singles = Counter(low for low, high in node.ranges if low == high)
     twice = [chr(code) for code, times in singles.items() if times > 1]
     if _LIST.fullmatch(plain) and not node.negated:
@@ -70,15 +78,26 @@ def _misread(node: Chars, inside: str, plain: str, rules: Collection[str]) -> tu
                 f"for text without a phrase, bind a rule to Grammar.text_without({phrase})",
             )
         return f"not a phrase{again}", f"for the phrase write {phrase}, and else list each character once"
-    return _stray_range(plain)
+    return None
 
 
-def _stray_range(plain: str) -> tuple[str, str] | None:
-    """A range that takes in more than its author saw."""
-    for low, high in re.findall(r"(.)-(.)|.", plain, re.DOTALL):
-        if low and low.isascii() and high.isascii() and low.isalnum() and high.isalpha() and low < high:
-            if low.isdigit() or low.isupper() != high.isupper():
-                return f"as {low}-{high} also holds punctuation", "write each range apart, as in [0-9A-Za-z]"
-        elif low and low in "*+,." and high in "./=_" and ord(high) - ord(low) > 2:
-            return f"as {low}-{high} is a range", "for a dash itself, write it last in the class"
+def _stray_range(written: str) -> tuple[str, str] | None:
+    """A range that takes in more than its author saw. The hint is the class without it."""
+    members = [(ends, written[slice(*span)], span) for ends, span in class_members(written, 0)]
+    is_planned = any(high >= ord("~") > low for (low, high), _, _ in members)  # As in [ -!#-~].
+    for (low, high), text, (start, end) in members:
+        before, after, first, last = written[:start], written[end:], chr(low), chr(high)
+        if low >= high or high >= ord("~") or re.search(r"\\[xuUtnr]", text) or is_planned or text in _BLOCKS:
+            continue
+        if first.isalnum() and last.isalpha() and (first.isdigit() or first.isupper() != last.isupper()):
+            parts = intersection(((low, high),), ((48, 57), (65, 90), (97, 122)))
+            return f"as {text} also holds punctuation", f"write {before}{spelled(Chars(parts))[1:-1]}{after}"
+        if not (first.isalnum() and last.isalnum()) and (low, high) != (ord(","), ord(".")):
+            rest = "".join(part for _, part, _ in members if part not in (text, "-"))
+            listed = (re.sub(r"(?<=.)-", "", text, count=1) + rest).replace("^", "\\x5E")
+            listed = listed[1:-1] if _QUOTED.fullmatch(listed) else listed  # A class needs no quotes.
+            return (
+                f"as {text} is a range",
+                f"for a dash itself, write {written[: members[0][2].start]}{listed}-]",
+            )
     return None

@@ -77,3 +77,22 @@ def test_a_schema_takes_values():
 )
 def test_no_case_is_skipped_in_silence(cases, said):
     assert said in run(cases, status=1)
+
+
+@pytest.mark.parametrize(
+    ("case", "said"),
+    [
+        ("- 999%", "a missing final newline"),
+        ('-"999%\\n "', "unseen space"),
+        ("-  999%", "unseen space"),
+        ("- 999\u200b%", "unseen space"),
+        ("- 50%", None),
+        ("- 9999%", None),
+    ],
+)
+def test_a_refusal_for_what_nobody_sees_is_pointed_out(case, said):
+    Path("fan.gbnf").write_text('root ::= [0-9]{1,3} "%\\n"')
+    cases = f'+"50%\\n"\n{case}\n'
+    doubts = run(cases, "--json", grammar="fan.gbnf")["doubtful"]
+    assert [said in each["message"] for each in doubts] == [True] * bool(said)
+    assert ('"999%\\n" matches' in run(cases, grammar="fan.gbnf")) == bool(said)

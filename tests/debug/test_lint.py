@@ -171,6 +171,8 @@ def test_a_class_that_was_meant_as_something_else(written, said):
         r"[a|]",
         r"""['"]""",
         r"[!-~]",
+        r"[ -!#-\[\]-~]",
+        r"[!-/:-@]",
         r"[^,|]",
         r"[\x30-\x39]",
         r"[,-.]",
