@@ -10,7 +10,7 @@ from gbnf.values.spelling import folded
 # Months have no fixed length, so a duration is a number of months and a number of seconds.
 Duration = tuple[Decimal, Decimal]
 
-_UNITS = {
+_UNITS: dict[str, tuple[int, int | Decimal]] = {
     "y|yrs?|years?": (12, 0),
     "mos?|months?": (1, 0),
     "w|wks?|weeks?": (0, 604_800),

@@ -69,7 +69,7 @@ def _numbers(text: str, parts: Sequence[Schema], said: str) -> Iterator[Any]:
     bare = _UNIT.sub("", text) if (number := number_in(text, said)) is None else text
     if (number := number_in(bare, said)) is None:
         return
-    forms = [number, int(number)] if number == int(number) else [number]
+    forms: list[Decimal | int] = [number, int(number)] if number == int(number) else [number]
     yield from forms
     # As a string it keeps its unit and its leading zeros, since a postal code 02134 is not 2134.
     if bare == text and not re.match(r"\D*0\d", text) and any("pattern" in p or "enum" in p for p in parts):
@@ -94,7 +94,7 @@ def _notations(text: str, parts: Sequence[Schema], said: str) -> Iterator[str]:
         yield from iso_moments(text, formats)
 
 
-def _spellings(text: str, parts: Sequence[Schema]) -> Iterator[str]:
+def _spellings(text: str, parts: Sequence[Schema]) -> Iterator[str | int]:
     cases = list(dict.fromkeys([text, text.upper(), text.lower(), text.capitalize(), text.title()]))
     yield from cases
     if re.fullmatch(r"\d+:\d\d(?::\d\d)?|\d+([-/.])\d+\1\d+", text) and _own_patterns(parts):
