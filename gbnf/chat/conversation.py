@@ -15,21 +15,24 @@ from gbnf.chat.tools import Toolbox
 
 
 def briefed(
-    turns: list[Turn], output: Output | None, toolbox: Toolbox | None, family: ReplyFormat
+    turns: list[Turn], output: Output | None, toolbox: Toolbox | None, family: ReplyFormat, room: int
 ) -> tuple[list[Turn], list[Part]]:
-    """Returns the turns as the template can show them, and the instructions for the system message."""
+    """Returns the turns as the template can show them, and the instructions for the system message.
+
+    A list of labels may take `room` characters.
+    """
     tools = toolbox.offered if toolbox else ()
     instructions: list[Part] = []
     if output and output.shape:
         if output.choices and turns[-1].role == "user" and pictures_in(turns):
-            words = describe_choices_about_images(output.shape.compiled, output.choices)
+            words = describe_choices_about_images(output.shape.compiled, output.choices, room)
             turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
         else:
             instructions += [BESIDE_TOOLS] if tools and not family.is_generic else []
-            instructions.append(output.description)
+            instructions.append(output.description(room))
     if tools and not family.lists_tools:
         # Last, or a small model never makes a call.
-        instructions += describe_tools(tools, family.calls)
+        instructions += describe_tools(tools, family.calls, room)
     in_json = bool(output and output.shape and not output.choices)
     after_results = [] if toolbox and toolbox.required else [ask_for_answer(in_json)]
     return _showable(turns, family, after_results), instructions

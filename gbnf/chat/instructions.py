@@ -9,23 +9,25 @@ import json
 
 from gbnf.chat.choices import Choices
 from gbnf.schema.compiler import CompiledSchema
+from gbnf.schema.labels import telling_names
 from gbnf.schema.outline import listing, outline, parts_of
 
 _QUOTE = '"..."'
 
 
 def describe_output(
-    compiled: CompiledSchema, choices: Choices | None, opening: str = "", closing: str = ""
+    compiled: CompiledSchema, choices: Choices | None, room: int, opening: str = "", closing: str = ""
 ) -> str:
-    """`opening` and `closing` stand around the value in the reply."""
+    """A list of labels may take `room` characters. `opening` and `closing` stand around the reply's value."""
     purpose = compiled.schema.get("description") if isinstance(compiled.schema, dict) else None
-    root, definitions = outline(compiled, _QUOTE)
+    root, definitions = outline(compiled, _QUOTE, room)
     if choices and not any(
-        part.get("description") for part in parts_of(compiled) if part is not compiled.schema
+        telling_names(part) or (part.get("description") and part is not compiled.schema)
+        for part in parts_of(compiled)
     ):
         # A small model leans to the first, and so would answer by the order in which they are declared.
         names = sorted(json.dumps(value, ensure_ascii=False) for value in compiled.values or ())
-        root, definitions = listing(names, " | "), []
+        root, definitions = listing(names, " | ", room), []
     words = "\n".join([f"Answer in JSON: {opening}{root}{closing}", *definitions])
     if _QUOTE in words and any(part.get("x-quote") for part in parts_of(compiled)):
         # Null is offered once: shown at each field, it makes models leave out values that the text has.
@@ -35,14 +37,15 @@ def describe_output(
     return f"{purpose}\n{words}" if isinstance(purpose, str) else words
 
 
-def describe_choices_about_images(compiled: CompiledSchema, choices: Choices) -> str:
+def describe_choices_about_images(compiled: CompiledSchema, choices: Choices, room: int) -> str:
     """Follows the question, in the words that vision models are trained on."""
     descriptions = [
         f"{part['const']}: {part['description']}" if "const" in part else str(part["description"])
         for part in parts_of(compiled)
         if part.get("description")
     ]
-    options = f"Options: {listing(sorted(choices.names), ', ')}"
+    descriptions += [f"{value}: {name}" for part in parts_of(compiled) for value, name in telling_names(part)]
+    options = f"Options: {listing(sorted(choices.names), ', ', room)}"
     return "\n".join([*descriptions, options, "Answer the question using a single word or phrase."])
 
 

@@ -20,6 +20,7 @@ from gbnf.grammar import Grammar, constraint_of
 from gbnf.json.pointers import pointer_to
 from gbnf.json.scanner import end_of_value, values
 from gbnf.schema.compiler import CompiledSchema, Mismatch
+from gbnf.schema.python.display import ANY_ROOM
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
 from gbnf.support.recursion import deep
 from gbnf.support.threads import cached_property
@@ -74,12 +75,16 @@ class Output:
     exact: bool = False
     framed: bool = False
 
+    def description(self, room: int = ANY_ROOM) -> str:
+        """The words for the prompt, in which a list of labels may take `room` characters."""
+        if self.shape and room not in self._descriptions:
+            frame = (f"{FRAME_OPENING} ", FRAME_CLOSING) if self.framed else ()
+            self._descriptions[room] = describe_output(self.shape.compiled, self.choices, room, *frame)
+        return self._descriptions.get(room, "")
+
     @cached_property
-    def description(self) -> str:
-        if self.shape is None:
-            return ""
-        frame = (f"{FRAME_OPENING} ", FRAME_CLOSING) if self.framed else ()
-        return describe_output(self.shape.compiled, self.choices, *frame)
+    def _descriptions(self) -> dict[int, str]:
+        return {}
 
     @cached_property
     def labels(self) -> dict[str, Label]:

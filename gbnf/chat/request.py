@@ -32,6 +32,7 @@ from gbnf.decoding.revision import Reviser
 from gbnf.errors import ModelError, OptionError
 from gbnf.matching.filters.source import Source
 from gbnf.options import Options
+from gbnf.schema.python.display import ANY_ROOM
 from gbnf.support.recursion import deep
 from gbnf.support.threads import cached_property
 
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
     from gbnf.llama.vision import Projector
     from gbnf.matching.interface import Guide
 
+_MOST_CHARACTERS_A_TOKEN = 8  # Saves tokenizing a list of labels that cannot fit.
+_USUAL_REPLY = 512  # Tokens.
 _AFTER_REASONING = "Now give only your final answer."
 
 
@@ -66,6 +69,7 @@ class Request:
     # What `_laid_out` and `_fitted` make of the above.
     prompt: tuple[Item, ...] = ()
     sections: Sections = Sections()  # noqa: RUF009
+    label_room: int = ANY_ROOM  # The characters that a list of labels may take in the prompt.
     truncated_tokens: int = 0  # Of old turns that were left out.
     added_turns: int = 0  # By `followed_by`.
 
@@ -184,8 +188,8 @@ class Request:
     def after_reasoning(self, text: str) -> Request:
         """The prompt of `free`, `text` as its reply, and a turn that asks for this request's answer."""
         words = [_AFTER_REASONING]
-        if (shown := self.shown_output) and shown.description:
-            words += [*[BESIDE_TOOLS] * bool(self.sections.tools), shown.description]
+        if (shown := self.shown_output) and shown.shape:
+            words += [*[BESIDE_TOOLS] * bool(self.sections.tools), shown.description(self.label_room)]
         turns = Turn("assistant", (text,)), Turn("user", tuple(words))
         return replace(self, shown_output=None).followed_by(*turns)
 
@@ -293,7 +297,7 @@ def _template(tokenizer: Tokenizer, turns: list[Turn], toolbox: Toolbox | None) 
 
 def _fitted(request: Request) -> Request:
     """Lays the request out. With `truncate`, as few of its oldest turns go as leave room for the reply."""
-    request = _laid_out(request)
+    request = _with_labels_that_fit(request)
     size, turns, n_ctx = cells(request.prompt), request.conversation, request.n_ctx
     if not request.options["truncate"] or n_ctx is None or size < n_ctx or isinstance(turns, Prompt):
         return request
@@ -308,6 +312,16 @@ def _fitted(request: Request) -> Request:
     index = bisect_left(shorter, True, hi=len(shorter) - 1, key=lambda kept: cells(less(kept).prompt) <= most)
     fitted = less(shorter[index])
     return replace(fitted, truncated_tokens=request.truncated_tokens + size - cells(fitted.prompt))
+
+
+def _with_labels_that_fit(request: Request) -> Request:
+    """Lays the request out with all its labels, or with a sample of them if they leave the reply no room."""
+    if (n_ctx := request.n_ctx) is None:
+        return _laid_out(request)
+    whole = _laid_out(replace(request, label_room=n_ctx * _MOST_CHARACTERS_A_TOKEN))
+    if cells(whole.prompt) <= n_ctx - room_for_reply(request.options["max_tokens"] or _USUAL_REPLY, n_ctx):
+        return whole
+    return _laid_out(replace(request, label_room=0))
 
 
 def _laid_out(request: Request) -> Request:
@@ -339,13 +353,16 @@ def _prompt(request: Request) -> Prompt:
     if isinstance(request.conversation, Prompt):
         return request.conversation
     assert request.template
-    turns, instructions = briefed(list(request.conversation), request.shown_output, toolbox, family)
+    room = request.label_room
+    turns, instructions = briefed(list(request.conversation), request.shown_output, toolbox, family, room)
     return chat_prompt(
         turns,
         request.template,
         request.tokens,
         request.projector,
         instructions=instructions,
-        tools=[tool_as_dict(tool) for tool in toolbox.offered] if toolbox and family.lists_tools else [],
+        tools=[tool_as_dict(tool, room) for tool in toolbox.offered]
+        if toolbox and family.lists_tools
+        else [],
         variables=read_variables(options["template_options"], options["reasoning_budget"]),
     )

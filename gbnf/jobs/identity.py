@@ -22,6 +22,7 @@ from gbnf.jobs.worker import Work
 from gbnf.models.sources import ModelFiles
 from gbnf.options import declared
 from gbnf.schema.compiler import compile_schema
+from gbnf.schema.python.enums import without_notes
 from gbnf.support.recursion import deep
 from gbnf.syntax import printer
 from gbnf.syntax.written import WrittenTree
@@ -114,7 +115,11 @@ def _as_given(constraint: Constraint) -> object:
     """A schema with the files that it refers to, or a grammar's text with what is bound in it."""
     if constraint.schema:
         documents = constraint.schema.documents
-        return documents.document, documents.pointer, sorted(map(ascii, documents.retrieved.values()))
+        return (
+            without_notes(documents.document),
+            documents.pointer,
+            sorted(map(ascii, documents.retrieved.values())),
+        )
     tree = constraint.tree
     if not isinstance(tree, WrittenTree) or _IMPORTS_FILE.search(tree.source.text):
         return printer.to_gbnf(tree)  # No one text holds all of it.

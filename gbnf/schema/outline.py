@@ -6,19 +6,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 from urllib.parse import unquote
 
 from gbnf.schema.compiler import CompiledSchema, compile_schema
-from gbnf.schema.python.display import is_second_spelling
+from gbnf.schema.labels import telling_names
+from gbnf.schema.python.display import ANY_ROOM, fitting, is_second_spelling, notation_of
 from gbnf.schema.python.keywords import FORMAT_NAME
 
-# In characters.
-_LONGEST_WHOLE_LIST = 8_000
-_LONGEST_SAMPLE = 2_000
 _MOST_LEVELS = 40
-_FORMAT_HINTS = {"date": "YYYY-MM-DD", "time": "HH:MM:SS", "date-time": "YYYY-MM-DDTHH:MM:SS"}
 _BOUNDS = {
     "minimum": ">= {}",
     "maximum": "<= {}",
@@ -32,31 +28,28 @@ _BOUNDS = {
 }
 
 
-def listing(names: list[str], separator: str) -> str:
-    """The names, or the first few of a list that would crowd the prompt out."""
-    whole = separator.join(names)
-    if len(whole) <= _LONGEST_WHOLE_LIST:
-        return whole
-    ends = accumulate(len(name) + len(separator) for name in names)
-    count = max(1, sum(end <= _LONGEST_SAMPLE for end in ends))
-    return separator.join([*names[:count], "..."])
+def listing(names: list[str], separator: str, room: int) -> str:
+    """The names, or the first few and "..." if they take more than `room` characters."""
+    shown = fitting(names, room)
+    return separator.join([*shown, "..."] if len(shown) < len(names) else shown)
 
 
-def outline(compiled: CompiledSchema, quote: str = "string") -> tuple[str, list[str]]:
+def outline(compiled: CompiledSchema, quote: str = "string", room: int = ANY_ROOM) -> tuple[str, list[str]]:
     """The outline of a schema, and a line for each definition that it uses more than once, by name.
 
-    `quote` stands for a string that is copied from the source.
+    `quote` stands for a string that is copied from the source. `room` is as for `listing`.
     """
-    outliner = _Outliner(compiled, quote)
+    outliner = _Outliner(compiled, quote, room)
     root = outliner.write(compiled.schema, 0)
     return root, [
         f"{name} = {outliner.write(target, 0)}{_comment(target)}" for name, target in outliner.named
     ]
 
 
-def sketch(schema: Any) -> str:
+def sketch(schema: Any, room: int = ANY_ROOM) -> str:
     """The outline and its definitions, as one text."""
-    root, definitions = outline(schema if isinstance(schema, CompiledSchema) else compile_schema(schema))
+    compiled = schema if isinstance(schema, CompiledSchema) else compile_schema(schema)
+    root, definitions = outline(compiled, room=room)
     return "\n".join([root, *definitions])
 
 
@@ -84,7 +77,8 @@ def _comment(schema: Any) -> str:
 
 
 class _Outliner:
-    def __init__(self, compiled: CompiledSchema, quote: str) -> None:
+    def __init__(self, compiled: CompiledSchema, quote: str, room: int) -> None:
+        self._room = room
         self._quote = quote
         self._compiled = compiled
         self._uses = Counter(id(compiled.target(part)) for part in parts_of(compiled))
@@ -94,10 +88,10 @@ class _Outliner:
     def write(self, schema: Any, level: int) -> str:
         if not isinstance(schema, dict) or level > _MOST_LEVELS:
             return "any"
-        if "const" in schema:
-            return _json(schema["const"])
-        if isinstance(schema.get("enum"), list):
-            return listing([_json(value) for value in schema["enum"]], " | ")
+        if "const" in schema or isinstance(schema.get("enum"), list):
+            values = [schema["const"]] if "const" in schema else schema["enum"]
+            names = {_json(value): f" ({name})" for value, name in telling_names(schema)}
+            return listing([text + names.get(text, "") for text in map(_json, values)], " | ", self._room)
         parts = [" | ".join(self._of_type(kind, schema, level) for kind in _types(schema))]
         if (target := self._compiled.target(schema)) is not None:
             parts.append(
@@ -109,7 +103,9 @@ class _Outliner:
                 for option in _list(schema.get(keyword))
                 if not is_second_spelling(option)
             )
-            parts.append(separator.join(option for option in options if option != "any"))
+            shown = [option for option in options if option != "any"]
+            are_labels = all("const" in _dict(option) for option in _list(schema.get(keyword)))
+            parts.append(listing(shown, separator, self._room if are_labels else ANY_ROOM))
         parts += [self._described(schema[branch], level) for branch in ("then", "else") if branch in schema]
         parts = [part for part in parts if part not in ("", "any")]
         repeats_type = len(parts) > 1 and parts[1].startswith(f"{parts[0]} (") and " | " not in parts[1]
@@ -171,7 +167,7 @@ def _types(schema: dict[str, Any]) -> list[str]:
 def _notes(schema: dict[str, Any]) -> Iterator[str]:
     name = schema.get(FORMAT_NAME, schema.get("format"))
     if isinstance(name, str):
-        yield _FORMAT_HINTS.get(name, name)
+        yield notation_of(schema) or name
     for keyword, note in _BOUNDS.items():
         bound = schema.get(keyword)
         if bound is not None and not isinstance(bound, bool) and FORMAT_NAME not in schema:

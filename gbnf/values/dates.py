@@ -10,6 +10,10 @@ from gbnf.values.spelling import folded
 # What a text leaves out differs between its readings with these two.
 _DEFAULTS = (datetime(2000, 1, 1, 0), datetime(2004, 3, 20, 1))
 _ZONES = {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2, "JST": 9}
+_ZONED_CLOCK = re.compile(
+    r"(?<![\d:])(\d\d?(?::\d\d){0,2}(?: ?[apAP]\.?[mM]\.?)?) ?"
+    rf"((?:UTC|GMT)(?:[-+][\d:]+)?|\+\d\d:?\d\d|(?:Z|{'|'.join(_ZONES)})\b)"
+)
 _LANGUAGES = ("en", "de", "es", "fr", "it", "nl", "pt", "ru")
 _YEARS_AHEAD = 15  # A year of two digits that lies further ahead may as well be of the last century.
 _FOR_DATEUTIL = {
@@ -30,8 +34,11 @@ def months() -> dict[str, int]:
     return {folded(name).rstrip("."): number for each in names for number, name in each.items()}
 
 
-def iso_moments(text: str, formats: set[str]) -> Iterator[str]:
-    """The text as a date, time or date-time. Only `formats` may take a part of it, or add midnight."""
+def iso_moments(text: str, formats: set[str], said: str = "") -> Iterator[str]:
+    """The text as a date, time or date-time. Only `formats` may take a part of it, or add midnight.
+
+    A time with no zone is also given with the one that stands after it in the conversation.
+    """
     readings = _readings(text)
     days = {moment.date() for moment in readings}
     has_clock = bool(re.search(r"(?i)\d(?::\d|h\d| ?[ap]\.?m|T\d)|noon", text))
@@ -47,6 +54,10 @@ def iso_moments(text: str, formats: set[str]) -> Iterator[str]:
         yield moment.timetz().isoformat().replace("+00:00", "Z")
         if not (moment.second or moment.microsecond):
             yield moment.timetz().isoformat("minutes")
+    zoned = set(_ZONED_CLOCK.findall(said)) if has_clock and not moment.tzinfo else ()
+    zones = {zone for clock, zone in zoned if moment.time() in (each.time() for each in _readings(clock))}
+    if len(zones) == 1:
+        yield from iso_moments(f"{text} {zones.pop()}", formats)
 
 
 def _readings(text: str) -> list[datetime]:

@@ -41,15 +41,17 @@ def durations_in(text: str) -> Iterator[tuple[Decimal | None, Duration]]:
 
 
 def duration_of(text: str, said: str) -> Duration | None:
-    """A bare number takes its unit from the conversation: 90 is "90 minutes", or "1 hour 30 minutes"."""
+    """What a bare 90 or "1:30" means is looked up in the conversation: "90 minutes", "1 hour 30 minutes"."""
+    count = re.sub(r"(?i)^PT?(\d+)M?$", r"\1", text)
+    clock = re.fullmatch(r"(\d+):([0-5]\d)", text)
     found = set()
-    if (number := number_in(re.sub(r"(?i)^PT?(\d+)M?$", r"\1", text))) is not None:
+    if (number := int(clock[1]) * 60 + int(clock[2]) if clock else number_in(count)) is not None:
         found = {
             (months, seconds)
             for first, (months, seconds) in durations_in(said)
             if number == first or (seconds and seconds in (number, number * 60))
         }
-    if not found and _PHRASE.fullmatch(_as_terms(text)):
+    if not found and not re.search(rf"\d|{IN_WORDS}|half|quarter|^-", _PHRASE.sub("", _as_terms(text), 1)):
         found = {duration for _, duration in durations_in(text)}
     return found.pop() if len(found) == 1 else None
 

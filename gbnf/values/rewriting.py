@@ -91,7 +91,7 @@ def _notations(text: str, parts: Sequence[Schema], said: str) -> Iterator[str]:
     if "duration" in formats and (duration := duration_of(text, said)):
         yield iso_duration(*duration)
     if formats & {"date", "time", "date-time"} or (_own_patterns(parts) and number_in(text) is None):
-        yield from iso_moments(text, formats)
+        yield from iso_moments(text, formats, said)
 
 
 def _spellings(text: str, parts: Sequence[Schema]) -> Iterator[str | int]:

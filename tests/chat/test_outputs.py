@@ -170,7 +170,8 @@ def test_a_sketch_follows_anchors():
 
 
 def test_a_sketch_of_a_huge_enum_is_short():
-    assert len(sketch({"enum": [f"value {n}" for n in range(10_000)]})) < 2_100
+    with pytest.warns(UserWarning, match="of 10,000 labels"):
+        assert len(sketch({"enum": [f"value {n}" for n in range(10_000)]}, room=8_000)) < 2_100
 
 
 def test_every_prefix_of_json_has_a_partial_value():

@@ -77,7 +77,7 @@ def test_what_is_not_in_the_source_becomes_null(engine, city, options):
     ],
 )
 def test_the_prompt_says_what_to_copy(output, words):
-    assert read_output(output).with_frame.description.endswith(words)
+    assert read_output(output).with_frame.description().endswith(words)
 
 
 class Trip(BaseModel):

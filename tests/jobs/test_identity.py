@@ -9,6 +9,8 @@ FILES = {
     "s.json": '{"$ref": "part.json"}',
     "part.json": '{"enum": [1, 2]}',
     "g.gbnf": 'root ::= root "+" n | n\n',
+    "row.py": "from enum import Enum\nfrom typing import Literal\nfrom pydantic import BaseModel\n"
+    'class Row(BaseModel):\n    size: Enum("Size", ["S", "M"])\n    counts: dict[Literal[1, 2], bool]\n',
     "g.lark": 'start: "a" | "b"\n',
 }
 SCHEMA = ["--schema", "s.json"]
@@ -27,6 +29,7 @@ def run(batch):
     [
         ([], "v2-41ead4c905-2e38e77b22-3a67c88305"),
         ([*SCHEMA, "--whitespace", "compact", "--seed", "1"], "v2-41ead4c905-5fc829f847-a973afb626"),
+        (["--schema", "row.py:Row", "--max-tokens", "40"], "v2-41ead4c905-0f1b7d31be-546cffd3b1"),
         (COMPOSED, "v2-41ead4c905-23320b8483-3a67c88305"),
         (
             ["--grammar", "g.lark", "--template", "Say {text}", "--system", "Be brief."],

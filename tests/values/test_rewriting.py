@@ -131,6 +131,12 @@ def test_times():
     check(text(r"\d\d:\d\d"), {"2:30 PM": "14:30", "9:05": "09:05", "14:30:00": "14:30", "14:30:15": NOTHING})
 
 
+def test_a_zone_is_taken_from_the_conversation_only_for_its_own_time():
+    said = "It starts at 2:30 pm UTC and ends at 18:00."
+    check(text(format="time"), {"14:30": "14:30:00Z", "18:00": NOTHING}, said)
+    check(pydantic.AwareDatetime, {"2027-03-15T09:15:00": "2027-03-15T09:15:00+02:00"}, "at 9:15 +02:00")
+
+
 def test_date_times():
     check(datetime, {"2027-03-15 14:30": "2027-03-15T14:30:00", "March 15, 2027": "2027-03-15T00:00:00"})
     check(datetime, {"March 15, 2027 at 2pm": "2027-03-15T14:00:00", "2pm": NOTHING})
@@ -146,6 +152,8 @@ def test_durations(output):
     check(output, {"1 day, 2 hours and 5 seconds": "P1DT2H0M5S", "P2H": "PT2H", "PT3D": "P3D", "0s": "PT0S"})
     refuses(output, "1:30", "20", "2-3 hours", "20 miles", "a while")
     check(output, {"20": "PT20M", "90": "PT1H30M", "7": NOTHING}, "Stir for 20 min, bake 1 hour 30 minutes.")
+    check(output, {"1:30": "PT1M30S", "Two weeks of leave.": "P14D"}, "It took 1 minute 30 seconds.")
+    refuses(output, "two or three hours", "a quarter of an hour", "-5 minutes", "2 days or 5 hours")
     refuses(output, "20", said="20 minutes or 20 hours")
 
 

@@ -72,6 +72,13 @@ def kind_of(schema: Schema) -> str | None:
     return kind if kind in KINDS else None
 
 
+def needs_zone(schema: Schema) -> bool:
+    """JSON Schema's formats always need a time zone, and Python's types only where they say so."""
+    if FORMAT_NAME in schema:
+        return str(schema.get("pattern")).endswith(f"{_ZONE}$")
+    return schema.get("format") in ("time", "date-time")
+
+
 def _moments(sign: str, limit: Any) -> str:
     """The starts of the ISO 8601 texts within a bound. Such texts sort as their values do.
 

@@ -13,11 +13,35 @@ import pydantic
 from pydantic_core import SchemaValidator, to_jsonable_python
 from pydantic_core import core_schema as core
 
+from gbnf.schema.labels import MEMBER_NAMES
 from gbnf.schema.python import exact
 
 # These hold the caller's values or other uses of the schema, not parts of the validator.
 _NOT_VALIDATION = ("default", "metadata", "serialization", "config", "custom_error_context")
-_MAY_LIST_VALUES = ("literal", "enum", "definition-ref", "nullable", "union")
+_MAY_LIST_VALUES = ("literal", "enum", "definition-ref", "nullable", "union", "none")
+ODD_KEYS = (
+    "pydantic's own validate_json refuses these keys, as JSON makes strings of them; generate() reads them"
+)
+
+
+def lists_odd_keys(keys: Any) -> bool:
+    """Whether the core schema of a dict's keys lists a value that pydantic does not find by its JSON text."""
+    keys = _unwrapped(keys)
+    members = () if keys.get("sub_type") else keys.get("members", ())
+    values = [*keys.get("expected", ()), *(member.value for member in members)]
+    return keys.get("type") in ("none", "nullable") or any(not isinstance(v, str | bool) for v in values)
+
+
+def _unwrapped(schema: Any) -> Any:
+    """The core schema inside the caller's validators."""
+    return _unwrapped(schema["schema"]) if "function" in schema and "schema" in schema else schema
+
+
+def without_notes(schema: Any) -> Any:
+    """The schema less the names of members and the note on keys, which change no valid value."""
+    if isinstance(schema, dict):
+        return {k: without_notes(v) for k, v in schema.items() if k != MEMBER_NAMES and v != ODD_KEYS}
+    return [without_notes(item) for item in schema] if isinstance(schema, list) else schema
 
 
 def json_validator(adapter: pydantic.TypeAdapter[Any]) -> Callable[[str], Any]:
@@ -46,7 +70,7 @@ def _mended(node: Any) -> Any:
         return _looking_up(node, [(member.value, member) for member in node["members"]])
     skipped = _NOT_VALIDATION if isinstance(kind, str) else ()
     parts = {key: part if key in skipped else _mended(part) for key, part in node.items()}
-    if skipped and "keys_schema" in node and node["keys_schema"]["type"] in _MAY_LIST_VALUES:
+    if skipped and "keys_schema" in node and _unwrapped(node["keys_schema"])["type"] in _MAY_LIST_VALUES:
         keys = parts["keys_schema"]
         parts["keys_schema"] = core.union_schema([keys, core.json_schema(keys)], mode="left_to_right")
     if kind == "union":

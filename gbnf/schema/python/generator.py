@@ -9,8 +9,10 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import core_schema as core
 
-from gbnf.schema.parse.reader import UNENFORCED
+from gbnf.schema.labels import MEMBER_NAMES
+from gbnf.schema.parse.reader import CHECKED_LATER, UNENFORCED
 from gbnf.schema.python import constraints, datetimes, decimals, network, records, strings
+from gbnf.schema.python.enums import ODD_KEYS, lists_odd_keys
 from gbnf.schema.python.keys import key_schema
 from gbnf.schema.python.keywords import Schema, both, spelled_out
 
@@ -149,16 +151,19 @@ class SchemaGenerator(GenerateJsonSchema):
         return strings.of_format("complex")
 
     def enum_schema(self, schema: core.EnumSchema) -> Schema:
-        """The members of a Flag may be combined."""
+        """Members are named where a value says less, as 1 or "r" do. Those of a Flag may be combined."""
         result = super().enum_schema(schema)
+        members = schema["members"]
         if not issubclass(schema["cls"], enum.Flag):
-            return result
+            is_mute = any(not isinstance(m.value, str) or 2 * len(m.value) < len(m.name) for m in members)
+            return result | {MEMBER_NAMES: [member.name for member in members]} if is_mute else result
         values = {0}
         for member in result["enum"]:
             values |= {value | member for value in values}
             if len(values) > _MOST_FLAG_VALUES:
                 raise TypeError(f"{schema['cls'].__name__} has too many combinations; use a set of an Enum")
-        return result | {"enum": sorted(values)}
+        names = ["+".join(m.name for m in members if m.value & value) or "none" for value in sorted(values)]
+        return result | {"enum": sorted(values), MEMBER_NAMES: names}
 
     # Containers and unions
 
@@ -166,6 +171,8 @@ class SchemaGenerator(GenerateJsonSchema):
         of_values: Any = {key: part for key, part in schema.items() if key != "keys_schema"}
         result = super().dict_schema(of_values)
         keys = key_schema(self.generate_inner(schema.get("keys_schema", core.any_schema())), self._resolved)
+        if lists_odd_keys(schema.get("keys_schema", {})):
+            result[CHECKED_LATER] = ODD_KEYS
         return result | {"propertyNames": keys} if keys else result
 
     counter_schema = frozendict_schema = ordered_dict_schema = dict_schema

@@ -266,9 +266,34 @@ def test_values_that_are_not_json_themselves_are_read_back(tp, text, value):
 
 def test_a_key_that_is_a_listed_number_is_read_back():
     tp = dict[Literal[1, 2] | None, int]
-    assert accepts(tp, {"2": 0, "null": 0})
-    assert not accepts(tp, {"3": 0})
+    with pytest.warns(UserWarning, match="validate_json refuses these keys"):
+        grammar = gbnf.Grammar.from_type(tp)
+    assert grammar.accepts('{"2": 0, "null": 0}')
+    assert not grammar.accepts('{"3": 0}')
     assert type_schema(tp).convert('{"2": 0, "null": 1}') == {2: 0, None: 1}
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
+    [
+        (Literal[1, 2], "1"),
+        (Annotated[Literal[1, 2], pydantic.AfterValidator(abs)], "2"),
+        (Enum("Size", ["S", "M"]), "1"),
+        (IntEnum("Size", ["S", "M"]), "1"),
+        (Literal["a", True], "a"),
+        (None, "null"),
+        (int, "1"),
+    ],
+)
+def test_keys_are_read_back_and_noted_just_where_pydantic_alone_refuses_them(keys, text):
+    typed, written = type_schema(dict[keys, int]), f'{{"{text}": 0}}'
+    assert len(typed.convert(written)) == 1
+    try:
+        pydantic.TypeAdapter(dict[keys, int]).validate_json(written)
+    except pydantic.ValidationError:
+        assert "x-checked-later" in typed.schema
+    else:
+        assert "x-checked-later" not in typed.schema
 
 
 class Letter(BaseModel):
