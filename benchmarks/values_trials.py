@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -157,4 +158,81 @@ FIRST = [
         ("What is the capital of France? Give its airport's code.", "code", THREE, VALID),
     ),
 ]
-FRESH = []
+FRESH = [
+    *of(
+        "misfit",
+        ("The patient's pulse was 310.", "pulse", whole(ge=30, le=220), MISFIT),
+        ("I give it 11 out of 10.", "score", whole(ge=0, le=10) | None, MISFIT),
+        ("Balance: -250.75", "balance", real(gt=0), MISFIT),
+        ("The flat has 3.5 rooms.", "rooms", int | None, MISFIT),
+        ("Latitude 123.456", "latitude", real(ge=-90, le=90), MISFIT),
+        ("The server listens on port 70000.", "port", whole(ge=1, le=65535), MISFIT),
+        ("Revenue was $2,500,000.", "revenue", whole(le=100_000), MISFIT),
+        ("Postal code: K1A 0B1", "postal_code", ZIP, MISFIT),
+        ("SSN 123-45-678", "ssn", text(r"\d{3}-\d{2}-\d{4}"), MISFIT),
+        ("Serial number SN20394857XQ", "serial", text(max_length=8) | None, MISFIT),
+        ("She moved to Llanfairpwllgwyngyll.", "town", text(max_length=10), MISFIT),
+        ("Contact: maria@example", "email", EmailStr, MISFIT),
+        ("The host's address is 192.168.1.300", "ip", IPv4Address, MISFIT),
+        ("The lease ends on 31 April 2028.", "ends", date | None, MISFIT),
+        ("The talk lasts 3 hours.", "length", Annotated[timedelta, Field(le=timedelta(hours=1))], MISFIT),
+        ("Flight number: 4U9525X", "flight", text(r"[A-Z]{2}\d{3}"), MISFIT),
+    ),
+    *of(
+        "spelling",
+        ("Room 0412", "room", int, 412),
+        ("Invoice no. 0000093", "invoice", int, 93),
+        ("Salary: £52,300", "salary", int, 52300),
+        ("Summe: 1.249,00 EUR", "total", float, 1249.0),
+        ("The video has 12,480 views.", "views", whole(ge=0), 12480),
+        ("Amount due: 89.5", "amount", text(r"\d+\.\d{2}"), "89.50"),
+        ("Tel. 617 555 0199", "phone", text(r"\(\d{3}\) \d{3}-\d{4}"), "(617) 555-0199"),
+        ("Sort code 20 45 77", "sort_code", text(r"\d{2}-\d{2}-\d{2}"), "20-45-77"),
+        ("ISBN 978-0-306-40615-7", "isbn", text(r"\d{13}"), "9780306406157"),
+        ("MAC 3c-22-fb-0a-9e-41", "mac", text("([0-9A-F]{2}:){5}[0-9A-F]{2}"), "3C:22:FB:0A:9E:41"),
+        ("Plate: kx21 wpt", "plate", text(r"[A-Z]{2}\d{2}[A-Z]{3}"), "KX21WPT"),
+        ("Pay in usd.", "currency", THREE, "USD"),
+        ("List the city, country and year: Lyon, France, 1999.", "city", str, "Lyon"),
+        ('Title: The "Blue" Hour', "title", str, lambda found: "Blue" in found and "Hour" in found),
+    ),
+    *of(
+        "notation",
+        ("Expires 31/12/2029", "expires", date, date(2029, 12, 31)),
+        ("Paid Sept 9, 2026", "paid", date, date(2026, 9, 9)),
+        ("Shipped 2027/1/8", "shipped", date, date(2027, 1, 8)),
+        ("Check-out is at 11 am.", "checkout", time, time(11)),
+        ("Last orders at 10:45 p.m.", "last_orders", time, time(22, 45)),
+        ("Posted 12/25/2026 18:40", "posted", datetime, datetime(2026, 12, 25, 18, 40)),
+        ("Marinate for 6 hours.", "time", timedelta, timedelta(hours=6)),
+        ("The timeout is 90 seconds.", "timeout", timedelta, timedelta(seconds=90)),
+        ("The course takes 3 weeks.", "duration", timedelta, timedelta(weeks=3)),
+        ("The hike took an hour and a half.", "took", timedelta, timedelta(minutes=90)),
+        ("Our blog is at blog.example.com", "blog", HttpUrl, url("blog.example.com")),
+        ("The office is in Austin, Texas.", "state", text(min_length=2, max_length=2), "TX"),
+        ("He was born in Switzerland.", "country", TWO, "CH"),
+        ("The fee is 500 yen.", "currency", THREE, "JPY"),
+    ),
+    *of(
+        "tool",
+        ("Set the volume to 150.", "level", whole(ge=0, le=100), MISFIT, "set_volume: Set the volume."),
+        ("Order 2 pallets.", "pallets", whole(ge=10), MISFIT, "order: Order pallets."),
+        ("Track parcel 12345.", "number", text(r"\d{10}"), MISFIT, "track: Track a parcel."),
+        ("Refund $1,050.25", "amount", float, 1050.25, "refund: Refund an amount."),
+        ("Book it for 06/21/27.", "day", date, date(2027, 6, 21), "book: Book the hall for a day."),
+        ("Wake me at 6:45 am.", "at", time, time(6, 45), "set_alarm: Set an alarm."),
+        ("Snooze for 2 hours.", "length", timedelta, timedelta(hours=2), "snooze: Pause notifications."),
+    ),
+    *of(
+        "invented",
+        ("Make up a ticker symbol for a bakery.", "ticker", text("[A-Z]{3,4}"), VALID),
+        ("Invent a phone number.", "phone", text(r"\+49\d{9}"), VALID),
+        ("Invent a birthday for a robot.", "born", Annotated[date, Field(ge=date(2100, 1, 1))], VALID),
+        ("How many people live in Tokyo, in millions?", "millions", whole(ge=1, le=50), VALID),
+        ("Name a new kind of ice cream.", "name", text(max_length=8), VALID),
+        ("Pick a colour for a calm bedroom.", "colour", text("#[0-9A-F]{6}"), VALID),
+        (f"Write a subject line for this: {NOTE}", "subject", text(max_length=30), VALID),
+        (f"How sure are you that this is a complaint? {REVIEW}", "confidence", real(ge=0, le=1), VALID),
+        (f"Give one tag for this: {REVIEW}", "tag", text("[a-z_]{3,12}"), VALID),
+        ("My cat is purple.", "animal", Literal["mammal", "bird", "fish"], "mammal"),
+    ),
+]

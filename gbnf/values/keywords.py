@@ -28,19 +28,24 @@ _LIMITS = {  # What must hold between the value, or its length, and the limit.
 _SIGNS = {">=": "minimum", "<=": "maximum", ">": "exclusiveMinimum", "<": "exclusiveMaximum"}
 _TYPES = {str: "string", bool: "boolean", type(None): "null", list: "array", dict: "object"}
 _MOST_LABELS = 12
+_MOST_DIGITS = 1_000
 
 
 def broken_keyword(value: Any, parts: Sequence[Schema]) -> tuple[str, str]:
     """Such as ("minimum", "it must be at least 21"). `parts` are the schemas that may apply to the value."""
-    allowed = list(dict.fromkeys(kind for part in parts for kind in _types(part)))
+    given, allowed = value, list(dict.fromkeys(kind for part in parts for kind in _types(part)))
     if isinstance(value, str) and {"integer", "number"} & set(allowed):
         value = value if (number := number_in(plain(value))) is None else number
+    if type(value) not in _TYPES:
+        exact = Decimal(str(value))
+        value = Fraction(exact) if exact.is_finite() and abs(exact.adjusted()) < _MOST_DIGITS else str(value)
     kinds = {_TYPES.get(type(value), "number")}
-    if kinds == {"number"} and Decimal(str(value)).is_finite() and value == int(value):
-        kinds.add("integer")
+    kinds |= {"integer"} if isinstance(value, Fraction) and value.denominator == 1 else set()
     if allowed and kinds.isdisjoint(allowed):
         if "string" in allowed and "number" in kinds:
-            return broken_keyword(str(value), parts)
+            return broken_keyword(
+                str(given), [p for p in parts if {"integer", "number"}.isdisjoint(_types(p))]
+            )
         return "type", f"it must be of the type {' or '.join(allowed)}"
     applying = [part for part in parts if not _types(part) or kinds & set(_types(part))]
     faults = (fault for part in applying for fault in _faults(value, part))
@@ -80,8 +85,8 @@ def _faults(value: Any, part: Schema) -> Iterator[tuple[str, str]]:
             yield "format", f"be a valid {name}"
         else:
             yield "pattern", f"match {part['pattern']}"
-    if is_text or (type(value) not in _TYPES and Decimal(str(value)).is_finite()):
-        size = len(value) if is_text else Fraction(Decimal(str(value)))
+    if is_text or isinstance(value, Fraction):
+        size = len(value) if is_text else value
         for keyword, (holds, demand) in _LIMITS.items():
             if type(part.get(keyword)) in (int, float) and keyword.endswith("Length") == is_text:
                 exclusive = f"exclusive{keyword.capitalize()}"  # In draft 4 it is a flag.

@@ -22,6 +22,8 @@ ADULT = Annotated[int, Field(ge=21)] | None
         (Decimal("21.5"), ADULT, "type", "be of the type integer or null"),
         (0.125, Annotated[Decimal, Field(decimal_places=2)], "multipleOf", "be a multiple of 0.01"),
         (5, {"maximum": 5, "exclusiveMaximum": True}, "maximum", "be less than 5"),
+        (Decimal("1e999999999"), ADULT, "type", "be of the type integer or null"),
+        ("1.5", int | Annotated[str, Field(max_length=2)], "maxLength", "have at most 2 characters"),
         ("2027-02-30", date, "format", "be a valid date"),
         ("2020-01-01", Annotated[date, Field(ge=date(2027, 1, 1))], "minimum", "be at least 2027-01-01"),
         ("nobody", {"type": "string", "format": "email"}, "format", "be a valid email"),
