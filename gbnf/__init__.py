@@ -14,6 +14,7 @@ from gbnf.errors import (
 )
 
 if TYPE_CHECKING:
+    from gbnf.documents.extraction import Extraction
     from gbnf.grammar import Grammar
     from gbnf.matching.interface import Matcher
     from gbnf.model import Model, load
@@ -27,6 +28,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Chunk",
     "Error",
+    "Extraction",
     "GenerationError",
     "GenerationTimeout",
     "Grammar",
@@ -51,6 +53,7 @@ __all__ = [
 # Imported on first use, so that commands which need no model start quickly.
 _MODULE_OF = {
     "Chunk": "gbnf.results",
+    "Extraction": "gbnf.documents.extraction",
     "Grammar": "gbnf.grammar",
     "Matcher": "gbnf.matching.interface",
     "Model": "gbnf.model",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from gbnf.constraints.constraint import MATCHERS
+from gbnf.documents.extraction import Extraction, Extractor
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.context import Context, default_threads
@@ -24,7 +25,7 @@ from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import ModelFiles, projector_beside, resolve
-from gbnf.options import BatchOptions, Options, split_batch
+from gbnf.options import CHUNK_TOKENS, BatchOptions, ExtractOptions, Options, split_batch
 from gbnf.results import Chunk, Result
 from gbnf.runtime.backend import Backend
 from gbnf.runtime.completion import Completion
@@ -307,6 +308,31 @@ class Model:
         ended = dict(self._runner.run_many(requests, parallel))
         _warn_if_closed_early([each for each in ended.values() if isinstance(each, Completion)])
         return [outcome_of(ended[index]) for index in range(len(requests))]
+
+    @overload
+    def extract(
+        self, text: str, *, output: type[T], **options: Unpack[ExtractOptions]
+    ) -> Extraction[list[T]]: ...
+    @overload
+    def extract(
+        self, text: str, *, output: object, **options: Unpack[ExtractOptions]
+    ) -> Extraction[list[Any]]: ...
+    def extract(
+        self,
+        text: str,
+        *,
+        output: object,
+        chunk_tokens: int = CHUNK_TOKENS,
+        parallel: int = PARALLEL,
+        **options: Unpack[Options],
+    ) -> Extraction[list[Any]]:
+        """Every record in a text of any length, in the text's order. `output` describes one record.
+
+        The model reads overlapping chunks, and the options hold for each. See docs/documents.md.
+        """
+        settings = {"output": output, **options}
+        extractor = Extractor(self._runner, self._vocabulary, settings, chunk_tokens, parallel)
+        return extractor.read(text, extractor.chunks(checks.text("text", text))).as_result(text)
 
     def _chunks(self, completion: Completion) -> Generator[Chunk[Any]]:
         with closing(self._runner.run(completion)) as chunks:

@@ -12,6 +12,8 @@ from gbnf.errors import about
 from gbnf.support import checks
 
 Engine = Literal["numpy", "llama.cpp"]
+# The size of a document's chunks. benchmarks/documents.py compares sizes.
+CHUNK_TOKENS = 96
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ class Options(SamplerOptions, total=False):
 
 class BatchOptions(Options, total=False):
     per_prompt: Sequence[Mapping[str, Any]] | None
+    parallel: int
+
+
+class ExtractOptions(Options, total=False):
+    chunk_tokens: int
     parallel: int
 
 

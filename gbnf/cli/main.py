@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 import gbnf
-from gbnf.cli import batch, check, convert, generate, inspect, match, serve, terminal, test, trace
+from gbnf.cli import batch, check, convert, extract, generate, inspect, match, serve, terminal, test, trace
 from gbnf.cli.model_options import plain_warnings
 from gbnf.support.recursion import on_large_stack
 
@@ -53,7 +53,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (generate.generate, batch.batch, serve.serve):
+for command in (generate.generate, batch.batch, extract.extract, serve.serve):
     app.command(rich_help_panel="Generating")(command)
 for name, debugging_command in {
     "check": check.check,

@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, TypeVar
+
+Key = TypeVar("Key")
 
 _HUES = (45, 200, 130, 330, 270, 15, 170)
 _MOST_PROBABILITIES = 10
@@ -35,9 +38,45 @@ _STYLE = """
 .gbnf-result meter { width: 4rem; margin-right: .4rem; }
 .gbnf-result small { opacity: .7; }
 """
+_PANES_STYLE = """
+.gbnf-result.panes { display: grid; grid: auto-flow 1fr / repeat(auto-fit, minmax(20rem, 1fr)); gap: 0; }
+.gbnf-result.panes { height: 100vh; }
+.gbnf-result.panes section { max-width: none; padding: 0 1rem; overflow: auto; scroll-padding: 40vh 0; }
+.gbnf-result.panes h4 { text-transform: none; }
+.gbnf-result.panes td { min-width: 0; overflow-wrap: break-word; }
+.panes thead { position: sticky; top: 0; background: Canvas; }
+.panes a { color: inherit; text-decoration: none; }
+.panes .number { margin-right: 2px; padding: 1px 4px; border-radius: 8px; background: #8883; }
+.panes .number { font-size: 11px; user-select: none; }
+.panes .number:target { background: #d33; color: white; outline: 3px solid #d33; }
+.panes tr:target { background: #d333; }
+"""
 
 
 def result_page(data: dict[str, Any]) -> str:
+    return _page(result_html(data), "max-width: 72rem; margin: 1.5rem auto; padding: 0 1rem")
+
+
+def documents_page(documents: Sequence[tuple[str, str, list[dict[str, Any]]]]) -> str:
+    """Each document's name, text and rows of `gbnf extract`, with links between records and their spans."""
+    rows = [row for _, _, own in documents for row in own]
+    keys = list(dict.fromkeys(_key_of(pointer) for row in rows for pointer in row["fields"]))
+    texts, tables, first = "", "", 1
+    for name, text, own in documents:
+        numbered = dict(enumerate(own, first))
+        texts += _text(_shown(name), "".join(_linked(text, numbered, keys)))
+        head = "".join(
+            f"<th>{_mark(_shown(key or 'value'), hue, key)}</th>" for hue, key in enumerate(keys, 1)
+        )
+        body = "".join(_record(number, row, keys) for number, row in numbered.items())
+        tables += f"<h4>Records in {_shown(name)}: {len(own):,}</h4>"
+        tables += f"<table><thead><tr><th></th>{head}<th>place</th><th>confidence</th></thead>{body}</table>"
+        first += len(own)
+    panes = f'<div class="gbnf-result panes"><section>{texts}</section><section>{tables}</section></div>'
+    return _page(f"<style>{_STYLE}{_PANES_STYLE}</style>{panes}", "margin: 0")
+
+
+def _page(body: str, style: str) -> str:
     """A whole page, which loads nothing."""
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -46,8 +85,8 @@ def result_page(data: dict[str, Any]) -> str:
 <meta name="color-scheme" content="light dark">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>gbnf result</title>
-<body style="max-width: 72rem; margin: 1.5rem auto; padding: 0 1rem">
-{result_html(data)}
+<body style="{style}">
+{body}
 </body>
 </html>
 """
@@ -76,21 +115,71 @@ def result_html(data: dict[str, Any]) -> str:
 
 
 def _marked(source: str, fields: dict[str, Any], numbers: dict[str, int]) -> Iterator[str]:
-    """Spans may overlap, so the source is cut at every start and end."""
     spans = {pointer: fields[pointer]["span"] for pointer in numbers}
-    for start, end in pairwise(sorted({0, len(source), *(edge for span in spans.values() for edge in span)})):
-        text = source[start:end]
-        if covering := [pointer for pointer, (low, high) in spans.items() if low <= start < high]:
-            innermost = min(covering, key=lambda pointer: spans[pointer][1] - spans[pointer][0])
-            yield _mark(_shown(text), numbers[innermost], ", ".join(covering))
+    for start, end, covering in _pieces(source, spans):
+        if covering:
+            yield _mark(_shown(source[start:end]), numbers[covering[0]], ", ".join(covering))
             if ending := [str(numbers[pointer]) for pointer in covering if spans[pointer][1] == end]:
                 yield f"<sup>{','.join(ending)}</sup>"
-        elif len(text) > 3 * _CONTEXT:
-            hidden = text[_CONTEXT:-_CONTEXT]
-            folded = f"<details><summary>{len(hidden):,} more characters</summary>{_shown(hidden)}</details>"
-            yield _shown(text[:_CONTEXT]) + folded + _shown(text[-_CONTEXT:])
         else:
-            yield _shown(text)
+            yield _folded(source[start:end])
+
+
+def _linked(text: str, rows: dict[int, dict[str, Any]], keys: list[str]) -> Iterator[str]:
+    """A record's number stands where it starts. It and the record's values link to its row."""
+    starting, spans = defaultdict(list), {}
+    for number, row in rows.items():
+        starting[row["start"]].append(number)
+        spans |= {(number, pointer): each["span"] for pointer, each in row["fields"].items() if each["span"]}
+    for start, end, covering in _pieces(text, spans, starting):
+        yield from (f'<a class="number" id="at-{n}" href="#record-{n}">{n}</a>' for n in starting[start])
+        if covering:
+            number, pointer = covering[0]
+            mark = _mark(_shown(text[start:end]), keys.index(_key_of(pointer)) + 1, pointer[1:])
+            yield f'<a href="#record-{number}">{mark}</a>'
+        else:
+            yield _shown(text[start:end])
+
+
+def _pieces(
+    text: str, spans: Mapping[Key, Sequence[int]], cuts: Iterable[int] = ()
+) -> Iterator[tuple[int, int, list[Key]]]:
+    """The text cut at every start and end, as spans may overlap. Each piece has its spans, shortest first."""
+    opening = defaultdict(list)
+    for key, (start, _) in spans.items():
+        opening[start].append(key)
+    covering: list[Key] = []
+    for start, end in pairwise(sorted({0, len(text), *cuts, *chain(*spans.values())})):
+        covering = [key for key in covering + opening[start] if spans[key][1] > start]
+        yield start, end, sorted(covering, key=lambda key: spans[key][1] - spans[key][0])
+
+
+def _folded(text: str) -> str:
+    if len(text) <= 3 * _CONTEXT:
+        return _shown(text)
+    hidden = text[_CONTEXT:-_CONTEXT]
+    folded = f"<details><summary>{len(hidden):,} more characters</summary>{_shown(hidden)}</details>"
+    return _shown(text[:_CONTEXT]) + folded + _shown(text[-_CONTEXT:])
+
+
+def _record(number: int, row: dict[str, Any], keys: list[str]) -> str:
+    values: dict[str, list[str]] = {key: [] for key in keys}
+    for pointer, field in row["fields"].items():
+        value = field["value"]
+        values[_key_of(pointer)].append(
+            _shown(" ".join(value.split())) if isinstance(value, str) else _json(value)
+        )
+    cells = "".join(f'<td dir="auto">{", ".join(each)}</td>' for each in values.values())
+    place = f"page {row['page']}" if "page" in row else f"line {row['line']}"
+    return (
+        f'<tr id="record-{number}"><td><a class="number" href="#at-{number}">{number}</a></td>{cells}'
+        f'<td class="bar"><a href="#at-{number}">{place}</a></td>{_bar(row["confidence"] or 0)}</tr>'
+    )
+
+
+def _key_of(pointer: str) -> str:
+    """The fields of a list share one column."""
+    return re.sub(r"/\d+\b", "", pointer)[1:]
 
 
 def _fields(fields: dict[str, Any], numbers: dict[str, int]) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gbnf.matching.filters.edges import edges_of
 from gbnf.matching.filters.folding import fold, skeleton
-from gbnf.matching.filters.occurrences import choose_occurrences
+from gbnf.matching.filters.occurrences import Placement
 from gbnf.matching.filters.quotes import Place, Spans
 from gbnf.support.spans import Span
 from gbnf.support.threads import cached_property
@@ -69,7 +69,7 @@ class Source:
     def locate(self, quotes: Sequence[tuple[str, str]]) -> list[Span | None]:
         """For the (pointer, value) of each quote in the reply's order, the occurrence that is meant."""
         occurrences = {value: list(self.spans(value)) for value in {value for _, value in quotes}}
-        return choose_occurrences(self.text, quotes, occurrences) if quotes else []
+        return Placement(self.text, quotes, occurrences).chosen if quotes else []
 
     def _respellings(self, wanted: str) -> Iterator[Span]:
         (key, inner), (keys, origins) = skeleton(wanted), self._skeleton

@@ -125,6 +125,7 @@ DOSES = records({"drug": "Aspirin", "dose": "10 mg"}, {"drug": "Statin", "dose":
         ("<0>Aspirin <1>10 mg at noon. The dose of <2>Statin <3>10 mg stays.", DOSES),
         ("<1>10 mg of <0>Aspirin, <3>10 mg of <2>Statin", DOSES),
         ("<2>Statin <3>10 mg\n<0>Aspirin <1>10 mg", DOSES),
+        ("<0>Al came. He paid <1>7. Al paid 5.", records({"who": "Al", "sum": "7"})),
         ("Ann left. <0>Ann paid <1>7.", records({"who": "Ann", "sum": "7"})),
         ("<0>Al: <1>5. <2>Al: <3>5.", records({"who": "Al", "sum": "5"}, {"who": "Al", "sum": "5"})),
         (

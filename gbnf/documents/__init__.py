@@ -1,0 +1,1 @@
+"""Long documents: chunks in, merged records out."""

@@ -1,0 +1,141 @@
+"""Places each chunk's records in the document, and keeps one of a record that two chunks have found."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from statistics import mean
+from typing import Any
+
+from gbnf.matching.filters.source import Source
+from gbnf.results import Result, ResultField
+from gbnf.support.spans import Span
+
+# A field counts as copied from the text if so many of its distinct values stand there.
+_COPIED_SHARE = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`fields` and `places` go by the pointer inside the record, and their offsets count in the document.
+
+    `places` has the quotes, and the other strings and numbers that stand in the chunk. `span` reaches from
+    the first to the last of them. A record that has none has the span of its chunk.
+    """
+
+    value: Any
+    fields: Mapping[str, ResultField]
+    places: Mapping[str, Span]
+    span: Span
+    chunk: Span
+
+
+def records_of(result: Result[Any], text: str, chunk: Span) -> list[Record]:
+    """The records of one chunk's reply, less those that are empty, cut short or said twice."""
+    places = _places(result.fields, text[chunk.start : chunk.end])
+    grouped: dict[int, tuple[dict[str, ResultField], dict[str, Span]]] = {}
+    for pointer, field in result.fields.items() if result.value else ():
+        index, slash, rest = pointer[1:].partition("/")
+        fields, own = grouped.setdefault(int(index), ({}, {}))
+        if place := places.get(pointer):
+            own[slash + rest] = Span(chunk.start + place[0], chunk.start + place[1])
+        fields[slash + rest] = replace(field, span=field.span and tuple(own[slash + rest]))
+    records: dict[object, Record] = {}
+    for index, (fields, own) in grouped.items():
+        values = [field.value for field in fields.values()]
+        if not (own or any(values)) or any(field.closed_early for field in fields.values()):
+            continue
+        starts, ends = zip(*own.values() or [chunk], strict=True)
+        record = Record(result.value[index], fields, own, Span(min(starts), max(ends)), chunk)
+        records.setdefault((repr(values), *own.values()), record)
+    return list(records.values())
+
+
+def _places(fields: Mapping[str, ResultField], text: str) -> dict[str, tuple[int, int] | None]:
+    source = Source(text)
+    found = {}
+    for pointer, field in fields.items():
+        spellings = (span for wanted in _as_text(field.value) for span in source.find(wanted))
+        if spelling := next(spellings, None):
+            found[pointer] = spelling
+    places = dict(zip(found, source.locate(list(found.items())), strict=True))
+    return places | {pointer: field.span for pointer, field in fields.items() if field.span}
+
+
+def _as_text(value: object) -> list[str]:
+    if isinstance(value, float):
+        return [str(value).removesuffix(".0"), str(value), f"{value:.2f}"]
+    if type(value) is int:
+        return [str(value), f"{value}.00"]
+    return [value] if isinstance(value, str) else []
+
+
+def merged(by_chunk: Iterable[list[Record]]) -> list[Record]:
+    """The records of chunks that come in the text's order, each once, in the text's order."""
+    done: list[Record] = []
+    recent: list[Record] = []
+    for records in filter(None, by_chunk):
+        start = records[0].chunk.start
+        done += [record for record in recent if record.span.end <= start]
+        recent = _joined([record for record in recent if record.span.end > start], records)
+    return sorted(_not_invented(done + recent), key=lambda record: record.span)
+
+
+def _joined(earlier: list[Record], later: list[Record]) -> list[Record]:
+    """Pairs off the records that are the same, the most alike first, and keeps the better of each pair."""
+    pairs = sorted(product(earlier, later), key=lambda pair: -_likeness(*pair))
+    paired: set[Record] = set()
+    dropped: set[Record] = set()
+    for first, second in pairs:
+        if _likeness(first, second) > 0 and paired.isdisjoint((first, second)):
+            paired |= {first, second}
+            # The fuller one is better, and else the one that lies further from where its chunk was cut.
+            margins = first.chunk.end - first.span.end, second.span.start - second.chunk.start
+            dropped.add(
+                second if (len(first.places), margins[0]) >= (len(second.places), margins[1]) else first
+            )
+    for pair in pairs:
+        dropped |= {
+            part for part, whole in (pair, pair[::-1]) if part not in paired and _is_scrap(part, whole)
+        }
+    return [record for record in earlier + later if record not in dropped]
+
+
+def _likeness(first: Record, second: Record) -> float:
+    """How many more of their fields lie at one place than apart. Equal values count for a half."""
+    shared = [(first.places[key], second.places[key]) for key in first.places.keys() & second.places.keys()]
+    balance = sum(1 if _overlap(*pair) else -1 for pair in shared)
+    values = [[field.value for field in record.fields.values()] for record in (first, second)]
+    return balance + (values[0] == values[1] and (balance > 0 or not shared)) / 2
+
+
+def _is_scrap(part: Record, whole: Record) -> bool:
+    """Whether `part` was made of what its chunk held of `whole`, which the chunk's edge cuts through."""
+    shares_text = any(_overlap(*pair) for pair in product(part.places.values(), whole.places.values()))
+    return shares_text and _within(part.span, whole.chunk) and not _within(whole.span, part.chunk)
+
+
+def _not_invented(records: list[Record]) -> list[Record]:
+    """Leaves out a record that has no value in the text, if its fields are ones that others copy from it."""
+    is_found: dict[str, dict[str, bool]] = defaultdict(dict)
+    for record in records:
+        for pointer, field in record.fields.items():
+            if isinstance(field.value, str):
+                is_found[pointer][field.value] = pointer in record.places
+    copied = {pointer for pointer, found in is_found.items() if mean(found.values()) >= _COPIED_SHARE}
+    return [
+        record
+        for record in records
+        if record.places
+        or not any(each.value for pointer, each in record.fields.items() if pointer in copied)
+    ]
+
+
+def _overlap(one: Span, other: Span) -> bool:
+    return one.start < other.end and other.start < one.end
+
+
+def _within(inner: Span, outer: Span) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end
