@@ -1,4 +1,4 @@
-"""Generated documents whose records are known. Their sentences are model-written."""
+"""Documents whose records are known: LitBank, and generated ones whose sentences are model-written."""
 
 import random
 import textwrap
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pydantic
 
 import gbnf
+from benchmarks.data import rows_of
 
 FIRST = ["Ada", "Bruno", "Chen", "Dara", "Emil", "Farah", "Gita", "Hugo", "Ines", "Jonas", "Kofi", "Lena"]
 LAST = ["Abbott", "Baptiste", "Costa", "Dunn", "Eriksen", "Fischer", "Gomez", "Haddad", "Ito", "Jansen"]
@@ -32,6 +33,7 @@ class Document:
     records: list
     fields: dict
     instruction: str
+    example: tuple
 
     def output(self, *, quotes=True):
         kinds = {name: gbnf.Quote if quotes and kind is str else kind for name, kind in self.fields.items()}
@@ -51,7 +53,9 @@ def ledger(count, seed=0):
         for name in _names(choose, count)
     ]
     text = "\n".join("{customer} bought a {item} for ${price}.".format(**record) for record in records)
-    return Document(text, records, {"customer": str, "item": str, "price": int}, "Extract every purchase.")
+    example = "Tom Reyes bought a clock for $35.", [{"customer": "Tom Reyes", "item": "clock", "price": 35}]
+    fields = {"customer": str, "item": str, "price": int}
+    return Document(text, records, fields, "Extract every purchase.", example)
 
 
 def minutes(count, seed=0):
@@ -70,7 +74,12 @@ def minutes(count, seed=0):
         paragraphs.append(sentences)
         paragraphs += [choose.sample(FILLER, 6) for _ in range(choose.choice([0, 0, 0, 3]))]
     text = "\n\n".join(textwrap.fill(" ".join(sentences), 78) for sentences in paragraphs)
-    return Document(text, records, {"donor": str, "city": str, "amount": int}, "Extract every donation.")
+    example = (
+        "It rained. Tom Reyes, from Bern, gave $15.",
+        [{"donor": "Tom Reyes", "city": "Bern", "amount": 15}],
+    )
+    fields = {"donor": str, "city": str, "amount": int}
+    return Document(text, records, fields, "Extract every donation.", example)
 
 
 def cards(count, seed=0):
@@ -83,7 +92,25 @@ def cards(count, seed=0):
     text = "\n".join(
         "Name: {name}\nOffice: {office}\nExtension: {extension}".format(**each) for each in records
     )
-    return Document(text, records, {"name": str, "office": str, "extension": int}, "List the staff.")
+    shown = {"name": "Tom Reyes", "office": "Bern", "extension": 120}
+    example = "Name: Tom Reyes\nOffice: Bern\nExtension: 120", [shown]
+    fields = {"name": str, "office": str, "extension": int}
+    return Document(text, records, fields, "List the staff.", example)
+
+
+def litbank(count, characters=None):
+    """The people with a proper name in the first characters of novels."""
+    example = (
+        "In Bath , Mr. Reyes met his aunt and little Polly .",
+        [{"person": "Mr. Reyes"}, {"person": "Polly"}],
+    )
+    documents = []
+    for row in rows_of("litbank.jsonl.gz")[:count]:
+        text = row["text"][:characters].rpartition("\n")[0] if characters else row["text"]
+        records = [{"person": name} for name in row["people"] if name.split()[-1] in text.split()]
+        instruction = "List the people whom the text calls by a proper name."
+        documents.append(Document(text, records, {"person": str}, instruction, example))
+    return documents
 
 
 SETS = {"ledger": ledger, "minutes": minutes, "cards": cards}

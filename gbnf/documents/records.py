@@ -37,11 +37,11 @@ def records_of(result: Result[Any], text: str, chunk: Span) -> list[Record]:
     places = _places(result.fields, text[chunk.start : chunk.end])
     grouped: dict[int, tuple[dict[str, ResultField], dict[str, Span]]] = {}
     for pointer, field in result.fields.items() if result.value else ():
-        index, slash, rest = pointer[1:].partition("/")
-        fields, own = grouped.setdefault(int(index), ({}, {}))
+        number, slash, rest = pointer[1:].partition("/")
+        fields, own = grouped.setdefault(int(number), ({}, {}))
         if place := places.get(pointer):
             own[slash + rest] = Span(chunk.start + place[0], chunk.start + place[1])
-        fields[slash + rest] = replace(field, span=field.span and tuple(own[slash + rest]))
+        fields[slash + rest] = replace(field, span=field.span and own[slash + rest][:])
     records: dict[object, Record] = {}
     for index, (fields, own) in grouped.items():
         values = [field.value for field in fields.values()]

@@ -127,7 +127,8 @@ def _marked(source: str, fields: dict[str, Any], numbers: dict[str, int]) -> Ite
 
 def _linked(text: str, rows: dict[int, dict[str, Any]], keys: list[str]) -> Iterator[str]:
     """A record's number stands where it starts. It and the record's values link to its row."""
-    starting, spans = defaultdict(list), {}
+    starting = defaultdict(list)
+    spans: dict[tuple[int, str], Sequence[int]] = {}
     for number, row in rows.items():
         starting[row["start"]].append(number)
         spans |= {(number, pointer): each["span"] for pointer, each in row["fields"].items() if each["span"]}
