@@ -12,9 +12,11 @@ from gbnf.chat.outputs import Shape
 from gbnf.constraints.constraint import expect_schemas, schema_constraint
 from gbnf.errors import OptionError, SchemaError, about
 from gbnf.schema.emit.notation import Notation
+from gbnf.schema.outline import parts_of
 from gbnf.schema.parse.envelopes import arguments_schema, read_tool
 from gbnf.schema.python.functions import function_schema
 from gbnf.schema.python.types import UnsupportedType, type_schema
+from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Tree
 
 _CHOICES = "'auto', 'required', 'none' or a tool's name"
@@ -33,6 +35,14 @@ class Tool:
     @property
     def input_grammar(self) -> InputGrammar | None:
         return self.arguments.convert if isinstance(self.arguments.convert, InputGrammar) else None
+
+    @cached_property
+    def odd_keys(self) -> tuple[str, ...]:
+        """The declared keys with punctuation, which could be taken for markup where keys are written bare."""
+        listings = (part.get("properties") for part in parts_of(self.arguments.compiled))
+        return tuple(
+            {key for keys in listings if isinstance(keys, dict) for key in keys if not key.isidentifier()}
+        )
 
     def spelled(self, whitespace: str, notation: Notation | None) -> Tree:
         """The grammar of the arguments with other white space, or in another notation."""

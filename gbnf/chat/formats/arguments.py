@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
@@ -17,7 +18,9 @@ _SCALAR = re.compile(r"-?\d[\d.eE+-]*|[A-Za-z]+|-\Z")
 _AS_JSON = {word: constant for constant, words in CONSTANTS.items() for word in words}
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(?:x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|.)", re.DOTALL)
 _ESCAPED = dict(zip("\\'\"/nrtbf", "\\'\"/\n\r\t\b\f", strict=True))
+_UNFINISHED_ESCAPE = re.compile(r"(?:\\u[dD][89abAB]\w\w)?(?:\\(?:[uxU][0-9a-fA-F]{0,7})?)?\Z")
 _MOST_GUESSES = 1000
+_TELLING = 16  # How many of a value's characters are enough to tell its type.
 
 
 class Arguments(NamedTuple):
@@ -31,9 +34,21 @@ class Arguments(NamedTuple):
         """`allows_start` tells whether a text can begin valid arguments, and so whether `12` is a string."""
         return _resolved(self.pieces, allows_start)
 
+    def settled(self, allows_start: Callable[[str], bool]) -> str:
+        """The JSON text up to the first value that may yet be read in two ways."""
+        text = ""
+        for readings in self.pieces:
+            if len(readings) > 1:
+                readings = tuple(each for each in readings if allows_start(text + each[:_TELLING]))
+            if len(readings) != 1 or not readings[0]:
+                break
+            text += readings[0]
+        return text
 
-def read_arguments(notation: Notation, text: str, start: int) -> Arguments:
-    reader = _Reader(text, start)
+
+def read_arguments(notation: Notation, text: str, start: int, keys: Sequence[str] = ()) -> Arguments:
+    """`keys` are known to be keys, even if they hold what would otherwise end one."""
+    reader = _Reader(text, start, keys)
     end = None
     try:
         reader.container(notation, is_object=True, spans=reader.spans)
@@ -71,6 +86,7 @@ class _Reader:
 
     text: str
     at: int
+    keys: Sequence[str]
 
     def __post_init__(self) -> None:
         self.pieces: list[tuple[str, ...]] = []
@@ -82,13 +98,13 @@ class _Reader:
         """`follower` is text that comes after it, where its own brackets do not tell that it has ended."""
         brackets = notation.object if is_object else notation.array
         self.pieces.append(("{" if is_object else "[",))
-        goes_on = self._step(brackets.open, brackets.empty, follower)
+        goes_on = self._step([brackets.open], [brackets.empty], follower)
         while goes_on:
             if is_object:
                 self._member(notation, {} if spans is None else spans)
             else:
                 self.value(notation)
-            if goes_on := self._step(brackets.separator, brackets.close, follower):
+            if goes_on := self._step(brackets.separators, brackets.closes, follower):
                 self.pieces.append((", ",))
         self.pieces.append(("}" if is_object else "]",))
 
@@ -104,15 +120,7 @@ class _Reader:
             self._other_than_string(notation)
 
     def _member(self, notation: Notation, spans: dict[str, Span]) -> None:
-        # The keys of a Python literal may be in either kind of quotes.
-        quoting = next(
-            filter(lambda q: self._sees(q.open), LITERALS if notation.key.escapes else [notation.key]), None
-        )
-        if quoting is None:
-            raise _Unreadable
-        key, is_whole = self._delimited(quoting)
-        if not is_whole:
-            raise _Unreadable
+        key = self._key(notation, notation.colon)
         self._take(notation.colon)
         self.pieces.append((f"{quoted(key)}: ",))
         start = self.at
@@ -121,7 +129,21 @@ class _Reader:
         before, repeats, _ = notation.after_value.partition(KEY)
         self._take(before)
         if repeats:
-            self._delimited(quoting)
+            self._key(notation, notation.key.terminators[0])
+
+    def _key(self, notation: Notation, follower: str) -> str:
+        for key in sorted(self.keys, key=len, reverse=True) if not notation.key.open else ():
+            if self._sees(key + follower):
+                self.at += len(key)
+                return key
+        # The keys of a Python literal may be in either kind of quotes.
+        for quoting in LITERALS if notation.key.escapes else (*notation.other_keys, notation.key):
+            if self._sees(quoting.open):
+                key, is_whole = self._delimited(quoting)
+                if is_whole:
+                    return key
+                break
+        raise _Unreadable
 
     def _other_than_string(self, notation: Notation) -> None:
         nested = notation.nested[0]
@@ -138,21 +160,31 @@ class _Reader:
 
     def _untyped(self, notation: Notation, quoting: Quoting) -> None:
         """A value that stands between the same tags whatever its type."""
-        literal = _Reader(self.text, self.at)
-        try:
-            if not self.text.startswith(quoting.terminators, self.at):
+        start, literal, end = self.at, _Reader(self.text, self.at, self.keys), None
+        with suppress(_Unreadable):
+            if not self.text.startswith(quoting.terminators, start):
                 literal._other_than_string(notation)
-            is_literal = bool(literal.pieces) and self.text.startswith(quoting.terminators, literal.at)
-        except _Unreadable:
-            is_literal = False
+                end = literal.at
+        is_literal = end is not None and self.text.startswith(quoting.terminators, end)
         text, is_whole = self._delimited(quoting)
         as_literal = "".join(readings[0] for readings in literal.pieces)
-        if is_literal and (literal.at != self.at or any(word in text for word in quoting.reserved)):
+        if (is_literal and end != self.at) or any(word in text for word in quoting.reserved):
             self.at = literal.at
             self.pieces += literal.pieces
+            if not is_literal:
+                raise _Unreadable
         elif not is_whole:
-            self.pieces.append((*[as_literal] * bool(as_literal), quoted(text)[:-1], ""))
+            # It may yet be a literal, unless one has ended and more has followed.
+            others = [
+                constant for word, constant in _AS_JSON.items() if word.startswith(text) and word != text
+            ]
+            others += [as_literal] if as_literal and (end is None or end >= start + len(text)) else []
+            self.pieces.append((*others, quoted(text)[:-1], *[""] * (not text)))
             raise _Unreadable
+        elif literal.at > self.at:
+            self.pieces.append(
+                (quoted(text), "")
+            )  # Or the closing tag is inside a literal that is cut short.
         elif is_literal and _is_json(as_literal):
             self.pieces.append((as_literal, quoted(text)))
         elif not text and notation.after_value:
@@ -177,13 +209,15 @@ class _Reader:
         end = whole.end() if whole else max(start, start_of_unfinished(self.text, ends))
         self.at = end + len(quoting.close) if whole else len(self.text)
         text = self.text[start:end]
-        return _ESCAPE.sub(_unescaped, text) if quoting.escapes else text, bool(whole)
+        if quoting.escapes:
+            text = _ESCAPE.sub(_unescaped, text if whole else _UNFINISHED_ESCAPE.sub("", text))
+        return text, bool(whole)
 
-    def _step(self, onward: str, ending: str, follower: str) -> bool:
-        """Moves past one of the two texts, and tells whether it is the one that a member follows."""
-        goes_on = self._choose(onward, ending + follower) == onward
-        self.at += len(onward if goes_on else ending)
-        return goes_on
+    def _step(self, onward: Sequence[str], endings: Sequence[str], follower: str) -> bool:
+        """Moves past one of the texts, and tells whether it is one that a member follows."""
+        word = self._choose(*onward, *(ending + follower for ending in endings))
+        self.at += len(word) if word in onward else len(word) - len(follower)
+        return word in onward
 
     def _take(self, word: str) -> None:
         self.at += len(self._choose(word))

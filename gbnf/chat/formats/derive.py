@@ -10,6 +10,7 @@ from string import ascii_letters
 from gbnf.chat.formats import families
 from gbnf.chat.formats.derive_calls import Underivable, derive_calls
 from gbnf.chat.formats.description import GENERIC, AnswerFormat, ReplyFormat, Thinking
+from gbnf.chat.formats.deviations import widened
 from gbnf.chat.formats.markup import TAG, common_start, leading_space, words
 from gbnf.chat.formats.samples import ANSWER, OTHER_TOOL, PURPOSE, THOUGHT, TOOL, Samples
 from gbnf.chat.template import ChatTemplate
@@ -48,7 +49,7 @@ def format_of(template: ChatTemplate) -> ReplyFormat:
             shows_results=shows_results,
             shows_parallel_calls=TOOL in both and OTHER_TOOL in both,
         )
-    return families.completed(found, template.source)
+    return widened(families.completed(found, template.source))
 
 
 def _thought_and_answer(samples: Samples, source: str) -> ReplyFormat:

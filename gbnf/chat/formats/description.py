@@ -7,6 +7,7 @@ Wherever a field is a tuple, its texts are alternatives, and the first is the on
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,6 +41,21 @@ class CallFormat:
     notation: Notation | None = None  # Of the arguments, unless they are JSON.
     whitespace: str = "spaced"  # Of arguments in JSON.
     opening: str = ""  # For calls that are bare JSON: a reply that starts like this must be a call.
+    unwrapped: str = ""  # A start that lacks its first tag. Only a tool's name and arguments make it one.
+
+    @property
+    def first_starts(self) -> tuple[str, ...]:
+        """The starts of calls that no text precedes, less their white space."""
+        return *map(str.lstrip, self.starts), *filter(None, [self.unwrapped])
+
+    @property
+    def later_starts(self) -> tuple[str, ...]:
+        return *self.after_text, *filter(None, [self.unwrapped])
+
+    @property
+    def openings(self) -> tuple[str, ...]:
+        """What arguments start with."""
+        return (self.notation.object.open, self.notation.object.empty) if self.notation else ("{",)
 
     def written_name(self, name: str) -> str:
         in_json = self.starts[0].endswith('"') and self.notation is None
@@ -50,13 +66,15 @@ class CallFormat:
         return [head.replace(NAME, self.written_name(name)) for head in self.heads]
 
     def markers(self, names: list[str]) -> set[str]:
-        """The texts by which a call is known after an answer. Bare JSON needs a tool's name for that."""
+        """The texts by which a call is known in free text. A start that prose could hold needs a name too."""
         found = set()
-        for start in self.after_text:
-            if known_by := marker(start):
-                found.add(known_by)
+        for start in self.later_starts:
+            if start != self.unwrapped and any(map(str.isalpha, marker(start))):
+                found.add(marker(start))
             else:
-                found.update(f'{start}{self.written_name(name)}"' for name in names)
+                after_name = self.heads[0].removeprefix(NAME) + os.path.commonprefix(self.openings)  # noqa: RUF071
+                after_name = after_name.partition("\0")[0] if start == self.unwrapped else after_name[0]
+                found.update(start + self.written_name(name) + after_name for name in names)
         return found
 
 
@@ -67,6 +85,7 @@ class AnswerFormat:
     starts: tuple[str, ...] = ("",)
     end: str = ""
     other_starts: tuple[str, ...] = ()  # Of free text only, which mostly announces calls.
+    between: str = ""  # Leads from free text to a further message: a thought, more text or calls.
 
 
 PLAIN_ANSWER = AnswerFormat()
@@ -103,7 +122,7 @@ class ReplyFormat:
     def markup(self) -> Iterator[str]:
         calls = self.calls
         yield from (*calls.starts, *calls.heads, *calls.ends, *calls.betweens, *calls.after_text)
-        yield from (*self.answer.starts, *self.answer.other_starts, self.answer.end)
+        yield from (*self.answer.starts, *self.answer.other_starts, self.answer.end, self.answer.between)
         yield from (self.thinking.start, self.thinking.end) if self.thinking else ()
         yield from calls.notation.markup() if calls.notation else ()
 

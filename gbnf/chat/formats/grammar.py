@@ -14,9 +14,12 @@ from gbnf.constraints.constraint import Constraint
 from gbnf.regular import charsets
 from gbnf.regular.nodes import plain
 from gbnf.regular.phrases import text_without
-from gbnf.syntax.builder import Rules, then
+from gbnf.syntax.builder import NOTHING, Rules, either, then
 from gbnf.syntax.traversal import leaf_mapper
-from gbnf.syntax.tree import EMPTY, Literal, Node, Repeat, Tokens, Tree, choice
+from gbnf.syntax.tree import EMPTY, Literal, Node, Ref, Repeat, Tokens, Tree, choice
+
+_MESSAGE = Ref("message")  # All that may follow a thought or a message that has ended.
+_LINE_BREAKS = Repeat(Literal("\n"), 0, 2)
 
 
 @lru_cache(maxsize=32)
@@ -36,47 +39,65 @@ class _ReplyRules:
     def __init__(self, sections: Sections, tokens: MarkupTokens) -> None:
         self._sections = sections
         self._tokens = tokens
-        self._rules = Rules(["root"])
+        self._rules = Rules(["root", _MESSAGE.name])
 
     def tree(self) -> Tree:
         sections = self._sections
-        body = self._rules.add("body", self._body())
+        only_calls, after_text = self._starts_of_calls()
+        body = self._rules.add("body", either(self._text(after_text), only_calls))
         root = then(_optional(Literal(" ")), body) if sections.is_spaced and not sections.is_free else body
-        if sections.thought:
-            root = self._after_thought(sections.thought, body, root)
-        return Tree({"root": root, **self._rules.bodies})
+        message: Node = body
+        if thought := sections.thought:
+            markup, rest = (
+                thought.markup,
+                self._rules.add("thought", self._thought(thought, only_calls)),
+            )
+            whole = then(_optional(self._markup(markup.lead)), self._markup(markup.start), rest)
+            skipped = [then(self._end_of(thought), body)] * markup.skippable
+            root = rest if thought.opened else choice(whole, root, *skipped)
+            message = choice(whole, body) if thought.repeats else body
+        return Tree({"root": root, _MESSAGE.name: message, **self._rules.bodies})
 
-    def _after_thought(self, thought: Thought, body: Node, thoughtless: Node) -> Node:
-        sections, markup = self._sections, thought.markup
-        gap: Node = Repeat(Literal("\n"), 0, 2)
+    def _thought(self, thought: Thought, calls: Node) -> Node:
+        """From its first word on. It may draft calls freely, but whole ones may also end the reply."""
+        onward = then(self._end_of(thought), _MESSAGE)
+        instead = NOTHING if thought.markup.is_message else then(calls, _LINE_BREAKS)
+        return then(text_without(frozenset([marker(thought.markup.end)])), either(onward, instead))
+
+    def _end_of(self, thought: Thought) -> Node:
+        sections, end = self._sections, self._markup(thought.markup.end)
         if sections.is_exact:
-            gap = self._markup(markup.gap)
-        elif sections.is_free and sections.text and "" in sections.text.markup.starts:
-            gap = EMPTY
-        after = then(self._markup(markup.end), gap, body)
-        rest = then(text_without(frozenset([marker(markup.end)])), after)
-        start = then(_optional(self._markup(markup.lead)), self._markup(markup.start))
-        return rest if thought.opened else choice(then(start, rest), thoughtless, *[after] * markup.skippable)
+            return then(end, self._markup(thought.markup.gap))
+        is_plain_text = sections.is_free and sections.text and "" in sections.text.markup.starts
+        return end if is_plain_text else then(end, _LINE_BREAKS)
 
-    def _body(self) -> Node:
-        """All that follows the thought."""
+    def _starts_of_calls(self) -> tuple[Node, Node]:
+        """Calls in place of text, and calls after text."""
+        section = self._sections.calls
+        if not (section and self._sections.tools):
+            return NOTHING, NOTHING
+        markup, calls = section.markup, self._rules.add("calls", self._calls(section))
+        space = _optional(self._markup(leading_space(markup.starts[0])))
+        return then(space, self._any_of(markup.first_starts), calls), then(
+            self._any_of(markup.later_starts), calls
+        )
+
+    def _text(self, calls: Node) -> Node:
+        """The answer, or free text and what may follow it."""
         sections = self._sections
-        instead: list[Node] = []
-        after_text: list[Node] = []
-        if sections.calls and sections.tools:
-            markup, calls = sections.calls.markup, self._rules.add("calls", self._calls(sections.calls))
-            space = _optional(self._markup(leading_space(markup.starts[0])))
-            instead = [then(space, self._any_of(map(str.lstrip, markup.starts)), calls)]
-            after_text = [then(self._any_of(markup.after_text), calls)] * bool(markup.after_text)
         if sections.text is None:
-            return choice(*instead)
+            return NOTHING
         around = sections.text.markup
         ending = self._stopping_anywhere(around.end)
         if sections.output:
             value = self._rules.embed(sections.output.constraint.runnable, "answer")
-            return choice(then(self._any_of(around.starts), value, ending), *instead)
+            return then(self._any_of(around.starts), value, ending)
+        if around.between:
+            calls = choice(
+                self._stopping_anywhere(around.between), then(self._markup(around.between), _MESSAGE)
+            )
         starts = self._any_of((*around.starts, *around.other_starts))
-        return choice(then(starts, self._free_text(), choice(ending, *after_text)), *instead)
+        return then(starts, self._free_text(), either(ending, calls))
 
     def _free_text(self) -> Node:
         sections = self._sections

@@ -24,11 +24,11 @@ def leading_space(text: str) -> str:
 
 
 def marker(markup: str) -> str:
-    """The start of the markup that is enough to know it by: up to its first tag, line break or brace."""
+    """The start of the markup that is enough to know it by: up to its first tag or brace."""
     markup = markup.strip()
     if tag := TAG.search(markup):
         return markup[: tag.end()]
-    return re.split(r"[\n{\0]", markup)[0].strip()
+    return re.split(r"[{\0]", markup)[0].strip()
 
 
 def start_of_unfinished(text: str, words: Iterable[str]) -> int:

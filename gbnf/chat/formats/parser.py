@@ -33,7 +33,12 @@ def _silent(sections: Sections, tokens: MarkupTokens) -> frozenset[int]:
     """The tokens that add nothing to the text: without a grammar, the control tokens that are no markup."""
     if sections.is_guided or sections.text is None:
         return frozenset()
-    markup = [*sections.text.markup.starts, sections.text.markup.end]
+    markup = [
+        *sections.text.markup.starts,
+        *sections.text.markup.other_starts,
+        sections.text.markup.end,
+        sections.text.markup.between,
+    ]
     markup += [sections.thought.markup.start, sections.thought.markup.end] if sections.thought else []
     return tokens.tokenizer.table.control.difference(tokens.split("\n".join(markup)))
 
@@ -74,7 +79,7 @@ class ReplyParser:
         """The reply so far, for streaming."""
         parts, output, text = self._parts, self._sections.output, self.text
         calls = tuple(
-            self._call(index, call, partial_json(call.arguments) or {})
+            self._call(index, call, partial_json(call.settled) or {})
             for index, call in enumerate(parts.calls)
             if call.is_named
         )
@@ -83,6 +88,7 @@ class ReplyParser:
 
     def finish(self, *, closed_early: bool) -> Reply:
         """The validated reply. Raises `InvalidReply` if a retry could help, else `GenerationError`."""
+        self._split = self._splitter.split(self._written, is_whole=True)
         parts, output = self._parts, self._sections.output
         if closed_early and (parts.calling or not self._sections.text):
             what = f"the call to {parts.calls[-1].tool.name!r}" if parts.calls else "a tool call"
@@ -132,6 +138,4 @@ class ReplyParser:
 
     def _call(self, index: int, call: WrittenCall, arguments: dict[str, Any]) -> ToolCall:
         call_id = hashlib.sha256(b"%b %d" % (self._seed, index)).hexdigest()[:_CALL_ID_LENGTH]
-        # JSON that is translated from another notation may change until the call is whole.
-        text = call.arguments if self._in_json or call.written.end is not None else ""
-        return ToolCall(call_id, call.tool.name, arguments, text)
+        return ToolCall(call_id, call.tool.name, arguments, call.settled)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from gbnf.chat.formats.description import PLAIN_ANSWER, AnswerFormat, CallFormat, ReplyFormat, Thinking
-from gbnf.chat.formats.markup import marker
+from gbnf.chat.formats.markup import marker, words
 from gbnf.chat.outputs import Output
 from gbnf.chat.tokens import MarkupTokens
 from gbnf.chat.tools import Tool, Toolbox
@@ -27,6 +27,7 @@ class Thought:
     markup: Thinking
     opened: bool
     expected: bool  # If not, the prompt asks for no thought, and one is only told apart if it comes.
+    repeats: bool  # Another may follow it, if it has no budget and no constraint could force one.
     last_words: str  # End a thought that is cut short. After a bare end mark, a model goes on thinking.
     budget: int | None = field(compare=False)  # In tokens. All budgets share one grammar.
 
@@ -106,7 +107,7 @@ class Sections(tuple[Thought | FreeText | Answer | Calls, ...]):
     @cached_property
     def markers(self) -> frozenset[str]:
         """Free text ends where one of these stands."""
-        found = {marker(self.text.markup.end)} if self.text else set()
+        found = {marker(self.text.markup.end), marker(self.text.markup.between)} if self.text else set()
         if calls := self.calls:
             found |= calls.markup.markers([tool.name for tool in (*self.tools, *calls.toolbox.withheld)])
         return frozenset(found - {""})
@@ -124,7 +125,7 @@ class Sections(tuple[Thought | FreeText | Answer | Calls, ...]):
         """Returns the markup up to the answer's first character, and the sections that are left after it."""
         thought, calls = self.thought, self.calls
         start = self.text.markup.starts[0] if self.text else ""
-        closes = thought and (thought.opened or thought.markup.skippable)
+        closes = thought and thought.expected and (thought.opened or thought.markup.skippable)
         markup = (thought.markup.end + thought.markup.gap if thought and closes else "") + start
         rest: list[FreeText | Answer | Calls] = []
         if text := self.text:
@@ -154,6 +155,11 @@ def sections_after(
     lenient = not options["raw"] or bool(output and output.choices)
     spaced = lenient and not ending[-1:].isspace() and not markup.starts[0]
     calls = family.calls
+    if thought and thought.markup.is_message and not thought.repeats:
+        # A call that starts as a thought does would be forced on a model that wants to think again.
+        shared = "".join(words(thought.markup.start)[:-1])
+        others = (start for start in calls.starts[1:] if not start.startswith(shared))
+        calls = replace(calls, starts=(calls.starts[0], *others))
     if is_in_answer:
         markup, calls = AnswerFormat(end=markup.end), replace(calls, starts=calls.after_text or calls.starts)
     text = None if must_call else Answer(markup, spaced, output) if output else FreeText(markup, spaced)
@@ -171,17 +177,16 @@ def _thought(
 ) -> Thought | None:
     budget, max_tokens = options["reasoning_budget"], options["max_tokens"]
     for markup in [family.thinking] if family.thinking else USUAL_THINKING:
-        if _has_closed(ending, markup):
-            return None
-        opened = ending.endswith(markup.start)
-        expected = opened or family.thinking is not None
+        opened, closed = ending.endswith(markup.start), _has_closed(ending, markup)
+        expected = opened or (family.thinking is not None and not closed)
         end_token = tokens.tokenizer.token_spelled(markup.end)
         # Where the answer is free, a thought is only read: nothing pushes the model into it.
-        may_think = expected or (is_free and (budget is not None or end_token is not None))
+        may_think = expected or (is_free and (closed or budget is not None or end_token is not None))
         if may_think and not (output and _ends_thought(output, markup.end, end_token)):
             # The last words must leave the answer at least as many tokens as they take.
             fit = budget and (not max_tokens or max_tokens - budget >= 2 * len(tokens.encode(_LAST_WORDS)))
-            return Thought(markup, opened, expected, _LAST_WORDS if fit else "", budget)
+            repeats = budget is None and (is_free or markup.is_message or bool(family.answer.starts[0]))
+            return Thought(markup, opened, expected, repeats, _LAST_WORDS if fit else "", budget)
     return None
 
 

@@ -9,10 +9,12 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import regex  # Unlike `re`, it can tell that more text might match.
+
 from gbnf.chat.formats.arguments import Arguments, read_arguments
-from gbnf.chat.formats.description import GENERIC, PLACEHOLDERS, PLAIN_ANSWER, Thinking, split_at_placeholders
+from gbnf.chat.formats.description import GENERIC, PLACEHOLDERS, PLAIN_ANSWER, split_at_placeholders
 from gbnf.chat.formats.markup import start_of_unfinished, words
-from gbnf.chat.formats.sections import Sections
+from gbnf.chat.formats.sections import Sections, Thought
 from gbnf.chat.outputs import FRAME_OPENING, Shape
 from gbnf.chat.tools import Tool
 from gbnf.json.scanner import end_of_value
@@ -43,6 +45,13 @@ class WrittenCall:
         """As JSON text."""
         return self.written.json(self.tool.arguments.constraint.allows_start)
 
+    @property
+    def settled(self) -> str:
+        """The start of the JSON text that no further text can change."""
+        if self.written.end is not None:
+            return self.arguments
+        return self.written.settled(self.tool.arguments.constraint.allows_start)
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -54,6 +63,7 @@ class Parts:
     held: str = ""
     calls: tuple[WrittenCall, ...] = ()
     calling: bool = False
+    next_message: int | None = None  # Where one begins, after this text.
 
 
 @lru_cache(maxsize=32)
@@ -68,7 +78,7 @@ class Splitter:
         self._format = sections.calls.markup if sections.calls else GENERIC
 
     def regions(self, written: str) -> list[Region]:
-        parts, output = self.split(written), self._sections.output
+        parts, output = self.split(written, is_whole=True), self._sections.output
         if parts.calls or parts.start is None or not (output and output.shape) or output.choices:
             return [
                 Region(call.start, f"/tool_calls/{n}/arguments", call.tool.arguments, self._format.notation)
@@ -82,39 +92,66 @@ class Splitter:
             answer = answer.removeprefix(FRAME_OPENING).lstrip(" ")
         return [Region(len(written) - len(answer), "", output.shape, None)]
 
-    def split(self, written: str) -> Parts:
+    def split(self, written: str, *, is_whole: bool = False) -> Parts:
         """The parts of the reply so far. As it grows, so do `text` and `reasoning`."""
         sections, thought = self._sections, self._sections.thought
-        first = len(written) - len(written.lstrip())
         keeps_space = sections.is_begun or sections.is_exact or not sections.tools
-        at = int(sections.is_spaced and written[:1] == " ") if keeps_space else first
-        if thought is None:
-            return self._body(written, at)
-        markup = thought.markup
-        if thought.opened or written.startswith(markup.start, first):
-            start = 0 if thought.opened else first + len(markup.start)
-            closings = (thought.last_words + markup.end, markup.end)
-            end = written.find(markup.end, start)
-            if end < 0:
-                return Parts(reasoning=written[start : start_of_unfinished(written, closings)].strip())
-            reasoning = written[start:end].removesuffix(thought.last_words).strip()
-            return replace(self._after_thought(markup, written, end), reasoning=reasoning)
-        if markup.skippable and written.startswith(markup.end, first):
-            return self._after_thought(markup, written, first)
-        marks = (markup.start, markup.end) if markup.skippable else (markup.start,)
-        if written and any(mark.startswith(written[first:]) for mark in marks):
-            return Parts(held=written[at:])
-        return self._body(written, at)
+        at = int(sections.is_spaced and written[:1] == " ") if keeps_space else _past_space(written, 0)
+        pieces: list[Parts] = []
+        while True:
+            parts = None
+            if thought and (thought.repeats or not pieces):
+                parts = self._thought(thought, written, at, thought.opened and not pieces, is_whole)
+            pieces.append(parts := parts or self._body(written, at))
+            if parts.next_message is None:
+                break
+            at = parts.next_message
+        thoughts = [each.reasoning for each in pieces if each.reasoning is not None]
+        reasoning = "\n\n".join(filter(None, thoughts)) if thoughts else None
+        return replace(
+            parts, reasoning=reasoning, text="\n\n".join(each.text for each in pieces if each.text)
+        )
 
-    def _after_thought(self, markup: Thinking, written: str, end: int) -> Parts:
-        at = end + len(markup.end)
-        if self._sections.is_exact:
-            return self._body(written, min(len(written), at + len(markup.gap)))
-        return self._body(written, len(written) - len(written[at:].lstrip()))
+    def _thought(
+        self, thought: Thought, written: str, at: int, is_open: bool, is_whole: bool
+    ) -> Parts | None:
+        """The thought that stands at `at`, or None if none does."""
+        markup, first = thought.markup, _past_space(written, at)
+        if is_open or written.startswith(markup.start, first):
+            start = at if is_open else first + len(markup.start)
+            if (end := written.find(markup.end, start)) < 0:
+                return self._unclosed(thought, written, start, is_whole)
+            reasoning = written[start:end].removesuffix(thought.last_words).strip()
+        elif markup.skippable and written.startswith(markup.end, first):
+            reasoning, end = None, first
+        else:
+            marks = (markup.start, markup.end) if markup.skippable else (markup.start,)
+            may_come = written[at:] and any(mark.startswith(written[first:]) for mark in marks)
+            return Parts(held=written[at:]) if may_come else None
+        end += len(markup.end)
+        onward = (
+            min(len(written), end + len(markup.gap)) if self._sections.is_exact else _past_space(written, end)
+        )
+        return Parts(reasoning, next_message=onward)
+
+    def _unclosed(self, thought: Thought, written: str, start: int, is_whole: bool) -> Parts:
+        """Calls that end the reply count, and others are drafts. Until that shows, their text is held."""
+        end = start_of_unfinished(written, (thought.last_words + thought.markup.end, thought.markup.end))
+        may_call = self._sections.tools and not thought.markup.is_message
+        for head in self._first_call.finditer(written, start, partial=True) if may_call else ():
+            calls = () if head.partial else self._calls(written, head)
+            last = calls[-1].written.end if calls else None
+            rest = last and self._after_calls.fullmatch(written, last, partial=True)
+            if is_whole and rest and not rest.partial:
+                return Parts(written[start : head.start()].strip(), calls=calls, calling=True)
+            if not is_whole and (last is None or rest or self._next_call.match(written, last, partial=True)):
+                end = min(end, head.start())
+        return Parts(written[start:end].strip())
 
     def _body(self, written: str, at: int) -> Parts:
         sections, begun = self._sections, written[at:].lstrip()
-        if sections.tools and written[at:] and (first := self._first_call.match(written, at, partial=True)):
+        first = sections.tools and self._first_call.match(written, len(written) - len(begun), partial=True)
+        if first and written[at:]:
             marks = (*sections.markers, self._format.opening) if sections.is_free else ()
             calling = begun.startswith(tuple(filter(None, marks))) or (not sections.text and bool(begun))
             calls = () if first.partial else self._calls(written, first)
@@ -145,9 +182,12 @@ class Splitter:
             text = trim(written[at : max(at, start_of_unfinished(written, sections.markers))])
             return Parts(text=text, start=at, held=written[at + len(text) :])
         text = trim(written[at : found.start()])
+        if self._around.between and written.startswith(self._around.between, found.start()):
+            return Parts(text=text, start=at, next_message=found.start() + len(self._around.between))
         if sections.tools and (first := self._call_after_text.search(written, found.start())):
             return Parts(text=text, start=at, calls=self._calls(written, first), calling=True)
-        ends_answer = self._around.end.lstrip().startswith(written[found.start() :].rstrip())
+        ends = (self._around.end.lstrip(), self._around.between)
+        ends_answer = any(end.startswith(written[found.start() :].rstrip()) for end in ends)
         return Parts(text=text, start=at, calling=bool(sections.tools) and not ends_answer)
 
     def _calls(self, written: str, head: Any) -> tuple[WrittenCall, ...]:
@@ -155,19 +195,15 @@ class Splitter:
         while head:
             tool, start = self._sections.tools[int(head.lastgroup[1:])], head.end()
             if notation:
-                arguments = read_arguments(notation, written, start)
+                arguments = read_arguments(notation, written, start, tool.odd_keys)
             else:
                 end = end_of_value(written, start)
                 arguments = Arguments([(written[start:end],)], end, {})
-            calls.append(WrittenCall(tool, start, arguments, written.startswith(self._openings, start)))
+            calls.append(
+                WrittenCall(tool, start, arguments, written.startswith(self._format.openings, start))
+            )
             head = arguments.end and self._next_call.match(written, arguments.end)
         return tuple(calls)
-
-    @cached_property
-    def _openings(self) -> tuple[str, ...]:
-        """What arguments start with."""
-        notation = self._format.notation
-        return (notation.object.open, notation.object.empty) if notation else ("{",)
 
     @cached_property
     def _answer_ends(self) -> set[str]:
@@ -179,26 +215,32 @@ class Splitter:
 
     @cached_property
     def _first_call(self) -> Any:
-        return self._call_after(map(str.lstrip, self._format.starts), r"\s*")
+        return self._call_after(self._format.first_starts)
 
     @cached_property
     def _call_after_text(self) -> Any:
-        return self._call_after(self._format.after_text)
+        return self._call_after(self._format.later_starts)
 
     @cached_property
     def _next_call(self) -> Any:
         return self._call_after(self._format.betweens)
 
-    def _call_after(self, starts: Iterable[str], before: str = "") -> Any:
-        """Matches up to a call's arguments. Its last group has the tool's number in its name."""
-        import regex  # Unlike `re`, it can tell that more text might match.
+    @cached_property
+    def _after_calls(self) -> Any:
+        return regex.compile(rf"{_either(self._format.ends)}\s*")
 
+    def _call_after(self, starts: Iterable[str]) -> Any:
+        """Matches up to a call's arguments. Its last group has the tool's number in its name."""
         named = (_either(self._format.named(tool.name)) for tool in self._sections.tools)
         heads = "|".join(f"(?P<t{n}>{head})" for n, head in enumerate(named))
-        cut_short = _either(each[:length] for each in self._openings for length in range(len(each)))
+        cut_short = _either(each[:length] for each in self._format.openings for length in range(len(each)))
         return regex.compile(
-            rf"{before}{_either(starts)}(?:{heads})(?={_either(self._openings)}|{cut_short}\Z)"
+            rf"{_either(starts)}(?:{heads})(?={_either(self._format.openings)}|{cut_short}\Z)"
         )
+
+
+def _past_space(text: str, at: int) -> int:
+    return len(text) - len(text[at:].lstrip())
 
 
 def _either(texts: Iterable[str]) -> str:

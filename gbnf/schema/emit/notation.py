@@ -31,12 +31,25 @@ class Quoting:
 
 @dataclass(frozen=True)
 class Brackets:
-    """A container is `open member (separator member)* close`, or else `empty`."""
+    """A container is `open member (separator member)* close`, or else `empty`.
+
+    Models also write the `other_separators` and `other_closes`, which their templates do not.
+    """
 
     open: str
     separator: str
     close: str
     empty: str
+    other_separators: tuple[str, ...] = ()
+    other_closes: tuple[str, ...] = ()
+
+    @property
+    def separators(self) -> tuple[str, ...]:
+        return self.separator, *self.other_separators
+
+    @property
+    def closes(self) -> tuple[str, ...]:
+        return self.close, *self.other_closes
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,7 @@ class Notation:
     """How containers and their members are written. A member is `key colon value after_value`.
 
     `nested` has the notations of the containers among the values. Where there are several, or several
-    `strings`, any may be used.
+    `strings`, any may be used. A key may also be written in one of `other_keys`.
     """
 
     object: Brackets
@@ -66,9 +79,10 @@ class Notation:
     after_value: str = ""
     labels: Labels = Labels()
     nested: tuple[Nested, ...] = ("same",)
+    other_keys: tuple[Quoting, ...] = ()
 
     def markup(self) -> Iterator[str]:
-        yield from (*astuple(self.object), *astuple(self.array), *astuple(self.labels))
+        yield from (*astuple(self.object)[:4], *astuple(self.array)[:4], *astuple(self.labels))
         yield from (self.colon, self.after_value)
         for quoting in (self.key, *self.strings):
             yield from (quoting.open, quoting.close)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cache, partial
 from itertools import product
 
@@ -60,32 +61,38 @@ class NotationEmitter(RuleEmitter):
 
     def enclosed(self, machine: Machine, members: Node | None, may_be_empty: bool) -> Node:
         brackets = self._brackets(machine.kind)
-        filled = [_framed(brackets.open, members, brackets.close)] if members else []
+        filled = [joined(_framed(brackets.open, members), _either(brackets.closes))] if members else []
         return choice(*filled, *[_framed(brackets.empty, EMPTY)] * (may_be_empty or not members))
 
     def separator(self, kind: int) -> Node:
-        return _framed(self._brackets(kind).separator, EMPTY)
+        return _either(self._brackets(kind).separators)
 
-    def key_text(self, key: str) -> str:
-        quoting = self._notation.key
-        text = _escaped(key, quoting.close) if quoting.escapes else key
-        return quoting.open + text + quoting.close + self._notation.colon
-
-    def free_keys(self, keys: Node) -> Node:
-        return _framed("", self._bare_keys(keys), self._notation.colon)
+    def member(self, key: str | Node | None, value: Node) -> Node:
+        if key is None:
+            return value
+        quotings = (self._notation.key, *self._notation.other_keys)
+        if isinstance(key, str):
+            written = _either(
+                [q.open + (_escaped(key, q.close) if q.escapes else key) + q.close for q in quotings]
+            )
+        else:
+            written = self._free_keys(key, quotings)
+        return joined(_framed("", written, self._notation.colon), self.after_key(key, value))
 
     def after_key(self, key: str | Node, value: Node) -> Node:
         before, repeats, after = self._notation.after_value.partition(KEY)
         # No grammar can make a closing tag repeat a free key, so the reader takes any.
-        again = EMPTY if not repeats else Literal(key) if isinstance(key, str) else self._bare_keys(key)
+        again: Node = EMPTY
+        if repeats:
+            again = Literal(key) if isinstance(key, str) else self._free_keys(key, (self._notation.key,))
         return joined(value, _framed(before, again, after))
 
-    def _bare_keys(self, keys: Node) -> Node:
-        logic, quoting = self.algebra.logic, self._notation.key
+    def _free_keys(self, keys: Node, quotings: tuple[Quoting, ...]) -> Node:
+        logic = self.algebra.logic
         formula = self.algebra.strings.formula_of_keys(keys)
-        if not quoting.close:
+        if not self._notation.key.close:
             formula = logic.both(formula, logic.negation(logic.words([""])))
-        return choice(*self._strings(logic.restrict(formula, STRING), (quoting,)))
+        return choice(*self._strings(logic.restrict(formula, STRING), quotings))
 
     def _brackets(self, kind: int) -> Brackets:
         return self._notation.object if kind == OBJECT else self._notation.array
@@ -112,11 +119,16 @@ def _framed(before: str, node: Node, after: str = "") -> Node:
     return joined(Literal(before) if before else EMPTY, node, Literal(after) if after else EMPTY)
 
 
+def _either(texts: Iterable[str]) -> Node:
+    return choice(*(_framed(text, EMPTY) for text in texts))
+
+
 @cache
 def _early_end(quoting: Quoting) -> Regex:
     """Finds a terminator in a string, also one that only the terminator after the string completes."""
     ends = quoting.terminators
-    starts = {end[:length] for end in ends for length in range(1, len(end))}
+    # A last line break is no fault where a closing tag may come with or without one of its own.
+    starts = {end[:length] for end in ends for length in range(1, len(end))} - {"\n"}
     overlaps = [
         start
         for start in sorted(starts)

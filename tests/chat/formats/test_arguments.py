@@ -69,8 +69,10 @@ def test_what_the_template_writes_is_allowed_and_reads_back(name, arguments):
     assert schema_constraint(schema_of(arguments), key_order="any", notation=notation).accepts(
         text[: read.end]
     )
-    for length in range(0, read.end, 3):
-        assert read_arguments(notation, text[:length], 0).end is None
+    for length in range(read.end):
+        start = read_arguments(notation, text[:length], 0)
+        assert start.end is None
+        assert read.json(as_json.allows_start).startswith(start.settled(as_json.allows_start))
 
 
 STRICT = {
