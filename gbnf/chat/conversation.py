@@ -10,7 +10,7 @@ from gbnf.chat.formats.history import write_calls
 from gbnf.chat.instructions import describe_choices_about_images
 from gbnf.chat.messages import Markup, Part, Picture, Turn, pictures_in
 from gbnf.chat.outputs import Output
-from gbnf.chat.tool_wording import BESIDE_TOOLS, ask_for_answer, describe_result, describe_tools
+from gbnf.chat.tool_wording import BESIDE_TOOLS, NO_RESULT, ask_for_answer, describe_result, describe_tools
 from gbnf.chat.tools import Toolbox
 
 
@@ -40,11 +40,17 @@ def briefed(
 
 def _showable(turns: list[Turn], reply: ReplyFormat, after_results: list[str]) -> list[Turn]:
     """Results that become a user's message end with the lines `after_results`."""
+    turns = _results_after_calls([turn for turn in turns if not _is_empty_reply(turn)] or turns)
     if not reply.shows_calls:
         turns = [_calls_as_text(turn, reply) if turn.calls else turn for turn in turns]
     elif not reply.shows_parallel_calls:
         turns = _one_call_each(turns)
     return turns if reply.shows_results else _results_as_user(turns, after_results)
+
+
+def _is_empty_reply(turn: Turn) -> bool:
+    """Such as one that was cancelled. Some templates refuse it, and a model would learn from it."""
+    return turn.role == "assistant" and not (turn.calls or turn.text.strip() or pictures_in([turn]))
 
 
 def thought_apart(turn: Turn, thinking: Thinking | None) -> Turn:
@@ -83,16 +89,36 @@ def _result_parts(turn: Turn) -> list[str | Picture]:
     ]
 
 
-def _one_call_each(turns: list[Turn]) -> list[Turn]:
-    asked = {call.call_id for turn in turns for call in turn.calls}
-    results = {
-        turn.call_id: turn for turn in reversed(turns) if turn.role == "tool" and turn.call_id in asked
-    }
-    split = []
+def _results_after_calls(turns: list[Turn]) -> list[Turn]:
+    """Gives each call one result, right after it and in the calls' order, as many templates show no ids.
+
+    A result that comes once the assistant has spoken again stays in its place, as the user's message.
+    """
+    ordered: list[Turn] = []
+    places: dict[str, int] = {}
+    answered = set()
     for turn in turns:
+        if turn.role == "tool" and (place := places.get(turn.call_id)):
+            earlier = ordered[place].parts if place in answered else ()
+            ordered[place] = replace(turn, parts=(*earlier, *turn.parts))
+            answered.add(place)
+        elif turn.role == "tool" and turn.call_id:
+            ordered.append(Turn("user", tuple(_result_parts(turn))))
+        else:
+            ordered.append(turn)
+        if turn.role == "assistant":
+            places = {call.call_id: len(ordered) + index for index, call in enumerate(turn.calls)}
+            ordered += [
+                Turn("tool", (NO_RESULT,), call_id=call.call_id, name=call.name) for call in turn.calls
+            ]
+    return ordered
+
+
+def _one_call_each(turns: list[Turn]) -> list[Turn]:
+    """The calls of each turn must be followed by their results."""
+    split, rest = [], iter(turns)
+    for turn in rest:
         for index, call in enumerate(turn.calls):
-            split.append(Turn("assistant", calls=(call,)) if index else replace(turn, calls=(call,)))
-            split += [results[call.call_id]] if call.call_id in results else []
-        if not turn.calls and results.get(turn.call_id) is not turn:
-            split.append(turn)
+            split += [Turn("assistant", calls=(call,)) if index else replace(turn, calls=(call,)), next(rest)]
+        split += [] if turn.calls else [turn]
     return split

@@ -32,12 +32,14 @@ def with_calls(message: Message, *, as_text: bool, no_content: bool) -> Message:
     return message | {"tool_calls": calls, "content": message["content"] or (None if no_content else "")}
 
 
+def text_as_thought(message: Message) -> Message:
+    thought = f"{message.get('reasoning_content', '')}\n\n{message['content']}".strip()
+    return message | {"content": "", "reasoning_content": thought}
+
+
 def with_text_as_thought(form: Form, message: Message) -> Message:
     """For templates that take a thought or text before calls, but not both."""
-    if message["content"] and "tool_calls" in message:
-        thought = f"{message['reasoning_content']}\n\n{message['content']}"
-        message = message | {"content": "", "reasoning_content": thought}
-    return form(message)
+    return form(text_as_thought(message) if message["content"] and "tool_calls" in message else message)
 
 
 def _thought_as_field(name: str, message: Message) -> Message:

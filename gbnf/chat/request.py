@@ -25,7 +25,8 @@ from gbnf.chat.reasoning_budget import ThoughtGuide
 from gbnf.chat.reply import Label
 from gbnf.chat.template import ChatTemplate, read_variables, template_of
 from gbnf.chat.tokens import MarkupTokens, markup_tokens
-from gbnf.chat.tool_wording import BESIDE_TOOLS, tool_as_dict
+from gbnf.chat.tool_schemas import shown_tool
+from gbnf.chat.tool_wording import BESIDE_TOOLS
 from gbnf.chat.tools import Toolbox, read_tools
 from gbnf.chat.truncation import message_ranges, room_for_reply, without_old_turns
 from gbnf.decoding.revision import Reviser
@@ -361,7 +362,7 @@ def _prompt(request: Request) -> Prompt:
         request.tokens,
         request.projector,
         instructions=instructions,
-        tools=[tool_as_dict(tool, room) for tool in toolbox.offered]
+        tools=[shown_tool(tool, request.template, room) for tool in toolbox.offered]
         if toolbox and family.lists_tools
         else [],
         variables=read_variables(options["template_options"], options["reasoning_budget"]),

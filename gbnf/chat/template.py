@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import jinja2
@@ -216,7 +217,13 @@ class ChatTemplate:
 
     def _adapted(self, messages: Sequence[Message]) -> list[Message]:
         adapted = []
-        for message in messages:
+        for index, message in enumerate(messages):
+            if message["content"] and "tool_calls" in message and self._shows_text_after_results:
+                # There it ends the assistant's turn, which is right only if another speaks next.
+                later = (each["role"] for each in islice(messages, index + 1, None) if each["role"] != "tool")
+                message = (
+                    forms.text_as_thought(message) if next(later, "assistant") == "assistant" else message
+                )
             if message["role"] == "assistant":
                 message = self._with_calls(message) if "tool_calls" in message else message
                 message = (
@@ -255,6 +262,12 @@ class ChatTemplate:
             if texts := {form: text for form in ways if (text := self._shown(form(message)))}:
                 return min(texts, key=lambda form: len(texts[form]))
         return forms.as_is
+
+    @cached_property
+    def _shows_text_after_results(self) -> bool:
+        result = {"role": "tool", "content": "ProbeResult", "tool_call_id": "call00000", "name": "f"}
+        text = self._shown(self._with_calls(_calling("f") | {"content": _PROBE}), result)
+        return _PROBE in text.partition("ProbeResult")[2]
 
     @cached_property
     def _with_thought(self) -> forms.Form:

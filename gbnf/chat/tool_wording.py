@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from gbnf.chat.formats.description import GENERIC, CallFormat
 from gbnf.chat.formats.history import write_calls
 from gbnf.chat.messages import Part
+from gbnf.chat.tool_schemas import plain_schema
 from gbnf.chat.tools import Tool
 from gbnf.schema.outline import sketch
-from gbnf.schema.python.display import for_prompt
 
 BESIDE_TOOLS = "When no function call is needed:"
+NO_RESULT = "No result has come."
 
 
 def describe_tools(tools: Sequence[Tool], calls: CallFormat, room: int) -> list[Part]:
@@ -29,7 +29,11 @@ def describe_tools(tools: Sequence[Tool], calls: CallFormat, room: int) -> list[
                 f"{tool.description}\n{calls.starts[0]}{calls.named(tool.name)[0]}{arguments})".lstrip()
             )
         return ["\n".join(lines)]
-    listed = [json.dumps(tool_as_dict(tool, room)["function"], ensure_ascii=False) for tool in tools]
+    functions = (
+        {"name": t.name, "description": t.description, "parameters": plain_schema(t.arguments.compiled, room)}
+        for t in tools
+    )
+    listed = [json.dumps(function, ensure_ascii=False) for function in functions]
     sample = write_calls(calls, [("function_name", {"parameter": "value"})])
     return ["\n".join(["You can call these functions:", *listed, "To call one, write:\n"]), *sample]
 
@@ -41,13 +45,3 @@ def describe_result(name: str, result: str) -> str:
 def ask_for_answer(in_json: bool) -> str:
     """Without it a small model answers a tool's result by making the same call again."""
     return f"Now answer in {'JSON' if in_json else 'words'}, unless you need more."
-
-
-def tool_as_dict(tool: Tool, room: int) -> dict[str, Any]:
-    """The tool in OpenAI's form, which chat templates expect."""
-    parameters = {"type": "object", **for_prompt(tool.arguments.compiled.schema, room)}
-    parameters.setdefault("properties", {})
-    return {
-        "type": "function",
-        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
-    }

@@ -59,7 +59,7 @@ def test_a_thought_kept_in_the_text_of_a_reply_is_not_shown_as_its_answer():
 
 def test_results_find_their_calls_by_id_and_else_in_order():
     results = [{"role": "tool", "tool_call_id": "b", "content": "haze"}, {"role": "tool", "content": "sleet"}]
-    assert "tool_b returned: haze\ntool_a returned: sleet" in shown(
+    assert "tool_a returned: sleet\ntool_b returned: haze" in shown(
         [ASK, calling("a", "b"), *results], "plain"
     )
 
