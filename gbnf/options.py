@@ -40,6 +40,12 @@ def _stop_strings(stop: object) -> tuple[str, ...]:
     return tuple(strings)
 
 
+def _source(source: object) -> object:
+    for text in source if isinstance(source, list | tuple) else () if source is None else [source]:
+        checks.text("source", text)
+    return source
+
+
 class SamplerOptions(TypedDict, total=False):
     temperature: Annotated[float, Option(0.0, "0 is greedy.")]
     top_k: Annotated[int, Option(0, "Keep the K likeliest tokens; 0 is off.", least=-1)]
@@ -80,7 +86,7 @@ class Options(SamplerOptions, total=False):
     tool_choice: Annotated[str | Mapping[str, Any] | None, Option("auto")]
     parallel_tool_calls: Annotated[bool, Option(True)]
     key_order: Annotated[Literal["declared", "any"] | None, Option()]
-    source: Annotated[str | None, Option()]
+    source: Annotated[str | Sequence[str] | None, Option(read=_source)]
     reasoning_budget: Annotated[int | None, Option(None, "The most tokens to think for; 0 is off.")]
     max_tokens: Annotated[int | None, Option(1024, "The most tokens to generate.", least=1)]
     stop: Annotated[str | Sequence[str] | None, Option((), read=_stop_strings)]

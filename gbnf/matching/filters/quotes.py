@@ -11,7 +11,7 @@ from gbnf.matching.expressions.core import Expr, advance
 from gbnf.matching.expressions.endings import Deferred
 from gbnf.matching.filters.interface import Filter, Filtered
 
-_PAST_THE_END = b"\xff"  # No UTF-8 text has it.
+BARRIER = b"\xff"  # No UTF-8 text has it, so no quote goes past it.
 _UNKNOWN, _DEAD = -2, -1
 _SHORT_WALK = 16  # Most quotes can close at the end of their word, which so many bytes show.
 _FEW_WALKS = 32  # Plain Python follows so many faster than numpy.
@@ -25,7 +25,7 @@ class Spans:
     """
 
     def __init__(self, data: bytes, is_edge: NDArray[np.bool_], *, escaped: bool) -> None:
-        self.data = data + _PAST_THE_END
+        self.data = data + BARRIER
         self.symbols = np.frombuffer(self.data, np.uint8)
         self.is_edge = is_edge
         self.escaped = escaped
@@ -137,4 +137,4 @@ class Place(Filter):
 
     def following(self, most: int) -> bytes:
         """The bytes after the first occurrence."""
-        return self.spans.data[self.offsets[0] : self.offsets[0] + most].removesuffix(_PAST_THE_END)
+        return self.spans.data[self.offsets[0] : self.offsets[0] + most].partition(BARRIER)[0]

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import accumulate
 
 import numpy as np
 import regex
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from gbnf.matching.filters.edges import edges_of
 from gbnf.matching.filters.folding import fold, skeleton
 from gbnf.matching.filters.occurrences import Placement
-from gbnf.matching.filters.quotes import Place, Spans
+from gbnf.matching.filters.quotes import BARRIER, Place, Spans
 from gbnf.support.spans import Span
 from gbnf.support.threads import cached_property
 
@@ -25,10 +26,15 @@ _LOOK_ALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u22
 
 
 class Source:
-    """Belongs to one request, with all that is found out about it."""
+    """Belongs to one request, with all that is found out about it.
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    Several texts, such as a row's cells, are joined by line breaks that no span crosses.
+    """
+
+    def __init__(self, text: str | Sequence[str]) -> None:
+        texts = [text] if isinstance(text, str) else text
+        self.text = "\n".join(texts)
+        self._joints = [end - 1 for end in accumulate(len(each) + 1 for each in texts[:-1])]
         self._starts: dict[bool, Place] = {}
 
     def start(self, *, escaped: bool) -> Place:
@@ -36,6 +42,8 @@ class Source:
         if escaped not in self._starts:
             spellings = {character: spelled(character, escaped=escaped) for character in set(self.text)}
             parts = [spellings[character] for character in self.text]
+            for joint in self._joints:
+                parts[joint] = BARRIER
             offsets = np.cumsum([0, *map(len, parts)])
             is_edge = np.zeros(offsets[-1] + 1, np.bool_)
             is_edge[offsets[self._is_edge]] = True
@@ -47,7 +55,7 @@ class Source:
     def spans(self, value: str) -> Iterator[Span]:
         """Each span that is exactly the value."""
         for start in _offsets(self.text, value):
-            if self._is_edge[start] and self._is_edge[start + len(value)]:
+            if self._is_span(start, start + len(value)):
                 yield Span(start, start + len(value))
 
     def find(self, wanted: str) -> Iterator[str]:
@@ -71,6 +79,11 @@ class Source:
         occurrences = {value: list(self.spans(value)) for value in {value for _, value in quotes}}
         return Placement(self.text, quotes, occurrences).chosen if quotes else []
 
+    def _is_span(self, start: int, end: int) -> bool:
+        return (
+            self._is_edge[start] and self._is_edge[end] and not any(start <= at < end for at in self._joints)
+        )
+
     def _respellings(self, wanted: str) -> Iterator[Span]:
         (key, inner), (keys, origins) = skeleton(wanted), self._skeleton
         sentences = sum(fold(character) in (".", "!", "?") for character in wanted)
@@ -81,7 +94,7 @@ class Source:
                 continue  # Only a part of a ligature or a syllable.
             while not self._is_edge[end] and not fold(self.text[end]):
                 end += 1
-            if not (self._is_edge[start] and self._is_edge[end]):
+            if not self._is_span(start, end):
                 continue
             if len(_SENTENCE_END.findall(self.text, start, end)) <= sentences:
                 start -= self._shared(wanted[: inner[0]][::-1], range(start - 1, -1, -1))
@@ -93,7 +106,7 @@ class Source:
         rest, length = "".join(map(fold, punctuation)).replace(" ", ""), 0
         for count, offset in enumerate(outwards, 1):
             mark = fold(self.text[offset]).strip()
-            if not rest or not rest.startswith(mark):
+            if not rest or not rest.startswith(mark) or offset in self._joints:
                 break
             rest = rest[len(mark) :]
             if mark and self._is_edge[offset] and self._is_edge[offset + 1]:
