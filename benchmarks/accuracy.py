@@ -25,16 +25,16 @@ MAX_TOKENS = 250
 
 
 def replies(model, threads, side, cases):
-    """What `Result.to_dict` gives for each case. The peer gives only a value."""
+    """What `Result.to_dict` gives for each case. The peer, and a row that raises, give less."""
     if side == "llama-cpp-python":
         peer = Peer(model.path, threads, N_CTX, MAX_TOKENS)
         return [{"value": peer.answer(case.prompt, case.options["output"])} for case in cases]
     prompts, options = [case.prompt for case in cases], [case.options for case in cases]
     results = model.batch(prompts, per_prompt=options, max_tokens=MAX_TOKENS)
-    for result in results:
-        if isinstance(result, Exception):
-            raise result
-    return [result.to_dict() for result in results]
+    return [
+        {"value": {}, "error": str(each)} if isinstance(each, Exception) else each.to_dict()
+        for each in results
+    ]
 
 
 def stored_replies(model, options, name, side, cases):

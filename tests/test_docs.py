@@ -70,11 +70,12 @@ def test_the_examples_run(page, model_path, tmp_path, monkeypatch):
                 value.close()
 
 
-def test_the_recipe_for_the_shell_runs(model_path, tmp_path):
-    [script] = re.findall(
+def test_the_recipes_for_the_shell_run(model_path, tmp_path):
+    scripts = re.findall(
         r"^```sh\n(.*?)^```", (ROOT / "docs/recipes.md").read_text("utf-8"), re.MULTILINE | re.DOTALL
     )
-    command = f'gbnf() {{ "{sys.executable}" -m gbnf "$@" --threads {THREADS} --max-tokens 60; }}\n{script}'
+    script = "".join(scripts)
+    command = f'gbnf() {{ "{sys.executable}" -m gbnf "$@" --threads {THREADS}; }}\n{script}'
     subprocess.run(
         ["sh", "-ec", command], cwd=tmp_path, env={**os.environ, "GBNF_MODEL": model_path}, check=True
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from gbnf.cli.progress import say
 from gbnf.jobs.outcome import to_json, to_text
 from gbnf.jobs.prompts import Prompter, Task
 from gbnf.jobs.readers.rows import Rows
@@ -21,6 +22,9 @@ _PROBLEMS = 10
 def preview(rows: Rows, prompter: Prompter, work: Work, output: Path | None, delimiter: str | None) -> int:
     """Prints the report, and returns how many rows give no prompt."""
     surveyed = survey(rows, prompter)
+    prompter = surveyed.prompter
+    for note in rows.notes:
+        say(note)
     format = output and output_format(output, inspect(output), surveyed, work, delimiter)
     first: list[Task] = []
     problems: list[Task] = []
@@ -31,7 +35,7 @@ def preview(rows: Rows, prompter: Prompter, work: Work, output: Path | None, del
         if len(shown) < most:
             shown.append(task)
     layout = [rows.format, *[f"delimiter {rows.dialect.delimiter!r}"] * (rows.format == "csv")]
-    layout += [f"header on line {rows.header.line}"] if rows.header else []
+    layout += [f"header on line {rows.header.line}"] if rows.header and rows.header.line else []
     lines = [
         f"Input: {rows.name} ({', '.join(layout)})",
         f"Columns: {', '.join(surveyed.columns)}",

@@ -1,39 +1,28 @@
-"""What `gbnf batch` shows on standard error: progress, bad rows and a summary."""
+"""What a job shows on standard error: progress, bad rows and a summary."""
 
 from __future__ import annotations
 
-import sys
 import time
-from contextlib import suppress
+from collections.abc import Generator, Iterable
 from datetime import timedelta
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-
+from gbnf.cli.progress import Progress, say
+from gbnf.cli.terminal import counted
 from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.running import Tally
-from gbnf.syntax.diagnostics import visible
-
-_LOG_SECONDS = 15
+from gbnf.jobs.worker import Numbered, Work, run_tasks
+from gbnf.model import runner_of
+from gbnf.models.sources import ModelFiles
 
 
 class Reporter:
-    """Draws a bar on a terminal; elsewhere it writes a line now and then."""
+    """A `Watcher`. `output` is None if the job's results are not kept."""
 
-    def __init__(self, input_name: str, output: Path) -> None:
+    def __init__(self, input_name: str, output: Path | None) -> None:
         self._input_name = input_name
         self._output = output
         self._tally: Tally | None = None
-        console = Console(stderr=True)
-        self._bar = Progress(
-            BarColumn(bar_width=24),
-            TextColumn("{task.description}"),
-            console=console,
-            transient=True,
-            redirect_stdout=False,
-        )
-        self._has_bar = console.is_terminal and not console.is_dumb_terminal
 
     def __enter__(self) -> Reporter:
         return self
@@ -41,68 +30,49 @@ class Reporter:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if (tally := self._tally) is None:
             return
-        if self._has_bar:
-            self._bar.stop()
+        self._progress.__exit__()
         if kind is None:
-            _say(self._summary(tally))
-        elif tally.done or kind is KeyboardInterrupt:
-            _say(f"Stopped after {tally.done:,} of {tally.total:,} rows. The same command resumes.")
+            say(self._summary(tally))
+        elif self._output and (tally.done or kind is KeyboardInterrupt):
+            say(f"Stopped after {tally.done:,} of {tally.total:,} rows. The same command resumes.")
 
     def note(self, text: str) -> None:
-        _say(text)
+        say(text)
 
     def started(self, tally: Tally) -> None:
-        self._tally = tally
-        self._began = time.monotonic()
-        self._logged = float("-inf")
         if 0 < tally.resumed < tally.total:
-            _say(f"Resuming after {tally.resumed:,} of {tally.total:,} rows")
-        self._task = self._bar.add_task(
-            f"{tally.done:,}/{tally.total:,} rows", total=tally.total, completed=tally.done
-        )
-        if self._has_bar:
-            self._bar.start()
+            say(f"Resuming after {tally.resumed:,} of {tally.total:,} rows")
+        if tally.again:
+            say(f"Trying again: {counted(tally.again, 'row')} that failed, were cut or had other images")
+        self._progress = Progress(tally.total, "rows", tally.resumed - tally.again).__enter__()
+        self._tally, self._began = tally, time.monotonic()
 
-    def running(self) -> None:
-        self._began = time.monotonic()
+    def run_here(
+        self, work: Work, files: ModelFiles, tasks: Iterable[Numbered]
+    ) -> Generator[tuple[int, Outcome]]:
+        """Runs the tasks in this process, where the prompt tokens can be counted as they are read."""
+        with work.load(files) as model:
+            self._progress.tokens_read = lambda: runner_of(model).prompt_tokens_read
+            yield from run_tasks(model, work, tasks)
 
-    def wrote(self, outcome: Outcome) -> None:
-        tally, now = self._tally, time.monotonic()
-        assert tally is not None
+    def finished(self, outcome: Outcome) -> None:
         if outcome.error is not None:
-            _say(f"{self._input_name}, line {outcome.line}: {outcome.error}")
-        rate = self._rate(tally)
-        left = timedelta(seconds=round((tally.total - tally.done) / rate))
-        status = f"{tally.done:,}/{tally.total:,} rows, {_rate_text(rate)}, {left} left"
-        status += f", {tally.failed:,} failed" if tally.failed else ""
-        if self._has_bar:
-            self._bar.update(self._task, completed=tally.done, description=status)
-        elif outcome.error is None and now - self._logged >= _LOG_SECONDS:
-            self._logged = now
-            _say(status)
-
-    def _rate(self, tally: Tally) -> float:
-        return (tally.done - tally.resumed) / max(time.monotonic() - self._began, 1e-3)
+            say(f"{self._input_name}, line {outcome.line}: {outcome.error}")
+        self._progress.advance(outcome.prompt_tokens, failed=outcome.error is not None)
 
     def _summary(self, tally: Tally) -> str:
-        text = f"{tally.total:,} {'row' if tally.total == 1 else 'rows'} in {self._output}: "
+        text = counted(tally.total, "row") + (f" in {self._output}: " if self._output else ": ")
         text += f"{tally.done - tally.failed - tally.closed_early:,} succeeded, "
         text += f"{tally.closed_early:,} closed early, " if tally.closed_early else ""
         text += f"{tally.failed:,} failed"
-        if tally.resumed == tally.total:
-            text += " (all done by an earlier run)"
+        if count := tally.total - tally.resumed + tally.again:
+            seconds = max(time.monotonic() - self._began, 1e-3)
+            rate = f"{count / seconds:,.1f} rows/s" if count >= seconds else f"{seconds / count:.1f} s/row"
+            text += f" ({timedelta(seconds=round(seconds))}, {rate})"
         else:
-            took = timedelta(seconds=round(time.monotonic() - self._began))
-            text += f" ({took}, {_rate_text(self._rate(tally))})"
+            text += " (all done by an earlier run)"
         if tally.closed_early:
-            text += "\nA row that was closed early ran out of tokens and may be cut short; see --max-tokens"
+            text += "\nA row that was closed early is cut short; see --max-tokens and --n-ctx"
+        if tally.truncated:
+            text += f"\n--truncate dropped text from {counted(tally.truncated, 'row')}; see truncated_tokens"
         return text
-
-
-def _rate_text(rate: float) -> str:
-    return f"{rate:,.1f} rows/s" if rate >= 1 else f"{1 / rate:.1f} s/row"
-
-
-def _say(text: str) -> None:
-    with suppress(OSError):  # A closed pipe or a full log must not end the job.
-        print(*map(visible, text.split("\n")), sep="\n", file=sys.stderr)

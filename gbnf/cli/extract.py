@@ -52,7 +52,7 @@ def extract(
     from gbnf.documents.extraction import Extractor, list_of
     from gbnf.documents.files import read_document
     from gbnf.grammar import binding_of, grammar_of
-    from gbnf.jobs.readers.examples import read_examples
+    from gbnf.jobs.readers.answers import read_examples
     from gbnf.jobs.worker import Work
     from gbnf.jobs.writers.columns import fields_of
     from gbnf.jobs.writers.spreadsheet import DELIMITERS, csv_line

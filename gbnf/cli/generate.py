@@ -104,7 +104,7 @@ def generate(
     if source is not None:
         options["source"] = files.read_text(source, error=GenerationError)
     if examples is not None:
-        from gbnf.jobs.readers.examples import read_examples
+        from gbnf.jobs.readers.answers import read_examples
 
         options["examples"] = read_examples(examples, given.grammar(flags) if given else None)
     request = _read_prompt(prompt)

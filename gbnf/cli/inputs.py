@@ -150,6 +150,8 @@ class Input:
     def output(self, flags: ConstraintFlags) -> Any:
         """For `output=`: a Python type as itself, so that its validators run, and else a grammar."""
         binding = self.binding(flags)
+        if binding.constraint.schema:
+            binding.constraint.schema.warn_once()
         return grammar_of(binding.constraint) if binding.type is None else binding.type
 
 

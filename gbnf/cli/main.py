@@ -11,7 +11,20 @@ import typer
 from typer.core import TyperGroup
 
 import gbnf
-from gbnf.cli import batch, check, convert, extract, generate, inspect, match, serve, terminal, test, trace
+from gbnf.cli import (
+    batch,
+    check,
+    convert,
+    eval,
+    extract,
+    generate,
+    inspect,
+    match,
+    serve,
+    terminal,
+    test,
+    trace,
+)
 from gbnf.cli.model_options import plain_warnings
 from gbnf.support.recursion import on_large_stack
 
@@ -55,6 +68,7 @@ app = typer.Typer(
 
 for command in (generate.generate, batch.batch, extract.extract, serve.serve):
     app.command(rich_help_panel="Generating")(command)
+app.command("eval", rich_help_panel="Generating")(eval.evaluate)
 for name, debugging_command in {
     "check": check.check,
     "match": match.match,

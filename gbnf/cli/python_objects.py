@@ -19,8 +19,17 @@ def is_reference(argument: str) -> bool:
 
 
 def find(reference: str) -> Any:
-    """Imports the module, from the current folder if it is there."""
     module_name, name = reference.rsplit(":", 1)
+    module = module_named(module_name)
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        where = getattr(module, "__file__", "built in")
+        raise ValueError(f"{module.__name__} ({where}) has no {name}") from None
+
+
+def module_named(module_name: str) -> ModuleType:
+    """Imports the module or file, from the current folder if it is there."""
     folder = Path.cwd()
     file = Path(module_name).resolve() if module_name.endswith(".py") else None
     if file:
@@ -31,13 +40,9 @@ def find(reference: str) -> Any:
     try:
         # What the module prints must not end up in the grammar.
         with redirect_stdout(sys.stderr):
-            module = _import_file(file) if file else importlib.import_module(module_name)
+            return _import_file(file) if file else importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         raise ValueError(f"cannot import {module_name}: {type(error).__name__}: {error}") from None
-    try:
-        return reduce(getattr, name.split("."), module)
-    except AttributeError:
-        raise ValueError(f"{module_name} ({getattr(module, '__file__', 'built in')}) has no {name}") from None
 
 
 def _import_file(file: Path) -> ModuleType:

@@ -6,10 +6,8 @@ import logging
 import os
 import pickle
 import re
-import site
 import socket
 import sys
-import sysconfig
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,9 +20,10 @@ from unittest import mock
 
 from gbnf.errors import Error
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.identity import model_mark
+from gbnf.jobs.identity import MAX_IMAGE_BYTES, model_mark
 from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Task
+from gbnf.jobs.user_code import is_own
 from gbnf.jobs.worker import Numbered, Work, run_tasks
 from gbnf.llama.context import default_threads
 from gbnf.models.sources import ModelFiles, default_model, resolve
@@ -39,7 +38,6 @@ _CHUNKS_AHEAD = 8  # For each worker. Finished rows wait in memory for the ones 
 _CLUSTER_THREADS = 4
 _RETRIES = 5
 _CONNECT_SECONDS = 15
-_MAX_IMAGE_BYTES = 1 << 28
 
 _loaded: dict[str, Model] = {}  # In a worker process: its one model.
 
@@ -89,12 +87,9 @@ class RayRunner:
 
 def _put(ray: Any, work: Work) -> Any:
     """A worker may not find the file of the user's class, so code that is not installed goes along whole."""
-    libraries = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     with ExitStack() as registered:
         for name, module in list(sys.modules.items()):
-            file = getattr(module, "__dict__", {}).get("__file__")
-            is_own = isinstance(file, str) and not file.startswith(libraries) and module.__name__ == name
-            if is_own and name.partition(".")[0] not in ("gbnf", "ray"):
+            if is_own(module) and module.__name__ == name:
                 ray.cloudpickle.register_pickle_by_value(module)
                 registered.callback(ray.cloudpickle.unregister_pickle_by_value, module)
         try:
@@ -158,7 +153,7 @@ def _with_image_data(task: Task) -> Task:
 
     def data(image: str | bytes) -> str | bytes:
         with suppress(OSError, ValueError):
-            if isinstance(image, str) and os.path.isfile(image) and os.path.getsize(image) < _MAX_IMAGE_BYTES:
+            if isinstance(image, str) and os.path.isfile(image) and os.path.getsize(image) < MAX_IMAGE_BYTES:
                 return Path(image).read_bytes()
         return image
 

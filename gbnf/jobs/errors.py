@@ -1,5 +1,8 @@
 """What can go wrong in a job."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from gbnf.errors import Error
 
 
@@ -9,3 +12,16 @@ class JobError(Error):
 
 class RowError(Error):
     """One row gives no prompt. It is reported, and the job goes on."""
+
+
+@contextmanager
+def reading_as(kind: str, name: str) -> Iterator[None]:
+    """Turns the failures of the `tables` extra's libraries into messages."""
+    try:
+        yield
+    except ImportError as error:
+        raise JobError(f"reading {name} needs an extra: pip install 'llama-gbnf[tables]'") from error
+    except (JobError, MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:  # On a damaged file, the libraries raise whatever their parsers do.
+        raise JobError(f"{name} cannot be read as {kind} ({error})") from error

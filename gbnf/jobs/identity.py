@@ -7,9 +7,12 @@ that a later version of this package finds the same ones.
 from __future__ import annotations
 
 import hashlib
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
+from pathlib import Path
 from typing import Any
 
 from gbnf.constraints.composition import bound_rules
@@ -27,31 +30,37 @@ from gbnf.support.recursion import deep
 from gbnf.syntax import printer
 from gbnf.syntax.written import WrittenTree
 
+MAX_IMAGE_BYTES = 1 << 28
 _SAMPLES = 256
 _SAMPLE_BYTES = 1 << 16
-_PARTS = ("input", "schema or grammar", "model", "template or options")
-_WRITTEN = re.compile(r"(v\d+-|)" + "-".join([r"([0-9a-f]+)"] * len(_PARTS)))
+SCHEME = "v3-"
+_PARTS = ("input", "schema or grammar", "model", "template or options", "validator or check")
+_WRITTEN = re.compile(r"(v\d+-|)([0-9a-f]+(?:-[0-9a-f]+){3,4})")
 _IMPORTS_FILE = re.compile(r"^[ \t]*%import[ \t]+(?!common\b)\S", re.MULTILINE)
-_MAY_CHANGE = ("engine", "timeout")
+_MAY_CHANGE = ("engine", "timeout", "cache_key")
 
 
 @dataclass(frozen=True)
 class Identity:
-    """`scheme` names the way in which the marks were made. Version 0.1 wrote none."""
+    """`scheme` names the way in which the marks were made. Earlier ones have no mark of `code`."""
 
     input: str
     grammar: str
     model: str
     options: str
-    scheme: str = "v2-"
+    code: str = ""
+    scheme: str = SCHEME
 
     @classmethod
     def parse(cls, text: str) -> Identity | None:
         found = _WRITTEN.fullmatch(text)
-        return cls(found[2], found[3], found[4], found[5], found[1]) if found else None
+        if not found:
+            return None
+        marks = found[2].split("-")
+        return cls(marks[0], marks[1], marks[2], marks[3], "".join(marks[4:]), found[1])
 
     def __str__(self) -> str:
-        return self.scheme + "-".join(astuple(self)[:-1])
+        return self.scheme + "-".join(filter(None, astuple(self)[:-1]))
 
     def differences(self, other: Identity) -> str:
         """In words, the parts in which another job differs."""
@@ -128,17 +137,33 @@ def _as_given(constraint: Constraint) -> object:
     return lines, tree.root, sorted(bound.items())
 
 
+def images_mark(images: Sequence[str | bytes]) -> str:
+    """Of the content of a row's image files. It is empty if there are none, or one cannot be read."""
+    paths = [Path(image) for image in images if isinstance(image, str) and os.path.isabs(image)]
+    with suppress(OSError, ValueError):
+        if paths and all(path.is_file() and path.stat().st_size < MAX_IMAGE_BYTES for path in paths):
+            return str(Mark(*(hashlib.sha256(path.read_bytes()).digest() for path in paths)))
+    return ""
+
+
 def chosen_layout(work: Work) -> dict[str, Any]:
     """The schema options that are not at their defaults."""
     defaults = compile_schema.__kwdefaults__ or {}
     return {name: value for name, value in work.schema_options.items() if value not in (None, defaults[name])}
 
 
-def chosen_options(options: Mapping[str, Any]) -> dict[str, Any]:
+def chosen_options(work: Work) -> dict[str, Any]:
     """The options that decide results and are not at their defaults, so that a new option changes no mark."""
-    return {
-        name: value
-        for name, value in options.items()
+    loading = work.load_options
+    of_model = {
+        "lora": loading.get("lora") and model_mark(ModelFiles(Path(loading["lora"]))),
+        "chat_template": loading.get("chat_template"),
+        "kv_type": loading.get("kv_type") != "f16" and loading.get("kv_type"),
+        "llama": sorted((loading.get("llama") or {}).items()),
+    }
+    return {name: value for name, value in of_model.items() if value} | {
+        name: name == "check" or value  # A check is known by its code.
+        for name, value in work.options.items()
         if name not in _MAY_CHANGE and value != declared()[name][1].default
     }
 

@@ -13,7 +13,7 @@ class Outcome:
     """`value` is JSON text on one line.
 
     `fields` has each field's `confidence`, `span` and so on, by JSON pointer. `probabilities` has each label
-    of a choice. Both are None unless they were asked for.
+    of a choice. Both are None where they would say nothing.
     """
 
     line: int
@@ -25,6 +25,7 @@ class Outcome:
     completion_tokens: int = 0
     fields: dict[str, dict[str, Any]] | None = None
     probabilities: dict[str, float] | None = None
+    truncated_tokens: int = 0
 
 
 class Written(NamedTuple):
@@ -34,6 +35,8 @@ class Written(NamedTuple):
     line: int
     error: str | None
     stop_reason: str | None
+    truncated_tokens: int = 0
+    digest: str | None = None
 
 
 def to_json(value: Any) -> str:

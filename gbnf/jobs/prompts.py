@@ -7,30 +7,30 @@ import json
 import math
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.errors import JobError, RowError
 from gbnf.jobs.outcome import to_text
-from gbnf.jobs.readers.header import ID_COLUMN, Header, column_key
-from gbnf.jobs.readers.rows import LINE_COLUMN, Row
+from gbnf.jobs.readers.header import ABSENT, ID_COLUMN, LINE_COLUMN, Header, column_key, find_column
+from gbnf.jobs.readers.rows import Row
 
 # Braces around anything with a quote, such as an example of JSON, are plain text.
 _PLACEHOLDER = re.compile(r"""\{\{([^{}"\n]+)\}\}|\{([^{}"\n]*[^{}"\s][^{}"\n]*)\}""")
-_SENTENCE = re.compile(r"[.?!。？！]\Z|\A(?:\S+\s+){3}")
 _MESSAGES_COLUMN = "messages"
 _PROMPT_COLUMNS = ("prompt", _MESSAGES_COLUMN, LINE_COLUMN)
 _MESSAGES_AS_TEXT = re.compile(r"""\[\s*]\Z|(?:\[\s*)?\{\s*["'}]""")
-_ABSENT = object()
+_MAX_CHARACTERS = 1 << 23  # More than a context holds. Tokenizing takes fifty times a text's memory.
 
 
 @dataclass(frozen=True)
 class Task:
     """What the model is asked for one row. A row that gives no prompt has a `problem` instead.
 
-    Under a template, `source` is the row's own text, one cell a line: a quote must come from there.
+    Under a template, `source` has the cells that it names: a quote must come from one of them.
     """
 
     line: int
@@ -38,18 +38,24 @@ class Task:
     prompt: str | list[Any] = ""
     images: tuple[str | bytes, ...] = ()
     problem: str | None = None
-    source: str | None = None
+    source: list[str] | None = None
 
 
 @dataclass(frozen=True)
 class Prompter:
-    """In `template`, `{name}` is a column, `{a.b}` a nested JSON value, and `{{name}}` the text `{name}`."""
+    """In `template`, `{name}` is a column, `{a.b}` a nested JSON value, and `{{name}}` the text `{name}`.
+
+    `answer_columns` hold right answers, so they are never the prompt. `fitted` sets the last two fields.
+    """
 
     template: str | None = None
     system: str | None = None
     id_column: str | None = None
     image_columns: Sequence[str] = ()
     folder: Path = Path()
+    answer_columns: Sequence[str] = ()
+    prompt_columns: Sequence[str] = ()
+    has_ids: bool = False
 
     def __post_init__(self) -> None:
         if self.template is not None and not self._placeholders() and not self.image_columns:
@@ -58,36 +64,62 @@ class Prompter:
                 f"Write a column's name in single braces, such as {{{LINE_COLUMN}}}."
             )
 
-    def expected_headers(self) -> list[list[str]]:
+    def expected_headers(self, *, with_answer: bool = False) -> list[list[str]]:
         """Sets of columns, any one of which is enough."""
         named = [*self._placeholders(), *self.image_columns, *filter(None, [self.id_column])]
-        return [named] if self.template is not None else [[*named, column] for column in _PROMPT_COLUMNS]
+        sets = [named] if self.template is not None else [[*named, column] for column in _PROMPT_COLUMNS]
+        return [[*names, answer] for names in sets for answer in self.answer_columns] if with_answer else sets
 
-    def check_header(self, header: Header, name: str) -> None:
-        """Stop at once for what would make every row fail."""
+    def candidates(self, columns: Iterable[str]) -> tuple[str, ...]:
+        """The columns of one row that may be its prompt, if there is no template. The likeliest is first."""
+        free = self._free(columns)
+        known = tuple(column for column in _PROMPT_COLUMNS if column in map(column_key, free))
+        return known or (tuple(free) if len(free) == 1 else ())
+
+    def fitted(self, columns: Collection[str], candidates: Counter[tuple[str, ...]]) -> Prompter:
+        """The prompter for a whole file, so that a row which lacks a column does not use another.
+
+        `candidates` counts the rows by their candidates.
+        """
+        if self.template is None and {"custom_id", "url", "body"} <= set(columns):
+            raise RowError(
+                "this is a file of OpenAI batch requests, each with options of its own. Give those as flags, "
+                "and take the messages out with `jq -c '{id: .custom_id, messages: .body.messages}'`"
+            )
+        first = {each[0] for each in candidates if each} - {name for each in candidates for name in each[1:]}
+        usual = [each[0] for each, count in candidates.items() if each and 2 * count > candidates.total()]
+        chosen = [column for column in _PROMPT_COLUMNS if column in first] or usual
+        if self.template is None and not chosen and columns:
+            free = self._free(columns)
+            raise RowError(
+                f"there is no column 'prompt' or 'text' ({_listing(columns)}). "
+                "Say what to ask with --template"
+                + (f", for example --template 'Summarize: {{{free[-1]}}}'" if free else "")
+            )
+        has_ids = bool(self.id_column) or ID_COLUMN in map(column_key, columns)
+        return replace(self, prompt_columns=chosen, has_ids=has_ids)
+
+    def for_header(self, header: Header) -> Prompter:
+        """As `fitted`, for a table. It stops at once for what would make every row fail, or lose one."""
         names = header.names
         columns = dict.fromkeys(filter(None, names), "")
-        try:
-            used = self.expected_headers()[0] if self.template is not None else self._other_columns()
-            if self.template is None:
-                used = [*used, self._prompt_column(columns)]
-                if len(columns) == 1 and _SENTENCE.search(used[-1]):
-                    raise RowError(
-                        f"the first row, {used[-1][:60]!r}, would be taken for a header and get no answer. "
-                        "Put the line 'prompt' above it; or, if it is the header, name it in --template"
-                    )
-            for column in used:
-                _value(columns, column)
-                if names.count(column) != 1 and [*map(column_key, names)].count(column_key(column)) > 1:
-                    raise RowError(f"the header has more than one column {column!r}")
-        except RowError as error:
-            skipped = f"\nThe header is on line {header.line}; {header.title!r:.60} was taken for a title."
-            raise JobError(f"{name}: {error}{skipped if header.title else ''}") from None
+        fitted = self.fitted(columns, Counter([self.candidates(columns)]))
+        is_expected = header.fits(self.expected_headers())
+        used = (
+            self.expected_headers()[0] if self.template else [*self._other_columns(), *fitted.prompt_columns]
+        )
+        for column in used:
+            _value(columns, column)
+            if names.count(column) != 1 and [*map(column_key, names)].count(column_key(column)) > 1:
+                raise RowError(f"the header has more than one column {column!r}")
+        if len(columns) == 1 and not header.is_given and (header.rival or not is_expected):
+            raise RowError(f"{used[-1][:60]!r} on line {header.line} may or may not be the header")
+        return fitted
 
     def task(self, row: Row) -> Task:
-        identifier = _find(row.columns, self.id_column or ID_COLUMN)
+        identifier = find_column(row.columns, self.id_column or ID_COLUMN) if self.has_ids else row.line
         if not _is_identifier(identifier):
-            identifier = row.line
+            identifier = None
         try:
             if row.problem:
                 raise RowError(row.problem)
@@ -95,7 +127,9 @@ class Prompter:
                 _value(row.columns, self.id_column)
             images = self._images(row.columns)
             prompt = self._prompt(row.columns, bool(images))
-            source = None if self.template is None else "\n".join(self._filled(row.columns).values())
+            if (size := _characters(prompt)) > _MAX_CHARACTERS:
+                raise RowError(f"the prompt has {size:,} characters, and the limit is {_MAX_CHARACTERS:,}")
+            source = None if self.template is None else list(self._filled(row.columns).values())
             return Task(row.line, identifier, prompt, images, source=source)
         except RowError as error:
             return Task(row.line, identifier, problem=str(error))
@@ -109,23 +143,15 @@ class Prompter:
     def _other_columns(self) -> list[str]:
         return [*self.image_columns, *filter(None, [self.id_column])]
 
-    def _prompt_column(self, columns: dict[str, Any]) -> str:
-        for column in _PROMPT_COLUMNS:
-            if _find(columns, column) is not _ABSENT:
-                return column
-        taken = set(map(column_key, [*self._other_columns(), ID_COLUMN]))
-        free = [column for column in columns if column_key(column) not in taken]
-        if len(free) == 1:
-            return free[0]
-        raise RowError(
-            f"there is no column 'prompt' or 'text' ({_listing(columns)}). Say what to ask with --template"
-            + (f", for example --template 'Summarize: {{{free[-1]}}}'" if free else "")
-        )
+    def _free(self, columns: Iterable[str]) -> list[str]:
+        taken = set(map(column_key, [*self._other_columns(), *self.answer_columns, ID_COLUMN]))
+        return [column for column in columns if column_key(column) not in taken]
 
     def _prompt(self, columns: dict[str, Any], has_images: bool) -> str | list[Any]:
         system = [] if self.system is None else [{"role": "system", "content": self.system}]
         if self.template is None:
-            column = self._prompt_column(columns)
+            present = [name for name in self.prompt_columns if find_column(columns, name) is not ABSENT]
+            column = [*present, *self.prompt_columns, LINE_COLUMN][0]
             value = _value(columns, column)
             if messages := _messages(column, value):
                 return system + messages
@@ -144,6 +170,8 @@ class Prompter:
         for column in self.image_columns:
             value = _value(columns, column)
             for image in value if isinstance(value, list) else [value]:
+                if isinstance(image, dict) and image.keys() == {"bytes", "path"}:  # Hugging Face's datasets.
+                    image = image["bytes"] or image["path"]
                 if not isinstance(image, str | None):
                     raise RowError(
                         f"the column {column!r} must hold a path or a data: URL, or a list of them"
@@ -188,30 +216,25 @@ def _messages(column: str, value: Any) -> list[Any] | None:
     return value
 
 
-def _find(columns: dict[str, Any], name: str) -> Any:
-    if name in columns:
-        return columns[name]
-    for column, value in columns.items():
-        if column_key(column) == column_key(name):
-            return value
-    outer, dot, inner = name.partition(".")
-    if dot and isinstance(nested := _find(columns, outer), dict):
-        return _find(nested, inner)
-    return _ABSENT
-
-
 def _value(columns: dict[str, Any], name: str) -> Any:
-    value = _find(columns, name)
-    if value is _ABSENT:
+    value = find_column(columns, name)
+    if value is ABSENT:
         close = difflib.get_close_matches(name, columns, n=1)
         hint = f"; did you mean {close[0]!r}?" if close else ""
         raise RowError(f"there is no column {name!r} ({_listing(columns)}){hint}")
     return value
 
 
-def _listing(columns: dict[str, Any]) -> str:
+def _listing(columns: Iterable[str]) -> str:
     names = [repr(name[:40]) for name in list(columns)[:20]]
     return f"the columns are {', '.join(names)}" if names else "there are no columns"
+
+
+def _characters(prompt: Any) -> int:
+    """How long the text of a prompt is, without its images."""
+    if isinstance(prompt, dict):
+        return _characters(prompt.get("content") or prompt.get("text"))
+    return sum(map(_characters, prompt)) if isinstance(prompt, list) else len(_as_text(prompt))
 
 
 def _as_text(value: Any) -> str:

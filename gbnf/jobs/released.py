@@ -1,14 +1,20 @@
-"""Recognizes the jobs that version 0.1 began, which made its marks in another way."""
+"""Recognizes the jobs that earlier releases began: version 0.1's have no scheme, and 0.2's have `v2-`.
+
+Their marks were made of rows, schemas and defaults as those releases had them.
+"""
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
+from gbnf.constraints.composition import bound_rules
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.jobs.identity import (
@@ -17,22 +23,38 @@ from gbnf.jobs.identity import (
     add_row,
     chosen_layout,
     chosen_options,
+    grammar_mark,
     model_mark,
     options_mark,
 )
-from gbnf.jobs.prompts import Prompter
+from gbnf.jobs.readers.parquet import as_text, parquet_rows
 from gbnf.jobs.readers.rows import Row, Rows
+from gbnf.jobs.readers.workbook import read_sheet
+from gbnf.jobs.survey import Survey
 from gbnf.jobs.worker import Work
-from gbnf.jobs.writers.json_lines import written_values
+from gbnf.jobs.writers.output import Earlier, inspect
 from gbnf.models import cache
 from gbnf.models.names import HubName
 from gbnf.models.sources import ModelFiles
+from gbnf.support.files import shipped_path
 from gbnf.support.recursion import deep
 from gbnf.syntax import printer
 from gbnf.syntax.llama_cpp.compatibility import stock_tree
+from gbnf.syntax.written import WrittenTree
 
 FORMER_DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
-# These counted even at their defaults.
+TABLE_COLUMNS = ("error", "stop_reason", "line", "job")
+_MAX_TOKENS = 1024
+# The marks of the shipped grammars in both releases. They may have been rewritten since.
+_SHIPPED = {
+    "arithmetic": ("75260363b5", "b3e2bed76c"),
+    "chess": ("1dd5f73a47", "4d86d08160"),
+    "csv": ("7cc37ec36a", "c2797b9dd1"),
+    "json": ("9709b04bd2", "4d509d7658"),
+    "list": ("27b34b447d", "703baef48c"),
+    "sql": ("ac55bdde26", "48e3f05ee3"),
+}
+# In version 0.1, these counted even at their defaults.
 _LAYOUT = {"whitespace": "spaced", "extra_keys": False}
 _OPTIONS = {
     "temperature": 0.0,
@@ -41,7 +63,7 @@ _OPTIONS = {
     "min_p": 0.0,
     "repetition_penalty": 1.0,
     "seed": None,
-    "max_tokens": 1024,
+    "max_tokens": _MAX_TOKENS,
     "raw": False,
     "show_schema": True,
     "truncate": False,
@@ -51,6 +73,16 @@ _OPTIONS = {
 def former_default() -> ModelFiles | None:
     """Its files, if they are in the cache."""
     return cache.finished(FORMER_DEFAULT, cache.place_of(HubName(FORMER_DEFAULT)))
+
+
+def began(earlier: Earlier) -> bool:
+    return earlier.identity is not None and earlier.identity.scheme in ("", "v2-")
+
+
+def first_line(output: Path) -> int | None:
+    """Where the release that began this output found the input's first row. It guessed more than we do."""
+    earlier = inspect(output)
+    return earlier.line if began(earlier) else None
 
 
 def on_its_model(work: Work, written: Identity) -> Work:
@@ -63,39 +95,80 @@ def on_its_model(work: Work, written: Identity) -> Work:
 
 
 def identity(
-    rows: Rows,
-    prompter: Prompter,
-    work: Work,
-    files: ModelFiles,
-    output: Path,
-    written: Identity,
-    note: Callable[[str], None],
+    now: Identity, written: Identity, surveyed: Survey, work: Work, output: Path, note: Callable[[str], None]
 ) -> Identity:
-    """What version 0.1 would call this job. `written` is the identity that `output` has."""
-    options = options_mark(_OPTIONS | chosen_options(work.options), prompter)
-    grammar, is_sure = _grammar_mark(work)
-    found = Identity(_input_mark(rows), grammar, model_mark(files), options, scheme="")
-    if found == written or is_sure or replace(found, grammar=written.grammar) != written:
+    """What the release that wrote `output` would call the job that is `now` called so."""
+    chosen = chosen_options(work)
+    chosen = {name: value for name, value in chosen.items() if (name, value) != ("max_tokens", _MAX_TOKENS)}
+    options = options_mark(chosen if written.scheme else _OPTIONS | chosen, surveyed.prompter)
+    grammar, is_sure = (now.grammar, not _uses_shipped(work)) if written.scheme else _first_grammar_mark(work)
+    mark = Mark()
+    for row in _rows_as_released(surveyed.rows):  # Version 0.1 could not read quotes as ordinary characters.
+        add_row(mark, Row(row.line) if row.has_stray_quote and not written.scheme else row)
+    found = Identity(str(mark), grammar, now.model, options, scheme=written.scheme)
+    if found == written or replace(found, grammar=written.grammar) != written:
         return found
-    if work.grammar is None or not _all_fit(work.grammar, written_values(output)):
+    if name := next((name for name, marks in _SHIPPED.items() if written.grammar in marks), None):
+        if grammar_mark(Work(grammar=Grammar.from_file(shipped_path(name) or name))) != now.grammar:
+            return found
+        note(f"The shipped grammar {name} has changed since {output} was begun; the job takes the new one")
+        return written
+    if is_sure or not all(_fits(value, work) for value in _finished_values(output)):
         return found
     note(
-        f"{output} was begun by gbnf 0.1, which left too little to tell if this is the same schema or "
+        f"{output} was begun by an earlier gbnf, which left too little to tell if this is the same schema or "
         "grammar. Every finished row fits it, so the job goes on"
     )
     return written
 
 
-def _input_mark(rows: Iterable[Row]) -> str:
-    """It could not read a row whose quotes are ordinary characters."""
-    mark = Mark()
-    for row in rows:
-        add_row(mark, Row(row.line) if row.has_stray_quote else row)
-    return str(mark)
+def _uses_shipped(work: Work) -> bool:
+    """Such as under another root, or bound to a rule."""
+    trees = [constraint_of(work.grammar).tree] if work.grammar else []
+    trees += [rule.binding.constraint.tree for tree in trees for rule in bound_rules(tree).values()]
+    return any(isinstance(tree, WrittenTree) and tree.source.file in _SHIPPED for tree in trees)
+
+
+def _rows_as_released(rows: Rows) -> Iterator[Row]:
+    if rows.format == "parquet":
+        for number, values in enumerate(parquet_rows(rows.path, rows.name, _python_values, "ns"), 1):
+            yield Row(number, json.loads(json.dumps(values, default=as_text), parse_constant=lambda _: None))
+    elif rows.format == "xlsx" and rows.header:
+        records = dict(read_sheet(rows.path, rows.name, rows.sheet.title, rows.hints, _cell_text).records)
+        names = records.get(rows.header.line, [])
+        for row in rows:
+            cells = [*records.get(row.line, []), *[""] * len(names)]
+            yield Row(row.line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+    else:
+        yield from rows
+
+
+def _python_values(column: Any) -> Any:
+    import pyarrow
+
+    if pyarrow.types.is_timestamp(column.type):
+        column = column.cast(pyarrow.timestamp("us", column.type.tz), safe=False)
+    elif pyarrow.types.is_float32(column.type):
+        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
+    return column.to_pylist()
+
+
+def _cell_text(value: Any, number_format: str) -> str:
+    from openpyxl.utils.escape import unescape
+
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        if number_format.endswith("%"):
+            return f"{value * 100:.15g}%"
+        text = str(value) if isinstance(value, int) else f"{value:.15g}"
+        return text.zfill(len(number_format)) if re.fullmatch("0+", number_format) else text
+    is_day = isinstance(value, datetime) and value.time() == time()
+    return str(value.date()) if is_day else unescape(str(value)).replace("\r\n", "\n")
 
 
 @deep
-def _grammar_mark(work: Work) -> tuple[str, bool]:
+def _first_grammar_mark(work: Work) -> tuple[str, bool]:
     """The mark, and whether it is surely the one that version 0.1 made.
 
     For a schema that refers to files, and for GBNF that llama.cpp cannot run as written, that mark was of
@@ -114,10 +187,17 @@ def _grammar_mark(work: Work) -> tuple[str, bool]:
     return str(Mark(schema, layout, referred)), not refers
 
 
-def _all_fit(grammar: Grammar, values: Iterable[Any]) -> bool:
-    if schema := constraint_of(grammar).schema:
-        return all(map(schema.is_valid, values))
+def _finished_values(output: Path) -> Iterator[Any]:
+    rows = Rows(output, format="jsonl" if inspect(output).is_json_lines else "csv")
+    whole = (row.columns for row in rows if "job" in row.columns)
+    return (row.get("result.value", row.get("value")) for row in whole if not row.get("error"))
+
+
+def _fits(value: Any, work: Work) -> bool:
+    assert work.grammar is not None
+    if schema := constraint_of(work.grammar).schema:
+        return schema.is_valid(value)
     try:
-        return all(isinstance(value, str) and grammar.accepts(value) for value in values)
+        return isinstance(value, str) and work.grammar.accepts(value)
     except GrammarError:  # The grammar names tokens, which text does not show.
         return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from gbnf.jobs.outcome import Outcome, to_text
 from gbnf.jobs.prompts import Task
+from gbnf.jobs.serializer import ABSENT, Serializer
 from gbnf.model import Model, load, runner_of
 from gbnf.runtime.runner import PARALLEL
 
@@ -27,7 +28,8 @@ class Work:
     """What is the same for every row.
 
     `options` go to `Model.generate` and `load_options` to `load`; `schema_options` made `grammar`.
-    `type` is the Python type that the grammar is of, if any.
+    `type` is the Python type that the grammar is of, if any. `code` is the source of its validators
+    and of the check.
     """
 
     model: str | None = None
@@ -38,6 +40,7 @@ class Work:
     load_options: dict[str, Any] = field(default_factory=dict)
     parallel: int | None = None
     type: Any = None
+    code: tuple[str, ...] = ()
 
     @property
     def output(self) -> Any:
@@ -46,13 +49,6 @@ class Work:
 
     def load(self, files: ModelFiles) -> Model:
         return load(files.model, mmproj=files.mmproj, **self.load_options)
-
-
-def run_here(
-    work: Work, files: ModelFiles, tasks: Iterable[Numbered]
-) -> Generator[tuple[int, Outcome], None, None]:
-    with work.load(files) as model:
-        yield from run_tasks(model, work, tasks)
 
 
 def run_tasks(model: Model, work: Work, tasks: Iterable[Numbered]) -> Iterator[tuple[int, Outcome]]:
@@ -65,45 +61,48 @@ def run_tasks(model: Model, work: Work, tasks: Iterable[Numbered]) -> Iterator[t
         return (number, task), task.prompt, options
 
     runner_of(model).check_shared({**work.options, "output": work.output})
+    serializer = None if work.type is None else Serializer(work.type)
     requests = (request(number, task) for number, task in tasks)
     for (number, task), result in runner_of(model).outcomes(requests, work.parallel or PARALLEL):
-        yield number, _outcome(work, task, result)
+        yield number, _outcome(serializer, task, result)
 
 
-def _outcome(work: Work, task: Task, result: Result[Any] | Exception) -> Outcome:
+def _outcome(serializer: Serializer | None, task: Task, result: Result[Any] | Exception) -> Outcome:
     if isinstance(result, Exception):
         return Outcome(task.line, task.id, error=str(result) or type(result).__name__)
+    try:
+        value = serializer.plain(result.value) if serializer else result.value
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except Exception as error:  # A computed field or a serializer can raise anything.
+        if serializer:
+            return Outcome(task.line, task.id, error=f"the value cannot be written as JSON: {error!r}")
+        value, text = None, result.text.replace("\n", " ").replace("\r", " ")  # 1e999 is JSON, but no float.
+    shares = {
+        to_text(to_jsonable_python(label, fallback=str)): share
+        for label, share in (result.probabilities or {}).items()
+    }
     return Outcome(
         task.line,
         task.id,
-        value=_value(work, result),
+        value=text,
         stop_reason=str(result.stop_reason),
         prompt_tokens=result.usage.prompt_tokens,
         completion_tokens=result.usage.completion_tokens,
-        fields=_fields(result),
-        probabilities=_probabilities(result),
+        truncated_tokens=result.usage.truncated_tokens,
+        fields=dict(_fields(serializer, result, value)) or None,
+        probabilities=shares or None,
     )
 
 
-def _fields(result: Result[Any]) -> dict[str, dict[str, Any]] | None:
-    """Those that have more to tell than their value."""
-    return {
-        pointer: {key: fact for key, fact in vars(leaf).items() if key != "value"}
-        for pointer, leaf in result.fields.items()
-        if leaf.confidence is not None or leaf.span is not None
-    } or None
-
-
-def _probabilities(result: Result[Any]) -> dict[str, float] | None:
-    if result.probabilities is None:
-        return None
-    return {to_text(to_jsonable_python(value)): share for value, share in result.probabilities.items()}
-
-
-def _value(work: Work, result: Result[Any]) -> str:
-    """As the validators left it."""
-    try:
-        plain = result.value if work.type is None else to_jsonable_python(result.value, by_alias=True)
-        return json.dumps(plain, ensure_ascii=False, allow_nan=False)
-    except (ValueError, TypeError):  # A number such as 1e999 is JSON, but no float.
-        return result.text.replace("\n", " ").replace("\r", " ")
+def _fields(serializer: Serializer | None, result: Result[Any], value: Any) -> Iterator[tuple[str, Any]]:
+    """The fields that have more to tell than their value, by their pointers in the written value."""
+    for pointer, leaf in result.fields.items():
+        facts = {key: fact for key, fact in vars(leaf).items() if key != "value"}
+        if serializer:
+            pointer, written = serializer.locate(pointer, value)
+            if written is ABSENT or (
+                serializer.has_validators and (written is None or written != leaf.value)
+            ):
+                facts["wanted"] = None  # It may be the very text that the class hides.
+        if any(fact is not None and fact is not False for fact in facts.values()):
+            yield pointer, facts

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,9 @@ def written():
     def read(name):
         with Path(name).open(encoding="utf-8-sig", newline="") as file:
             is_json = Path(name).read_bytes().startswith(b"{")
-            return [json.loads(line) for line in file] if is_json else list(csv.DictReader(file))
+            if is_json:
+                return [json.loads(line) for line in file]
+            delimiter = re.search(r'"([,;\t])"', Path(name).read_text("utf-8"))[1]
+            return list(csv.DictReader(file, delimiter=delimiter))
 
     return read

@@ -27,20 +27,20 @@ def run(batch):
 @pytest.mark.parametrize(
     ("arguments", "marks"),
     [
-        ([], "v2-41ead4c905-2e38e77b22-3a67c88305"),
-        ([*SCHEMA, "--whitespace", "compact", "--seed", "1"], "v2-41ead4c905-5fc829f847-a973afb626"),
-        (["--schema", "row.py:Row", "--max-tokens", "40"], "v2-41ead4c905-0f1b7d31be-546cffd3b1"),
-        (COMPOSED, "v2-41ead4c905-23320b8483-3a67c88305"),
+        ([], "v3-41ead4c905-2e38e77b22-3a67c88305"),
+        ([*SCHEMA, "--whitespace", "compact", "--seed", "1"], "v3-41ead4c905-5fc829f847-a973afb626"),
+        (["--schema", "row.py:Row", "--max-tokens", "40"], "v3-41ead4c905-0f1b7d31be-546cffd3b1"),
+        (COMPOSED, "v3-41ead4c905-23320b8483-3a67c88305"),
         (
             ["--grammar", "g.lark", "--template", "Say {text}", "--system", "Be brief."],
-            "v2-41ead4c905-c74ebc9aae-5374f5b8be",
+            "v3-41ead4c905-c74ebc9aae-5374f5b8be",
         ),
     ],
 )
 def test_stored_marks_are_found_again(run, written, arguments, marks):
     """A change that fails here strands users' half-done jobs."""
     run(*arguments)
-    scheme, of_input, of_grammar, _, of_options = written("out.jsonl")[0]["job"].split("-")
+    scheme, of_input, of_grammar, _, of_options, _ = written("out.jsonl")[0]["job"].split("-")
     assert f"{scheme}-{of_input}-{of_grammar}-{of_options}" == marks
 
 
@@ -54,6 +54,9 @@ def test_stored_marks_are_found_again(run, written, arguments, marks):
         (COMPOSED, "in.txt", "one", ["--root", "n"], "another schema or grammar,"),
         (["--grammar", "g.lark"], "g.lark", 'start: "a"\n', [], "another schema or grammar,"),
         (SCHEMA, "in.txt", "one", ["--retries", "1"], "another template or options,"),
+        (SCHEMA, "in.txt", "one", ["--chat-template", "chatml"], "another template or options,"),
+        (SCHEMA, "in.txt", "one", ["--lora", "g.lark"], "another template or options,"),
+        (SCHEMA, "in.txt", "one", ["--cache-mb", "1"], "all done"),
     ],
 )
 def test_what_makes_another_job(run, arguments, file, text, more, words):

@@ -1,9 +1,10 @@
-"""Jobs that version 0.1 left half done. It wrote the outputs in data/release-jobs, by the commands there.
+"""Jobs that versions 0.1 and 0.2 (`v2-`) left half done, in data/release-jobs, by the commands there.
 
-They were then cut in their third row. The model that it ran is not kept, so its mark is replaced.
+They were then cut in their third row. The model that they ran is not kept, so its mark is replaced.
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -21,6 +22,11 @@ LINES = {
     "rows.jsonl": [1, 2, 4, 5, 6],
     "lines.txt": [1, 2, 3, 4],
     "quotes.tsv": [2, 3, 4, 5, 6],
+    "one-column.csv": [2, 3, 4, 5],
+    "survey.csv": [2, 3, 4, 5],
+    "titled.csv": [3, 4, 5, 6],
+    "prices.xlsx": [3, 4, 5, 6],
+    "laps.parquet": [1, 2, 3, 4],
 }
 SHIPPED = {
     "--grammar": {
@@ -52,12 +58,14 @@ def half_done(tmp_path, tiny):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_half_done_job_resumes(batch, written, name):
     kept = Path(name).read_bytes().rpartition(b"\n")[0]
+    if name == "quotes.out.jsonl":  # Its second row failed for a quote that can now be read.
+        kept = kept.partition(b"\n")[0]
     assert "Resuming after 2 of" in batch(*COMMANDS[name], "-o", name).stderr
     assert Path(name).read_bytes().startswith(kept)
     rows = written(name)
-    assert [row["line"] for row in rows] == LINES[COMMANDS[name][0]]
-    assert len({(row["version"], row["job"]) for row in rows}) == 1
-    assert rows[-1]["error"] is None
+    assert [int(row["line"]) for row in rows] == LINES[COMMANDS[name][0]]
+    assert len({(row.get("version"), row["job"]) for row in rows}) == 1
+    assert not rows[-1]["error"]
     assert "all done by an earlier run" in batch(*COMMANDS[name], "-o", name).stderr
 
 
@@ -70,6 +78,12 @@ def test_a_half_done_job_resumes(batch, written, name):
         ("left.out.jsonl", "left.gbnf", "+", "-", [], "another schema or grammar,"),
         ("refers.out.jsonl", "rows.jsonl", "four", "five", [], "another input"),
         ("schema.out.jsonl", "schema.json", "", "", ["--retries", "1"], "another template or options,"),
+        ("v2-schema.out.csv", "schema.json", "6", "7", [], "another schema or grammar,"),
+        ("v2-schema.out.jsonl", "schema.json", "", "", ["--max-tokens", "9"], "another template or options,"),
+        ("v2-sql.out.jsonl", "schema.json", "", "", ["--grammar", "list"], "another schema or grammar,"),
+        ("v2-survey.out.csv", "survey.csv", "seats", "desks", [], "another input,"),
+        ("v2-class.out.jsonl", "classes.py", "took:", "lasted:", [], "another schema or grammar,"),
+        ("v2-class.out.csv", "classes.py", "low = 1", "low = 0", [], "another schema or grammar,"),
         ("lines.out.csv", "schema.json", "", "", ["--seed", "1"], "another template or options,"),
     ],
 )
@@ -86,6 +100,26 @@ def test_where_the_mark_was_of_compiled_gbnf_the_finished_rows_decide(batch, mon
     errors = batch(*COMMANDS[name], "-o", name).stderr
     assert "Every finished row fits it" in errors
     assert "Resuming after 2 of" in errors
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"), [("list", "Every finished row fits it"), ("chess", "another schema")]
+)
+def test_under_a_shipped_grammar_that_may_have_changed_the_finished_rows_decide(batch, rule, words):
+    output = Path("v2-bound.out.jsonl")
+    output.write_text(re.sub(r'"value": "<.>"', r'"value": "<- a\\n>"', output.read_text()))
+    command = ["lines.txt", "--grammar", "bound.gbnf", "--rule", f"urgency={rule}", "-o", output.name]
+    assert words in batch(*command, "--n-ctx", "64").stderr
+
+
+def test_the_rest_of_a_workbook_is_read_as_the_sheet_shows_it(batch, written):
+    name = "v2-workbook.out.csv"
+    Path(name).write_bytes(b"\r\n".join([*Path(name).read_bytes().split(b"\r\n")[:2], b""]))
+    batch(*COMMANDS[name], "-o", name)
+    assert [(row["product"], row["price"]) for row in written(name)[:2]] == [
+        ("Kettle", "5"),
+        ("Kettle", "$1,234.57"),
+    ]
 
 
 def test_a_job_that_names_no_model_stays_on_the_default_of_its_time(batch, monkeypatch, tiny):

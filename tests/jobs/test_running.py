@@ -1,8 +1,11 @@
 """Resuming and ordering, with a runner that needs no model. tests/cli/test_batch.py has the real runs."""
 
 import json
+import os
+import shutil
 import tracemalloc
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
 
@@ -16,9 +19,10 @@ from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.running import run_job
 from gbnf.jobs.worker import Work
+from gbnf.jobs.writers import output
 from gbnf.jobs.writers.output import OutputFile
 
-QUIET = SimpleNamespace(started=lambda tally: None, running=lambda: None, wrote=lambda outcome: None)
+QUIET = SimpleNamespace(started=lambda tally: None, finished=lambda outcome: None)
 
 
 def echo_backwards(work, files, tasks):
@@ -33,8 +37,9 @@ def job(tmp_path):
     source.write_text('"é"\n{bad\n\n"b\\u2028"\n{"id": "\\ud800", "text": "c"}\n"d"\n', encoding="utf-8")
     model.write_bytes(b"weights")
 
-    def run(template=None, runner=echo_backwards, **work):
-        return run_job(Rows(source), Prompter(template), Work(str(model), **work), out, QUIET, runner)
+    def run(template=None, runner=echo_backwards, images=(), **work):
+        prompter = Prompter(template, image_columns=images, folder=tmp_path)
+        return run_job(Rows(source), prompter, Work(str(model), **work), out, QUIET, runner)
 
     return SimpleNamespace(run=run, source=source, out=out, model=model)
 
@@ -43,13 +48,23 @@ def test_rows_are_written_in_the_inputs_order(job):
     tally = job.run()
     rows = [json.loads(line) for line in job.out.read_text(encoding="utf-8").splitlines()]
     assert [(row["id"], row["line"], row["value"]) for row in rows] == [
-        (1, 1, "é"),
-        (2, 2, None),
-        (4, 4, "b\u2028"),
+        (None, 1, "é"),
+        (None, 2, None),
+        (None, 4, "b\u2028"),
         ("\ud800", 5, "c"),
-        (6, 6, "d"),
+        (None, 6, "d"),
     ]
-    assert list(rows[0]) == ["version", "job", "id", "line", "value", "error", "stop_reason", "usage"]
+    assert list(rows[0]) == [
+        "version",
+        "job",
+        "id",
+        "line",
+        "value",
+        "error",
+        "stop_reason",
+        "usage",
+        "digest",
+    ]
     assert (tally.total, tally.done, tally.failed) == (5, 5, 1)
 
 
@@ -83,6 +98,16 @@ def test_the_same_content_saved_another_way_resumes(job):
         (None, {"template": "Say {text}"}, "another template or options,"),
         (None, {"options": {"max_tokens": 3}}, "another template or options,"),
         (lambda job: job.out.write_bytes(job.out.read_bytes().split(b"\n", 1)[1]), {}, "rows were removed"),
+        (
+            lambda job: job.out.write_bytes(job.out.read_bytes().replace(b'"d"', b'"e"')),
+            {},
+            "line 5 .* edited",
+        ),
+        (
+            lambda job: job.out.write_bytes(job.out.read_bytes().replace(b"digest", b"d")),
+            {},
+            "line 1 .* edited",
+        ),
         (lambda job: job.out.write_bytes(job.out.read_bytes() * 2), {}, "or added"),
         (lambda job: job.out.write_bytes(job.out.read_bytes() + b"my note"), {}, "line 6 .* not written by"),
         (
@@ -121,11 +146,88 @@ def test_an_input_that_changes_under_the_job_is_noticed(job):
     job.source.write_text('"a row"\n' * 5000)
 
     def meddle(work, files, tasks):
-        job.source.write_text('"b row"\n' * 5000)
+        job.source.write_text('"a row"\n' * 3000 + '"b row"\n' * 2000)
         yield from echo_backwards(work, files, tasks)
 
     with pytest.raises(JobError, match="changed while the job ran"):
         job.run(runner=meddle)
+    assert (b"a row" in job.out.read_bytes(), b"b row" in job.out.read_bytes()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "meddle",
+    [
+        lambda out: os.replace(shutil.copy(out, out.with_name("copy")), out),
+        lambda out: out.write_bytes(b""),
+        lambda out: out.unlink(),
+    ],
+)
+@pytest.mark.parametrize("after", [0, 5])
+def test_an_output_that_is_replaced_under_the_job_is_noticed(job, meddle, after):
+    def runner(work, files, tasks):
+        for number, task in tasks:
+            yield number, Outcome(task.line, task.id)
+            if number == after:
+                meddle(job.out)
+
+    job.source.write_text('"a"\n' * 6)
+    with pytest.raises(JobError, match="replaced, changed or deleted while the job ran"):
+        job.run(runner=runner)
+    assert job.run().done == 6
+
+
+def failing(*lines, **outcome):
+    def runner(work, files, tasks):
+        for number, done in echo_backwards(work, files, tasks):
+            yield number, replace(done, **outcome) if done.line in lines else done
+
+    return runner
+
+
+@pytest.mark.parametrize("outcome", [{"error": "no room"}, {"stop_reason": "out_of_tokens"}])
+@pytest.mark.parametrize("kept", [3, 5])
+def test_rows_that_failed_or_were_cut_are_tried_again_in_their_places(job, outcome, kept):
+    job.run()
+    whole = job.out.read_bytes()
+    job.out.unlink()
+    job.run(runner=failing(1, 4, **outcome))
+    job.out.write_bytes(b"".join(job.out.read_bytes().splitlines(keepends=True)[:kept]))
+    job.out.chmod(0o600)
+    tally = job.run()
+    assert (tally.again, tally.done, tally.failed, tally.closed_early) == (2, 5, 1, 0)
+    assert (job.out.read_bytes(), job.out.stat().st_mode & 0o777) == (whole, 0o600)
+    assert len(list(job.out.parent.iterdir())) == 3
+
+
+def test_a_row_that_max_tokens_cut_is_not_tried_again(job):
+    job.run(runner=failing(1, stop_reason="out_of_tokens"), options={"max_tokens": 3})
+    assert job.run(runner=None, options={"max_tokens": 3}).closed_early == 1
+
+
+@pytest.mark.parametrize("seconds", [-1, 10])
+def test_an_interrupted_second_try_keeps_what_it_mended(job, monkeypatch, seconds):
+    def interrupted(work, files, tasks):
+        yield from islice(echo_backwards(work, files, tasks), 2)
+        assert (job.out.read_bytes() != before) == (seconds < 0)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(output, "_REWRITE_SECONDS", seconds)
+    job.run(runner=failing(1, 4, 5, error="no room"))
+    before = job.out.read_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        job.run(runner=interrupted)
+    assert job.run().again == 1
+
+
+def test_a_row_whose_image_was_replaced_is_done_again(job):
+    job.source.write_text('{"text": "a", "photo": "a.png"}\n{"text": "b", "photo": "b.png"}\n')
+    first, second = (job.source.with_name(name) for name in ("a.png", "b.png"))
+    first.write_bytes(b"one")
+    second.write_bytes(b"two")
+    job.run(images=["photo"])
+    first.unlink()  # That is no reason to lose its answer.
+    second.write_bytes(b"three")
+    assert [job.run(images=["photo"]).again for _ in range(2)] == [1, 0]
 
 
 def test_an_input_without_a_usable_row_makes_no_output(job):

@@ -54,6 +54,19 @@ class Quoted(BaseModel):
     words: Annotated[gbnf.Quote, AfterValidator(refuse_every_other)]
     ok: bool
 
+class Hidden(BaseModel):
+    name: Annotated[gbnf.Quote, AfterValidator(lambda _: "***")] = Field(alias="a", serialization_alias="out")
+
+class NotANumber(Hidden):
+    @computed_field
+    def ratio(self) -> float:
+        return float("nan")
+
+class Uncomputed(Hidden):
+    @computed_field
+    def ratio(self) -> float:
+        return 1 / 0
+
 class Broken(BaseModel):
     ok: Annotated[bool, AfterValidator(lambda value: {}[value])]
 """
@@ -82,11 +95,16 @@ def test_a_value_is_what_the_class_made_of_it(batch, written):
     ]
 
 
-@pytest.mark.parametrize(("name", "words"), [("Refused", "not today"), ("Broken", "KeyError")])
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("Refused", "not today"), ("Broken", "KeyError"), ("NotANumber", "as JSON"), ("Uncomputed", "by zero")],
+)
 def test_a_row_that_the_class_rejects_has_failed(batch, written, name, words):
     run = batch("in.csv", "-o", "out.csv", "--schema", f"code/classes.py:{name}")
     assert (run.exit_code, "0 succeeded, 2 failed" in run.stderr) == (1, True)
-    assert [(row["ok"], words in row["error"]) for row in written("out.csv")] == [("", True)] * 2
+    assert [
+        (row.get("ok", "") + row.get("out", ""), words in row["error"]) for row in written("out.csv")
+    ] == [("", True)] * 2
 
 
 @needs_ray
@@ -103,6 +121,28 @@ def test_examples_retries_quotes_and_confidence(batch, written):
         words = row["fields"]["/words"]
         assert cells["text"][slice(*words["span"])] == row["value"]["words"] == cells["words"] != ""
         assert 0 < words["confidence"] == pytest.approx(float(cells["words.confidence"]))
+
+
+def test_confidence_and_spans_follow_a_field_to_its_alias(batch, written):
+    assert (
+        batch("in.csv", "-o", "out.csv", "--schema", "code/classes.py:Hidden", "--confidence").exit_code == 0
+    )
+    for row in written("out.csv"):
+        assert (row["out"], row["wanted"]) == ("***", "")
+        assert row["out.confidence"]
+        assert row["out.span"]
+
+
+def test_a_quote_lies_within_one_cell(batch, written):
+    Path("two.csv").write_text('a,b\nAnn,Bob\n"Cy\nDi",Bob\n')
+    Path("quote.json").write_text('{"type": "string", "x-quote": true, "minLength": 5}')
+    batch("two.csv", "-o", "out.jsonl", "--schema", "quote.json", "-t", "{a} wrote to {b}")
+    assert [row["value"] for row in written("out.jsonl")] == [None, "Cy\nDi"]
+
+
+def test_doubts_about_the_schema_are_told_before_the_job(batch):
+    Path("sketch.json").write_text('{"name": "string"}')
+    assert "any JSON" in batch("in.csv", "--dry-run", "--schema", "sketch.json").stderr
 
 
 def test_probabilities(batch, written):

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.readers.header import Expected, Header, find_header
+from gbnf.jobs.readers.header import Header, HeaderHints
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 500
@@ -110,20 +110,22 @@ class Dialect:
         return Cells(line, [], lines[:1], problem)
 
 
-def find_layout(lines: Lines, given: Dialect, expected: Expected) -> tuple[Dialect, Header] | None:
+def find_layout(lines: Lines, given: Dialect, hints: HeaderHints) -> tuple[Dialect, Header] | None:
     """The dialect with the delimiter that fits best, and the header. None for a file without rows."""
-    sample = list(islice(lines, _SAMPLE_LINES))
+    titles = max((len(skipped) for skipped in hints.skipped if 1 in skipped), default=0)
+    sample = list(islice(lines, titles + _SAMPLE_LINES))
     delimiters = given.delimiter
     if sample and (hint := re.fullmatch(r'"?sep=([^" ])"?\s*', sample[0][1])):  # Excel's way to name it.
         delimiters, sample = delimiters or hint[1], sample[1:]
     layouts = []
     for delimiter in delimiters or "\t" * (given.suffix == ".tsv") + _DELIMITERS:
         dialect = replace(given, delimiter=delimiter)
-        if records := [(each.line, each.cells) for each in dialect.records(sample) if not each.problem]:
-            header = find_header(records, expected)
+        records = [(each.line, each.cells) for each in dialect.records(sample) if not each.problem]
+        if header := hints.find(records):
             width = len(header.names)
             same_width = sum(len(cells) == width > 1 for _, cells in records)
-            layouts.append(((header.has_id or header.fits(expected), same_width, width), (dialect, header)))
+            is_named = bool(header.line) and (header.has_id or header.fits(hints.expected))
+            layouts.append(((is_named, same_width, width), (dialect, header)))
     return max(layouts, key=lambda layout: layout[0])[1] if layouts else None
 
 

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median_low
+from typing import Any
 
 ID_COLUMN = "id"
+LINE_COLUMN = "text"
+ABSENT: Any = object()
 _MAX_TITLE_ROWS = 20
 
 Record = tuple[int, list[str]]  # The line on which a row that is not blank starts, and its cells.
@@ -14,20 +18,79 @@ Expected = Sequence[Sequence[str]]  # Sets of column names, any one of which is 
 
 @dataclass(frozen=True)
 class Header:
-    """`title` is the first line of what was skipped above it, if anything."""
+    """`line` is 0 in a table that has no header, and `title` is the text that was skipped above it.
+
+    `rival` is the line of a later row that may be the header instead. `is_given` tells that it is no guess.
+    """
 
     line: int
     names: list[str]
     title: str | None = None
+    rival: int | None = None
+    is_given: bool = False
+
+    @property
+    def width(self) -> int:
+        return sum(map(bool, self.names))
 
     @property
     def has_id(self) -> bool:
         """A column `id` beside others is as sure a sign of the header as the expected columns are."""
-        return len(self.names) > 1 and ID_COLUMN in map(column_key, self.names)
+        return self.width > 1 and ID_COLUMN in map(column_key, self.names)
 
     def fits(self, expected: Expected) -> bool:
         keys = set(map(column_key, self.names))
         return any(keys.issuperset(map(column_key, names)) for names in expected)
+
+
+@dataclass(frozen=True)
+class HeaderHints:
+    """What is known of a table before it is read.
+
+    `has_header` is None where the user has not said. `skipped` are the lines whose rows are left out.
+    `first_line` is where an earlier run of the job found the first row below the header.
+    """
+
+    expected: Expected = ()
+    has_header: bool | None = None
+    skipped: Sequence[range] = ()
+    first_line: int | None = None
+
+    def skips(self, line: int) -> bool:
+        return any(line in lines for lines in self.skipped)
+
+    def find(self, records: Sequence[Record]) -> Header | None:
+        """The header among a table's first records, or None if there are no records."""
+        rows = [Header(*record) for record in records if not self.skips(record[0])][: 2 * _MAX_TITLE_ROWS]
+        if not rows:
+            return None
+        if self.has_header is False:
+            count = max(len(row.names) for row in rows)
+            names = [str(number + 1) for number in range(count)] if count > 1 else [LINE_COLUMN]
+            return Header(0, names, is_given=True)
+        if self.first_line:
+            return replace([rows[0], *(row for row in rows if row.line < self.first_line)][-1], is_given=True)
+        return replace(rows[0], is_given=True) if self.has_header or self.skips(1) else self._guess(rows)
+
+    def _guess(self, rows: list[Header]) -> Header:
+        """The first row, unless it is a title. A cell that says `text` does not make a row the header."""
+        top, several = rows[0], [names for names in self.expected if len(set(names)) > 1]
+        has_index = not top.names[0] and all(row.names[0] for row in rows[1:])  # As pandas writes `,review`.
+        if top.width > 1 and top.fits(self.expected):
+            return top
+        lower = [
+            replace(row, title=next(filter(None, top.names)))
+            for index, row in enumerate(rows[1 : _MAX_TITLE_ROWS + 1], 1)
+            if row.fits(several) or (not top.has_id and _are_titles(rows[:index], row, rows[index + 1 :]))
+        ]
+        if found := next((row for row in lower if row.fits(self.expected) or row.has_id), None):
+            return found
+        if has_index and not lower:
+            return replace(top, is_given=True)
+        if top.fits(self.expected):
+            return replace(top, rival=lower[-1].line) if lower else top
+        rival = next((row.line for row in rows[:_MAX_TITLE_ROWS] if row.fits(self.expected)), None)
+        return replace(lower[-1] if lower else top, rival=rival)
 
 
 def column_key(name: str) -> str:
@@ -35,36 +98,23 @@ def column_key(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def find_header(records: Sequence[Record], expected: Expected) -> Header:
-    """Of a table's first records: the first with the expected columns, or else the first that is no title."""
-    title = next(filter(None, records[0][1]))
-    candidates = [
-        Header(line, cells, title if index else None)
-        for index, (line, cells) in enumerate(records[:_MAX_TITLE_ROWS])
-    ]
-    first = _title_rows(records)
-    titles, (top, *below) = candidates[:first], candidates[first:]
-    is_guessed = len(expected) > 1  # No template names the columns, and a title or a row may say "text".
-    if is_guessed and top.has_id:
-        below, titles = [each for each in below if each.has_id], []
-    elif is_guessed:
-        widths = [sum(map(bool, each.names)) for each in (top, *below)]
-        below = [
-            each
-            for index, each in enumerate(below, 1)
-            if index == 1 or each.has_id or widths[index] > max(widths[:index])
-        ]
-    return next((each for each in (top, *below, *titles) if each.fits(expected)), top)
+def find_column(columns: dict[str, Any], name: str, default: Any = ABSENT) -> Any:
+    """A row's value in the column of that name. `a.b` may also be a value within the column `a`."""
+    if name in columns:
+        return columns[name]
+    for column, value in columns.items():
+        if column_key(column) == column_key(name):
+            return value
+    outer, dot, inner = name.partition(".")
+    nested = dot and find_column(columns, outer)
+    return find_column(nested, inner, default) if isinstance(nested, dict) else default
 
 
-def _title_rows(records: Sequence[Record]) -> int:
-    """How many rows of a single cell stand above a wider table."""
-    filled = [[index for index, cell in enumerate(cells) if cell] for _, cells in records]
-    count = next((index for index, places in enumerate(filled[:_MAX_TITLE_ROWS]) if len(places) > 1), 0)
-    header, below = records[count][1], records[count + 1 :]
-    if Header(*records[count]).has_id:
-        return count
-    # In `,review`, as pandas writes it, one cell is the whole header: the first column has no name.
-    reaches_further = filled[count][-1] > filled[0][0]
-    alike = sum(len(cells) == len(header) and any(cells[1:]) for _, cells in below)
-    return count if reaches_further and 2 * alike > len(below) else 0
+def _are_titles(above: list[Header], header: Header, below: list[Header]) -> bool:
+    """Titles have at most half as many cells as the header, and fewer than most rows of the table."""
+    widest = max(row.width for row in above)
+    if header.has_id and widest == 1:
+        return True
+    last = max(index for index, name in enumerate(header.names) if name)
+    is_shorter = not any(any(row.names[last:]) for row in above)
+    return is_shorter and 2 * widest <= header.width and widest < median_low([r.width for r in below] or [0])

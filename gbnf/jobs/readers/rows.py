@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.readers.binary_tables import parquet_rows, sheet_records
 from gbnf.jobs.readers.delimited import Cells, Dialect, Quoting, delimiter_named, find_layout
-from gbnf.jobs.readers.header import Expected, Header, column_key, find_header
+from gbnf.jobs.readers.header import LINE_COLUMN, Header, HeaderHints, column_key
+from gbnf.jobs.readers.parquet import parquet_rows
+from gbnf.jobs.readers.workbook import read_sheet
 from gbnf.support.files import bad_byte, open_text
 
 Format = Literal["jsonl", "csv", "lines", "xlsx", "parquet"]
 
-LINE_COLUMN = "text"
 _SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".csv", ".tsv"), "csv"),
@@ -38,6 +38,7 @@ _NOT_TEXT = {
 _DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc00-\udcff\ufeff]")
 _LONE_NUL = re.compile("(?<!\0)\0(?![\0\n,;\t])")  # Not those with which fixed-width exports pad a cell.
 _SAMPLE_LINES = 20
+_QUALTRICS_ID = '{"ImportId":'
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ class Row:
 
 
 class Rows:
-    """The rows of a file, read anew at each iteration. A CSV file or a workbook has a `header`."""
+    """The rows of a file, read anew at each iteration. A CSV file or a workbook has a `header`.
+
+    `notes` tell the user what was skipped.
+    """
 
     def __init__(
         self,
@@ -67,11 +71,13 @@ class Rows:
         delimiter: str | None = None,
         quoting: Quoting | None = None,
         sheet: str | None = None,
-        expected: Expected = (),
+        hints: HeaderHints | None = None,
     ) -> None:
         self.name = name or str(path)
         self.header: Header | None = None
-        self._path = path
+        self.notes: list[str] = []
+        self.path = path
+        self.hints = hints = hints or HeaderHints()
         self._encoding = encoding and _encoding_named(encoding)
         suffix = path.suffix.lower()
         self.dialect = Dialect("" if delimiter is None else delimiter_named(delimiter), quoting, suffix)
@@ -79,29 +85,54 @@ class Rows:
         with self._reading():
             if format not in ("xlsx", "parquet"):
                 self._check_is_text()
-            self.format = format or self._guess(expected)
+            self.format = format or self._guess()
             if self.format == "jsonl":
                 self._check_not_one_document()
             elif self.format == "xlsx":
-                self._sheet = sheet_records(path, self.name, sheet, expected)
-                self.header = find_header(self._sheet, expected) if self._sheet else None
+                self.sheet = read_sheet(path, self.name, sheet, hints)
+                self.header = hints.find(self.sheet.records)
             elif self.format != "parquet":
                 self._check_encoding()
-            if self.format == "csv" and (layout := find_layout(self._lines(), self.dialect, expected)):
+            if self.format == "csv" and (layout := find_layout(self._lines(), self.dialect, hints)):
                 self.dialect, self.header = layout
-        if self.format in ("csv", "xlsx") and self.header is None:
-            raise JobError(f"{self.name} has no rows")
+            if self.header:
+                self._settle(self.header)
+            elif self.format in ("csv", "xlsx"):
+                raise JobError(f"{self.name} has no rows")
 
     def __iter__(self) -> Iterator[Row]:
         with self._reading():
-            if self.header:
-                yield from self._table_rows(self.header)
-            elif self.format == "parquet":
-                yield from (Row(*each) for each in enumerate(parquet_rows(self._path, self.name), 1))
-            else:
-                for number, line in self._filled_lines():
-                    row = _json_row(number, line) if self.format == "jsonl" else _text_row(number, line)
-                    yield Row(number, problem=problem) if (problem := self._undecodable(line)) else row
+            rows = self._table_rows(self.header) if self.header else self._other_rows()
+            yield from (row for row in rows if not self.hints.skips(row.line))
+
+    def _other_rows(self) -> Iterator[Row]:
+        if self.format == "parquet":
+            yield from (Row(*each) for each in enumerate(parquet_rows(self.path, self.name), 1))
+            return
+        for number, line in self._filled_lines():
+            row = _json_row(number, line) if self.format == "jsonl" else _text_row(number, line)
+            yield Row(number, problem=problem) if (problem := self._undecodable(line)) else row
+
+    def _settle(self, header: Header) -> None:
+        """Deals with what lies around the header: a title, merged cells, and a survey's further headers."""
+        if header.title:
+            self.notes.append(
+                f"The header of {self.name} is on line {header.line}; what is above it is skipped"
+            )
+        if self.format == "xlsx":  # A column of notes may have no name.
+            header.names.extend(
+                [""] * (max(len(cells) for _, cells in self.sheet.records) - len(header.names))
+            )
+            self.sheet.unmerge(header, self.hints, self.name)
+        if self.hints.first_line:
+            return
+        for record in islice((each for each in self._records(header) if each.line > header.line), 2):
+            if record.cells and all(cell.startswith(_QUALTRICS_ID) for cell in record.cells):
+                lines = range(header.line + 1, record.line + 1)
+                self.hints = replace(self.hints, skipped=[*self.hints.skipped, lines])
+                self.notes.append(
+                    f"{self.name} is a Qualtrics export; lines {lines[0]}-{lines[-1]} are skipped"
+                )
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -113,7 +144,7 @@ class Rows:
             raise JobError(f"{self.name} cannot be read as {self._encoding}: {error}") from error
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        with self._path.open("rb") as file, open_text(file, self._encoding) as text:
+        with self.path.open("rb") as file, open_text(file, self._encoding) as text:
             self._encoding = text.encoding
             for number, line in enumerate(text, 1):
                 # Joined files have a byte order mark in the middle, and DOS programs end theirs with Ctrl-Z.
@@ -132,7 +163,7 @@ class Rows:
         )
 
     def _check_is_text(self) -> None:
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             start = file.read(8)
         for magic, what in _NOT_TEXT.items():
             if start.startswith(magic):
@@ -150,7 +181,8 @@ class Rows:
                 if problem := self._undecodable(line):
                     raise JobError(f"{self.name}, line {number}: {problem}")
 
-    def _guess(self, expected: Expected) -> Format:
+    def _guess(self) -> Format:
+        expected = self.hints.expected
         sample = [line for _, line in islice(self._filled_lines(), _SAMPLE_LINES)]
         is_json = bool(sample) and (
             sample[0].startswith('{"') or 2 * sum(map(_is_object, sample)) >= len(sample)
@@ -159,7 +191,7 @@ class Rows:
         if expected and not any(set(map(column_key, names)) <= {LINE_COLUMN} for names in expected):
             if is_json:
                 return "jsonl"
-            if (layout := find_layout(self._lines(), self.dialect, expected)) and layout[1].fits(expected):
+            if (layout := find_layout(self._lines(), self.dialect, self.hints)) and layout[1].fits(expected):
                 return "csv"
         return "jsonl" if is_json and self.dialect.suffix != ".txt" else "lines"
 
@@ -178,8 +210,9 @@ class Rows:
 
     def _table_rows(self, header: Header) -> Iterator[Row]:
         names = header.names
+        named = [(index, name) for index, name in enumerate(names) if name]
         for record in self._records(header):
-            if record.line <= header.line or (record.cells == names and len(names) > 1):
+            if record.line <= header.line or (record.cells == names and len(names) > 1 and header.line):
                 continue
             row = Row(record.line, cells=record.cells[: len(names)], has_stray_quote=record.has_stray_quote)
             if problem := record.problem or self._undecodable("".join(record.lines)):
@@ -189,16 +222,19 @@ class Rows:
                 hint = f"; a cell that holds {self.dialect.delimiter!r} needs double quotes around it"
                 yield replace(row, problem=problem + hint)
             else:
-                columns = {name: cell for name, cell in zip(names, record.cells, strict=False) if name}
+                columns = {name: record.cells[index] for index, name in named if index < len(record.cells)}
                 yield replace(row, columns=columns)
 
     def _records(self, header: Header) -> Iterator[Cells]:
         width = len(header.names)
         if self.format == "xlsx":
-            yield from (Cells(line, cells, []) for line, cells in self._sheet)
+            yield from (
+                Cells(line, cells + [""] * (width - len(cells)), []) for line, cells in self.sheet.records
+            )
             return
         for record in self.dialect.records(self._lines()):
-            if record.line > header.line and not record.problem and self.dialect.may_be_rows(record, width):
+            is_read = record.line > header.line and not self.hints.skips(record.line)
+            if is_read and not record.problem and self.dialect.may_be_rows(record, width):
                 last = record.line + len(record.lines) - 1
                 raise JobError(
                     f"{self.name}, line {record.line}: a quote opens here and closes on line {last}, but the "

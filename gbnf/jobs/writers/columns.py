@@ -8,11 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from gbnf.grammar import constraint_of
+from gbnf.jobs.serializer import Serializer, objects_in
 from gbnf.jobs.worker import Work
-from gbnf.schema.python.types import standard_typeddicts
 
 Keys = tuple[str, ...]
 _Target = Callable[[Any], Any]  # From a part of a schema to what its `$ref` names, if it has one.
@@ -30,16 +28,22 @@ class Field:
     """A place in a value. The listed properties of an object are its `children`.
 
     It has a cell of its own if it may hold more than those: a scalar, an array, or keys that are not listed.
+    `schemas` are all those that may describe it.
     """
 
     children: dict[str, Field] = field(default_factory=dict)
     has_cell: bool = True
+    has_quote: bool = False
+    schemas: list[dict[str, Any]] = field(default_factory=list)
 
     def columns(self, keys: Keys = ()) -> Iterator[Keys]:
         for key, child in self.children.items():
             yield from child.columns((*keys, key))
         if self.has_cell:
             yield keys
+
+    def at(self, keys: Keys) -> Field:
+        return self.children[keys[0]].at(keys[1:]) if keys else self
 
     def cells(self, value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
         """Every part of the value that is not null, by its place."""
@@ -51,15 +55,19 @@ class Field:
             yield keys, value
 
 
+def column_name(keys: Keys) -> str:
+    return ".".join(keys) or "value"
+
+
 def fields_of(work: Work) -> Field:
     """A Python type is asked what it writes, which may have computed fields and other names."""
     if work.grammar is None or (compiled := constraint_of(work.grammar).schema) is None:
         return Field()
     if work.type is not None:
-        with suppress(Exception), standard_typeddicts():  # It need not know; then what it reads will do.
-            schema = TypeAdapter(work.type).json_schema(mode="serialization")
+        with suppress(Exception):  # It need not know; then what it reads will do.
+            schema = Serializer(work.type).schema()
             definitions = {f"#/$defs/{name}": part for name, part in schema.get("$defs", {}).items()}
-            return _fields(schema, lambda part: definitions.get(part.get("$ref")), extra_keys=False)
+            return _fields(schema, lambda part: definitions.get(str(part.get("$ref"))), extra_keys=False)
     return _fields(compiled.schema, compiled.target, extra_keys=bool(work.schema_options.get("extra_keys")))
 
 
@@ -69,13 +77,14 @@ def _fields(schema: Any, target: _Target, *, extra_keys: bool) -> Field:
     pending: deque[tuple[Field, list[Any], set[int]]] = deque([(root, [schema], set())])
     while pending:
         place, schemas, outer = pending.popleft()
-        parts = _parts(schemas, target)
+        parts = place.schemas = _parts(schemas, target)
         objects = {id(part) for part in parts if "properties" in part}
         listed: dict[str, list[Any]] = {}
         for part in parts:
             for key, inner in _of_type(dict, part.get("properties")).items():
                 listed.setdefault(key, []).append(inner)
         if not listed or objects & outer or count + len(listed) > _MAX_COLUMNS:
+            place.has_quote = _has_quote(parts, target, set())
             continue
         count += len(listed)
         place.has_cell = extra_keys or _may_hold_more(parts, set(listed))
@@ -102,18 +111,24 @@ def _parts(schemas: list[Any], target: _Target) -> list[dict[str, Any]]:
     return list(parts.values())
 
 
+def _has_quote(schema: Any, target: _Target, seen: set[int]) -> bool:
+    parts = [part for part in objects_in(schema) if id(part) not in seen]
+    seen.update(map(id, parts))
+    return any(part.get("x-quote") is True or _has_quote(target(part), target, seen) for part in parts)
+
+
 def _may_hold_more(parts: list[dict[str, Any]], listed: set[str]) -> bool:
     """In doubt it may, which costs no more than an empty column."""
-    types = {kind for part in parts for kind in _types(part)}
+    types = {kind for part in parts for kind in types_of(part)}
     return not {"object"} <= types <= {"object", "null"} or any(
         any(part.get(keyword, False) is not False for keyword in _ADDING_KEYS)
         or not listed.issuperset(_of_type(list, part.get("required")))
-        or (_types(part) != ["null"] and part.keys().isdisjoint(("properties", "$ref", *_BRANCHES)))
+        or (types_of(part) != ["null"] and part.keys().isdisjoint(("properties", "$ref", *_BRANCHES)))
         for part in parts
     )
 
 
-def _types(schema: dict[str, Any]) -> list[Any]:
+def types_of(schema: dict[str, Any]) -> list[Any]:
     given = schema.get("type")
     return [given] if isinstance(given, str) else _of_type(list, given)
 

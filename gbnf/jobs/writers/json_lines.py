@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.outcome import Outcome, Written, from_json, to_json
@@ -24,9 +23,10 @@ class JsonLines:
     def start(self, job: str, row: Row) -> bytes:
         return f'{{"version": {VERSION}, "job": "{job}", '.encode()
 
-    def encode(self, job: str, row: Row, outcome: Outcome) -> bytes:
+    def encode(self, job: str, row: Row, outcome: Outcome, digest: str) -> bytes:
         usage = {"prompt_tokens": outcome.prompt_tokens, "completion_tokens": outcome.completion_tokens}
-        asked_for = {"fields": outcome.fields, "probabilities": outcome.probabilities}
+        usage |= {"truncated_tokens": outcome.truncated_tokens} if outcome.truncated_tokens else {}
+        asked_for = {"fields": outcome.fields, "probabilities": outcome.probabilities, "digest": digest}
         end: dict[str, Any] = {"error": outcome.error, "stop_reason": outcome.stop_reason, "usage": usage}
         end |= {key: value for key, value in asked_for.items() if value is not None}
         rest = f'"id": {to_json(outcome.id)}, "line": {outcome.line}, "value": {outcome.value}, '
@@ -40,13 +40,10 @@ class JsonLines:
         row = _parsed(record)
         if row.get("version") != VERSION or not {"job", "line", "error"} <= row.keys():
             return None
-        return Written(str(row["job"]), row["line"], row["error"], row.get("stop_reason"))
-
-
-def written_values(path: Path) -> Iterator[Any]:
-    """The values of the rows that succeeded."""
-    with path.open("rb") as file:
-        yield from (row.get("value") for row in map(_parsed, file) if row and row.get("error") is None)
+        usage = row.get("usage")
+        truncated = usage.get("truncated_tokens", 0) if isinstance(usage, dict) else 0
+        digest = str(row["digest"]) if "digest" in row else None
+        return Written(str(row["job"]), row["line"], row["error"], row.get("stop_reason"), truncated, digest)
 
 
 def _parsed(line: bytes) -> dict[str, Any]:

@@ -1,26 +1,32 @@
 """The output file, which is also the job's only record of what is done.
 
 Rows are appended whole and in the input's order. So whatever stops a run, the file is some finished rows and
-at most one torn one, which the next run cuts off.
+at most one torn one, which the next run cuts off. To replace a row, a new file takes this one's place.
+
+A row's `digest` is the mark of its own bytes, which shows an edit, and then that of its images, if any.
 """
 
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.identity import Identity
+from gbnf.jobs.identity import SCHEME, Identity, Mark
 from gbnf.jobs.outcome import Outcome, Written
 from gbnf.jobs.readers.rows import Row
 from gbnf.jobs.writers import json_lines, table
 
 _SYNC_SECONDS = 2
+_REWRITE_SECONDS = 10  # Or ten times as long as the last rewrite took.
 _SAMPLE_BYTES = 1 << 16
+_FIRST_ROW_BYTES = 1 << 24
 
 
 class RowFormat(Protocol):
@@ -31,7 +37,7 @@ class RowFormat(Protocol):
     def start(self, job: str, row: Row) -> bytes:
         """How the row's record begins, whatever its outcome."""
 
-    def encode(self, job: str, row: Row, outcome: Outcome) -> bytes: ...
+    def encode(self, job: str, row: Row, outcome: Outcome, digest: str) -> bytes: ...
 
     def split(self, lines: Iterable[bytes], job: str) -> Iterator[tuple[bytes, bool]]:
         """Each record, and whether it is whole."""
@@ -41,10 +47,11 @@ class RowFormat(Protocol):
 
 
 class Earlier(NamedTuple):
-    """What the first row of an output tells of the run that wrote it."""
+    """What the first row of an output tells of the run that wrote it. `line` is its line in the input."""
 
     identity: Identity | None = None
     is_json_lines: bool = False
+    line: int | None = None
 
 
 def inspect(path: Path) -> Earlier:
@@ -59,19 +66,22 @@ def inspect(path: Path) -> Earlier:
         return Earlier()
     try:
         with path.open("rb") as file:
-            start = file.read(_SAMPLE_BYTES)
+            start = file.read(_FIRST_ROW_BYTES)
     except OSError as error:
         raise JobError(f"cannot read {path}: {error.strerror}") from error
     if row := json_lines.ROW_START.match(start):
         _check_version(path, start)
         is_whole = start[row.end() :].startswith(b'"')
-        return Earlier(Identity.parse(row["job"].decode()) if is_whole else None, is_json_lines=True)
-    end = table.ROW_END.search(start)
-    return Earlier(end and Identity.parse(end["job"].decode()))
+        first = json_lines.JsonLines().decode(start.partition(b"\n")[0])
+        line = first.line if first and isinstance(first.line, int) else None
+        return Earlier(Identity.parse(row["job"].decode()) if is_whole else None, True, line)
+    if end := table.ROW_END.search(start):
+        return Earlier(Identity.parse(end["job"].decode()), line=int(end["line"] or 0) or None)
+    return Earlier()
 
 
 class OutputFile:
-    """Open, locked against other runs, until `close`. Read `finished` to its end before any `append`."""
+    """Open, locked against other runs, until `close`. Read `finished` to its end before any `write`."""
 
     def __init__(self, path: Path, identity: Identity, format: RowFormat | None = None) -> None:
         self._path = path
@@ -80,15 +90,22 @@ class OutputFile:
         self._format = format or json_lines.JsonLines()
         self._synced = time.monotonic()
         self._is_new = not os.path.lexists(path)
+        self._replacements: dict[int, bytes] = {}
+        self._rewrite_at = time.monotonic() + _REWRITE_SECONDS
+        self._rows = 0
+        self._open()
+
+    def _open(self) -> None:
         try:
-            self._file = path.open("a+b", buffering=0)
+            self._file = self._path.open("a+b", buffering=0)
         except OSError as error:
-            raise JobError(f"cannot write {path}: {error.strerror}") from error
+            raise JobError(f"cannot write {self._path}: {error.strerror}") from error
         if not _lock(self._file.fileno()):
             self._file.close()
-            raise JobError(f"another run is writing {path}; wait for it, or stop it")
+            raise JobError(f"another run is writing {self._path}; wait for it, or stop it")
+        self._size = self._file.seek(0, os.SEEK_END)
 
-    def finished(self, rows: Iterator[Row]) -> Iterator[Written]:
+    def finished(self, rows: Iterator[Row]) -> Iterator[tuple[Row, Written]]:
         """What earlier runs wrote for these rows. Nothing is changed unless all of the file is this job's."""
         header, end, line = self._format.header, 0, 1 + self._format.header.count(b"\n")
         with self._path.open("rb") as file:
@@ -97,7 +114,10 @@ class OutputFile:
             file.seek(len(header))
             for record, is_whole in self._format.split(file, self._job):
                 row = next(rows, None)
-                if not is_whole and _could_start(record, self._format.start(self._job, row or Row(0))):
+                # A table's record starts with the row's cells, which a release may have read otherwise.
+                is_vague = header and row and self._identity.scheme != SCHEME
+                start = b"" if is_vague else self._format.start(self._job, row or Row(0))
+                if not is_whole and _could_start(record, start):
                     break
                 written = self._format.decode(record) if is_whole else None
                 if written is None or written.job != self._job:
@@ -108,24 +128,30 @@ class OutputFile:
                         f"rows were removed from {self._path} or added to it, near its line {line}, "
                         "so it cannot be resumed"
                     )
-                yield written
+                if not self._is_intact(record, written.digest):
+                    raise refusal(f"line {line} of {self._path} was edited, so the job cannot be resumed")
+                yield row, written
+                self._rows += 1
                 end = (end or len(header)) + len(record)
                 line += record.count(b"\n")
-        self._file.truncate(end)
+        self._check_untouched()
+        self._size = self._file.truncate(end)
 
-    def append(self, row: Row, outcome: Outcome) -> None:
-        end = self._file.seek(0, os.SEEK_END)
-        data = (b"" if end else self._format.header) + self._format.encode(self._job, row, outcome)
-        try:
-            while data:
-                data = data[self._file.write(data) :]
-            if time.monotonic() - self._synced > _SYNC_SECONDS:
-                self.sync()
-        except OSError as error:
-            self._file.truncate(end)
-            raise self._unwritable(error) from error
+    def write(self, number: int, row: Row, outcome: Outcome, images: str) -> None:
+        """Appends the next row, or replaces an earlier one. `images` is the mark of the row's images."""
+        digest = f"{Mark(self._format.encode(self._job, row, outcome, ''))}-{images}".rstrip("-")
+        record = self._format.encode(self._job, row, outcome, digest)
+        if number < self._rows:
+            self._replacements[number] = record
+        else:
+            self._append((b"" if self._size else self._format.header) + record)
+        if time.monotonic() > self._rewrite_at:
+            self._rewrite()
+        if time.monotonic() - self._synced > _SYNC_SECONDS:
+            self.sync()
 
     def sync(self) -> None:
+        self._check_untouched()
         try:
             os.fsync(self._file.fileno())
         except OSError as error:
@@ -133,10 +159,63 @@ class OutputFile:
         self._synced = time.monotonic()
 
     def close(self) -> None:
-        is_empty = self._file.seek(0, os.SEEK_END) == 0
-        self._file.close()
-        if self._is_new and is_empty:
-            self._path.unlink(missing_ok=True)
+        try:
+            self._rewrite()
+        finally:
+            self._file.close()
+        with suppress(OSError):
+            if self._is_new and not self._path.stat().st_size:
+                self._path.unlink()
+
+    def _append(self, data: bytes) -> None:
+        self._check_untouched()
+        size = self._size + len(data)
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self._file.truncate(self._size)
+            raise self._unwritable(error) from error
+        self._size, self._rows = size, self._rows + 1
+
+    def _rewrite(self) -> None:
+        """Copies the file with the replacements in it, so that a crash leaves the old file or the new one."""
+        replacements, self._replacements, began = self._replacements, {}, time.monotonic()
+        if not replacements:
+            return
+        self._check_untouched()
+        target = self._path.resolve()
+        copy = target.with_name(f".{target.name}.gbnf-copy")
+        try:
+            with target.open("rb") as old, copy.open("wb") as new:
+                shutil.copymode(target, copy)
+                new.write(old.read(len(self._format.header)))
+                for number, (record, _) in enumerate(self._format.split(old, self._job)):
+                    new.write(replacements.get(number, record))
+                new.flush()
+                os.fsync(new.fileno())
+            self._file.close()  # Windows replaces no open file.
+            copy.replace(target)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        finally:
+            copy.unlink(missing_ok=True)
+        self._open()
+        self._rewrite_at = began + max(_REWRITE_SECONDS, 10 * (time.monotonic() - began))
+
+    def _check_untouched(self) -> None:
+        """An editor or a sync program saves a file by putting another in its place."""
+        with suppress(OSError):
+            named = self._path.stat()
+            if os.path.samestat(named, os.fstat(self._file.fileno())) and named.st_size == self._size:
+                return
+        raise JobError(f"{self._path} was replaced, changed or deleted while the job ran")
+
+    def _is_intact(self, record: bytes, digest: str | None) -> bool:
+        if digest is None:
+            return self._identity.scheme != SCHEME
+        before, _, after = record.rpartition(f'"{digest}"'.encode(errors="replace"))
+        return str(Mark(before + b'""' + after)) == digest.partition("-")[0]
 
     def _foreign(self, line: int, written: Written | None) -> JobError:
         other = Identity.parse(written.job) if written else inspect(self._path).identity

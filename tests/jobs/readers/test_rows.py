@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,9 @@ from hypothesis import strategies as st
 
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.prompts import Prompter
+from gbnf.jobs.readers.header import HeaderHints
 from gbnf.jobs.readers.rows import Rows
+from gbnf.jobs.survey import survey
 
 CLEAN = 'id,name,note\n1,Zoë,"one, two"\n2,Bob,"first\nsecond ""quoted"""\n'
 PROMPTS = [("1", "Zoë: one, two"), ("2", 'Bob: first\nsecond "quoted"')]
@@ -17,13 +20,25 @@ PROMPTS = [("1", "Zoë: one, two"), ("2", 'Bob: first\nsecond "quoted"')]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="in.csv", template="{name}: {note}", prompter=None, **options):
+    def read(
+        content,
+        name="in.csv",
+        template="{name}: {note}",
+        prompter=None,
+        has_header=None,
+        skipped=(),
+        **options,
+    ):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         prompter = prompter or Prompter(template)
-        rows = Rows(path, expected=prompter.expected_headers(), **options)
-        if rows.header:
-            prompter.check_header(rows.header, name)
+        rows = Rows(path, hints=HeaderHints(prompter.expected_headers(), has_header, skipped), **options)
+        try:
+            prompter = survey(rows, prompter).prompter
+        except JobError as error:
+            if "no row of" not in str(error):
+                raise
+            prompter = replace(prompter, prompt_columns=["prompt", "messages", "text"])
         return [prompter.task(row) for row in rows]
 
     return read
@@ -117,13 +132,13 @@ def test_json_lines(read):
     tasks = read("\ufeff" + "\r\n".join(lines), "in.jsonl", None)
     assert [(task.id, task.prompt) for task in tasks if not task.problem] == [
         ("a", "one"),
-        (3, "two"),
-        (6, messages),
+        (None, "two"),
+        (None, messages),
     ]
     problems = {task.line: task.problem for task in tasks if task.problem}
     assert list(problems) == [4, 5, 7, 8, 9]
     assert "not valid JSON" in problems[4]
-    assert "--template" in problems[7]
+    assert "no column 'prompt'" in problems[7]
 
 
 def test_one_prompt_a_line(read):
@@ -186,10 +201,14 @@ def test_a_broken_first_row_is_only_a_bad_row(read, broken, name):
 
 def test_a_prompt_is_not_lost_as_the_header_of_one_column(read):
     content = "What is 2 + 2?\nName a colour\n"
-    with pytest.raises(JobError, match="would be taken for a header"):
+    with pytest.raises(JobError, match=r"(?s)'What is 2 . 2.' on line 1 may or may not.*--no-header"):
         read(content, template=None)
     assert prompts(read(content, template="{What is 2 + 2?}")) == [(2, "Name a colour")]
-    assert prompts(read("customer review\nFine\n", template=None)) == [(2, "Fine")]
+    assert prompts(read(content, template=None, has_header=True)) == [(2, "Name a colour")]
+    assert prompts(read(content, template=None, has_header=False)) == [
+        (1, "What is 2 + 2?"),
+        (2, "Name a colour"),
+    ]
 
 
 def test_text_may_start_as_a_parquet_file_does(read):
@@ -258,7 +277,7 @@ def test_under_a_title_two_columns_need_a_template(read, title):
 
 @pytest.mark.parametrize(
     "content",
-    [",review\n0,Good\n1,Bad\n2,Fair\n", "review,\nGood,\nBad,see me\nFair,\n", "review\nGood\nBad\nFair"],
+    [",review\n0,Good\n1,Bad\n2,Fair\n", "text,\nGood,\nBad,see me\nFair,\n", "text\nGood\nBad\nFair"],
 )
 def test_a_header_of_one_name_is_not_a_title(read, content):
     assert prompts(read(content, template=None)) == [(2, "Good"), (3, "Bad"), (4, "Fair")]
@@ -315,7 +334,7 @@ def test_cells_may_be_padded_with_nul(read):
 
 
 def test_a_row_that_says_text_is_not_the_header(read):
-    assert [task.prompt for task in read("kind\nimage\ntext\nvideo\n", template=None)] == [
+    assert [task.prompt for task in read("kind\nimage\ntext\nvideo\n", template=None, has_header=True)] == [
         "image",
         "text",
         "video",
@@ -326,3 +345,68 @@ def test_a_row_that_says_text_is_not_the_header(read):
 
 def test_a_template_finds_its_header_under_any_lines(read):
     assert prompts(read("ID,4711\nBy,Ann\nname,note\na,b\n")) == [(4, "a: b")]
+
+
+@pytest.mark.parametrize("template", [None, "{text}"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "channel,message\ntext,Call me\nemail,Where is it\n",
+        "channel,message\ntext,Call me, please\nemail,Where is it\n",
+        "channel,message,\ntext,Call me,x\nemail,Where is it,y\n",
+        "Acme Ltd\ntext\nGlobex\n",
+        "Text,\nname,review\nAnn,Good\nBob,Bad\n",
+    ],
+)
+def test_where_either_of_two_rows_may_be_the_header_a_flag_decides(read, content, template):
+    with pytest.raises(JobError, match=r"Add --header .* or --skip-rows 1 if it is on line 2"):
+        read(content, template=template)
+
+
+def test_rows_can_be_skipped_above_and_below_the_header(read):
+    content = 'By,Ann\nname,text\nunit,"in\nwords"\na,one\nb,two\nTotal,2\n'
+    skipped = [range(1, 2), range(3, 4), range(7, 8)]
+    assert prompts(read(content, template=None, skipped=skipped)) == [(5, "one"), (6, "two")]
+    assert prompts(read("a\nb\n", "in.txt", None, skipped=[range(1, 2)])) == [(2, "b")]
+
+
+def test_without_a_header_the_columns_are_numbered(read):
+    assert prompts(read("id;a\n1;2\n", template="{2}: {1}", has_header=False)) == [(1, "a: id"), (2, "2: 1")]
+
+
+def test_the_further_headers_of_a_qualtrics_export_are_no_rows(read):
+    content = 'Q1\n"What could\nwe do?"\n"{""ImportId"":""QID1""}"\nOpen earlier\n'
+    assert prompts(read(content, template="{Q1}")) == [(5, "Open earlier")]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"text": "a", "url": "x"}, {"url": "y"}, {"text": "b"}],
+        [{"prompt": "a", "text": "x"}, {"text": "y"}, {"prompt": "b"}],
+        [{"review": "a"}, {"fault": "y"}, {"review": "b"}],
+    ],
+)
+def test_a_row_that_lacks_the_prompts_key_uses_no_other(read, rows):
+    tasks = read("\n".join(map(json.dumps, rows)), "in.jsonl", None)
+    assert [task.prompt for task in tasks] == ["a", "", "b"]
+    assert "there is no column" in tasks[1].problem
+
+
+def test_a_row_without_an_id_does_not_get_anothers(read):
+    assert prompts(read("id,text\n3,a\n,b\n", template=None)) == [("3", "a"), (None, "b")]
+    assert prompts(read('{"id": 2, "text": "a"}\n"b"', "in.jsonl", None)) == [(2, "a"), (None, "b")]
+
+
+def test_openai_batch_requests_are_refused_by_name(read):
+    request = {"custom_id": "a", "method": "POST", "url": "/v1/chat/completions", "body": {"messages": []}}
+    with pytest.raises(JobError, match=r"OpenAI batch requests.*jq"):
+        read(json.dumps(request), "in.jsonl", None)
+
+
+def test_a_huge_prompt_is_a_bad_row_but_a_huge_image_is_not(read):
+    huge = "x" * (1 << 23) + "x"
+    parts = [{"type": "text", "text": huge}, {"type": "image_url", "image_url": {"url": huge}}]
+    rows = [{"messages": [{"role": "user", "content": [part]}]} for part in parts]
+    text, image = read("\n".join(map(json.dumps, rows)), "in.jsonl", None)
+    assert ("8,388,609 characters" in text.problem, image.problem) == (True, None)

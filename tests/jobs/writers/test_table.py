@@ -16,8 +16,9 @@ from gbnf.jobs.running import run_job
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers.columns import fields_of
 
-QUIET = SimpleNamespace(started=lambda tally: None, running=lambda: None, wrote=lambda outcome: None)
-OWN = ["error", "stop_reason", "line", "job"]
+QUIET = SimpleNamespace(started=lambda tally: None, finished=lambda outcome: None)
+OWN = ["error", "stop_reason", "overruled", "closed_early", "wanted"]
+OWN += ["prompt_tokens", "completion_tokens", "truncated_tokens", "line", "digest", "job"]
 TEXT = {"type": "string"}
 
 
@@ -59,9 +60,9 @@ def test_the_inputs_columns_stand_beside_the_results(job):
     header, good, empty, long = job.cells()
     assert header == [
         *["name", "text", "", "job", "result.name", "ship.city", "ship.zip", "tags"],
-        *["error", "stop_reason", "line", "gbnf.job"],
+        *[*OWN[:-1], "gbnf.job"],
     ]
-    assert good[:-1] == [
+    assert good[:-2] == [
         "Ann",
         'one\n"two"',
         "x",
@@ -72,9 +73,10 @@ def test_the_inputs_columns_stand_beside_the_results(job):
         '["a", 1]',
         "",
         "end_of_turn",
+        *["", "", "", "0", "0", "0"],
         "2",
     ]
-    assert empty[:-1] == ["Bob", *[""] * 7, "the columns for the prompt are empty", "", "4"]
+    assert empty[:-2] == ["Bob", *[""] * 7, "the columns for the prompt are empty", *[""] * 4, *"0004"]
     assert (long[0], "5 cells" in long[8]) == ("Cy", True)
     assert job.out.read_bytes().startswith(b"\xef\xbb\xbf")
 
@@ -120,6 +122,34 @@ def test_confidence_and_probabilities_have_columns_when_asked_for(job):
     ]
 
 
+def test_a_row_tells_its_spans_tokens_and_what_became_of_its_fields(job):
+    quote = {"$ref": "#/$defs/quote"}
+    schema = record(name=quote, tags={"type": "array", "items": quote}, age={"type": ["integer", "null"]})
+    schema["$defs"] = {"quote": {**TEXT, "x-quote": True}}
+    fields = {
+        "/name": {"span": (0, 1), "overruled": False},
+        "/tags/0": {"span": (2, 3)},
+        "/tags/1": {"span": (4, 5), "closed_early": True},
+        "/age": {"overruled": True, "wanted": "nine"},
+    }
+    job.run("text\na b c", {"name": "a", "tags": ["b", "c"]}, schema, fields=fields, prompt_tokens=7)
+    row = dict(zip(*job.cells(), strict=True))
+    assert (row["name.span"], row["tags.span"], "age.span" in row) == ("[0, 1]", "[[2, 3], [4, 5]]", False)
+    assert [row[name] for name in OWN[2:6]] == ["age", "tags.1", '{"age": "nine"}', "7"]
+
+
+def test_truncated_rows_are_reported_also_after_a_resume(batch, written):
+    Path("in.txt").write_text("short\n" + "word " * 200)
+    for name in ("out.csv", "out.csv", "out.jsonl", "out.jsonl"):
+        run = batch("in.txt", "-o", name, "--truncate", "--n-ctx", "256", "--max-tokens", "2")
+        assert "--truncate dropped text from 1 row;" in run.stderr
+    assert (
+        int(written("out.csv")[1]["truncated_tokens"])
+        == written("out.jsonl")[1]["usage"]["truncated_tokens"]
+        > 0
+    )
+
+
 SOURCE = 'id,text\n1,"é, ""a""\n\nb"\n2,\n3,=c\n'
 
 
@@ -144,6 +174,7 @@ def test_a_table_cut_anywhere_resumes_to_the_same_table(job):
         (lambda rows: [*rows, rows[1]], {}, "or added"),
         (lambda rows: [*rows[:2], b"my note"], {}, "line 7 .* not written by"),
         (lambda rows: [rows[0], rows[1].replace(b'""a', b'"a'), *rows[2:]], {}, "line 2 .* not written by"),
+        (lambda rows: [*rows[:3], rows[3].replace(b"=c", b"=d")], {}, "line 8 .* edited"),
         (lambda rows: [SOURCE.encode()], {}, "not the output of"),
         (lambda rows: [row.replace(b'"', b"") for row in rows], {}, "a spreadsheet has saved it"),
     ],
@@ -186,6 +217,8 @@ def test_the_command_writes_a_table_and_counts_what_was_closed_early(batch, writ
     for _ in range(2):
         run = batch("in.csv", "-o", "out.csv", "--max-tokens", "2")
         assert "0 succeeded, 2 closed early, 1 failed" in run.stderr
+    Path("one.txt").write_text("one")
+    assert batch("one.txt", "-o", "one.csv", "--max-tokens", "2").exit_code == 1
     rows = written("out.csv")
     assert list(rows[0]) == ["id", "text", "value", *OWN]
     assert [row["stop_reason"] for row in rows] == ["out_of_tokens", "", "out_of_tokens"]
@@ -198,7 +231,7 @@ def test_a_dry_run_needs_no_model_and_writes_nothing(batch):
     assert run.stdout.startswith(
         "Input: in.csv (csv, delimiter ';', header on line 2)\nColumns: id, review\n"
         "Rows: 5, of which 1 would fail\n  line 4: the columns for the prompt are empty\n"
-        "Output columns: id, review, value, error, stop_reason, line, job\n\n"
+        f"Output columns: id, review, value, {', '.join(OWN)}\n\n"
         'Line 3, id "1":\n  system: Be brief.\n  user: Good\\x1B[2J\n'
     )
     assert run.stdout.count("user: ") == 3
