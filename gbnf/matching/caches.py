@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
 from gbnf import limits
@@ -18,7 +18,6 @@ from gbnf.errors import GrammarError
 from gbnf.support.recursion import deep
 from gbnf.support.threads import check_cancelled
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 _CHECK_EVERY_BYTES = 1 << 20
@@ -133,22 +132,20 @@ class Caches:
         memo.facts[key] = fact
         self._memo_bytes += _BYTES_OF_A_SUCCESSOR
 
-    @deep
-    def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def run(self, function: Callable[..., T], /, *args: object) -> T:
         """Run one step on expressions, within the limits on work, depth and memory."""
-        check_cancelled()
         step = self._step
         try:
             step.work_left = limits.STEP_WORK
-            return function(*args, **kwargs)
+            return function(*args)
         except RecursionError:
-            message = "the text leaves too many nested readings open; make the grammar less ambiguous"
-            raise GrammarError(message) from None
+            return self._run_deep(function, *args)
         finally:
             step.work_left = math.inf
             self.unchecked_bytes += _BYTES_OF_A_STEP
             if self.unchecked_bytes > _CHECK_EVERY_BYTES:
                 self._keep_budget()
+                check_cancelled()
 
     def work(self, amount: int) -> None:
         """Count work towards the limit of the step that this thread runs."""
@@ -176,6 +173,15 @@ class Caches:
 
     def clear(self) -> None:
         self._evict(0)
+
+    @deep
+    def _run_deep(self, function: Callable[..., T], *args: object) -> T:
+        self._step.work_left = limits.STEP_WORK
+        try:
+            return function(*args)
+        except RecursionError:
+            message = "the text leaves too many nested readings open; make the grammar less ambiguous"
+            raise GrammarError(message) from None
 
     def _keep_budget(self) -> None:
         self.unchecked_bytes = 0

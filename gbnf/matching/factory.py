@@ -26,7 +26,7 @@ class MatcherFactory:
 
     def __init__(self) -> None:
         self.caches = Caches()
-        self._pool = Pool(self.caches)
+        self._pool = Pool(self.caches, is_lasting=True)
         self._scanners: WeakKeyDictionary[TokenTable, Scanner] = WeakKeyDictionary()
         self._indexing = threading.Lock()
 

@@ -1,5 +1,6 @@
 """What a matcher promises, on both engines."""
 
+import gc
 import json
 import random
 import sys
@@ -16,6 +17,7 @@ from gbnf import Grammar, limits
 from gbnf.constraints.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.matching import caches
+from gbnf.matching.expressions import core
 from gbnf.vocabulary import tokenizer_of
 from tests.support.grammars import grammar_texts
 from tests.support.matching import allowed_pieces, feed, pick
@@ -344,3 +346,27 @@ def test_ten_thousand_optional_properties(spm):
     starts = {name[:size].encode() for name in names for size in (1, 2, 3)}
     assert allowed_pieces(matcher, spm) == starts & set(tokenizer_of(spm).table.pieces)
     assert feed(matcher, spm, f'{names[5]}": null, "{names[-1]}": null}}').is_complete
+
+
+def test_states_are_out_of_the_collectors_sight_and_are_still_freed(spm):
+    def states_and_rules():
+        gc.collect()
+        kinds = [type(each) for each in gc.get_objects()]
+        return kinds.count(core.Stack) + kinds.count(core.Seq), kinds.count(core.Rule)
+
+    def use(schema, text):
+        matcher = feed(gbnf.Grammar.from_json_schema(schema, extra_keys=True).matcher(spm), spm, text)
+        assert matcher.is_complete
+
+    use({"properties": {"first": {"format": "date"}}}, '{"first": "2020-01-01", "a": [{}]}')
+    MATCHERS.caches.clear()
+    states, rules = states_and_rules()
+    keys = [f"unseen{number}" for number in range(200)]
+    use(
+        {"properties": {key: {"format": "date"} for key in keys}},
+        json.dumps(dict.fromkeys(keys, "2020-01-01")),
+    )
+    assert states_and_rules()[0] <= states
+    assert gbnf.Grammar.from_string('root ::= "(" root ")" | "unseen"').accepts("((unseen))")
+    MATCHERS.caches.clear()
+    assert states_and_rules()[1] <= rules

@@ -16,13 +16,9 @@ class Machine:
         self.automaton = automaton
         self._compile_label = compile_label
         self._labels: dict[int, Expr] = {}
-        self._states: dict[int, Expr] = {}
 
     def state(self, index: int) -> Expr:
-        state = self._states.get(index)
-        if state is None:
-            state = self._states[index] = State(self, index) if self.automaton.edges[index] else EMPTY
-        return state
+        return self.pool.interned(State, self, index) if self.automaton.edges[index] else EMPTY
 
     def edges(self, index: int) -> list[tuple[Expr, int]]:
         return [(self._label(label), target) for label, target in self.automaton.edges[index]]
@@ -69,8 +65,9 @@ class State(Named):
 
     __slots__ = ("index", "machine")
 
-    def __init__(self, machine: Machine, index: int) -> None:
-        super().__init__(machine.pool, 0, index in machine.automaton.accepting)
+    def __init__(self, pool: Pool, machine: Machine, index: int) -> None:
+        super().__init__(pool, 0, index in machine.automaton.accepting)
+        pool.hide(self)
         self.machine = machine
         self.index = index
         for label, _ in machine.edges(index):
@@ -106,6 +103,7 @@ class Capped(Expr):
         self.machine = machine
         self.item = item
         self.room = room
+        pool.hide(self, item)
         if room <= machine.greatest_need:
             self.first = sum(bits for bits, _, _ in self._open_moves())
 

@@ -85,7 +85,13 @@ def _dependencies_first(tree: Tree) -> list[str]:
 
 
 def _compile_common(pool: Pool, tree: Tree, forbid_repeats: bool) -> Program:
-    return compile_tree(tree, pool, forbid_repeats=forbid_repeats)
+    if (tree, forbid_repeats) not in pool.common:
+        compiler = _Compiler(tree, pool, {}, forbid_repeats)
+        compiler.is_common = True
+        compiler.program.start = compiler.rule(tree.root)
+        pool.common[tree, forbid_repeats] = compiler.program
+    program: Program = pool.common[tree, forbid_repeats]
+    return program
 
 
 def _compile_label(pool: Pool, label: Node) -> Expr:
@@ -99,6 +105,8 @@ def _class(pool: Pool, ranges: Ranges, negated: bool) -> Expr:
 
 
 class _Compiler:
+    is_common = False
+
     def __init__(
         self,
         tree: Tree,
@@ -133,7 +141,7 @@ class _Compiler:
         check_cancelled()
         if name in self._started:
             rule = self._guesses.get(name) or Rule(self._pool, *self._opening(nodes.Ref(name)))
-            self._done[name] = self.recursive[name] = rule
+            self._done[name] = self.recursive[name] = self._pool.hide(rule) if self.is_common else rule
             return rule
         self._started.add(name)
         node = self._rules[name]
@@ -200,7 +208,7 @@ class _Compiler:
     def _ref(self, node: nodes.Ref) -> Expr:
         if node.common is None:
             return self._done.get(node.name) or self.rule(node.name)
-        program = self._shared.interned(_compile_common, node.common, self._forbid_repeats)
+        program = _compile_common(self._shared, node.common, self._forbid_repeats)
         self.program.has_distinct_marks |= program.has_distinct_marks
         self.program.has_binding_marks |= program.has_binding_marks
         self.program.containers |= program.containers

@@ -7,8 +7,10 @@ string in one schema serves all the others.
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 from collections.abc import Callable, Hashable, Iterable
+from gc import is_tracked
 from typing import Any, TypeAlias, TypeVar
 
 from gbnf.matching.caches import Caches
@@ -23,6 +25,7 @@ Moves: TypeAlias = "list[tuple[int, Expr]]"
 
 T = TypeVar("T")
 
+_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 new_serial = itertools.count().__next__
 
 NO_MATCH: Fed = (None, ())
@@ -96,6 +99,7 @@ class _Empty(Expr):
 
 
 EMPTY: Expr = _Empty()
+_untrack(EMPTY)
 
 
 class Lit(Expr):
@@ -354,14 +358,16 @@ class Pool:
     Two threads may build one expression twice, which costs only time.
     """
 
-    def __init__(self, caches: Caches) -> None:
+    def __init__(self, caches: Caches, *, is_lasting: bool = False) -> None:
         self.caches = caches
+        self._is_lasting = is_lasting
         self.shared = self
         self.tables = tables = caches.tables()
         self.moves: dict[Expr, Moves] = tables.new(400, scratch=True)
         self.fed: dict[tuple[int, bytes, int], Fed] = tables.new(280, scratch=True)
         self.distances: dict[Expr, int] = tables.new(100)
         self.plans: dict[Expr, Expr | None] = tables.new(100)
+        self.common: dict[Hashable, Any] = {}  # The few rules that many grammars have, kept for good.
         self.latest_rules: dict[str, Rule] = tables.new(200)
         self._literals: dict[bytes, Lit] = tables.new(260)
         self._classes: dict[tuple[Ranges, int], Class] = tables.new(900)
@@ -371,6 +377,16 @@ class Pool:
         self._repeats: dict[tuple[int, int, int | None], Rep] = tables.new(300)
         self._covering: dict[tuple[int, int], bool] = tables.new(150, scratch=True)
         self._others: dict[tuple[Hashable, ...], Any] = tables.new(500)
+
+    def hide(self, holder: T, *parts: Expr) -> T:
+        """Takes an object off the garbage collector's list if its parts are, as Python does for tuples.
+
+        It can then be in no cycle but that through its pool, so reference counts free it. Else each full
+        collection would go through all cached states, and stall some mask for a second.
+        """
+        if self._is_lasting and not any(map(is_tracked, parts)):
+            _untrack(holder)
+        return holder
 
     def interned(self, make: Callable[..., T], *arguments: Hashable) -> T:
         """`make(pool, *arguments)`, made once: another kind of expression, or a fact about one."""
@@ -385,13 +401,13 @@ class Pool:
         if found is None:
             if not text:
                 return EMPTY
-            found = self._literals[text] = Lit(self, text)
+            found = self._literals[text] = self.hide(Lit(self, text))
         return found
 
     def characters(self, ranges: Ranges, pending: int = 0) -> Expr:
         found = self._classes.get((ranges, pending))
         if found is None:
-            found = self._classes[ranges, pending] = Class(self, ranges, pending)
+            found = self._classes[ranges, pending] = self.hide(Class(self, ranges, pending))
         return found
 
     def concat(self, head: Expr, tail: Expr) -> Expr:
@@ -402,7 +418,7 @@ class Pool:
         key = (head.serial, tail.serial)
         found = self._sequences.get(key)
         if found is None:
-            found = self._sequences[key] = Seq(self, head, tail)
+            found = self._sequences[key] = self.hide(Seq(self, head, tail), head, tail)
         return found
 
     def push(self, head: Expr, tail: Expr) -> Expr:
@@ -418,7 +434,9 @@ class Pool:
         found = self._stacks.get(key)
         if found is None:
             is_absorbed = isinstance(head, Rep) and head.is_star and head is _split(tail)[0]
-            found = self._stacks[key] = tail if is_absorbed else Stack(self, head, tail)
+            found = self._stacks[key] = (
+                tail if is_absorbed else self.hide(Stack(self, head, tail), head, tail)
+            )
         return found
 
     def alternatives(self, options: Iterable[Expr]) -> Expr:
@@ -429,7 +447,7 @@ class Pool:
         key = tuple(sorted([option.serial for option in ordered]))
         found = self._unions.get(key)
         if found is None:
-            found = self._unions[key] = Alt(self, ordered)
+            found = self._unions[key] = self.hide(Alt(self, self.hide(ordered, *ordered)), *ordered)
             self.tables.spend(16 * len(ordered))
         return found
 
@@ -503,7 +521,7 @@ class Pool:
             else:
                 found = Loop(self, item, low, high)
                 found.one_byte_units = one_byte_units
-            self._repeats[key] = found
+            self._repeats[key] = self.hide(found, item)
         return found
 
     def is_unit(self, item: Expr) -> bool:

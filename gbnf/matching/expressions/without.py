@@ -11,7 +11,8 @@ class Without(Expr):
     def __init__(self, pool: Pool, item: Expr, words: frozenset[bytes]) -> None:
         super().__init__(pool, item.first, nullable=False)
         self.item = item
-        self.words = words
+        self.words = pool.hide(words)
+        pool.hide(self, item)
         pool.tables.spend(100 * len(words))
 
     def feed(self, data: bytes, follow: int) -> Fed:

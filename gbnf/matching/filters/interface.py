@@ -43,6 +43,7 @@ class Filtered(Expr):
         super().__init__(pool, item.first & filter.first, item.nullable and filter.can_finish)
         self.item = item
         self.filter = filter
+        pool.hide(self, item)
 
     def feed(self, data: bytes, follow: int) -> Fed:
         remains, rests = self.item.feed(data, follow)

@@ -13,6 +13,7 @@ from gbnf.matching.expressions import utf8
 from gbnf.matching.expressions.core import Expr, advance
 from gbnf.matching.expressions.endings import distance, plainest
 from gbnf.matching.filters.interface import Filtered, plan
+from gbnf.support.threads import check_cancelled
 
 PLAIN_BYTES = sum(1 << byte for byte in (string.ascii_lowercase + string.digits).encode())
 
@@ -44,6 +45,7 @@ def search(start: Filtered, is_goal: Callable[[Expr], bool], seed: int) -> tuple
     for turn in range(limits.DISTINCT_SEARCH_STEPS + 100 * distance(start)):
         if not queue:
             break
+        check_cancelled()
         rank, _, state, bits, trail = heapq.heappop(queue)
         plain = utf8.members(bits & PLAIN_BYTES)
         byte = plain[hash((seed, turn)) // 7 % len(plain)] if plain else plainest(bits)

@@ -36,7 +36,9 @@ class Mask:
     def array(self, out: Flags | None = None) -> Flags:
         """An array that never changes, or `out` filled."""
         if out is not None:
-            fill(out, self.base)[self.tokens] = True
+            fill(out, self.base)
+            if len(self.tokens):
+                out[self.tokens] = True
             return out
         if not len(self.tokens):
             return self.base
