@@ -91,6 +91,24 @@ def cycles(graph: Mapping[K, list[K]]) -> list[list[K]]:
     return [found for found in components(graph) if len(found) > 1 or found[0] in graph[found[0]]]
 
 
+def distances(edges: list[list[tuple[int, int]]], goals: Iterable[int]) -> list[int]:
+    """For each state, its distance from a goal, or NEVER. An edge is a length and a target."""
+    sources: list[list[tuple[int, int]]] = [[] for _ in edges]
+    for state, row in enumerate(edges):
+        for length, target in row:
+            sources[target].append((length, state))
+    lengths, queue = [NEVER] * len(edges), deque(goals)
+    for goal in queue:
+        lengths[goal] = 0
+    while queue:
+        target = queue.popleft()
+        for length, state in sources[target]:
+            if lengths[target] + length < lengths[state]:
+                lengths[state] = lengths[target] + length
+                queue.append(state)
+    return lengths
+
+
 class Lengths:
     """The length of the shortest text of each rule and node, or NEVER.
 
@@ -155,19 +173,8 @@ class Lengths:
     def endings(self, automaton: Automaton) -> list[int]:
         """For each state, the length of the shortest way to an accepting one."""
         if automaton not in self._endings:
-            sources: list[list[tuple[int, int]]] = [[] for _ in automaton.edges]
-            for state, edges in enumerate(automaton.edges):
-                for label, target in edges:
-                    sources[target].append((state, self.of(label)))
-            lengths = [0 if state in automaton.accepting else NEVER for state in range(len(sources))]
-            queue = deque(automaton.accepting)
-            while queue:
-                target = queue.popleft()
-                for state, length in sources[target]:
-                    if lengths[target] + length < lengths[state]:
-                        lengths[state] = lengths[target] + length
-                        queue.append(state)
-            self._endings[automaton] = lengths
+            edges = [[(self.of(label), target) for label, target in row] for row in automaton.edges]
+            self._endings[automaton] = distances(edges, automaton.accepting)
         return self._endings[automaton]
 
     def leading(self, node: Node) -> list[Ref]:

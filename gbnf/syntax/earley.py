@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from gbnf import limits
 from gbnf.errors import GrammarError
-from gbnf.syntax.positions import END, Enter, Position, Positions, Terminal
+from gbnf.syntax.positions import END, Enter, Expected, Position, Positions
 from gbnf.syntax.tree import Node, Ref, Tree
 
 _LONGEST_FORCED = 10_000
@@ -126,10 +126,10 @@ class Chart:
     def takes(self, character: str) -> bool:
         return any(terminal.takes(ord(character)) for terminal, _ in self._scanning)
 
-    def expected(self) -> list[Terminal]:
+    def expected(self) -> list[Expected]:
         return list(dict.fromkeys(terminal for terminal, _ in self._scanning))
 
-    def expected_by_rule(self) -> list[tuple[Terminal, Frame]]:
+    def expected_by_rule(self) -> list[tuple[Expected, Frame]]:
         """Each expected terminal, with the rule that it stands in."""
         return [
             (terminal, Frame(call.enter.rule or "", call.start)) for terminal, (_, call, _) in self._scanning
@@ -170,10 +170,10 @@ class Chart:
             pending += [(part, siblings) for part in _passed(trail)]
         return top[0]
 
-    def _close(self, items: list[_Item]) -> list[tuple[Terminal, _Item]]:
+    def _close(self, items: list[_Item]) -> list[tuple[Expected, _Item]]:
         """Enter and end all that can be at this offset. Returns each terminal with the item after it."""
         offset = self.offset
-        scanning: list[tuple[Terminal, _Item]] = []
+        scanning: list[tuple[Expected, _Item]] = []
         calls: dict[Enter, _Call] = {}
         best: dict[tuple[Position, _Call], int] = {}
         for position, call, trail in items:  # The list grows meanwhile.

@@ -14,17 +14,14 @@ from gbnf.syntax.analysis import NEVER, Lengths, cycles, references
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, intersection, merged
 from gbnf.syntax.rewrite.runnable import matches_nothing
+from gbnf.syntax.traversal import Stage, ways
 from gbnf.syntax.tree import (
-    EMPTY,
     AnyChar,
     Automaton,
     Chars,
-    Choice,
     Distinct,
     Except,
-    Group,
     Literal,
-    Mark,
     Node,
     Ranges,
     Ref,
@@ -87,13 +84,6 @@ def _breadth(node: Node) -> int:
     return 1 if size < 5 else 3 if size < 100 else 12
 
 
-class _Within(NamedTuple):
-    """A repetition after so many items, or an automaton in that state."""
-
-    node: Repeat | Automaton
-    position: int
-
-
 class _Check(NamedTuple):
     """Stands at the end of a node whose text began at `start`."""
 
@@ -101,7 +91,7 @@ class _Check(NamedTuple):
     start: int
 
 
-_LEAVE = Sequence(())  # Stands at the end of a recursive rule.
+_LEAVE: Stage = (Sequence(()), 0)  # Stands at the end of a recursive rule.
 
 
 class _Todo:
@@ -109,7 +99,7 @@ class _Todo:
 
     __slots__ = ("depth", "rest", "task")
 
-    def __init__(self, task: Node | _Within | _Check, rest: "_Todo | None") -> None:
+    def __init__(self, task: Stage | _Check, rest: "_Todo | None") -> None:
         self.task = task
         self.rest = rest
         self.depth: int = (rest.depth if rest else 0) + (task is _LEAVE)
@@ -131,7 +121,7 @@ class _Sampler:
         tree = self._tree
         if self._lengths.of(start) == NEVER:
             raise error_in(tree, matches_nothing(tree, tree.root))
-        todo: _Todo | None = _Todo(start, None)
+        todo: _Todo | None = _Todo((start, 0), None)
         for _ in range(_STEPS if self._lengths.of(start) < _STEPS else 0):
             if todo is None:
                 return "".join(self._text)
@@ -141,38 +131,25 @@ class _Sampler:
         )
 
     def _step(self, todo: _Todo) -> _Todo | None:
-        task, rest = todo.task, todo.rest
-        if isinstance(task, Literal):
-            self._text += task.text
-        elif isinstance(task, Ref):
-            rest = _Todo(_LEAVE, rest) if task.name in self._recursive else rest
-            return _Todo(self._tree.rules[task.name], rest)
-        elif isinstance(task, Sequence):
-            for item in reversed(task.items):
-                rest = _Todo(item, rest)
-        elif isinstance(task, Chars | AnyChar):
+        rest = todo.rest
+        if isinstance(todo.task, _Check):
+            return self._check(todo.task) or rest
+        node, index = todo.task
+        if isinstance(node, Literal):
+            self._text += node.text
+        elif isinstance(node, Ref):
+            rest = _Todo(_LEAVE, rest) if node.name in self._recursive else rest
+            return _Todo((self._tree.rules[node.name], 0), rest)
+        elif isinstance(node, Chars | AnyChar):
             self._decide(todo, cost=0)
-            self._text.append(self._character(task))
-        elif isinstance(task, Choice):
-            ways = [(option, self._lengths.of(option)) for option in task.options]
-            return _Todo(task.options[self._pick(todo, ways)], rest)
-        elif isinstance(task, Repeat | Automaton):
-            return _Todo(_Within(task, 0), rest)
-        elif isinstance(task, _Within):
-            node, position = task
-            return (
-                self._repeat(todo, node, position)
-                if isinstance(node, Repeat)
-                else self._walk(todo, node, position)
-            )
-        elif isinstance(task, Except | Distinct):
-            return _Todo(task.item, _Todo(_Check(task, len(self._text)), rest))
-        elif isinstance(task, Group | Mark):
-            return _Todo(task.item, rest)
-        elif isinstance(task, _Check):
-            return self._check(task) or rest
-        elif isinstance(task, Tokens | SpelledToken):
-            self._text += self._rng.choice("abcdefgh") if task.negated else spelled(task)
+            self._text.append(self._character(node))
+        elif isinstance(node, Tokens | SpelledToken):
+            self._text += self._rng.choice("abcdefgh") if node.negated else spelled(node)
+        elif onward := ways(node, index):
+            if isinstance(node, Except | Distinct):
+                rest = _Todo(_Check(node, len(self._text)), rest)
+            for stage in reversed(onward[0] if len(onward) == 1 else self._pick(todo, node, onward)):
+                rest = _Todo(stage, rest)
         return rest
 
     def _decide(self, todo: _Todo, cost: float = 1) -> bool:
@@ -181,38 +158,28 @@ class _Sampler:
         self._fuel -= cost
         return self._fuel >= 0 and todo.depth <= self._depth + self._retries
 
-    def _pick(self, todo: _Todo, ways: list[tuple[Node, int]]) -> int:
-        """One of the ways, each a node that starts it and the length of its shortest text."""
-        weights = [_breadth(node) for node, _ in ways]
-        free = self._decide(todo, cost=1 if max(weights) == 1 else _CHEAP)
-        longest = min(length for _, length in ways) + _LONGEST_DETOUR * free
-        weights = [weight * (length <= longest) for weight, (_, length) in zip(weights, ways, strict=True)]
-        return self._rng.choices(range(len(ways)), weights)[0]
+    def _pick(self, todo: _Todo, node: Node, onward: list[tuple[Stage, ...]]) -> tuple[Stage, ...]:
+        weights = [_breadth(way[0][0]) if way else 1 for way in onward]
+        is_cheap = max(weights) > 1
+        if isinstance(node, Repeat):
+            is_cheap = node.high != 1 and self._lengths.of(node.item) <= 2
+            weights = [4, 1] if is_cheap else [1, 1] if node.high == 1 else [2, 1]
+        lengths = [self._length(way) for way in onward]
+        longest = min(lengths) + _LONGEST_DETOUR * self._decide(todo, cost=_CHEAP if is_cheap else 1)
+        weights = [weight * (length <= longest) for weight, length in zip(weights, lengths, strict=True)]
+        return self._rng.choices(onward, weights)[0]
+
+    def _length(self, way: tuple[Stage, ...]) -> int:
+        """Of its shortest text. Going round a repetition again counts 1 more, even for an empty item."""
+        if len(way) == 2 and isinstance(automaton := way[1][0], Automaton):
+            return self._lengths.of(way[0][0]) + self._lengths.endings(automaton)[way[1][1]]
+        return self._lengths.of(way[0][0]) + len(way) - 1 if way else 0
 
     def _character(self, node: Chars | AnyChar) -> str:
         palettes, weights = _palettes(node)
         ranges = self._rng.choices(palettes, weights)[0]
         low, high = self._rng.choices(ranges, [high - low + 1 for low, high in ranges])[0]
         return chr(self._rng.randint(low, high))
-
-    def _repeat(self, todo: _Todo, node: Repeat, count: int) -> _Todo | None:
-        if count >= node.low:
-            if count == node.high or self._lengths.of(node.item) > _LONGEST_DETOUR:
-                return todo.rest
-            of_letters = node.high != 1 and self._lengths.of(node.item) <= 2
-            more = 0.8 if of_letters else 0.5 if node.high == 1 else 0.65
-            if not self._decide(todo, cost=_CHEAP if of_letters else 1) or self._rng.random() > more:
-                return todo.rest
-        return _Todo(node.item, _Todo(_Within(node, count + 1), todo.rest))
-
-    def _walk(self, todo: _Todo, node: Automaton, state: int) -> _Todo | None:
-        edges, endings = node.edges[state], self._lengths.endings(node)
-        ways = [(label, self._lengths.of(label) + endings[target]) for label, target in edges]
-        index = self._pick(todo, ways + [(EMPTY, 0)] * (state in node.accepting))
-        if index == len(edges):
-            return todo.rest
-        label, target = edges[index]
-        return _Todo(label, _Todo(_Within(node, target), todo.rest))
 
     def _check(self, check: _Check) -> _Todo | None:
         """The decision to go back to, if the text is an excepted word or holds a repeat."""

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-Place: TypeAlias = tuple[int, int]  # A free state, and the turns that its loop has taken.
+FreePlace: TypeAlias = tuple[int, int]  # A free state, and the turns that its loop has taken.
 Plan: TypeAlias = tuple[tuple[int, int], ...]  # Members, each with how often to write it.
 
 
@@ -37,7 +37,7 @@ class Written(NamedTuple):
     """The listed members so far, and for each start, where the free ones so far lead from it."""
 
     listed: int
-    places: tuple[Place | None, ...]
+    places: tuple[FreePlace | None, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class MemberSets:
         listed, free = _Costs(self, written.listed, written.places, lengths).plan()
         return listed | self.required & ~written.listed, free
 
-    def step(self, place: Place, member: int) -> Place | None:
+    def step(self, place: FreePlace, member: int) -> FreePlace | None:
         state, turns = place
         edges, _, loop = self.free_states[state]
         if member not in edges:
@@ -102,7 +102,7 @@ def bits(mask: int) -> Iterator[int]:
 
 
 @lru_cache(maxsize=4096)
-def _outlook(sets: MemberSets, listed: int, places: tuple[Place | None, ...]) -> tuple[int, bool]:
+def _outlook(sets: MemberSets, listed: int, places: tuple[FreePlace | None, ...]) -> tuple[int, bool]:
     costs = _Costs(sets, listed, places, None)
     return sum(1 << member for member in costs.through_members()), costs.to_end[0] == 0
 
@@ -111,7 +111,11 @@ class _Costs:
     """Shortest paths through the diagram that agree with what is written. Without `lengths`, each is 1."""
 
     def __init__(
-        self, sets: MemberSets, listed: int, places: tuple[Place | None, ...], lengths: Sequence[int] | None
+        self,
+        sets: MemberSets,
+        listed: int,
+        places: tuple[FreePlace | None, ...],
+        lengths: Sequence[int] | None,
     ) -> None:
         self._sets, self._places, self._lengths = sets, places, lengths
         self._ways = [self._ways_from(decision, listed) for decision in sets.decisions]
@@ -157,9 +161,9 @@ class _Costs:
             listed |= 0 if member is None else 1 << member
         return listed, self._free_ending(self._places[node - len(self._ways)])[1]
 
-    def _free_ending(self, place: Place | None) -> tuple[float, Plan]:
+    def _free_ending(self, place: FreePlace | None) -> tuple[float, Plan]:
         """Dijkstra's search, in which the state -1 stands for the end."""
-        queue: list[tuple[int, Place, Plan]] = [(0, place, ())] if place else []
+        queue: list[tuple[int, FreePlace, Plan]] = [(0, place, ())] if place else []
         seen = set()
         while queue:
             cost, (state, turns), plan = heapq.heappop(queue)

@@ -9,21 +9,17 @@ from gbnf.syntax.analysis import NEVER, Lengths
 from gbnf.syntax.member_sets import Written, bits
 from gbnf.syntax.printer import quoted, spelled
 from gbnf.syntax.ranges import EVERY_CHARACTER, characters_of
+from gbnf.syntax.traversal import Stage, ways
 from gbnf.syntax.tree import (
     AnyChar,
     AnyOrder,
-    Automaton,
     Chars,
-    Choice,
     Except,
-    Group,
     Literal,
-    Mark,
     Node,
     Ranges,
     Ref,
     Repeat,
-    Sequence,
     SpelledToken,
     Tokens,
     Tree,
@@ -33,7 +29,7 @@ _SHOWN = 40  # Characters of a long literal or class.
 
 
 @dataclass(frozen=True, eq=False)
-class Terminal:
+class Expected:
     """One character of a terminal node: that at `index`, if the node has several."""
 
     ranges: Ranges
@@ -57,7 +53,7 @@ class Terminal:
 
 @dataclass(eq=False, slots=True)
 class Position:
-    """`node` from `index` on (an item, a character, a count or a state), and then `after`."""
+    """`node` from `index` on (a character, a count or a state), and then `after`."""
 
     node: Node | None
     index: int
@@ -82,7 +78,7 @@ class Enter:
 
 @dataclass(slots=True)
 class Moves:
-    terminals: list[tuple[Terminal, Position]] = field(default_factory=list)
+    terminals: list[tuple[Expected, Position]] = field(default_factory=list)
     enters: list[tuple[Enter, Position]] = field(default_factory=list)
     may_end: bool = False
 
@@ -97,7 +93,7 @@ class Positions:
         self._enters: dict[str | int, Enter] = {}
         self._written: list[Written] = []
         self._numbers: dict[Written, int] = {}
-        self._classes: dict[Node, Terminal] = {}
+        self._classes: dict[Node, Expected] = {}
 
     def first(self, node: Node) -> Position:
         return self._at(node, 0, END)
@@ -127,32 +123,23 @@ class Positions:
             moves.may_end = True
         elif self._lengths.of(node) == NEVER:
             pass
-        elif isinstance(node, Sequence):
-            if not node.items:
-                return [after]
-            following = after if index + 1 == len(node.items) else self._at(node, index + 1, after)
-            return [self._at(node.items[index], 0, following)]
-        elif isinstance(node, Choice):
-            return [self._at(option, 0, after) for option in node.options]
         elif isinstance(node, AnyOrder):
             return self._any_order(node, index, after)
-        elif isinstance(node, Group | Mark):
-            return [self._at(node.item, 0, after)]
-        elif isinstance(node, Repeat):
-            return self._repeat(node, index, after, moves)
-        elif isinstance(node, Automaton):
-            onward = [self._at(label, 0, self._at(node, to, after)) for label, to in node.edges[index]]
-            return onward + [after] * (index in node.accepting)
+        elif isinstance(node, Except):
+            moves.enters.append((self._part(node, node.words), after))
+        elif (onward := ways(node, index)) is not None:
+            if not (isinstance(node, Repeat) and onward[0] and self._lengths.nullable(node.item)):
+                return [self._along(way, after) for way in onward]
+            moves.enters.append((self._part(node, frozenset({""})), self._along(onward[0][1:], after)))
+            return [after]
         elif isinstance(node, Ref):
             if node.name not in self._enters:
                 self._enters[node.name] = Enter(self.first(self._rules[node.name]), node.name)
             moves.enters.append((self._enters[node.name], after))
-        elif isinstance(node, Except):
-            moves.enters.append((self._part(node, node.words), after))
         elif isinstance(node, Chars | AnyChar) or (isinstance(node, Tokens | SpelledToken) and node.negated):
             if node not in self._classes:
                 ranges = characters_of(node) if isinstance(node, Chars) else EVERY_CHARACTER
-                self._classes[node] = Terminal(ranges, node)
+                self._classes[node] = Expected(ranges, node)
             moves.terminals.append((self._classes[node], after))
         else:
             text = node.text if isinstance(node, Literal) else spelled(node)
@@ -160,20 +147,13 @@ class Positions:
                 return [after]
             code = ord(text[index])
             following = after if index + 1 == len(text) else self._at(node, index + 1, after)
-            moves.terminals.append((Terminal(((code, code),), node, index), following))
+            moves.terminals.append((Expected(((code, code),), node, index), following))
         return []
 
-    def _repeat(self, node: Repeat, count: int, after: Position, moves: Moves) -> list[Position]:
-        if count == node.high:
-            return [after]
-        # Past its lower bound, an unbounded repetition need not count.
-        again = self._at(node, min(count + 1, node.low) if node.high is None else count + 1, after)
-        if count + 1 == node.high:
-            again = after
-        if self._lengths.nullable(node.item):
-            moves.enters.append((self._part(node, frozenset({""})), again))
-            return [after]
-        return [self._at(node.item, 0, again)] + [after] * (count >= node.low)
+    def _along(self, way: tuple[Stage, ...], after: Position) -> Position:
+        for node, index in reversed(way):
+            after = self._at(node, index, after)
+        return after
 
     def _any_order(self, node: AnyOrder, index: int, after: Position) -> list[Position]:
         """The index is 0 at the start, and then numbers what has been written."""

@@ -1,9 +1,27 @@
-"""The one place that knows which nodes have parts. A pass names only the nodes that it treats specially."""
+"""The one place that knows which nodes have parts, and in which ways a text goes through them.
+
+A pass names only the nodes that it treats specially.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from gbnf.syntax.tree import AnyOrder, Choice, Distinct, Except, Group, Mark, Node, Quoted, Repeat, Sequence
+from gbnf.syntax.tree import (
+    AnyOrder,
+    Automaton,
+    Choice,
+    Distinct,
+    Except,
+    Group,
+    Mark,
+    Node,
+    Quoted,
+    Repeat,
+    Sequence,
+)
+
+# A node, and how far a text is into it: the items of a repetition so far, or the state of an automaton.
+Stage = tuple[Node, int]
 
 _WRAPPERS = (Repeat, Group, Mark, Except)
 WITH_CHILDREN = frozenset({Sequence, Choice, Repeat, Group, Except, Distinct, Quoted, AnyOrder})
@@ -18,6 +36,28 @@ def children(node: Node) -> tuple[Node, ...]:
     if isinstance(node, AnyOrder):
         return node.item, node.separator, *node.members
     return (node.item,) if isinstance(node, _WRAPPERS) else ()
+
+
+def ways(node: Node, index: int) -> list[tuple[Stage, ...]] | None:
+    """The ways in which a text can go on from a stage, each as the stages to pass in turn.
+
+    A way without stages ends the node. Terminals and references give None.
+    """
+    if isinstance(node, Sequence):
+        return [tuple([(item, 0) for item in node.items])]
+    if isinstance(node, Choice):
+        return [((option, 0),) for option in node.options]
+    if isinstance(node, Automaton):
+        onward: list[tuple[Stage, ...]] = [
+            ((label, 0), (node, target)) for label, target in node.edges[index]
+        ]
+        return onward + [()] * (index in node.accepting)
+    if isinstance(node, Repeat):
+        # Past its lower bound, an unbounded repetition need not count.
+        count = min(index + 1, node.low) if node.high is None else index + 1
+        more: tuple[Stage, ...] = ((node.item, 0),) if count == node.high else ((node.item, 0), (node, count))
+        return [more] * (index != node.high) + [()] * (index >= node.low)
+    return [((node.item, 0),)] if isinstance(node, _WRAPPERS) else None
 
 
 def with_children(node: Node, parts: Iterable[Node]) -> Node:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from gbnf.matching.expressions.choices import shared_start
 from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Fed, Lit, Named, Pool, Seq
 from gbnf.support.threads import cached_property
 from gbnf.syntax.member_sets import MemberSets, Written
@@ -38,7 +39,7 @@ class _Fork:
         for each in self.parts:
             if len(each.head) > self.depth:
                 groups.setdefault(each.head[self.depth], []).append(each)
-        shared = {byte: _shared_start([each.head for each in group]) for byte, group in groups.items()}
+        shared = {byte: shared_start([each.head for each in group]) for byte, group in groups.items()}
         return {byte: (text[self.depth :], _Fork(groups[byte], len(text))) for byte, text in shared.items()}
 
 
@@ -164,8 +165,3 @@ def _split(number: int, member: Expr) -> _Parts:
     if not isinstance(first, Lit):
         return _Parts(b"", number, member)
     return _Parts(first.text[:-1], number, member.pool.concat(member.pool.literal(first.text[-1:]), tail))
-
-
-def _shared_start(texts: list[bytes]) -> bytes:
-    first, last = min(texts), max(texts)
-    return next((first[:index] for index, byte in enumerate(first) if byte != last[index]), first)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from gbnf.matching.expressions.core import EMPTY, NO_MATCH, Alt, Branch, Expr, Fed, Moves, Named, Pool, Seq
 from gbnf.support.threads import cached_property
+from gbnf.syntax.analysis import NEVER, distances
 from gbnf.syntax.tree import Automaton, Node
 
 
@@ -30,24 +31,11 @@ class Machine:
         return tuple(sorted(set(map(self._label, nodes.values())), key=lambda label: label.serial))
 
     @cached_property
-    def sources(self) -> list[list[int]]:
-        """For each state, those with an edge to it."""
-        sources: list[list[int]] = [[] for _ in self.automaton.edges]
-        for source, row in enumerate(self.automaton.edges):
-            for _, target in row:
-                sources[target].append(source)
-        return sources
-
-    @cached_property
     def needs(self) -> list[int]:
         """For each state, the fewest edges to an accepting one."""
-        needs = dict.fromkeys(self.automaton.accepting, 0)
-        for state in (order := list(needs)):
-            for source in self.sources[state]:
-                if source not in needs:
-                    needs[source] = needs[state] + 1
-                    order.append(source)
-        return [needs[state] for state in range(len(self.sources))]
+        return distances(
+            [[(1, to) for _, to in row] for row in self.automaton.edges], self.automaton.accepting
+        )
 
     @cached_property
     def greatest_need(self) -> int:
@@ -155,11 +143,8 @@ def endless_states(pool: Pool, machine: Machine) -> dict[int, Expr]:
     rows = [frozenset(label for label, _ in machine.edges(state)) for state in range(len(edges))]
     units = [pool.interned(_any_of, labels) if labels else None for labels in rows]
     failed = [state for state, row in enumerate(edges) if any(units[to] is not units[state] for _, to in row)]
-    endless = {state: unit for state, unit in enumerate(units) if unit is not None}
-    for state in failed:
-        if endless.pop(state, None) is not None:
-            failed += machine.sources[state]
-    return endless
+    to_failure = distances([[(1, to) for _, to in row] for row in edges], failed)
+    return {state: unit for state, unit in enumerate(units) if unit and to_failure[state] == NEVER}
 
 
 def _any_of(pool: Pool, units: frozenset[Expr]) -> Expr | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 import string
 import sys
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from gbnf.matching.expressions import core as ex
 from gbnf.matching.expressions.automata import Capped, Machine, State
 from gbnf.matching.expressions.core import Expr, Pool
 from gbnf.matching.expressions.without import Without
+from gbnf.syntax.analysis import distances
 
 Ending: TypeAlias = list[bytes | ex.Terminal]
 
@@ -77,7 +77,10 @@ def shortest_ending(state: Expr) -> Ending:
         elif isinstance(expr, ex.Rep):
             ending += shortest_ending(expr.item) * expr.low
         elif isinstance(expr, State):
-            _, label, target = expr.pool.interned(_route, expr.machine)[expr.index]
+            left = expr.pool.interned(_distances, expr.machine)
+            label, target = min(
+                expr.machine.edges(expr.index), key=lambda edge: distance(edge[0]) + left[edge[1]]
+            )
             pending += (expr.machine.state(target), label)
         elif isinstance(expr, Capped) and distance(expr.item) <= expr.room:
             pending.append(expr.item)
@@ -137,7 +140,7 @@ class _Measure:
         if isinstance(expr, ex.Terminal | Deferred):
             return expr.length if isinstance(expr, Deferred) else 1
         if isinstance(expr, State):
-            return expr.pool.interned(_route, expr.machine)[expr.index][0]
+            return expr.pool.interned(_distances, expr.machine)[expr.index]
         if isinstance(expr, Capped) and self(expr.item) <= expr.room:
             return self(expr.item)
         if (simpler := expr.shortest()) is not None:
@@ -154,20 +157,9 @@ class _Measure:
         return 1 + best
 
 
-def _route(pool: Pool, machine: Machine) -> dict[int, tuple[int, Expr, int]]:
-    """For each state of an automaton: its distance, and the label and target of the edge to take."""
-    arriving: dict[int, list[tuple[int, Expr]]] = {}
-    for source in range(len(machine.automaton.edges)):
-        for label, target in machine.edges(source):
-            arriving.setdefault(target, []).append((source, label))
-    route = {state: (0, ex.EMPTY, state) for state in machine.automaton.accepting}
-    queue = sorted((0, state) for state in route)
-    while queue:
-        length, target = heapq.heappop(queue)
-        for source, label in arriving.pop(target, ()):
-            longer = length + distance(label)
-            if source not in route or longer < route[source][0]:
-                route[source] = (longer, label, target)
-                heapq.heappush(queue, (longer, source))
-    pool.tables.spend(150 * len(route))
-    return route
+def _distances(pool: Pool, machine: Machine) -> list[int]:
+    """The distance of each state of an automaton."""
+    states = range(len(machine.automaton.edges))
+    pool.tables.spend(40 * len(states))
+    edges = [[(distance(label), target) for label, target in machine.edges(state)] for state in states]
+    return distances(edges, machine.automaton.accepting)

@@ -28,7 +28,7 @@ _FEW_STATES = 8
 _MOST_LEFTOVERS = 250_000  # For one mask.
 
 
-class Reading(Enum):
+class LoopMode(Enum):
     """What to do at a loop that could either take a byte or leave it to what follows."""
 
     UNAMBIGUOUS = auto()  # Raise `TooAmbiguous`, if many tokens are concerned.
@@ -50,7 +50,7 @@ class RegularSplits:
         self._tables = tables
         self._trie = Trie(corpus, masks.size)
         self._walker = Walker(corpus)
-        self.start(Reading.UNAMBIGUOUS)
+        self.start(LoopMode.UNAMBIGUOUS)
         self._splits: dict[tuple[int, ...], Split] = tables.new(300)
         self._counted: dict[tuple[int, ...], Walked] = tables.new(800)
         self._insides: dict[tuple[int, int, int], Parts] = tables.new(150)
@@ -58,8 +58,8 @@ class RegularSplits:
         self._shaped: dict[Machine, tuple[Shapes, Table] | None] = tables.new(300)
         self._costs: dict[int, Costs] = tables.new(500)
 
-    def start(self, reading: Reading) -> None:
-        self._reading = reading
+    def start(self, mode: LoopMode) -> None:
+        self._mode = mode
         self._leftovers_made = 0
 
     def drop_walker(self) -> None:
@@ -80,8 +80,8 @@ class RegularSplits:
         item, longest = loop.item, suffixes.longest
         low = loop.low if loop.low < longest else longest
         high = loop.high if loop.high is not None and loop.high < longest else longest
-        if follow & item.first and self._reading is not Reading.EVERY:
-            if self._reading is Reading.GREEDY:
+        if follow & item.first and self._mode is not LoopMode.EVERY:
+            if self._mode is LoopMode.GREEDY:
                 follow &= ~item.first
             elif self._is_wide(item, suffixes, high):
                 raise TooAmbiguous
@@ -234,7 +234,7 @@ class RegularSplits:
             exits = self._without(exits, allowed)
         self._caches.work(20 + len(exits) // 50)
         self._leftovers_made += len(exits)
-        if len(exits) and self._leftovers_made > _MOST_LEFTOVERS and self._reading is not Reading.GREEDY:
+        if len(exits) and self._leftovers_made > _MOST_LEFTOVERS and self._mode is not LoopMode.GREEDY:
             raise TooAmbiguous
         return self._corpus.suffixes(exits)
 

@@ -20,7 +20,7 @@ from gbnf.matching.expressions.automata import Capped, State
 from gbnf.matching.expressions.core import Expr, Pool
 from gbnf.matching.expressions.without import Without
 from gbnf.matching.filters.interface import Filtered
-from gbnf.matching.masks.regular import Reading, RegularSplits, Split, TooAmbiguous
+from gbnf.matching.masks.regular import LoopMode, RegularSplits, Split, TooAmbiguous
 from gbnf.matching.masks.sets import NO_PARTS, Flags, Mask, Masks, Parts
 from gbnf.matching.masks.spelling import Speller
 from gbnf.matching.masks.suffixes import Corpus, Suffixes
@@ -73,22 +73,22 @@ class Scanner:
 
     def _allowed(self, state: Expr, tokens: Suffixes) -> Parts:
         try:
-            return self._read(Reading.UNAMBIGUOUS, state, tokens)
+            return self._read(LoopMode.UNAMBIGUOUS, state, tokens)
         except TooAmbiguous:
             pass
         # Most tokens fit without leaving a loop early. Only the others are read in every way.
-        sure = self._read(Reading.GREEDY, state, tokens)
+        sure = self._read(LoopMode.GREEDY, state, tokens)
         others = self._undecided(self.masks.mask(sure))
         if others is None or not others.first & state.first:
             return sure
         if len(others.positions) > _FEW_UNDECIDED or self.pool.interned(_is_recursive, state):
             with suppress(TooAmbiguous):
-                return sure + self._read(Reading.EVERY, state, others)
+                return sure + self._read(LoopMode.EVERY, state, others)
         return sure + self._regular.plain(state, others, 0)[0]
 
-    def _read(self, reading: Reading, state: Expr, tokens: Suffixes) -> Parts:
-        self._regular.start(reading)
-        self._splits = self._greedy_splits if reading is Reading.GREEDY else self._exact_splits
+    def _read(self, mode: LoopMode, state: Expr, tokens: Suffixes) -> Parts:
+        self._regular.start(mode)
+        self._splits = self._greedy_splits if mode is LoopMode.GREEDY else self._exact_splits
         return _SPLITTERS[type(state)](self, state, tokens, 0)[0]
 
     def _undecided(self, sure: Mask) -> Suffixes | None:

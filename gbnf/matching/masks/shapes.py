@@ -26,7 +26,7 @@ _MOST_CLASSES = 100
 _FEW_SHAPES = 24  # A level of fewer is quicker in plain Python.
 
 # Each label that the bytes of a character so far may belong to, by its number, with what remains of it.
-_Readings: TypeAlias = tuple[tuple[int, Expr], ...]
+_Candidates: TypeAlias = tuple[tuple[int, Expr], ...]
 
 
 class Alphabet(NamedTuple):
@@ -49,15 +49,15 @@ def alphabet_of(labels: tuple[Expr, ...]) -> Alphabet | None:
         return None
     classes: dict[tuple[frozenset[int], bool], int] = {(frozenset(), True): 0}
 
-    def class_of(readings: _Readings, is_whole: bool) -> int:
-        return classes.setdefault((frozenset(label for label, _ in readings), is_whole), len(classes))
+    def class_of(candidates: _Candidates, is_whole: bool) -> int:
+        return classes.setdefault((frozenset(label for label, _ in candidates), is_whole), len(classes))
 
-    states: list[_Readings] = [(), tuple(enumerate(labels))]
-    numbers: dict[_Readings, int] = {}
+    states: list[_Candidates] = [(), tuple(enumerate(labels))]
+    numbers: dict[_Candidates, int] = {}
     rows = []
-    for readings in states:
+    for candidates in states:
         rows.append(row := np.zeros((2, 256), np.intp))
-        for bits, following in _by_next_byte(readings):
+        for bits, following in _by_next_byte(candidates):
             ends = {rest is EMPTY for _, rest in following}
             if len(ends) > 1:
                 return None
@@ -68,7 +68,7 @@ def alphabet_of(labels: tuple[Expr, ...]) -> Alphabet | None:
                 numbers[following] = len(states)
                 states.append(following)
             row[0, list(utf8.members(bits))] = 256 * numbers[following]
-    unfinished = np.array([0, 0, *(class_of(readings, False) for readings in states[2:])])
+    unfinished = np.array([0, 0, *(class_of(candidates, False) for candidates in states[2:])])
     if len(classes) > _MOST_CLASSES:
         return None
     targets, emitted = np.concatenate(rows, axis=1)
@@ -76,9 +76,9 @@ def alphabet_of(labels: tuple[Expr, ...]) -> Alphabet | None:
     return Alphabet(targets, emitted, unfinished, list(classes), first)
 
 
-def _by_next_byte(readings: _Readings) -> list[tuple[int, _Readings]]:
-    regions: list[tuple[int, _Readings]] = [(ALL_BYTES, ())]
-    for label, rest in readings:
+def _by_next_byte(candidates: _Candidates) -> list[tuple[int, _Candidates]]:
+    regions: list[tuple[int, _Candidates]] = [(ALL_BYTES, ())]
+    for label, rest in candidates:
         for bits, target in rest.moves():
             inside = [
                 (region & bits, (*found, (label, target))) for region, found in regions if region & bits

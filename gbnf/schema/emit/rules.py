@@ -14,6 +14,7 @@ from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.machines import Form, Machine, State
 from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term, resolved
+from gbnf.syntax.builder import Rules
 from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import (
     EMPTY,
@@ -47,7 +48,7 @@ class RuleEmitter:
         self.gaps: list[Gap] = beside.gaps if beside else []
         self._rules: dict[str, Node] = beside._rules if beside else {}
         self._shared: dict[str, Node] = beside._shared if beside else {}
-        self._uses: dict[str, int] = beside._uses if beside else dict.fromkeys(_RESERVED, 1)
+        self._names: Rules = beside._names if beside else Rules(_RESERVED)
         self._pending: list[tuple[str, Term, RuleEmitter]] = beside._pending if beside else []
         self._values: dict[Form, Node] = {}
         self._machines: dict[int, Node] = {}
@@ -120,14 +121,8 @@ class RuleEmitter:
         ]
 
     def _name(self, hint: str) -> str:
-        name = base = _NOT_IN_NAMES.sub("-", hint).strip("-")[:40].strip("-") or "x"
-        if name[0].isdigit():
-            name = base = f"x{name}"
-        while name in self._uses:
-            self._uses[base] += 1
-            name = f"{base}-{self._uses[base]}"
-        self._uses[name] = 1
-        return name
+        name = _NOT_IN_NAMES.sub("-", hint).strip("-")[:40].strip("-") or "x"
+        return self._names.name(f"x{name}" if name[0].isdigit() else name)
 
     def linked(self, node: Node) -> Node:
         return _linked(node, self._shared)

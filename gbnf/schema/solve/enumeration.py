@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import permutations, product
+from itertools import permutations
 
 from gbnf.json.values import identity
 from gbnf.regular import charsets
@@ -12,7 +12,8 @@ from gbnf.schema.parse.locations import Json
 from gbnf.schema.solve.machines import Machine, Solver
 from gbnf.schema.solve.terms import ARRAY, Term
 from gbnf.syntax.analysis import walk
-from gbnf.syntax.tree import Automaton, Chars, Choice, Literal, Mark, Node, Quoted, Repeat, Sequence
+from gbnf.syntax.traversal import Stage, ways
+from gbnf.syntax.tree import Chars, Except, Literal, Node, Quoted, Repeat
 
 _DEEPEST = 12
 
@@ -97,33 +98,25 @@ def _containers(solver: Solver, machine: Machine, most: int, depth: int) -> Iter
             pending += [(target, (*members, (key, value)), looped + bool(state.loop)) for value in values]
 
 
-def _texts(node: Node, most: int) -> list[str]:
-    if isinstance(node, Literal):
-        return [node.text]
-    if isinstance(node, Chars) and not node.negated and charsets.size(node.ranges) <= most:
-        return [chr(code) for low, high in node.ranges for code in range(low, high + 1)]
-    if isinstance(node, Choice):
-        return _capped((text for option in node.options for text in _texts(option, most)), most)
-    if isinstance(node, Sequence):
-        return _capped(map("".join, product(*(_texts(item, most) for item in node.items))), most)
-    if isinstance(node, Repeat) and node.high is not None and node.high <= most:
-        items = _texts(node.item, most)
-        counts = range(node.low, node.high + 1)
-        return _capped(("".join(parts) for count in counts for parts in product(items, repeat=count)), most)
-    if isinstance(node, Mark):
-        return _texts(node.item, most)
-    if isinstance(node, Automaton):
-        return _capped(_paths(node, most), most)
-    raise _TooMany
-
-
-def _paths(automaton: Automaton, most: int) -> Iterator[str]:
-    pending = [("", 0, 0)]
+def _texts(start: Node, most: int) -> list[str]:
+    """Each text comes before those that it is a prefix of."""
+    found: list[str] = []
+    pending: list[tuple[str, tuple[Stage, ...]]] = [("", ((start, 0),))]
     while pending:
-        text, state, length = pending.pop()
-        if len(pending) > most or length > len(automaton.edges):
+        text, stages = pending.pop()
+        if not stages:
+            found.append(text)
+            continue
+        (node, index), rest = stages[0], stages[1:]
+        if isinstance(node, Literal):
+            pending.append((text + node.text, rest))
+        elif isinstance(node, Chars) and not node.negated and charsets.size(node.ranges) <= most:
+            codes = [code for low, high in node.ranges for code in range(low, high + 1)]
+            pending += [(text + chr(code), rest) for code in reversed(codes)]
+        elif (onward := ways(node, index)) is None or isinstance(node, Except):
             raise _TooMany
-        if state in automaton.accepting:
-            yield text
-        for label, target in reversed(automaton.edges[state]):
-            pending += [(text + step, target, length + 1) for step in reversed(_texts(label, most))]
+        else:
+            pending += [(text, way + rest) for way in sorted(onward, key=bool)[::-1]]
+        if len(found) + len(pending) > most or (isinstance(node, Repeat) and index > most):
+            raise _TooMany
+    return found

@@ -15,6 +15,7 @@ from gbnf.schema.solve.logic import POSITIVE, Logic
 from gbnf.schema.solve.strings import Strings
 from gbnf.schema.solve.tags import Tags
 from gbnf.schema.solve.terms import FALSE, NUMBER, TRUE, AtLeast, Atom, Not, Term, conjuncts
+from gbnf.syntax.analysis import distances
 from gbnf.syntax.tree import Node
 
 
@@ -62,27 +63,18 @@ class Machine:
         edges = [
             [e for e in s.edges if is_possible(e.value)] if is_possible else s.edges for s in self.states
         ]
-        sources: list[list[int]] = [[] for _ in edges]
-        live = set()
-        for number, state in enumerate(self.states):
-            if state.accepts or (state.loop and edges[number]):
-                live.add(number)
-            for edge in edges[number]:
-                sources[edge.target].append(number)
-            if state.skip is not None:
-                sources[state.skip].append(number)
-        pending = list(live)
-        while pending:
-            for source in sources[pending.pop()]:
-                if source not in live:
-                    live.add(source)
-                    pending.append(source)
+        onward = [
+            [(0, target) for target in (*(edge.target for edge in row), state.skip) if target is not None]
+            for state, row in zip(self.states, edges, strict=True)
+        ]
+        ends = [n for n, state in enumerate(self.states) if state.accepts or (state.loop and edges[n])]
+        live = {number for number, distance in enumerate(distances(onward, ends)) if not distance}
         if len(live) == len(edges) and is_possible is None:
             return self
         order = [0] if 0 in live else []
         renamed = {0: 0}
         for number in order:
-            for target in (*(edge.target for edge in edges[number]), self.states[number].skip):
+            for _, target in onward[number]:
                 if target in live and target not in renamed:
                     renamed[target] = len(order)
                     order.append(target)

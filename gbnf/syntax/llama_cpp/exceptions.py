@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, starmap
 
 from gbnf.errors import GrammarError
 from gbnf.syntax.builder import after_one, either, is_nothing, then
 from gbnf.syntax.ranges import characters_of, class_of, holds, merged, without
+from gbnf.syntax.traversal import ways
 from gbnf.syntax.tree import EMPTY, AnyChar, Chars, Choice, Literal, Node, Ranges, Ref, Repeat, Sequence
 
 Rest = tuple[Node, ...]
@@ -104,16 +105,14 @@ class WordRemover:
                 yield characters_of(node), rest
             elif isinstance(node, Ref):
                 pending.append((self._body(node.name), *rest))
-            elif isinstance(node, Sequence):
-                pending.append(node.items + rest)
-            elif isinstance(node, Choice):
-                pending.extend((option, *rest) for option in reversed(node.options))
-            elif isinstance(node, Repeat):
-                pending.extend([rest] * (node.low == 0))
-                again = after_one(node, node.item)
-                pending.append((node.item, *rest) if again is EMPTY else (node.item, again, *rest))
+            elif (onward := ways(node, 0)) is not None:
+                pending += [(*starmap(_remainder, way), *rest) for way in reversed(onward)]
             else:
                 raise GrammarError("words cannot be excepted from a text that holds token terminals")
+
+
+def _remainder(node: Node, index: int) -> Node:
+    return after_one(node, node.item) if index and isinstance(node, Repeat) else node
 
 
 def _terminal(ranges: Ranges) -> Node:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gbnf.support.recursion import deep
 from gbnf.syntax import tree as t
 from gbnf.syntax.earley import Parser
 from gbnf.syntax.llama_cpp import limits as stock_limits
@@ -98,6 +99,7 @@ def test_huge_bounds_give_small_grammars():
     ],
     ids=["product", "stacked", "deep", "empty", "names", "chain", "diamonds"],
 )
+@deep
 def test_what_llama_cpp_refuses_is_rewritten(grammar, accepted, refused):
     text = converted(grammar)
     assert stock.accepts(text, accepted)
