@@ -34,8 +34,8 @@ INDENT = 128  # spaces or tabs after a line break, with whitespace="flexible"
 
 # Matching
 CACHE_MEGABYTES = 256  # States and masks of all grammars together; GBNF_CACHE_MB overrides it.
-CACHED_SCHEMAS = 512  # Compiled schemas that are kept for reuse,
-CACHED_SCHEMA_TEXT = 4_000_000  # and the characters of their JSON together.
+CACHED_SCHEMAS = 512  # Compiled schemas that are kept for reuse. They too stay within CACHE_MEGABYTES,
+COMPILED_BYTES = 200  # at about this many bytes for each character of their text.
 FORCED_BYTES = 4096  # How far ahead forced text is followed at a time.
 STEP_WORK = 1_000_000  # Parts of expressions that one mask or one token may visit.
 NATIVE_STACKS = 20_000  # Readings of one text that the llama.cpp engine may keep open,

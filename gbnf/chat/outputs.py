@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
@@ -22,6 +21,7 @@ from gbnf.json.scanner import end_of_value, values
 from gbnf.schema.compiler import CompiledSchema, Mismatch
 from gbnf.schema.python.display import ANY_ROOM
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
+from gbnf.support.caches import derived_cache
 from gbnf.support.recursion import deep
 from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Literal, Ref, Repeat, Tree, sequence
@@ -223,7 +223,7 @@ def _hint(output: Any) -> str:
     return ""
 
 
-@lru_cache(maxsize=32)
+@derived_cache(32)
 def _of_constraint(constraint: Constraint) -> Output:
     shape = Shape(constraint) if constraint.schema else None
     if shape and choices_in(shape.compiled):
@@ -231,12 +231,12 @@ def _of_constraint(constraint: Constraint) -> Output:
     return Output(constraint, shape, exact=True)
 
 
-@lru_cache(maxsize=32)
+@derived_cache(32)
 def _of_pattern(pattern: re.Pattern[str]) -> Output:
     return Output(constraint_of(Grammar.from_regex(pattern)), exact=True)
 
 
-@lru_cache(maxsize=32)
+@derived_cache(32)
 def _of_shape(shape: Shape) -> Output:
     if choices := choices_in(shape.compiled):
         return Output(Constraint(choices.tree()), shape, choices)

@@ -6,7 +6,6 @@ Any table may be emptied at any time and from any thread: matchers keep their st
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from weakref import WeakSet, WeakValueDictionary
 
 from gbnf import limits
 from gbnf.errors import GrammarError
+from gbnf.support.caches import budget
 from gbnf.support.recursion import deep
 from gbnf.support.threads import check_cancelled
 
@@ -208,14 +208,6 @@ class Caches:
             else:
                 memo.clear()
         self._memo_bytes = kept
-
-
-def budget() -> int:
-    """The bytes that the caches may hold."""
-    megabytes = os.environ.get("GBNF_CACHE_MB") or str(limits.CACHE_MEGABYTES)
-    if not megabytes.isdecimal() or int(megabytes) == 0:
-        raise ValueError(f"GBNF_CACHE_MB must be a positive whole number of megabytes, not {megabytes!r}")
-    return int(megabytes) << 20
 
 
 def _living(objects: WeakValueDictionary[int, T]) -> list[T]:

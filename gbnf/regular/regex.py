@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from functools import lru_cache
 
 from gbnf import limits
 from gbnf.errors import GrammarError
@@ -13,6 +12,7 @@ from gbnf.regular.expression import as_full_match, has_look
 from gbnf.regular.lengths import dfa_node
 from gbnf.regular.nodes import Spelling, expression_node, plain, runs_node
 from gbnf.regular.parser import error_at, parse
+from gbnf.support.caches import derived_cache
 from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Automaton, Node, Ranges, Tree
 
@@ -91,7 +91,7 @@ class Regex:
         return node
 
 
-@lru_cache(maxsize=2048)
+@derived_cache(2048)
 def searching(pattern: str, dialect: str = "ecma") -> Regex:
     """A pattern that may match anywhere in the text, as in JSON Schema."""
     if dialect not in PARSERS:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
@@ -15,9 +15,9 @@ from gbnf.errors import about
 from gbnf.grammar import Grammar
 from gbnf.schema.cache import RecentSchemas
 from gbnf.server.parts import Json, Part, at
-from gbnf.support import notices
 
-_grammars: RecentSchemas[tuple[Grammar, list[str]]] = RecentSchemas()
+# Requests that send the same text share one grammar, and so its masks.
+_grammars: RecentSchemas[Grammar] = RecentSchemas()
 
 
 def _schema(given: object) -> object:
@@ -78,22 +78,11 @@ class Constraints(Part):
     @about("output")
     def output(self) -> Json | Grammar | None:
         """It compiles a grammar, which can take long."""
+        text = "|".join(map(re.escape, self.choice)) if self.choice else self.regex
+        read: Callable[[str], Grammar] = Grammar.from_regex
         if self.grammar is not None:
-            return _grammar(
-                self.grammar, Grammar.from_lark if format_of("", self.grammar) else Grammar.from_string
+            text, read = (
+                self.grammar,
+                Grammar.from_lark if format_of("", self.grammar) else Grammar.from_string,
             )
-        pattern = "|".join(map(re.escape, self.choice)) if self.choice else self.regex
-        return self.document if pattern is None else _grammar(pattern, Grammar.from_regex)
-
-
-def _grammar(text: str, read: Callable[[str], Grammar]) -> Grammar:
-    """Requests that send the same text share one grammar, and each gets its warnings."""
-
-    def build() -> tuple[Grammar, list[str]]:
-        with notices.collecting() as doubts:
-            return read(text), doubts
-
-    grammar, doubts = _grammars.get(text, read, build)
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=1)
-    return grammar
+        return self.document if text is None else _grammars.get(text, read, partial(read, text))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from gbnf.chat.formats.description import PLACEHOLDERS, PLAIN_ANSWER, CallFormat, split_at_placeholders
 from gbnf.chat.formats.markup import leading_space, marker, words
@@ -14,6 +13,7 @@ from gbnf.constraints.constraint import Constraint
 from gbnf.regular import charsets
 from gbnf.regular.nodes import plain
 from gbnf.regular.phrases import text_without
+from gbnf.support.caches import derived_cache
 from gbnf.syntax.builder import NOTHING, Rules, either, then
 from gbnf.syntax.traversal import leaf_mapper
 from gbnf.syntax.tree import EMPTY, Literal, Node, Ref, Repeat, Tokens, Tree, choice
@@ -22,7 +22,7 @@ _MESSAGE = Ref("message")  # All that may follow a thought or a message that has
 _LINE_BREAKS = Repeat(Literal("\n"), 0, 2)
 
 
-@lru_cache(maxsize=32)
+@derived_cache(32)
 def reply_grammar(sections: Sections, tokens: MarkupTokens) -> Constraint:
     is_bare = sections.text and sections.text.markup == PLAIN_ANSWER and not sections.is_spaced
     if sections.output and is_bare and not (sections.tools or sections.thought):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 from gbnf.chat.formats.description import PLAIN_ANSWER, AnswerFormat, CallFormat, ReplyFormat, Thinking
 from gbnf.chat.formats.markup import marker, words
@@ -11,6 +10,7 @@ from gbnf.chat.outputs import Output
 from gbnf.chat.tokens import MarkupTokens
 from gbnf.chat.tools import Tool, Toolbox
 from gbnf.options import Options
+from gbnf.support.caches import derived_cache
 from gbnf.support.threads import cached_property
 from gbnf.syntax.analysis import walk
 from gbnf.syntax.tree import Automaton, Literal, SpelledToken, Tokens
@@ -196,7 +196,7 @@ def _has_closed(ending: str, markup: Thinking) -> bool:
     return ending.endswith(markup.end) and (is_empty or not markup.is_message)
 
 
-@lru_cache(maxsize=32)
+@derived_cache(32)
 def _ends_thought(output: Output, end: str, end_token: int | None) -> bool:
     """Whether the caller's own grammar writes the end of a thought, as text or as a token."""
     nodes = [] if output.shape else [*walk(*output.constraint.runnable.rules.values())]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from gbnf.chat.outputs import FRAME_OPENING, Shape
 from gbnf.chat.tools import Tool
 from gbnf.json.scanner import end_of_value
 from gbnf.schema.emit.notation import Notation
+from gbnf.support.caches import derived_cache
 from gbnf.support.threads import cached_property
 
 
@@ -66,7 +66,7 @@ class Parts:
     next_message: int | None = None  # Where one begins, after this text.
 
 
-@lru_cache(maxsize=32)
+@derived_cache(32)
 def splitter_of(sections: Sections) -> Splitter:
     return Splitter(sections)
 

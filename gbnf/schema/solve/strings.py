@@ -32,6 +32,7 @@ from gbnf.schema.solve.terms import (
     Words,
     conjuncts,
 )
+from gbnf.support.caches import derived_cache
 from gbnf.syntax.tree import Automaton, Except, Literal, Node, Quoted, Repeat, choice
 
 _TOO_LARGE = f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
@@ -246,7 +247,7 @@ _intersection = lru_cache(maxsize=128)(dfa.intersection)
 _union = lru_cache(maxsize=128)(dfa.union)
 
 
-@lru_cache(maxsize=256)
+@derived_cache(256)
 def _node(language: Regex | Dfa, spell: Spelling, low: int, high: int | None) -> tuple[Node | None, bool]:
     """The node, and whether it is too large. Grammars that share the node share its token masks."""
     try:
