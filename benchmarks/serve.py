@@ -15,7 +15,7 @@ import shlex
 import time
 import urllib.error
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import jsonschema
 import numpy as np
@@ -24,7 +24,7 @@ import gbnf
 from benchmarks import memory
 from benchmarks.data import request_of
 from benchmarks.extraction import MAX_TOKENS, N_CTX, PEER_FLAGS, WARM_UP, arguments, report, tasks
-from benchmarks.llama_server import gbnf_server, llama_server
+from benchmarks.llama_server import Server, gbnf_server, llama_server
 from gbnf.models.sources import resolve
 
 # For each number of clients, the number of requests.
@@ -132,9 +132,9 @@ def tool_list(count):
 LOADS = {
     "nothing": None,
     "n=64": lambda: {"n": 64, "max_tokens": 64},
-    "40 tools, which fit the context": lambda: {"tools": tool_list(40), "max_tokens": 1},
-    "1,000 tools, refused once compiled": lambda: {"tools": tool_list(1000), "max_tokens": 1},
-    "50,000 tools, refused unread": lambda: {"tools": tool_list(1) * 50_000, "max_tokens": 1},
+    "40 new tools": lambda: {"tools": tool_list(40), "max_tokens": 1},
+    "1,000 new tools": lambda: {"tools": tool_list(1000), "max_tokens": 1},
+    "50,000 tools (10 MB)": lambda: {"tools": tool_list(1) * 50_000, "max_tokens": 1},
 }
 
 
@@ -149,20 +149,23 @@ def status_of(server, body):
     return 200
 
 
-def keep_busy(server, load, statuses):
-    """One client, which sends its next heavy request when it has the last reply."""
+def keep_busy(url, name):
+    """Send heavy requests one after another until the server stops, and return their statuses."""
+    server, load, statuses = Server(url, None), LOADS[name], set()
     messages = [{"role": "user", "content": "Tell a long story."}]
     while load and (status := status_of(server, {"messages": messages, **load()})):
         statuses.add(status)
+    return statuses
 
 
 def fairness(options):
     """A short call writes 5 tokens. "CPU" is the time that the whole server uses while the call waits."""
     path = resolve(options.model or memory.SMALL_MODEL).model
-    for name, load in LOADS.items():
-        calls, statuses = [], set()
-        with ThreadPoolExecutor(1) as pool, gbnf_server(path, "--threads", options.threads) as server:
-            pool.submit(keep_busy, server, load, statuses)
+    for name in LOADS:
+        calls = []
+        # In a process of its own, or writing its JSON would hold up the short calls here.
+        with ProcessPoolExecutor(1) as pool, gbnf_server(path, "--threads", options.threads) as server:
+            statuses = pool.submit(keep_busy, server.url, name)
             for number in range(5 if options.quick else options.requests or 50):
                 time.sleep(0.1)
                 body = {"messages": [{"role": "user", "content": f"Count from {number}."}], "max_tokens": 5}
@@ -172,7 +175,7 @@ def fairness(options):
         answers, seconds, cpu_seconds = zip(*calls, strict=True)
         yield {
             "beside": name,
-            "its statuses": " ".join(map(str, sorted(statuses))),
+            "its statuses": " ".join(map(str, sorted(statuses.result()))),
             "short calls answered": f"{answers.count(200)}/{len(calls)}",
             "p50 s": float(np.percentile(seconds, 50)),
             "p99 s": float(np.percentile(seconds, 99)),

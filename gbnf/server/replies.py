@@ -5,7 +5,6 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from gbnf.model import Model
@@ -15,6 +14,7 @@ from gbnf.server.errors import ApiError
 from gbnf.server.monitoring import Record
 from gbnf.server.parts import Json
 from gbnf.server.settings import Settings
+from gbnf.support.threads import cached_property
 
 # OpenAI's stand-in for a log-probability that JSON cannot hold.
 _LEAST_LOGPROB = -9999.0

@@ -1,7 +1,6 @@
 """POST /v1/completions: raw prompts, with no chat template."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import Annotated, Any
 
@@ -14,6 +13,7 @@ from gbnf.server.body import MOST_CHOICES, MOST_TOP_LOGPROBS, Body
 from gbnf.server.parts import Json
 from gbnf.server.replies import Delta, logprob_of
 from gbnf.server.settings import Settings
+from gbnf.support.threads import cached_property
 
 
 def _as_several(prompt: object) -> object:
