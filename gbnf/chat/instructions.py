@@ -6,6 +6,7 @@ They are short because every token costs prompt time. benchmarks/accuracy.py mea
 from __future__ import annotations
 
 import json
+import re
 
 from gbnf.chat.choices import Choices
 from gbnf.schema.compiler import CompiledSchema
@@ -13,6 +14,7 @@ from gbnf.schema.labels import telling_names
 from gbnf.schema.outline import listing, outline, parts_of
 
 _QUOTE = '"..."'
+_NULLABLE_QUOTE = re.compile(r'"\.\.\."(?=(?: \([^()]*\))? \| null)|(?<=null \| )"\.\.\."')
 
 
 def describe_output(
@@ -29,11 +31,10 @@ def describe_output(
         names = sorted(json.dumps(value, ensure_ascii=False) for value in compiled.values or ())
         root, definitions = listing(names, " | ", room), []
     words = "\n".join([f"Answer in JSON: {opening}{root}{closing}", *definitions])
+    # A quote that may be null is shown as a string, since a model that is told to copy fills every field.
+    words = _NULLABLE_QUOTE.sub("string", words)
     if _QUOTE in words and any(part.get("x-quote") for part in parts_of(compiled)):
-        # Null is offered once: shown at each field, it makes models leave out values that the text has.
-        nullable = f"{_QUOTE} | null"
-        or_null = ", or write null" if nullable in words else ""
-        words = f"{words.replace(nullable, _QUOTE)}\nCopy each {_QUOTE} from the text{or_null}."
+        words += f"\nCopy each {_QUOTE} from the text."
     return f"{purpose}\n{words}" if isinstance(purpose, str) else words
 
 

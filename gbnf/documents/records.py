@@ -94,7 +94,7 @@ def _joined(earlier: list[Record], later: list[Record]) -> list[Record]:
             # The fuller one is better, and else the one that lies further from where its chunk was cut.
             margins = first.chunk.end - first.span.end, second.span.start - second.chunk.start
             dropped.add(
-                second if (len(first.places), margins[0]) >= (len(second.places), margins[1]) else first
+                second if (len(first.places), margins[0]) > (len(second.places), margins[1]) else first
             )
     for pair in pairs:
         dropped |= {

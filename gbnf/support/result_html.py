@@ -44,7 +44,7 @@ _PANES_STYLE = """
 .gbnf-result.panes section { max-width: none; padding: 0 1rem; overflow: auto; scroll-padding: 40vh 0; }
 .gbnf-result.panes h4 { text-transform: none; }
 .gbnf-result.panes td { min-width: 0; overflow-wrap: break-word; }
-.panes thead { position: sticky; top: 0; background: Canvas; }
+.panes thead { position: sticky; top: 0; z-index: 1; background: Canvas; }
 .panes a { color: inherit; text-decoration: none; }
 .panes .number { margin-right: 2px; padding: 1px 4px; border-radius: 8px; background: #8883; }
 .panes .number { font-size: 11px; user-select: none; }

@@ -71,9 +71,10 @@ def test_what_is_not_in_the_source_becomes_null(engine, city, options):
 @pytest.mark.parametrize(
     ("output", "words"),
     [
-        (Sale, '{"vendor": "...", "city": "..."}\nCopy each "..." from the text, or write null.'),
+        (Sale, '{"vendor": "...", "city": string | null}\nCopy each "..." from the text.'),
         (list[gbnf.Quote], '["...", ...]}\nCopy each "..." from the text.'),
         (str | None, "string | null}"),
+        (gbnf.Quote | None, "string | null}"),
     ],
 )
 def test_the_prompt_says_what_to_copy(output, words):
