@@ -24,6 +24,8 @@ from gbnf.runtime.completion import Rounds
 from gbnf.sampling.ranking import log_softmax
 
 _TOLERANCE = 0.005
+# The texts below a branch that is not decoded have anything from none to all of its probability.
+_KEPT_SHARE = 0.5
 # One round takes at most so many branches, and none much less likely than its best.
 _MOST_BRANCHES = 16
 _LEAST_SHARE = 0.02
@@ -105,7 +107,7 @@ def score_texts(
             unexplored += branch.forks
     for node in unexplored:
         below = list(node.texts())
-        found |= dict.fromkeys(below, node.logprob - math.log(len(below)))
+        found |= dict.fromkeys(below, node.logprob + math.log(_KEPT_SHARE / len(below)))
     total = _total(found.values())
     if not math.isfinite(total):
         raise GenerationError("the model's output is unusable: it gives none of the choices a probability")
@@ -142,11 +144,17 @@ def _shared_start(paths: list[list[int]]) -> list[int]:
 
 
 def _worth_decoding(unexplored: list[_Node], found: dict[str, float]) -> list[_Node]:
-    """The likeliest nodes, but for those that are too unlikely to matter, even together."""
-    negligible = min(_total(found.values()) + math.log(_TOLERANCE), max(found.values(), default=-math.inf))
+    """The likeliest nodes, without those that cannot move a probability by the tolerance.
+
+    One alone moves those of its own texts. Together they move the total, and with it most the likeliest text.
+    """
+    total, best = _total(found.values()), max(found.values(), default=-math.inf)
+    alone = min(total + math.log(_TOLERANCE), best)
+    together = 2 * total - best + math.log(_TOLERANCE / _KEPT_SHARE) if math.isfinite(best) else best
     nodes = sorted((node for node in unexplored if node.children), key=lambda node: node.logprob)
     rest = np.logaddexp.accumulate([node.logprob for node in nodes])
-    nodes = [node for node, mass in zip(nodes, rest, strict=True) if mass > negligible][::-1][:_MOST_BRANCHES]
+    nodes = [node for node, mass in zip(nodes, rest, strict=True) if node.logprob > alone or mass > together]
+    nodes = nodes[::-1][:_MOST_BRANCHES]
     return [node for node in nodes if node.logprob >= nodes[0].logprob + math.log(_LEAST_SHARE)]
 
 
