@@ -17,7 +17,7 @@ _PRIOR_TRIALS_AT_A_PLACE = 2
 _MEMORY_TRIALS = 256
 # Until decodes have been timed, they are taken for a CPU's.
 _ASSUMED_SIZES = (1, 2, 3, 4, 8, 16, 32)
-_ASSUMED_SECONDS = (0.021, 0.007, 0.007, -0.012)
+_ASSUMED_SECONDS = (0.03, 0.007, 0.003, -0.018)
 
 
 class Guess(NamedTuple):

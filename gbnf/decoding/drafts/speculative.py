@@ -70,7 +70,8 @@ class Drafter:
             if size > min(room, estimates.longest_span - known):
                 break
             runs.append(tokens)
-            saved += chance * (saving + len(tokens) * a_token)
+            # A right guess saves no more than a decode of its tokens, and a lone token can be very cheap.
+            saved += chance * min(saving + len(tokens) * a_token, estimates.seconds(len(tokens)))
             cost = (
                 estimates.seconds(known + size) - estimates.seconds(known) if company == 1 else size * a_token
             )

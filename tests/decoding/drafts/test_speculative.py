@@ -1,10 +1,14 @@
 """Drafting adapts to the model and the machine, and a result never depends on it."""
 
+import json
+from itertools import pairwise
 from typing import Literal
 
+import numpy as np
 import pytest
 from pydantic import BaseModel
 
+from benchmarks.extraction import tasks
 from gbnf.decoding.drafts.estimates import Estimates, Guess
 from tests.support.scripted import scripted_model, writes
 
@@ -56,6 +60,30 @@ def test_the_time_of_decodes_is_learned(fixed, each):
     estimates.learn()
     for size in (1, 4, 12):
         assert estimates.seconds(size) == pytest.approx(fixed + each * size, rel=0.1)
+
+
+def test_drafts_cost_little_on_free_text_where_a_lone_token_is_cheap(vocab, monkeypatch):
+    def seconds(tokens):
+        return np.interp(tokens, [1, 2, 4, 8, 16, 32, 128], [20, 58, 82, 89, 135, 243, 707]) / 1000
+
+    def time_of_replies(drafts):
+        replies = {each["text"]: other["text"] for each, other in pairwise(ticket.examples)}
+
+        def reply(prompt):
+            [(text, other)] = [pair for pair in replies.items() if pair[0] in prompt]
+            return json.dumps(
+                {"summary": " ".join(text.split()[::-1][:9] + other.split() + text.split()[:5])}
+            )
+
+        model = scripted_model(vocab, writes(vocab, reply))
+        output = {"properties": {"summary": {"type": "string"}}, "type": "object"}
+        for text in [*replies][:4]:
+            model.generate(text, output=output, drafts=drafts)
+        return sum(seconds(len(span.tokens)) for [span] in model.backend.decodes)
+
+    ticket, note = tasks()[-1], Estimates.note_decode
+    monkeypatch.setattr(Estimates, "note_decode", lambda self, size, _: note(self, size, seconds(size)))
+    assert time_of_replies(drafts=True) < 1.03 * time_of_replies(drafts=False)
 
 
 def test_a_kind_of_guess_that_keeps_failing_loses_its_chance():
