@@ -11,7 +11,7 @@ from typing import Any
 from gbnf.support.files import json_mistake
 from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Mistake
-from gbnf.syntax.parse.nodes import LAST_TOKEN_ID, bounds_of, token_ids
+from gbnf.syntax.parse.nodes import bounds_of, token_ids
 from gbnf.syntax.tree import Node, SpelledToken
 
 LITERAL = r'"(?:[^"\\\n]|\\.)*"i?|/(?:[^/\\\n]|\\.)+/[imslux]*'
@@ -69,9 +69,13 @@ class Extensions:
         if part["count"]:
             self.counts[span.start] = bounds_of(part[0], span)
             return "~-0", span.end
+        if (name := part["name"] or "") not in (name.lower(), name.upper()):
+            hint = f"write {name.lower()} for a rule, or {name.upper()} for a terminal"
+            self.errors.append(Diagnostic("syntax", "a name is written in one case", span, hint))
+            name = name.lower()[: len(name)]
         if part["attributes"]:
-            self._read_attributes(part["name"], Span(*part.span("attributes")))
-        return self.without_dash(part["name"]) if part["name"] else part[0], span.end
+            self._read_attributes(name, Span(*part.span("attributes")))
+        return self.without_dash(name) if name else part[0], span.end
 
     def _embed(self, value: Node | tuple[Any, Span]) -> str:
         literal = f'"{chr(0x10FFFD - len(self.embedded) % 0x100000)}"'  # A character for private use.
@@ -110,10 +114,10 @@ class Extensions:
 
 
 def _token(written: str, span: Span) -> Node:
-    """`<think>`, `<[1,5-9]>`, `<[^1,5-9]>` for any other token, or `<[*]>` for any."""
+    """`<think>`, `<[1,5-9]>`, or `<[^1,5-9]>` for any other token."""
     if not written.startswith("<["):
         return SpelledToken(written, span=span)
-    ids = written.replace("<[*]>", f"<[0-{LAST_TOKEN_ID}]>")
-    if not re.fullmatch(r"<\[\^?[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*\]>", ids):
-        raise Mistake("bad-token", "these token ids are malformed", span, "write them as <[1,5-9]>")
-    return token_ids(ids, span, negated="^" in ids)
+    if not re.fullmatch(r"<\[\^?[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*\]>", written):
+        hint = "write token ids as <[1,5-9]>, or <[^2]> for any token but 2"
+        raise Mistake("bad-token", f"{written[:40]} is not supported", span, hint)
+    return token_ids(written, span, negated="^" in written)

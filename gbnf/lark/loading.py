@@ -33,12 +33,8 @@ _REREAD_CHARACTERS = 1_000_000  # Each error costs a pass over the text, so a lo
 
 # Text around a syntax error, in its line, with the code, message and hint for it. The first match counts.
 _FOREIGN = [
-    (
-        r"^\s*\w+\s*::=",
-        "other-syntax",
-        "this is GBNF, not Lark",
-        "load it from a .gbnf file, or with Grammar.from_string",
-    ),
+    (r"^\s*\w+\s*::=", "other-syntax", "this is GBNF, not Lark", "use a .gbnf file, or Grammar.from_string"),
+    (r"\{ *\d[^}]*\}", "syntax", "this count is malformed", "write x{3}, x{2,} or x{2,5}"),
     (r"%lark\b", "unsupported", "%lark is not supported", "write a name, and bind it with rules= or --rule"),
     (r"%(?:regex|int_ranges)\b", "unsupported", "{} is not supported", "write it as a pattern, or as rules"),
     (r"%if\b|\w::", "unsupported", "parametric rules are not supported", "write each case as a rule"),
@@ -184,20 +180,16 @@ def _explained(error: BaseException, text: str, bound: Collection[str], names: d
     name, spans = names.get(plain, plain), definition_spans(text)
     if name in bound and "more than once" in message:
         return defined_and_bound(name, spans.get(plain))
-    if "not defined" not in message:
-        return Mistake(
-            "syntax", message.replace(plain, name), spans.get(plain) or first_mention(text, plain), ""
-        )
     span = first_mention(text, plain)
-    hint = undefined_hint(name, [*(names.get(each, each) for each in spans), *bound])
+    if "not defined" not in message:
+        return Mistake("syntax", message.replace(plain, name), spans.get(plain) or span, "")
+    # The rule that uses it is not suggested: `digits: digits+` would never end.
+    user = max((each for each in spans if span and spans[each] < span), key=spans.__getitem__, default="")
+    hint = undefined_hint(name, [*(names.get(each, each) for each in spans if each != user), *bound])
     if re.search(rf"(?m)^{plain} *:", stdlib_loader(None, "common.lark")[1]):
         hint = f"add the line %import common.{name}"
-    return Mistake(
-        "undefined-rule",
-        f"'{name}' is not defined",
-        span,
-        hint or "define it, or bind it with rules= or --rule",
-    )
+    hint = hint or "define it, or bind it with rules= or --rule"
+    return Mistake("undefined-rule", f"'{name}' is not defined", span, hint)
 
 
 def _offset(error: BaseException) -> int | None:

@@ -14,7 +14,6 @@ from gbnf.lark.ignored import Ignored
 from gbnf.lark.lazy import NONE, LazyRules, Names
 from gbnf.lark.loading import definition_spans, first_mention, load
 from gbnf.lark.terminals import Terminal, looks_beyond, pattern_of, terminal_of, text_of
-from gbnf.regular.charsets import class_text
 from gbnf.regular.dfa import TooLarge
 from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk
@@ -150,9 +149,8 @@ class _Translator:
         for name in [start] if start is not None else ["start", "root"]:
             if name in plain:
                 return name
-        top = top_rule(
-            self._source.text, {name: at.start for name, at in self._spans.items() if name in plain}
-        )
+        starts = {name: span.start for name, span in self._spans.items() if name in plain}
+        top = top_rule(self._source.text, starts)
         hint = f"name another with start= or --root, such as '{top}'" if top else 'write start: "..."'
         raise Mistake("no-root", f"there is no rule '{start or 'start'}', where matching starts", None, hint)
 
@@ -236,11 +234,9 @@ class _Translator:
                 message = f"template '{name}' is used with more than {_TEMPLATE_USES:,} different arguments"
                 raise Mistake("limit", message, self._place(name), "let it not use itself with new arguments")
             label = "-".join(each for each in key if isinstance(each, str))
-            self._uses[key] = Ref(self._rules.name(label) if given or name in self._named else name)
-            self._named[self._uses[key].name] = EMPTY
-            self._pending.append(
-                (self._uses[key].name, body, dict(zip(parameters, given, strict=True)), rivals)
-            )
+            label = self._rules.name(label) if given or name in self._named else name
+            self._uses[key], self._named[label] = Ref(label), EMPTY
+            self._pending.append((label, body, dict(zip(parameters, given, strict=True)), rivals))
         return self._uses[key]
 
     def _token(self, name: str | None, tree: Any, rivals: Names) -> Node:
@@ -288,9 +284,7 @@ class _Translator:
         self._terminals[key] = None
         try:
             suffix = self._extensions.lazy.get(key)
-            pattern = (
-                f"(?:{self._pattern(tree)})(?:{self._pattern(suffix)})" if suffix else self._pattern(tree)
-            )
+            pattern = self._pattern(tree) + (self._pattern(suffix) if suffix else "")
             terminal = terminal_of(owner if written or self._owner else "comment", pattern)
             terminal = terminal if suffix is None else terminal.ended_by([terminal], is_lazy=True)
             if not terminal.dfa:
@@ -319,19 +313,16 @@ class _Translator:
             low, high = (text_of(str(each)[1:-1]) for each in part.children)
             if len(low) != 1 or len(high) != 1:
                 raise GrammarError('a range must be of single characters, as "a".."z"')
-            return class_text(((ord(low), ord(high)),))
+            return f"[{re.escape(low)}-{re.escape(high)}]"
         if part.data in ("expr", "maybe"):
             least, most = self._bounds(part)
             return f"(?:{self._pattern(part.children[0])}){operator(least, most)}"
         parts = [self._pattern(each) for each in part.children]
         if sum(map(len, parts)) > limits.REGEX_LENGTH:
             raise GrammarError(f"written out, it is longer than {limits.REGEX_LENGTH:,} characters")
-        if part.data == "expansion" and len(parts) > 1:
-            return "".join(f"(?:{each})" for each in parts)
-        return "|".join(parts)
+        is_choice = part.data == "expansions" and len(parts) > 1
+        return f"(?:{'|'.join(parts)})" if is_choice else "".join(parts)
 
     def _too_large(self, name: str) -> Mistake:
-        message = (
-            f"the pattern of '{name}' needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
-        )
+        message = f"the pattern of '{name}' needs an automaton of over {limits.AUTOMATON_STATES:,} states"
         return Mistake("limit", message, self._place(name), "lower its counts, or write it as rules")

@@ -86,10 +86,10 @@ class Terminal:
 
 
 def pattern_of(literal: str) -> str:
-    """The regular expression for a `"string"` or `/pattern/`, with its flags."""
+    """The regular expression for a `"string"` or `/pattern/`, with its flags. It can stand in a sequence."""
     body, _, flags = literal[1:].rpartition(literal[0])
     body = re.escape(text_of(body)) if literal[0] == '"' else body + "\n" * ("x" in flags)
-    return f"(?{flags}:{body})" if flags else body
+    return f"(?{flags}:{body})" if flags or re.search(r"\||\(\?", body) else body
 
 
 def text_of(string: str) -> str:

@@ -36,6 +36,7 @@ def judge(text):
         ('start: a-b a_b A-1\na-b: "x"\na_b: "y" | a-b -> c\nA-1: "z" A_1\nA_1: "w"?', "x y z w"),
         ("start: /<|<=/ /[0-9]|[1-9][0-9]|100/", "< = 1 0 4"),
         ('start: A "!"\nA: "a" | /a|ab/ "c"?', "a b c !"),
+        ('start: A\nA: /(?i)a/ | /b|c/ "d" "e".."f"', "a A b B c d e"),
         ("start: /[[:digit:][:upper:]]+[[:^alnum:]]/", "1 A d ] :"),
         (r"start: /[a-z&&[^aeiou]][\p{Greek}--α]?\x{41}?/", "a b & α β A"),
         (r"start: /[a-z]+?/ /\d++/ /\w/?", "a b 1 ٣"),
@@ -87,8 +88,13 @@ def test_what_only_lark_reads_keeps_its_meaning(pattern, accepted, refused):
 
 
 def test_special_tokens_are_those_of_gbnf():
-    grammar = gbnf.Grammar.from_lark("start: <think> <[1,5-9]>+ <[^7]> <[*]> </think>")
-    assert grammar.to_gbnf() == "root ::= <think> <[1,5-9]>+ !<[7]> <[0-4294967295]> </think>\n"
+    grammar = gbnf.Grammar.from_lark("start: <think> <[1,5-9]>+ <[^7]> </think>")
+    assert grammar.to_gbnf() == "root ::= <think> <[1,5-9]>+ !<[7]> </think>\n"
+
+
+def test_a_model_writes_tokens_and_json(model):
+    grammar = gbnf.Grammar.from_lark('start: <[^0]> "a" <|im_start|> n\nn: %json {"enum": [7]}')
+    assert model.generate("Hi", output=grammar).captures == {"n-json": [7]}
 
 
 def test_another_grammar_is_bound_by_its_name():

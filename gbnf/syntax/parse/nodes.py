@@ -30,8 +30,8 @@ _ESCAPES = re.compile(_ESCAPE, re.DOTALL)
 _CLASS_MEMBER = re.compile(f"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 _SHORT_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", "\\": "\\", '"': '"', "[": "[", "]": "]", "-": "-"}
 _OPERATORS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_LAST_TOKEN_ID = 2**32 - 1
 
-LAST_TOKEN_ID = 2**32 - 1
 REGEX_CLASSES = {
     "d": "[0-9]",
     "D": "[^0-9]",
@@ -113,7 +113,7 @@ def token_ids(written: str, span: Span, *, negated: bool) -> Tokens:
     ranges: list[tuple[int, int]] = []
     for first, last in re.findall(r"(\d+)(?:-(\d+))?", written):
         low, high = _number(first), _number(last or first)
-        if max(low, high) > LAST_TOKEN_ID:
+        if max(low, high) > _LAST_TOKEN_ID:
             raise Mistake("bad-token", "this token id is too large", span, "ids fit in 32 bits")
         if low > high:
             raise Mistake("reversed-range", "this range is reversed", span, f"write {high}-{low}")
