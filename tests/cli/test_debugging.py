@@ -132,7 +132,9 @@ def test_match_tells_wrong_from_incomplete():
 
 
 def test_match_notices_a_missing_final_newline():
-    assert "missing final newline" in run("match", "list", "--text", "- tea", status=1).stdout
+    assert (
+        "missing final newline" in run("match", "-", "--text", "a", stdin='root ::= "a\\n"', status=1).stdout
+    )
 
 
 def test_match_reads_files_as_people_save_them():
@@ -188,7 +190,8 @@ def test_many_optional_keys_in_reverse_are_only_a_key_order():
 
 def test_examples_are_one_a_line_and_repeatable():
     lines = run("examples", "list", "-n", "7", "--seed", "3").stdout.split("\n")[:-1]
-    assert list(map(json.loads, lines)) == report("examples", "list", "-n", "7", "--seed", "3")
+    texts = [json.loads(line) if line.startswith('"') else line for line in lines]
+    assert texts == report("examples", "list", "-n", "7", "--seed", "3")
     assert len(set(lines)) == 7
     assert len(set(run("examples", "my menu.gbnf", "-n", "4", "--seed", "0").stdout.splitlines())) == 4
 

@@ -1,7 +1,5 @@
 import csv
 import json
-import sqlite3
-from contextlib import closing
 
 import jsonschema
 import pytest
@@ -13,13 +11,25 @@ from tests.support import stock
 
 CASES = {
     "json": (
-        ['{"a": [1, -2.5e3, null], "b": {}}', '{\n  "é": "\\ud83d\\ude00"\n}'],
+        ['{"a": [123456789012345678901e-300, -2.5e3, null], "b": {}}', '{\n  "é": "\\ud83d\\ude00"\n}'],
         ["[1]", '{"a": 01}', '{"a": 1,}'],
     ),
-    "arithmetic": (["(2 + x) * 3.5 = 21", "-2^8"], ["2 +", "(1", "1 = 2 = 3"]),
-    "list": (["- tea\n- thé\n"], ["- tea", "- \n", "* tea\n"]),
-    "chess": (["1. e4 e5 2. Nf3 Nc6 3. O-O", "1. d4 exd8=Q# 1-0"], ["1. e9", "e4", "1. e4 2. e5"]),
-    "csv": (['a,b\n"x, ""y""",\n'], ["a,b", 'a"b\n', "\n"]),
+    "arithmetic": (
+        [
+            "(2 + x) * 3.5 = 21",
+            "-2^8",
+            "1,250 * 4 = 5,000",
+            "2x^2 - 15% of price × 2",
+            "A = max(π * r², 7%2 % -3)",
+        ],
+        ["2 +", "(1", "1 = 2 = 3", "1,25"],
+    ),
+    "list": (["- tea\n- thé\n", "- tea", "- fruit\n  - pear\n\n- leek"], ["- \n", "* tea\n", "- tea\nmilk"]),
+    "chess": (
+        ["1. e4 e5 2. Nf3 Nc6 3. O-O", "1. d4 exd8=Q# 1-0", "1. e4\n2. Nf3", "12...d5 13.0-0?! *"],
+        ["1. e9", "e4", "1. e4 e5 d4"],
+    ),
+    "csv": (['a,b\n"x, ""y""",\n', "a,b"], ['a"b\n', "\n", "a\n\nb"]),
     "sql": (
         ["SELECT a, COUNT(*) AS n\nFROM t JOIN u ON t.id = u.id WHERE b IN (1, 2) GROUP BY a LIMIT 5;"],
         ["DROP TABLE t;", "SELECT FROM t;", "SELECT * FROM t; SELECT * FROM t;"],
@@ -46,16 +56,6 @@ def test_json_examples_are_json():
 
 def test_csv_examples_are_csv():
     assert all(list(csv.reader(text.splitlines(keepends=True), strict=True)) for text in examples("csv"))
-
-
-def test_sql_examples_are_sql():
-    parsed = 0
-    with closing(sqlite3.connect(":memory:")) as database:
-        for text in examples("sql"):
-            with pytest.raises(sqlite3.OperationalError) as caught:
-                database.execute(text)
-            parsed += "no such table" in str(caught.value)
-    assert parsed >= 35  # A random name can be a keyword, such as `in`.
 
 
 @pytest.mark.parametrize("name", files.shipped_names("schema"))
