@@ -1,5 +1,6 @@
 """The options of a completion, declared once: for Python, the command line and the server."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from functools import cache
 from types import NoneType
 from typing import Annotated, Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints
 
-from gbnf.errors import about
+from gbnf.errors import OptionTypeError, about
 from gbnf.support import checks
 
 Engine = Literal["numpy", "llama.cpp"]
@@ -44,6 +45,14 @@ def _source(source: object) -> object:
     for text in source if isinstance(source, list | tuple) else () if source is None else [source]:
         checks.text("source", text)
     return source
+
+
+def _check(check: object) -> object:
+    if check is not None and (not callable(check) or inspect.iscoroutinefunction(check)):
+        raise OptionTypeError(
+            f"check must be a plain function of the value, not {check!r:.80}", option="check"
+        )
+    return check
 
 
 class SamplerOptions(TypedDict, total=False):
@@ -87,10 +96,22 @@ class Options(SamplerOptions, total=False):
     parallel_tool_calls: Annotated[bool, Option(True)]
     key_order: Annotated[Literal["declared", "any"] | None, Option()]
     source: Annotated[str | Sequence[str] | None, Option(read=_source)]
-    reasoning_budget: Annotated[int | None, Option(None, "The most tokens to think for; 0 is off.")]
-    max_tokens: Annotated[int | None, Option(1024, "The most tokens to generate.", least=1)]
+    reasoning_budget: Annotated[
+        int | None, Option(None, "The most tokens to reason for before answering; 0 is off.")
+    ]
+    max_tokens: Annotated[
+        int | None, Option(None, "The most tokens to generate. Without it: the room in the context.", least=1)
+    ]
     stop: Annotated[str | Sequence[str] | None, Option((), read=_stop_strings)]
-    retries: Annotated[int, Option(0, "How often to ask again when a validator refuses the reply.", most=100)]
+    on_mismatch: Annotated[
+        Literal["error", "force"],
+        Option("error", "For a value that does not fit: null or an error, or plain masking."),
+    ]
+    check: Annotated[
+        Callable[[Any], object] | None,
+        Option(None, "A function that raises ValueError to refuse a reply.", read=_check),
+    ]
+    retries: Annotated[int, Option(0, "How often to ask again when a reply is refused.", most=100)]
     timeout: Annotated[float | None, Option(None, "Give up on a reply after this many seconds.")]
 
     # What the result tells

@@ -46,6 +46,7 @@ class Usage:
     """Token counts. `cached_tokens` and `decodes` depend on earlier calls, so equality ignores them.
 
     `truncated_tokens` is how many tokens `truncate=True` dropped.
+    `reasoning_tokens` are among the `completion_tokens`.
     """
 
     prompt_tokens: int
@@ -54,6 +55,7 @@ class Usage:
     cached_tokens: int = field(default=0, compare=False)
     decodes: int = field(default=0, compare=False)
     truncated_tokens: int = 0
+    reasoning_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -93,9 +95,10 @@ class ToolCall:
 class ResultField:
     """One leaf of a result's JSON: a string, number, truth value, null, or empty list or object.
 
-    `span` is where a quote stands in the source. The rest needs `confidence=True`. `confidence` is the
-    model's own probability of the value, which ranks values and is not calibrated. `overruled` tells that
-    the model's first choice was not allowed, and `closed_early` that the value was ended to fit the budget.
+    `span` is where a quote stands in the source. `confidence` needs `confidence=True`: it is the model's own
+    probability of the value, which ranks values and is not calibrated. `overruled` tells that the model's
+    first choice was not allowed, and `closed_early` that a limit ended the value. `wanted` is the model's own
+    text, where the value differs from it.
     """
 
     value: Any
@@ -113,6 +116,7 @@ class Result(Generic[T_co]):
     `fields` has each leaf of the JSON by its pointer, and the arguments of calls under
     `/tool_calls/0/arguments`. `source` is the text that their spans refer to. `probabilities` has the values
     of a choice, likeliest first, if they were asked for. `captures` has what each rule of `rules=` matched.
+    `looped` tells that the model began to repeat itself without end, and was made to go on differently.
     """
 
     text: str
@@ -127,6 +131,7 @@ class Result(Generic[T_co]):
     fields: Mapping[str, ResultField] = field(default_factory=dict, repr=False, compare=False)
     source: str | None = field(default=None, repr=False, compare=False)
     captures: dict[str, list[Any]] = field(default_factory=dict, repr=False, hash=False)
+    looped: bool = False
 
     @property
     def message(self) -> dict[str, Any]:
@@ -162,6 +167,7 @@ class Result(Generic[T_co]):
             "fields": {pointer: asdict(each) for pointer, each in self.fields.items()},
             "captures": self.captures,
             "source": self.source,
+            "looped": self.looped,
             "stop_reason": self.stop_reason,
             "usage": asdict(self.usage),
         }
@@ -177,8 +183,9 @@ class Chunk(Generic[T_co]):
     """One step of a stream. Only the last chunk has a `result`.
 
     `text` and `reasoning` are what is new. `value` and `tool_calls` are everything so far, unvalidated.
-    `restarted` means that the reply so far failed validation and a new one begins with this chunk.
-    `provisional` means that this may yet happen. `tokens` are the new ones.
+    `restarted` means that the reply so far was refused, and that this chunk has the new one from its start;
+    only the last `taken_back` characters of the old text have changed. `provisional` means that this may yet
+    happen. `tokens` are the new ones.
     """
 
     text: str = ""
@@ -189,6 +196,7 @@ class Chunk(Generic[T_co]):
     result: Result[T_co] | None = None
     provisional: bool = field(default=False, compare=False)
     tokens: tuple[Token, ...] = field(default=(), repr=False, compare=False)
+    taken_back: int = 0
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,6 @@ def imports():
 
 def test_a_layer_imports_only_earlier_ones():
     inner = [(layer, file, name.split(".")[1]) for layer, file, name in imports() if name.startswith("gbnf.")]
-    inner.remove(("chat", PACKAGE / "chat/request.py", "decoding"))  # For `Request.reviser`.
     assert len(inner) > 100
     backward = [
         (file.name, target)

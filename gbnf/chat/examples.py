@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -15,6 +15,7 @@ from gbnf.chat.quoting import quotes_only_from
 from gbnf.chat.reply import InvalidReply
 from gbnf.errors import GenerationError
 from gbnf.schema.compiler import CompiledSchema
+from gbnf.schema.parts import applying
 from gbnf.schema.python import decimals
 from gbnf.schema.python.keywords import FORMAT_NAME
 
@@ -66,7 +67,7 @@ def _json(value: Any, shape: Shape, where: str) -> str:
 
 def _written(value: Any, schemas: list[Any], compiled: CompiledSchema, comma: str, colon: str) -> str:
     """JSON with its keys in their declared order. Any of the schemas may describe the value."""
-    parts = list(_applying(schemas, compiled))
+    parts = list(applying(schemas, compiled))
     if isinstance(value, dict):
         listings = [part["properties"] for part in parts if isinstance(part.get("properties"), dict)]
         listings.sort(
@@ -101,16 +102,3 @@ def _is_number(parts: list[dict[str, Any]]) -> bool:
 def _is_merged(parts: list[dict[str, Any]]) -> bool:
     """Whether the parts all hold at once, so that none of them is a better fit than another."""
     return not any("anyOf" in part or "oneOf" in part for part in parts)
-
-
-def _applying(schemas: list[Any], compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
-    """The schemas, and those that they name for the same value."""
-    pending, seen = schemas[::-1], set()
-    while pending:
-        part = pending.pop()
-        if isinstance(part, list):
-            pending += reversed(part)
-        elif isinstance(part, dict) and id(part) not in seen:
-            seen.add(id(part))
-            yield part
-            pending += [*map(part.get, ("else", "then", "oneOf", "anyOf", "allOf")), compiled.target(part)]

@@ -11,7 +11,7 @@ from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
 from gbnf.chat.instructions import describe_output
-from gbnf.chat.reply import InvalidReply, Label, Leaf
+from gbnf.chat.reply import InvalidReply, Label, Leaf, fields_at_fault
 from gbnf.constraints.composition import bound_rules, captures
 from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.errors import GenerationError, about
@@ -19,6 +19,7 @@ from gbnf.grammar import Grammar, constraint_of
 from gbnf.json.pointers import pointer_to
 from gbnf.json.scanner import end_of_value, values
 from gbnf.schema.compiler import CompiledSchema, Mismatch
+from gbnf.schema.outline import parts_of
 from gbnf.schema.python.display import ANY_ROOM
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
 from gbnf.support.caches import derived_cache
@@ -26,6 +27,8 @@ from gbnf.support.recursion import deep
 from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Literal, Ref, Repeat, Tree, sequence
 
+_LIMITS = {"pattern", "format", "x-quote", "multipleOf", "minLength", "maxLength"}
+_LIMITS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 FRAME_OPENING, FRAME_CLOSING = '{"answer":', "}"
 
 
@@ -41,9 +44,14 @@ class Shape:
         assert self.constraint.schema is not None
         return self.constraint.schema
 
+    @cached_property
+    def has_limits(self) -> bool:
+        """Whether a value of the right type may yet not fit."""
+        return any(not _LIMITS.isdisjoint(part) for part in parts_of(self.compiled))
+
     @deep
-    def read(self, text: str, *, subject: str, reply: str) -> Any:
-        """The value of `text`. Errors call it `subject`, and carry `reply`."""
+    def read(self, text: str, *, subject: str, reply: str, pointer: str = "") -> Any:
+        """The value of `text`, which stands at `pointer` in the `reply`. Errors call it `subject`."""
         try:
             value = json.loads(text)
         except (ValueError, RecursionError) as error:
@@ -52,10 +60,14 @@ class Shape:
             self.compiled.validate(value)
             return self.convert(text) if self.convert else value
         except Mismatch as mismatch:
-            raise InvalidReply(f"{subject} does not fit the schema: {mismatch}", text=reply) from None
+            message = f"{subject} does not fit the schema: {mismatch}"
+            raise InvalidReply(message, text=reply, pointers=[pointer + mismatch.path]) from None
         except ConversionError as error:
             message = f"{subject} failed validation: {error}"
-            raise InvalidReply(message, text=reply, by_validator=error.custom) from error.__cause__
+            pointers = [pointer + each for each in fields_at_fault(error.__cause__)]
+            raise InvalidReply(
+                message, text=reply, by_validator=error.custom, pointers=pointers
+            ) from error.__cause__
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,11 +142,11 @@ class Output:
 
     def visible(self, text: str) -> str:
         """What can be shown of the answer so far. A choice is rewritten as JSON once it is known."""
-        return "" if self.choices else self._unframed(text)
+        return "" if self.choices else self.unframed(text)
 
     def read(self, text: str) -> tuple[str, Any]:
         """The whole answer's text as the caller gets it, and its value."""
-        text = self._unframed(text)
+        text = self.unframed(text)
         text = self.choices.spellings[text] if self.choices else text
         return text, self.shape.read(text, subject="the output", reply=text) if self.shape else text
 
@@ -144,8 +156,11 @@ class Output:
         for name, binding, start, end in captures(self.constraint.tree, text) if found else ():
             part = text[start:end]
             shape = binding.constraint.schema and Shape(binding.constraint, binding.convert)
+            pointer = pointer_to(["captures", name, len(found[name])])
             found[name].append(
-                shape.read(part, subject=f"the text of '{name}'", reply=text) if shape else part
+                shape.read(part, subject=f"the text of '{name}'", reply=text, pointer=pointer)
+                if shape
+                else part
             )
         return found
 
@@ -159,13 +174,13 @@ class Output:
                     leaves += json_leaves(text[start:end], offset + start, prefix)
                 counts[name] += 1
             return leaves
-        inside = self._unframed(text)
+        inside = self.unframed(text)
         offset += text.rindex(inside)
         if self.choices:
             return [Leaf("", json.loads(self.choices.spellings[inside]), offset, offset + len(inside))]
         return json_leaves(inside, offset)
 
-    def _unframed(self, text: str) -> str:
+    def unframed(self, text: str) -> str:
         if not self.framed:
             return text
         if FRAME_OPENING.startswith(text):

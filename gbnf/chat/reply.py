@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic_core import ValidationError
+
+from gbnf.json.pointers import pointer_to
 
 if TYPE_CHECKING:
     from gbnf.results import ToolCall
@@ -30,12 +35,24 @@ class Leaf(NamedTuple):
 
 
 class InvalidReply(Exception):
-    """The reply, `text`, fails a check that no grammar could make: the schema's, or a validator's."""
+    """The reply, `text`, fails a check that no grammar could make: the schema's, or a validator's.
 
-    def __init__(self, message: str, *, text: str = "", by_validator: bool = False) -> None:
+    `pointers` name the fields that are at fault.
+    """
+
+    def __init__(
+        self, message: str, *, text: str = "", by_validator: bool = False, pointers: Sequence[str] = ("",)
+    ) -> None:
         super().__init__(message)
         self.text = text
         self.by_validator = by_validator
+        self.pointers = pointers
+
+
+def fields_at_fault(error: BaseException | None) -> list[str]:
+    """The pointers of the fields that an error of pydantic's names, or else that of the whole value."""
+    faults = error.errors() if isinstance(error, ValidationError) else []
+    return [pointer_to(fault["loc"]) for fault in faults] or [""]
 
 
 class Label(NamedTuple):

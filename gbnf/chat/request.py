@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,11 @@ from gbnf.chat.examples import example_turns
 from gbnf.chat.formats.derive import format_of
 from gbnf.chat.formats.description import GENERIC, ReplyFormat
 from gbnf.chat.formats.grammar import reply_grammar
-from gbnf.chat.formats.parser import ReplyParser
+from gbnf.chat.formats.parser import ReplyParser, partial_json
 from gbnf.chat.formats.sections import USUAL_THINKING, Sections, sections_after
 from gbnf.chat.formats.splitter import Region, Splitter, splitter_of
 from gbnf.chat.instructions import ask_again
-from gbnf.chat.messages import Turn, pictures_in, read_conversation, read_images, with_system
+from gbnf.chat.messages import PastCall, Turn, pictures_in, read_conversation, read_images, with_system
 from gbnf.chat.outputs import FRAME_OPENING, Output, Shape, read_output
 from gbnf.chat.prompts import Item, Prompt, cells, chat_prompt, raw_prompt
 from gbnf.chat.quoting import fillable, with_quotes
@@ -29,7 +29,6 @@ from gbnf.chat.tool_schemas import shown_tool
 from gbnf.chat.tool_wording import BESIDE_TOOLS
 from gbnf.chat.tools import Toolbox, read_tools
 from gbnf.chat.truncation import message_ranges, room_for_reply, without_old_turns
-from gbnf.decoding.revision import Reviser
 from gbnf.errors import ModelError, OptionError
 from gbnf.matching.filters.source import Source
 from gbnf.options import Options
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from gbnf.llama.tokenizer import Tokenizer
     from gbnf.llama.vision import Projector
     from gbnf.matching.interface import Guide
+    from gbnf.results import ToolCall
 
 _MOST_CHARACTERS_A_TOKEN = 8  # Saves tokenizing a list of labels that cannot fit.
 _USUAL_REPLY = 512  # Tokens.
@@ -98,7 +98,23 @@ class Request:
         """Whether a reply that the guide allows may yet be invalid."""
         output = self.sections.output
         is_checked = any(shape.convert or shape.compiled.unenforced for shape in self._shapes)
+        is_checked = is_checked or self.options["check"] is not None or self.options["retries"] > 0
         return is_checked or bool(output and not output.shape and (self.sections.thought or output.bound))
+
+    @cached_property
+    def has_quotes(self) -> bool:
+        return self.sections.is_guided and reply_grammar(self.sections, self.tokens).has_quotes
+
+    def may_decline(self, pointer: str) -> bool:
+        """Whether this is an argument of a call that the model need not make."""
+        return (
+            pointer.startswith("/tool_calls/") and self.sections.text is not None and not self.options["raw"]
+        )
+
+    def may_be_asked_again(self, calls: Sequence[ToolCall]) -> bool:
+        """Whether a value that does not fit may yet lead to another reply in place of these calls."""
+        limited = (tool.name for tool in self.sections.tools if calls and tool.arguments.has_limits)
+        return self.may_decline("/tool_calls/") and not {call.name for call in calls}.isdisjoint(limited)
 
     @cached_property
     def prefill(self) -> list[int]:
@@ -153,10 +169,6 @@ class Request:
         seed = repr([item for item in self.prompt if isinstance(item, int)]) if self.sections.tools else ""
         return ReplyParser(self.sections, self.tokens, seed.encode())
 
-    def reviser(self) -> Reviser | None:
-        is_revised = self._shapes or (self.sections.output and self.sections.output.constraint.has_quotes)
-        return Reviser(self.tokenizer, self.source, self.said) if is_revised else None
-
     def regions(self, text: str) -> list[Region]:
         """Where the JSON answer or each call's arguments begin in the reply so far, whole or cut short.
 
@@ -165,6 +177,10 @@ class Request:
         return self._splitter.regions(text) if self._shapes else []
 
     @deep
+    def answer_start(self, text: str) -> int | None:
+        """Where the answer begins in the reply so far, once that has got there."""
+        return self._splitter.split(text).start
+
     def followed_by(self, *turns: Turn) -> Request:
         """The same request, with more turns at the end of its conversation."""
         if isinstance(self.conversation, Prompt):
@@ -172,17 +188,37 @@ class Request:
         added = self.added_turns + len(turns)
         return _fitted(replace(self, conversation=(*self.conversation, *turns), added_turns=added))
 
-    def after_refusal(self, reply: str, fault: str) -> Request:
+    def after_refusal(self, written: str, fault: str) -> Request:
         """The request that shows the model its reply and what is wrong with it, and asks again."""
-        if self.output and not self.sections.tools:
-            reply = self.output.in_frame(reply)
+        parts = self._splitter.split(written)
+        if parts.calls and self.sections.text:
+            calls = [
+                PastCall(f"call9{index:04}", call.tool.name, partial_json(call.arguments) or {})
+                for index, call in enumerate(parts.calls)
+            ]
+            results = (
+                Turn("tool", (f"Not run: {fault}",), call_id=each.call_id, name=each.name) for each in calls
+            )
+            return self.followed_by(Turn("assistant", calls=tuple(calls)), *results)
+        reply = written if parts.calls else parts.text + parts.held
+        if self.output and not parts.calls:
+            reply = self.output.in_frame(self.output.unframed(reply))
         return self.followed_by(Turn("assistant", (reply,)), Turn("user", (ask_again(fault),)))
 
     @deep
     def free(self) -> Request:
         """The same conversation with no output and a reply of free text, for a model to reason in."""
         options = self.options.copy()
-        options.update({"prefill": None, "probabilities": False, "stop": ()})
+        options.update(
+            {
+                "prefill": None,
+                "probabilities": False,
+                "check": None,
+                "retries": 0,
+                "reasoning_budget": None,
+                "stop": (),
+            }
+        )
         toolbox = self.toolbox and Toolbox((), withheld=self.toolbox.offered + self.toolbox.withheld)
         return _fitted(replace(self, options=options, output=None, shown_output=None, toolbox=toolbox))
 

@@ -121,6 +121,8 @@ def generate(
         terminal.write_output(html, result_page(result.to_dict()), source=named)
     if dropped := result.usage.truncated_tokens:
         print_warning(f"--truncate dropped the oldest {terminal.counted(dropped, 'token')} of content")
+    if result.looped:
+        print_warning("the model began to repeat itself, and was made to go on differently")
     if result.stop_reason == "out_of_tokens" and not is_constrained:
         print_warning("the reply was cut off at --max-tokens or the end of the context")
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 import typer
 
+from gbnf.cli import python_objects
 from gbnf.cli.flags import Command, flag, flag_group
 from gbnf.cli.terminal import print_warning
 from gbnf.options import Option, SamplerOptions, declared
@@ -31,6 +32,8 @@ def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.
     if any(get_origin(member) is Mapping for member in get_args(kind)):
         kind = list[str] | None
         settings |= {"metavar": "KEY=VALUE", "help": f"{option.help} Repeatable."}
+    if name == "check":
+        kind, settings["metavar"] = str | None, "FILE.py:NAME"
     if name in SamplerOptions.__annotations__:
         settings["rich_help_panel"] = "Sampling"
     return flag(name, Annotated[kind, typer.Option(spelling, **settings)], default)
@@ -74,6 +77,10 @@ def with_model_flags(*, without: Collection[str] = (), **defaults: Any) -> Calla
 def _gathered(**options: Any) -> dict[str, Any]:
     if options.get("raw") and options.get("system") is not None:
         raise typer.BadParameter("--system needs the chat template, which --raw skips")
+    if (check := options.get("check")) is not None:
+        if not python_objects.is_reference(check):
+            raise typer.BadParameter(f"--check takes FILE.py:NAME or MODULE:NAME, not {check!r}")
+        options["check"] = python_objects.find(check)
     return {
         name: dict(map(_pair, value)) if isinstance(value, list) else value for name, value in options.items()
     }

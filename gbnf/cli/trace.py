@@ -10,6 +10,7 @@ import typer
 
 from gbnf.cli import inputs, model_options, terminal
 from gbnf.cli.terminal import paint
+from gbnf.errors import MismatchError
 from gbnf.support import files
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def trace(
 ) -> None:
     """Generate, and show for each token how hard the grammar pushed the model."""
     from gbnf.debug.explain import rules_of_pieces
-    from gbnf.debug.trace import Trace
+    from gbnf.debug.trace import Decision, Trace
     from gbnf.debug.trace_page import trace_page
     from gbnf.model import runner_of
 
@@ -43,16 +44,25 @@ def trace(
     if prompt == "-":
         prompt = files.decode_text(inputs.read_bytes("-"), file=inputs.STDIN)
     with model_options.open_model(loading) as loaded:
-        result, steps = runner_of(loaded).trace(prompt, {"output": output, **options})
-        rules = rules_of_pieces(given.grammar(flags), [step.text for step in steps], result.text)
+        outcome, steps, revisions = runner_of(loaded).trace(prompt, {"output": output, **options})
+        pieces = [step.text for step in steps]
+        text, reason = (
+            ("".join(pieces), "refused")
+            if isinstance(outcome, MismatchError)
+            else (outcome.text, outcome.stop_reason)
+        )
+        rules = rules_of_pieces(given.grammar(flags), pieces, text)
+        decisions = [Decision(each.pointer, each.wanted, each.outcome) for each in revisions]
         names = Path(given.name).name, Path(loaded.path).stem
-        found = Trace(*names, prompt, result.text, str(result.stop_reason), steps, rules)
+        found = Trace(*names, prompt, text, str(reason), steps, rules, decisions)
     if as_json:
         terminal.print_json(_as_json(found))
     else:
         _print(found)
     if html is not None:
         terminal.write_output(html, trace_page(found), source=file)
+    if isinstance(outcome, MismatchError):
+        raise outcome
 
 
 def _as_json(found: Trace) -> dict[str, Any]:
@@ -78,6 +88,9 @@ def _print(found: Trace) -> None:
     print(paint("      * not allowed by the grammar", dim=True))
     print(f"\n{paint('Result', bold=True)} ({found.stop_reason}):")
     print(*map(paint, found.text.split("\n")), sep="\n")
+    if found.decisions:
+        print("\n" + paint("Values that did not fit:", bold=True))
+        print(*(f"      {paint(decision.describe())}" for decision in found.decisions), sep="\n")
     fights = found.hardest()
     print(
         "\n"

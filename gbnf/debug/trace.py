@@ -43,6 +43,19 @@ class Fight:
 
 
 @dataclass(frozen=True)
+class Decision:
+    """What became of a value that the model could not write as it wanted: "respelled" or "refused", say."""
+
+    pointer: str
+    wanted: str | None
+    outcome: str
+
+    def describe(self) -> str:
+        wanted = "" if self.wanted is None else f"wanted {label(self.wanted)}, "
+        return f"{visible(self.pointer) or 'the answer'}: {wanted}{self.outcome}"
+
+
+@dataclass(frozen=True)
 class Trace:
     grammar: str
     model: str
@@ -51,6 +64,7 @@ class Trace:
     stop_reason: str
     steps: list[TraceStep]
     rules: list[str]  # For each step, the rule that it is in, or "" if the user wrote none.
+    decisions: list[Decision]
 
     def hardest(self) -> list[Fight]:
         ranked = sorted(enumerate(self.steps), key=lambda pair: -pair[1].removed_mass)

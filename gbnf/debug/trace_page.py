@@ -35,6 +35,7 @@ def trace_page(trace: Trace) -> str:
     ]
     summary = f"{trace.model} · {len(steps)} tokens, {forced} forced · {trace.stop_reason}"
     hardest = _table(["Token", "Removed", "Where", "The model wanted", "It got"], fights)
+    decisions = "".join(f"<li>{_code(decision.describe())}</li>" for decision in trace.decisions)
     return page(
         f"Trace of {trace.grammar}",
         f"""<p class="faint">{shown(summary)}</p>
@@ -42,6 +43,7 @@ def trace_page(trace: Trace) -> str:
 <div class="text">{tokens}</div>
 <p class="faint">Probability that the grammar removed: 0% <span class="scale"></span> 100% ·
 <span class="token forced">forced</span> by the grammar · Point at a token for more.</p>
+{f"<h2>Values that did not fit</h2><ul>{decisions}</ul>" if decisions else ""}
 <h2>Where the grammar fought the model hardest</h2>
 {hardest if fights else "<p>Nowhere: the model wanted much the same.</p>"}
 <details><summary>Every token</summary>

@@ -1,52 +1,54 @@
-"""One try at a reply: a sequence that samples tokens until the reply ends."""
+"""One try at a reply, as a sequence for the scheduler: it turns the decoder's queries into feeds."""
 
 from __future__ import annotations
 
-from collections import deque
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gbnf.chat.reply import Reply
-from gbnf.chat.request import Request
-from gbnf.decoding.confidence import Decisions
+from gbnf.decoding.bans import Bans
+from gbnf.decoding.commits import committed_bytes
 from gbnf.decoding.decoder import Decoder
 from gbnf.decoding.detokenizer import Detokenizer
-from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.decoding.drafts.speculative import Drafter
-from gbnf.decoding.items import Logits, cells, common_prefix
-from gbnf.decoding.jump_forward import JumpForward
+from gbnf.decoding.items import Item, Logits, cells, common_prefix
+from gbnf.decoding.lookahead import Query
 from gbnf.decoding.sequence import Feed, Sequence
+from gbnf.decoding.transcript import Revision, Transcript, after
 from gbnf.decoding.window import Window
-from gbnf.errors import Error, GenerationError
-from gbnf.llama.tokenizer import Tokenizer
-from gbnf.matching.interface import Guide
-from gbnf.options import Options
-from gbnf.results import Chunk, Result, StopReason
-from gbnf.sampling.chain import SamplerChain
+from gbnf.decoding.writer import Setup, Writer
+from gbnf.errors import Error, GenerationError, MismatchError
+from gbnf.results import Result, StopReason, TraceStep
+
+if TYPE_CHECKING:
+    from gbnf.chat.reply import Reply
+    from gbnf.chat.request import Request
+    from gbnf.decoding.drafts.estimates import Estimates
+    from gbnf.sampling.chain import SamplerChain
+
+# With `truncate` no context is too small, so a reply without `max_tokens` needs some other end.
+_LEAST_TRUNCATED_BUDGET = 1024
 
 
-class Setup(NamedTuple):
-    """What all attempts at one reply share. `chunks` is where a stream's chunks go."""
+class Progress(NamedTuple):
+    """What one attempt at a reply hands on to the next."""
 
-    options: Options
-    tokenizer: Tokenizer
-    jump_forward: JumpForward
-    n_ctx: int
-    chunks: deque[Chunk[Any]] | None = None
-    traced: bool = False
+    transcript: Transcript
+    detokenizer: Detokenizer
+    bans: Bans
 
-
-class _Unrecorded(NamedTuple):
-    token: int
-    forced: bool
-    guide_before: Guide | None
+    @classmethod
+    def of(cls, request: Request, *, is_reasoning: bool = False) -> Progress:
+        table = request.tokenizer.table
+        transcript = Transcript(table.pieces, request.guide(request.options["engine"]))
+        return cls(transcript, Detokenizer(request, transcript, is_reasoning=is_reasoning), Bans(table))
 
 
 class Attempt(Sequence):
-    """Raises at once if the request cannot succeed. `is_retry` tells a stream to discard what it has.
+    """Raises at once if the request cannot succeed. It ends with a `stop_reason`, a `mismatch` or a guess.
 
-    A `whole_reply` is written as it is, and nothing is sampled.
+    It goes on with the `progress` of an earlier attempt from the byte offset `back_to`, or else starts the
+    reply. A `whole_reply` is written as it is. `max_tokens` takes the place of the option.
     """
 
     def __init__(
@@ -54,184 +56,204 @@ class Attempt(Sequence):
         request: Request,
         sampler: SamplerChain,
         setup: Setup,
+        progress: Progress,
         *,
-        is_retry: bool,
+        max_tokens: int | None,
+        back_to: int | None = None,
         whole_reply: str | None = None,
+        stops_at_guess: bool = False,
     ) -> None:
         if not request.prompt or not isinstance(request.prompt[-1], int):
             raise ValueError("the prompt is empty or ends with an image, so there is no text to continue")
-        options, tokenizer = setup.options, setup.tokenizer
-        self._setup = setup
-        self._options = options
-        self._n_ctx = setup.n_ctx
-        self._budget = self._find_budget(request)
+        options, tokenizer = setup.options, request.tokenizer
+        most, room = budget_of(request, setup, max_tokens)
         self.window = Window(setup.n_ctx, len(request.prompt), request.content)
-        prompt = self.window.slide(list(request.prompt), self._budget)
-        self._image_cells = cells(prompt) - len(prompt)
-        super().__init__(prompt, tokenizer.table, is_seeded=sampler.is_seeded)
+        super().__init__(
+            self.window.slide(list(request.prompt), min(most, room)),
+            tokenizer.table,
+            is_seeded=sampler.is_seeded,
+        )
         if setup.chunks is not None:
             self.chunks = setup.chunks
-
-        guide = request.guide(options["engine"])
-        given = (
-            request.prefill if whole_reply is None else tokenizer.tokenize_continuation(whole_reply.encode())
-        )
-        self._check_budget(guide if request.constrains_answer else None, given)
-        self.detokenizer = Detokenizer(request.parser(), tokenizer, options, request.stop)
-        self.decoder = Decoder(
-            guide,
-            sampler,
-            setup.jump_forward if options["fast_forward"] else None,
-            tokenizer,
-            budget=self._budget,
-            longest_run=max(1, self._n_ctx // 4) if options["truncate"] else self._budget,
-            steers=request.constrains_answer,
-            reviser=request.reviser(),
-            decisions=Decisions(tokenizer.table) if options["confidence"] else None,
-        )
-        drafts = request.constrains_answer if options["drafts"] is None else options["drafts"]
-        self._drafter = Drafter(tokenizer.table.pieces, setup.jump_forward, prompt) if drafts else None
-        self._needs_every_row = setup.traced or options["logprobs"]
-        self._restarts_stream = is_retry
-        self._may_be_refused = setup.chunks is not None and request.may_be_refused
-        self._items = prompt.copy()
-        # Tokens that wait for the logits before them, from which their log-probabilities come.
-        self._unrecorded: deque[_Unrecorded] = deque()
-        if given:
-            self._append(
-                self.decoder.start_with(given, is_whole=whole_reply is not None), guide, sampled=False
+        self.mismatch: MismatchError | None = None
+        self._request, self._setup = request, setup
+        self._transcript, self._detokenizer, bans = progress
+        # What the model reads: the head, and then the context from this index on. A window moves both.
+        self._head, self._head_end = self.prompt, 0
+        self._writer = Writer(self._transcript, request, setup, most, room)
+        if back_to is None:
+            given = (
+                request.prefill
+                if whole_reply is None
+                else tokenizer.tokenize_continuation(whole_reply.encode())
             )
-        else:
-            self._append(self.decoder.start(self._items), guide, sampled=False)
-        self.is_finished = self.stop_reason is not None
+            spare_tokens(request, setup, progress, max_tokens, given)
+            if given:
+                self._writer.give(given, is_whole=whole_reply is not None)
+        self.decoder = Decoder(self._writer, request, sampler, setup, bans, stops_at_guess=stops_at_guess)
+        self._drafts = request.constrains_answer if options["drafts"] is None else options["drafts"]
+        self._drafter: tuple[int, Drafter] | None = None
+        self._steps = self.decoder.run(back_to)
+        self._query = Query(0)
+        self._resume(None)
 
     @property
     def stop_reason(self) -> StopReason | None:
-        if self.detokenizer.met_stop_string:
-            return StopReason.stop_string
-        return None if self._unrecorded else self.decoder.stop_reason
+        return StopReason.stop_string if self._detokenizer.met_stop_string else self.decoder.stop_reason
 
     @property
     def text(self) -> str:
-        return self.detokenizer.text
+        return self._transcript.reply.text.decode(errors="replace")
+
+    @property
+    def revisions(self) -> list[Revision]:
+        return self._transcript.revisions
+
+    def steps(self) -> list[TraceStep]:
+        """The tokens of a traced reply, each beside what the model would have liked."""
+        self._detokenizer.read(self._transcript.examined)
+        pairs = zip(self._transcript.entries, self._detokenizer.tokens, strict=False)
+        return [replace(entry.step, text=token.text) for entry, token in pairs if entry.step]
 
     def send_chunk(self, reply: Reply | None = None, result: Result[Any] | None = None) -> None:
-        """Give the stream, if there is one, what is new. The last chunk has the whole reply's result."""
-        if self._setup.chunks is not None and (chunk := self.detokenizer.chunk(reply)):
-            provisional = self._may_be_refused and result is None
-            self.chunks.append(
-                replace(chunk, restarted=self._restarts_stream, result=result, provisional=provisional)
-            )
-            self._restarts_stream = False
+        """Gives the stream, if there is one, what is new. The last chunk has the whole reply's result."""
+        if self._setup.chunks is not None and (chunk := self._detokenizer.chunk(reply)):
+            may_restart = self._request.may_be_refused or self._request.may_be_asked_again(chunk.tool_calls)
+            self.chunks.append(replace(chunk, result=result, provisional=may_restart and result is None))
 
     def _feed(self, company: int, estimates: Estimates) -> Feed:
-        if self._options["truncate"]:
-            newest = max(len(self._unrecorded), len(self.decoder.tokens) - self.decoder.settled) + 1
-            self._items = self.window.slide(
-                self._items, self.decoder.remaining + len(self._unrecorded), newest=newest
-            )
-            self._image_cells = cells(self._items) - len(self._items)
-        first = len(self._items) - len(self._unrecorded) - 1
-        if self.decoder.stop_reason:
-            return Feed(self._items[:-1], list(range(first, len(self._items) - 1)))
-        items, rows = self._items.copy(), [len(self._items) - 1]
-        if company and self._drafter:
-            room = min(self.decoder.remaining - 1, self._n_ctx - len(items) - self._image_cells - 1)
-            known = self._undecoded if self.has_begun else 1
-            # A guess may take the matcher past one of its limits, where the model would never go.
-            with suppress(Error):
-                for run in self._drafter.guess(
-                    self.decoder, items, estimates, known=known, room=room, company=company
-                ):
-                    items += run
+        transcript, (kept, branch) = self._transcript, self._query
+        if self._setup.options["truncate"]:
+            self._slide()
+        waiting = len(transcript) - transcript.examined
+        if branch or kept < len(transcript.context) - waiting:
+            items = self._items(self._query)
+            return Feed(items, [len(items) - 1])
+        # The forced tokens that are still to be examined, and drafts, are decoded along with the query's.
+        items, text = (
+            self._items(Query(kept)),
+            transcript.reply.text[
+                : transcript.reply.offset_of(len(transcript) - len(transcript.context) + kept)
+            ],
+        )
+        rows, runs = [len(items) - 1], [transcript.context.tokens[kept:]]
+        if company and self._drafts and not self.decoder.is_over:
+            runs += self._guesses([*items, *runs[0]], company, estimates)
+        for run in filter(None, runs):
+            for token in run:
+                if rows[-1] < len(items) - 1 and self.decoder.needs_logits(text, token):
                     rows.append(len(items) - 1)
-        return Feed(items, list(range(first, len(items))) if self._needs_every_row else rows)
+                items.append(token)
+                text += self._request.tokenizer.table.pieces[token]
+            rows += [len(items) - 1] * (not self.decoder.is_over)
+        return Feed(items[: rows[-1] + 1], rows)
 
     def _advance(self, feed: Feed, rows: dict[int, Logits]) -> None:
-        """Go on for as long as the logits that came back are those of the tokens chosen."""
-        while not self.stop_reason:
-            if not self._unrecorded and (stand_in := self.decoder.take_stand_in()):
-                self._read_instead(*stand_in)
-            row = len(self._items) - len(self._unrecorded) - 1
-            if row not in rows or common_prefix(self._items, feed.items) <= row:
+        """Answers the decoder's queries for as long as the logits that came back are the ones asked for."""
+        while not self.is_finished:
+            items = self._items(self._query)
+            if len(items) - 1 not in rows or common_prefix(items, feed.items) < len(items):
                 self.send_chunk()
                 return
-            if self._unrecorded:
-                self._record(rows[row])
-            else:
-                self._sample(rows[row])
-        self.is_finished = True
+            self._resume(rows[len(items) - 1])
 
-    def _find_budget(self, request: Request) -> int:
-        limit, size = self._options["max_tokens"] or self._n_ctx, cells(request.prompt)
-        if self._options["truncate"]:
-            return limit
-        if size >= self._n_ctx:
-            images = size - sum(isinstance(item, int) for item in request.prompt)
-            raise GenerationError(
-                f"the prompt has {size} tokens{f' ({images} of them for images)' if images else ''} and the "
-                f"context holds {self._n_ctx}, the reply included. Shorten the prompt, load the model with a "
-                "larger n_ctx, or pass truncate=True to drop the oldest content.",
-                option="prompt",
-                code="context_length_exceeded",
+    def _resume(self, logits: Logits | None) -> None:
+        is_finished = True
+        try:
+            self._query = next(self._steps) if logits is None else self._steps.send(logits)
+            is_finished = False
+        except StopIteration:
+            pass
+        except MismatchError as error:
+            self.mismatch = error
+        if not is_finished and self._setup.chunks is not None:
+            self._commit()
+        if self._setup.chunks is not None or self._request.stop:
+            transcript = self._transcript
+            self._detokenizer.read(
+                transcript.examined
+                if self._setup.chunks is None
+                else min(transcript.committed, transcript.examined)
             )
-        return min(limit, self._n_ctx - size)
+        if is_finished or self._detokenizer.met_stop_string:
+            self.is_finished = True
 
-    def _check_budget(self, guide: Guide | None, given: list[int]) -> None:
-        """The given tokens, and then some ending, must fit."""
-        room = self._budget - len(given)
-        guide = guide and guide.copy()
-        if guide is None or not all(map(guide.accept, given)):
-            needed = len(given)
-        else:
-            needed = len(given) + (0 if guide.ending_bound() <= room else len(guide.ending()))
-        if needed <= self._budget:
+    def _commit(self) -> None:
+        """Makes final what no decision can take back. During one, the transcript is as it was before it."""
+        transcript, reply = self._transcript, self._transcript.reply
+        text = reply.text[: reply.offset_of(transcript.examined)]
+        spot, request = self.decoder.cursor.at(text), self._request
+        size = committed_bytes(
+            spot, text, said=request.said, has_quotes=request.has_quotes, remaining=self._writer.remaining
+        )
+        if number := self.decoder.number:
+            size = min(size, len(text[: number.start].rstrip(b" ")))
+        transcript.committed = max(transcript.committed, reply.count_before(size))
+
+    def _guesses(self, items: list[Item], company: int, estimates: Estimates) -> list[list[int]]:
+        transcript = self._transcript
+        if self._drafter is None or self._drafter[0] != transcript.rewinds:
+            pieces = self._request.tokenizer.table.pieces
+            self._drafter = transcript.rewinds, Drafter(pieces, self._setup.jump_forward, self.prompt)
+        image_cells = cells(self._head) - len(self._head) if self._request.has_images else 0
+        room = min(self._writer.remaining - 1, self._setup.n_ctx - len(items) - image_cells - 1)
+        known = max(1, self._writer.last_run) if self.has_begun else 1
+        # A guess may take the matcher past one of its limits, where the model would never go.
+        with suppress(Error):
+            return self._drafter[1].guess(
+                self._writer, items, estimates, known=known, room=room, company=company
+            )
+        return []
+
+    def _items(self, query: Query) -> list[Item]:
+        return [*self._head, *self._transcript.context.tokens[self._head_end : query.kept], *query.branch]
+
+    def _slide(self) -> None:
+        """Drops the oldest content if the context is full. What has become part of the head is final."""
+        transcript, (kept, branch) = self._transcript, self._query
+        end = max(kept + len(branch), len(transcript.context))
+        items = self._items(Query(end, [0] * (end - len(transcript.context))))
+        if cells(items) < self._setup.n_ctx:
             return
-        start = f"the shortest valid output needs {needed} tokens, but"
-        if self._budget == self._options["max_tokens"]:
-            raise GenerationError(f"{start} max_tokens is {self._budget}", option="max_tokens")
-        cause = f"the prompt of {cells(self.prompt)} leaves {self._budget} in a context of {self._n_ctx}"
-        raise GenerationError(f"{start} {cause}", option="prompt", code="context_length_exceeded")
+        recent = min(self._setup.n_ctx // 8, len(transcript) - transcript.committed)
+        head_end = max(self._head_end, min(kept, len(transcript.context) - recent))
+        slid = self.window.slide(items, self._writer.remaining + end - head_end, newest=end - head_end + 1)
+        self._head, self._head_end = slid[: len(slid) - (end - head_end)], head_end
+        final = len(transcript) - (len(transcript.context) - head_end)
+        transcript.committed = max(transcript.committed, final)
 
-    def _sample(self, logits: Logits) -> None:
-        guide, count = self.decoder.guide, len(self.decoder.tokens)
-        tokens = self.decoder.sample(logits, self._items)
-        if (kept := len(self.decoder.tokens) - len(tokens)) < count:
-            del self._items[kept - count :]
-            self.detokenizer.take_back(kept)
-            guide = self.decoder.guide_at(kept) if self._setup.traced else None
-            if self._drafter:
-                self._drafter = Drafter(
-                    self._setup.tokenizer.table.pieces, self._setup.jump_forward, self.prompt
-                )
-        self._append(tokens, guide, sampled=kept == count)
 
-    def _read_instead(self, place: slice, tokens: list[int]) -> None:
-        """Changes what the model reads, and not the reply, if the context has the room."""
-        if self.window.dropped:
-            return
-        items = self._items.copy()
-        items[place] = tokens
-        lacking = cells(items) + self.decoder.remaining - self._n_ctx
-        if lacking <= 0 or self._options["truncate"] or self.decoder.shorten_budget(lacking):
-            self._items = items
+def budget_of(request: Request, setup: Setup, max_tokens: int | None) -> tuple[int, int]:
+    """How many tokens the reply may have, and how many the model may read after the prompt."""
+    size, n_ctx = cells(request.prompt), setup.n_ctx
+    if setup.options["truncate"]:
+        most = max_tokens or max(n_ctx, _LEAST_TRUNCATED_BUDGET)
+        return most, 2 * most
+    if size >= n_ctx:
+        images = size - sum(isinstance(item, int) for item in request.prompt)
+        raise GenerationError(
+            f"the prompt has {size} tokens{f' ({images} of them for images)' if images else ''} and the "
+            f"context holds {n_ctx}, the reply included. Shorten the prompt, load the model with a "
+            "larger n_ctx, or pass truncate=True to drop the oldest content.",
+            option="prompt",
+            code="context_length_exceeded",
+        )
+    return max_tokens or n_ctx, n_ctx - size
 
-    def _append(self, tokens: list[int], guide: Guide | None, *, sampled: bool) -> None:
-        self._items += tokens
-        self._undecoded = max(1, len(tokens))
-        for index, token in enumerate(tokens):
-            self._unrecorded.append(_Unrecorded(token, index > 0 or not sampled, guide))
-            if self._setup.traced and guide is not None:
-                guide = guide.copy()
-                guide.accept(token)
-        while self._unrecorded and not self._needs_every_row:
-            self._record(None)
 
-    def _record(self, logits: Logits | None) -> None:
-        token, forced, guide = self._unrecorded.popleft()
-        self.detokenizer.add(token, forced=forced, logits=logits)
-        self.detokenizer.settle(self.decoder.settled)
-        if self._setup.traced and logits is not None:
-            self.detokenizer.trace(logits, guide)
-        if self.detokenizer.met_stop_string:
-            self._unrecorded.clear()
+def spare_tokens(
+    request: Request, setup: Setup, progress: Progress, max_tokens: int | None, given: list[int] | None = None
+) -> int:
+    """How many tokens are left, at least, after the given ones and an ending. Raises if those do not fit."""
+    budget, given = min(budget_of(request, setup, max_tokens)), given or []
+    start = progress.transcript.guide_at(0) if request.constrains_answer else None
+    needed = len(given)
+    if guide := start and after(start, given):
+        needed += bound if (bound := guide.ending_bound()) <= (budget - needed) // 2 else len(guide.ending())
+    if needed <= budget:
+        return budget - needed
+    opening = f"the shortest valid output needs {needed} tokens, but"
+    if budget == max_tokens:
+        raise GenerationError(f"{opening} max_tokens is {budget}", option="max_tokens")
+    cause = f"the prompt of {cells(request.prompt)} leaves {budget} in a context of {setup.n_ctx}"
+    raise GenerationError(f"{opening} {cause}", option="prompt", code="context_length_exceeded")

@@ -1,269 +1,279 @@
-"""Choosing the tokens of one attempt: given, sampled, forced, revised, or steered to an ending."""
+"""Chooses the tokens of one attempt: given, sampled, forced, revised, or steered to an ending."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from gbnf.decoding.confidence import Decisions
-from gbnf.decoding.items import Item, Logits, common_prefix
-from gbnf.decoding.jump_forward import JumpForward, Run
-from gbnf.decoding.revision import Edit, Reviser
-from gbnf.decoding.token_budget import TokenBudget
+from gbnf.decoding.bans import Bans
+from gbnf.decoding.confidence import confidence_of, entries_of, gist, probability_of
+from gbnf.decoding.cursor import Cursor, Spot
+from gbnf.decoding.items import Logits
+from gbnf.decoding.logprobs import record_logprobs
+from gbnf.decoding.lookahead import Query, Steps
+from gbnf.decoding.loops import Loop, LoopFinder
+from gbnf.decoding.policies import Conversation, is_a_guess, may_need_reasoning
+from gbnf.decoding.reviser import Reviser
+from gbnf.decoding.transcript import Entry
+from gbnf.decoding.writer import Setup, Writer
 from gbnf.errors import GenerationError
-from gbnf.llama.tokenizer import Tokenizer
-from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.matching.interface import Guide
 from gbnf.results import StopReason
 from gbnf.sampling.chain import NoToken, SamplerChain
 
-_RECENT_RUNS = 32
+if TYPE_CHECKING:
+    from gbnf.chat.request import Request
+
+_MOST_LOOPS = 3
+_NUMBER = re.compile(rb"\s*(-?[0-9][-+.0-9eE]*)")
 
 
 class Decoder:
-    """Never changes a guide in place, so that callers may keep `guide` as the state before a token.
-
-    A revision takes tokens back, so those that a method returns are the end of `tokens`, whatever that was.
-    """
+    """`run` ends with a `stop_reason`, or at a number that is a `guess`, if it was told to stop for those."""
 
     def __init__(
         self,
-        guide: Guide | None,
+        writer: Writer,
+        request: Request,
         sampler: SamplerChain,
-        jump_forward: JumpForward | None,
-        tokenizer: Tokenizer,
+        setup: Setup,
+        bans: Bans,
         *,
-        budget: int,
-        longest_run: int,
-        steers: bool,
-        reviser: Reviser | None = None,
-        decisions: Decisions | None = None,
+        stops_at_guess: bool,
     ) -> None:
-        self.guide = guide
-        self.tokens: list[int] = []
-        self.held_back: Sequence[int] = ()
+        self.cursor = Cursor(request)
         self.stop_reason: StopReason | None = None
         self.end_token: int | None = None
-        self.decisions = decisions
+        self.guess: int | None = None  # The byte offset of the number.
+        self.loops = 0
+        self.number: Spot | None = None  # The number that may turn out to be a guess.
+        self._writer = writer
+        self._transcript = writer.transcript
+        self._request = request
         self._sampler = sampler
-        self._jump_forward = jump_forward
-        self._tokenizer = tokenizer
-        self._table = tokenizer.table
-        self._budget = budget
-        self._longest_run = longest_run
-        self._token_budget = TokenBudget(self._table.end) if steers and guide is not None else None
+        self._setup = setup
+        self._bans = bans
+        self._stops_at_guess = stops_at_guess
+        self._table = request.tokenizer.table
+        self._conversation = Conversation(request.said, request.source, request.has_images)
+        self._reviser = Reviser(writer, self.cursor, sampler, request.tokenizer, self._conversation)
+        self._loop_finder = LoopFinder(writer.transcript, request.said)
+        self._revises = setup.options["on_mismatch"] == "error"
+        self._scores_all = setup.options["confidence"] or request.may_be_refused
         self._was_steered = False
-        self._reviser = reviser
-        self._written = b""
-        self._awaits_stand_in: Edit | None = None
-        self._last_given: int | None = None
-        # The guide after so many tokens, for a revision to start from.
-        self._earlier: dict[int, Guide] = {}
-        # So that a draft that comes true is followed through the grammar only once.
-        self._recent_runs: dict[tuple[Guide, int], Run] = {}
 
-    @property
-    def remaining(self) -> int:
-        return self._budget - len(self.tokens)
-
-    @property
-    def settled(self) -> int:
-        """How many of the tokens will not be taken back."""
-        if self._reviser is None or self.guide is None or self.stop_reason:
-            return len(self.tokens)
-        return self._tokens_before(self._reviser.settled(self._written, self.guide))
-
-    def guide_at(self, count: int) -> Guide | None:
-        """The guide after the first so many tokens."""
-        if self.guide is None or count == len(self.tokens):
-            return self.guide
-        start = next(each for each in reversed(self._earlier) if each <= count)
-        return _after(self._earlier[start], self.tokens[start:count])
-
-    def start(self, prompt: Sequence[Item]) -> list[int]:
-        """The tokens that the grammar forces before any is sampled."""
-        if self.guide is not None and self._jump_forward is not None:
-            run = self._jump_forward.at_start(self.guide, prompt, self._run_limit)
-            if run.tokens and self._fits(run):
-                return self._take(run)
-            self.held_back = () if run.tokens else run.held_back
-        return self._write([])
-
-    def start_with(self, tokens: list[int], *, is_whole: bool) -> list[int]:
-        """Begins with tokens that the guide allows and the budget holds, in place of `start`.
-
-        Unless they are the whole reply, the model writes the last itself, or a longer one (token healing).
-        """
-        if not is_whole and tokens[-1] not in self._table.control:
-            *tokens, self._last_given = tokens
-        if self.guide is None or (guide := _after(self.guide, tokens)) is None:
-            return self._write(tokens)
-        self._take(Run(tokens, guide))
-        if is_whole:
-            self._end()
-        return tokens
-
-    def sample(self, logits: Logits, before: Sequence[Item]) -> list[int]:
-        """The next token and those that it forces; none if the model ends its turn."""
-        # A guide may depend on what the model would write without one.
-        self.guide = self.guide and self.guide.decided(logits)
-        guide, given, self._last_given = self.guide, self._last_given, None
-        if given is not None:
-            logits = self._only_longer(logits, given)
-        token = self._draw(logits, guide.inner if isinstance(guide, QuoteGuide) else guide)
-        if guide is not None and self._reviser is not None and given is None:
-            for edit in self._reviser.edits(self._written, guide, logits, token):
-                if (tokens := self._revise(edit, guide, logits, token)) is not None:
-                    return tokens
-        if isinstance(guide, QuoteGuide) and not guide.allows(token):
-            token = self._draw(logits, guide)
-        if token in self._table.end:
-            self._note(logits, token, token)
-            self.end_token = token
-            return self._end()
-        if guide is None:
-            return self._write([token])
-        run = self.run_from(guide, before, token)
-        if self._fits(run) or (run.tokens != [token] and self._fits(run := _alone(guide, token))):
-            self._note(logits, token, token)
-            return self._take(run)
-        assert self._token_budget is not None
-        if given is not None:
-            self._token_budget = TokenBudget(self._table.end)
-            return self._take(_alone(guide, given))
-        self._was_steered = True
-        other = self._token_budget.turn(guide, logits, self.remaining)
-        self._note(logits, min(self._table.end, default=token) if other is None else other, token)
-        return self._end() if other is None else self._take(_alone(guide, other))
-
-    def run_from(self, guide: Guide, before: Sequence[Item], token: int) -> Run:
-        """What would be written if the allowed token were sampled."""
-        if self._jump_forward is None:
-            return _alone(guide, token)
-        run = self._recent_runs.get((guide, token))
-        if run is None or len(run.tokens) >= self._run_limit:
-            run = self._recent_runs[guide, token] = self._jump_forward.after(
-                guide, before, token, self._run_limit
-            )
-            if len(self._recent_runs) > _RECENT_RUNS:
-                del self._recent_runs[next(iter(self._recent_runs))]
-        return run
-
-    def take_stand_in(self) -> tuple[slice, list[int]] | None:
-        """Once an edit is settled: its tokens, counted from the end, and those to read in their place."""
-        if (edit := self._awaits_stand_in) is None:
-            return None
-        # The character after a string shares a token with its closing quotation mark.
-        first, last = self._tokens_before(edit.start), self._tokens_before(edit.start + len(edit.text)) + 1
-        if last > self.settled:
-            return None
-        self._awaits_stand_in = None
-        text = self._spell(self.tokens[first:last]).replace(edit.text, edit.stand_in, 1)
-        place = slice(first - len(self.tokens), last - len(self.tokens) or None)
-        return place, self._tokenizer.tokenize_continuation(text)
-
-    def shorten_budget(self, count: int) -> bool:
-        """Gives up so many tokens, unless the reply needs them to end."""
-        left = self.remaining - count
-        if left <= 0 or (
-            self._token_budget and self.guide and not self._token_budget.move([], self.guide, left)
+    def run(self, back_to: int | None = None) -> Steps[None]:
+        """Writes the reply, after taking back what the transcript has from the byte offset `back_to` on."""
+        writer, transcript = self._writer, self._transcript
+        if back_to is not None and not (
+            yield from writer.rewrite(transcript.reply.text[:back_to], heal=True)
         ):
-            return False
-        self._budget -= count
-        return True
+            raise GenerationError(
+                "the context has no room to answer again; load the model with a larger n_ctx",
+                text=transcript.reply.text.decode(errors="replace"),
+            )
+        writer.write_forced()
+        seen = len(transcript.reply.text)
+        while True:
+            rewinds = transcript.rewinds
+            if transcript.examined < len(transcript):
+                yield from self._examine_forced()
+            elif self._is_guess():
+                return
+            elif banned := self._bans.written(transcript.reply.text, seen, has_ended=self.is_over):
+                seen = len(transcript.reply.text) + 2
+                yield from self._avoid(*banned)
+            elif self.is_over:
+                is_cut = self._was_steered or self.loops > _MOST_LOOPS or not self._has_ended
+                self.stop_reason = StopReason.out_of_tokens if is_cut else StopReason.end_of_turn
+                return
+            elif loop := self._loop_finder.find(writer.remaining):
+                yield from self._leave(loop)
+            else:
+                seen = len(transcript.reply.text)
+                yield from self._step((yield Query(len(transcript.context))))
+            if transcript.rewinds > rewinds:
+                seen = min(seen, len(transcript.reply.text))
+                writer.write_forced()
 
-    def _draw(self, logits: Logits, guide: Guide | None) -> int:
+    def needs_logits(self, text: bytes, token: int) -> bool:
+        """Whether the logits are needed before a forced token that follows this text."""
+        return self._setup.needs_every_row or self._may_hide_a_wish(text, token)
+
+    @property
+    def _has_ended(self) -> bool:
+        guide = self._writer.guide
+        return self._writer.has_ended or (guide is not None and guide.must_end)
+
+    @property
+    def is_over(self) -> bool:
+        return self._has_ended or self._writer.remaining <= 0
+
+    def _examine_forced(self) -> Steps[None]:
+        """Passes the next forced token, unless the model wants another in its place."""
+        transcript, reply = self._transcript, self._transcript.reply
+        index = transcript.examined
+        token, text = reply.tokens[index], reply.text[: reply.offset_of(index)]
+        may_differ = index >= transcript.given and self._may_hide_a_wish(text, token)
+        if may_differ or self._setup.needs_every_row:
+            logits = yield Query(len(transcript.context) - (len(transcript) - index))
+            guide = transcript.guide_at(index)
+            if (
+                may_differ
+                and guide
+                and not guide.allows(self._sampler.favourite(logits, reply.tokens[:index]))
+            ):
+                self._writer.drop_unexamined()
+                yield from self._step(logits)
+                return
+            self._record(transcript.entries[index], token, logits, guide)
+        transcript.examined += 1
+
+    def _may_hide_a_wish(self, text: bytes, token: int) -> bool:
+        spot = self.cursor.at(text) if self._revises else None
+        return spot is not None and self._reviser.may_hide_a_wish(spot, text, self._table.pieces[token])
+
+    def _step(self, logits: Logits) -> Steps[None]:
+        """Writes the next token and what it forces, or else goes back."""
+        writer, transcript = self._writer, self._transcript
+        if (guide := writer.guide) and (decided := guide.decided(logits)) is not guide:
+            transcript.guide = guide = decided
+        text, healed, writer.healed = transcript.reply.text, writer.healed, None
+        spot = self.cursor.at(text)
+        if self._stops_at_guess and spot and spot.is_value and not (spot.region.pointer or spot.items):
+            self.number = self.number or (spot if may_need_reasoning(spot.schema) else None)
+        scores = self._bans.applied(logits, text) if healed is None else writer.only_longer(logits, healed)
+        wish = self._sampler.favourite(scores, writer.tokens)
+        is_overruled = guide is not None and not guide.allows(wish)
+        is_watched = self._revises and healed is None and self._reviser.watches(spot)
+        if spot and is_watched and is_overruled:
+            logits, scores = logits.copy(), scores.copy()
+            if (yield from self._reviser.revise(spot, wish, scores)):
+                return
+        token = (self._without_layout(wish, guide) if is_overruled else None) or self._draw(scores, guide)
+        if spot and is_watched and not is_overruled and self._reviser.is_suspect(spot, token):
+            logits, scores = logits.copy(), scores.copy()
+            if (yield from self._reviser.revise(spot, token, scores)):
+                return
+        if is_overruled:
+            self._reviser.note_full_list(wish)
+        forced = guide.forced_bytes() if guide else b""
+        entry, index, chosen = Entry(forced=False), len(transcript), token
+        if token in self._table.end:
+            writer.has_ended, transcript.end, self.end_token = True, entry, token
+        elif writer.write(token, entry):
+            pass
+        elif healed is not None:
+            writer.write_unhealed(token := healed, entry)
+        elif (yield from self._drop_unfinished_item(spot, token)):
+            return
+        else:
+            self._was_steered = True
+            token, entry = writer.write_toward_ending(logits)
+            transcript.end = entry if writer.has_ended else None
+        transcript.examined = min(index + 1, len(transcript))
+        if not (forced and forced.lstrip().lower().startswith(gist(token, self._table))):
+            entry.overruled = is_overruled and gist(wish, self._table) != gist(token, self._table)
+            entry.closed_early = gist(chosen, self._table) != gist(token, self._table)
+            if guide and (self._scores_all or self.number):
+                entry.probability = probability_of(token, logits, self._table)
+        if index < len(transcript):
+            self._record(entry, writer.tokens[index], logits, guide)
+
+    def _draw(self, scores: Logits, guide: Guide | None) -> int:
         try:
-            return self._sampler.sample_guided(logits, guide, self.tokens)
+            return self._sampler.sample_guided(scores, guide, self._writer.tokens)
         except NoToken as error:
             raise GenerationError(f"the model's output is unusable: {error}") from None
 
-    def _only_longer(self, logits: Logits, token: int) -> Logits:
-        start = self._table.pieces[token]
-        is_longer = np.array([piece.startswith(start) for piece in self._table.pieces])
-        is_longer[list(self._table.control | self._table.end)] = False
-        return np.where(is_longer, logits, np.float32(-np.inf))
-
-    def _revise(self, edit: Edit, guide: Guide, logits: Logits, wanted: int) -> list[int] | None:
-        """The tokens from the first that the edit changes, or None if the guide or the budget forbids it."""
-        # The space before a word belongs to its token.
-        count = self._tokens_before(len(self._written[: edit.start].rstrip(b" ")))
-        text = self._written[len(self._spell(self.tokens[:count])) : edit.start] + edit.text
-        tokens = self._tokenizer.tokenize_continuation(text)
-        start = self.guide_at(count)
-        last = start and self._spell(tokens) == text and _after(start, tokens[:-1])
-        if not last or not last.allows(tokens[-1]):
+    def _without_layout(self, wish: int, guide: Guide | None) -> int | None:
+        """The bracket that the model wants before a line break. A mask alone might prefer an empty `[]`."""
+        piece = self._table.pieces[wish]
+        if guide is None or not self._revises or not re.fullmatch(rb" ?[\[{]\s+", piece):
             return None
-        run = self.run_from(last, [*self.tokens[:count], *tokens[:-1]], tokens[-1])
-        tokens[-1:] = run.tokens
-        room, budget = self._budget - count, TokenBudget(self._table.end)
-        if len(tokens) > room or (self._token_budget and not budget.move(tokens, run.guide, room)):
-            return None
-        self._token_budget = self._token_budget and budget
-        if self.decisions and edit.withdraws:
-            self.decisions.withdraw(edit.start)
-        elif self.decisions:
-            self.decisions.add(len(self._written), guide, logits, wanted, wanted=wanted)
-            self.decisions.respell(edit.start)
-        self._awaits_stand_in = edit if edit.stand_in else None
-        same = common_prefix([*self.tokens[count:]], [*tokens[:-1]])
-        self.guide = self.guide_at(count + same)
-        del self.tokens[count + same :]
-        self._written = self._spell(self.tokens)
-        self._earlier = {each: then for each, then in self._earlier.items() if each < len(self.tokens)}
-        return self._take(run._replace(tokens=tokens[same:]))
+        tokens = self._request.tokenizer.tokenize_continuation(piece.rstrip())
+        return tokens[0] if len(tokens) == 1 and guide.allows(tokens[0]) else None
 
-    def _note(self, logits: Logits, token: int, wanted: int) -> None:
-        if self.decisions and self.guide is not None:
-            self.decisions.add(len(self._written), self.guide, logits, token, wanted=wanted)
+    def _record(self, entry: Entry, token: int, logits: Logits, guide: Guide | None) -> None:
+        if (setup := self._setup).needs_every_row:
+            record_logprobs(entry, token, logits, guide, self._request.tokenizer, setup.options, setup.traced)
 
-    @property
-    def _run_limit(self) -> int:
-        return min(self.remaining, self._longest_run)
+    def _drop_unfinished_item(self, spot: Spot | None, token: int) -> Steps[bool]:
+        """When the tokens run out, ends a list after its last whole item: the outermost list that has one."""
+        following = self.cursor.at(self._transcript.reply.text + self._table.pieces[token])
+        if spot is None or following is None or self._was_steered:
+            return False
+        unfinished = [item for item in spot.items if item.cut in {each.cut for each in following.items}]
+        for item in sorted(unfinished, key=lambda item: item.is_first):
+            is_whole = (
+                following.member is not None and following.member.cut == item.cut and not following.is_value
+            )
+            if not is_whole and (yield from self._reviser.close_list(spot, item, "cut")):
+                self._was_steered = True
+                return True
+        for item in following.items[-1:]:
+            if item.cut >= len(self._transcript.reply.text) and not item.is_first:
+                self._reviser.note_cut(following, item)
+        return False
 
-    def _fits(self, run: Run) -> bool:
-        return self._token_budget is None or self._token_budget.move(run.tokens, run.guide, self.remaining)
+    def _is_guess(self) -> bool:
+        """Whether a number has just ended of which the model was unsure, and which it has not been told."""
+        number, transcript = self.number, self._transcript
+        if number is None or self._writer.healed is not None:
+            return False
+        spot, text = self.cursor.at(transcript.reply.text), transcript.reply.text
+        if spot and spot.is_value and spot.member == number.member and not self.is_over:
+            return False
+        self.number = None
+        if not (found := _NUMBER.match(text, number.start)):
+            return False
+        known = [each.probability for each in transcript.revisions[-1:] if each.pointer == number.pointer]
+        entries = entries_of(transcript, *found.span(1), is_number=True)
+        confidence = known[0] if known and known[0] is not None else confidence_of(entries)
+        if is_a_guess(found[1].decode(), confidence, self._conversation):
+            self.guess = found.start(1)
+        return self.guess is not None
 
-    def _take(self, run: Run) -> list[int]:
-        assert self.guide is not None
-        self._earlier.setdefault(len(self.tokens), self.guide)
-        if len(self._earlier) > 1 and self.settled == len(self.tokens):
-            self._earlier = {len(self.tokens): self.guide}
-        self.guide, self.held_back = run.guide, run.held_back
-        return self._write(run.tokens)
+    def _avoid(self, start: int, end: int) -> Steps[None]:
+        """Goes back into a banned text, to where the model was least sure, and bans the token there."""
+        transcript, reply = self._transcript, self._transcript.reply
+        first = max(transcript.committed, reply.count_before(start))
+        indices = range(first, min(reply.count_before(end) + 1, len(transcript)))
+        doubts = {index: p for index in indices if (p := transcript.entries[index].probability) is not None}
+        if transcript.end and transcript.end.probability is not None and end == len(reply.text):
+            doubts[len(transcript)] = transcript.end.probability
+        doubts = {
+            index: p
+            for index, p in doubts.items()
+            if self._bans.is_open(reply.text[: reply.offset_of(index)])
+        }
+        yield from self._branch_off(min(doubts, key=doubts.__getitem__, default=first))
 
-    def _write(self, tokens: list[int]) -> list[int]:
-        self.tokens += tokens
-        self._written += self._spell(tokens)
-        if self.guide is not None and self.guide.must_end:
-            self._end()
-        elif self.remaining == 0:
-            self.stop_reason = StopReason.out_of_tokens
-        return tokens
+    def _branch_off(self, index: int) -> Steps[bool]:
+        reply = self._transcript.reply
+        text, rest = reply.text[: reply.offset_of(index)], reply.text[reply.offset_of(index) :]
+        if index < self._transcript.committed or not (yield from self._writer.rewrite(text)):
+            return False
+        self._bans.forbid(text, rest)
+        return True
 
-    def _end(self) -> list[int]:
-        self.stop_reason = StopReason.out_of_tokens if self._was_steered else StopReason.end_of_turn
-        return []
-
-    def _tokens_before(self, offset: int) -> int:
-        """How many tokens lie wholly before the byte offset."""
-        count, end = len(self.tokens), len(self._written)
-        while end > offset:
-            count -= 1
-            end -= len(self._table.pieces[self.tokens[count]])
-        return count
-
-    def _spell(self, tokens: Sequence[int]) -> bytes:
-        return b"".join([self._table.pieces[token] for token in tokens])
-
-
-def _after(guide: Guide, tokens: Sequence[int]) -> Guide | None:
-    guide = guide.copy()
-    return guide if all(map(guide.accept, tokens)) else None
-
-
-def _alone(guide: Guide, token: int) -> Run:
-    after = guide.copy()
-    after.accept(token)
-    return Run([token], after)
+    def _leave(self, loop: Loop) -> Steps[None]:
+        """Ends a list of copies after the first. Other text goes on differently where it began to repeat."""
+        transcript, reply = self._transcript, self._transcript.reply
+        self.loops += 1
+        again, last = max(loop.again, reply.offset_of(transcript.committed)), self.cursor.at(reply.text)
+        for item in last.items if last else ():
+            if item.start <= again or last is None:
+                continue
+            for offset in range(again, item.start + 2):
+                spot = self.cursor.at(reply.text[:offset])
+                copy = next((each for each in (spot.items if spot else ()) if each.outer == item.outer), None)
+                if copy and copy.start >= again and (yield from self._reviser.close_list(last, copy, None)):
+                    return
+        index = max(reply.count_before(again), transcript.committed)
+        index = next(
+            (each for each in range(index, len(reply)) if not transcript.entries[each].forced), index
+        )
+        yield from self._branch_off(index)
+        if self.loops > _MOST_LOOPS:
+            self._writer.hurry()

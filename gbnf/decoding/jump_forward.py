@@ -82,6 +82,11 @@ class JumpForward:
         tokens = self._tokenizer.tokenize_continuation(text)
         return tokens if self._spell(tokens) == text else []
 
+    def longer_tokens(self, text: bytes) -> NDArray[np.intp]:
+        """The tokens that start with the text and go on."""
+        pieces, ids = self._sorted
+        return ids[bisect_right(pieces, text) : bisect_left(pieces, text + b"\xff")]
+
     def _run(self, guide: Guide, tokens: list[int], certain: int, limit: int) -> Run | None:
         """The tokens up to the first that a longer one could replace. None if the first `certain` fail."""
         limit = min(limit, max(certain, self._open_word(guide, tokens)))
@@ -120,8 +125,7 @@ class JumpForward:
 
     def _could_run_on(self, guide: Guide, text: bytes) -> bool:
         """Whether an allowed token starts with the text and is longer."""
-        pieces, ids = self._sorted
-        longer = ids[bisect_right(pieces, text) : bisect_left(pieces, text + b"\xff")]
+        longer = self.longer_tokens(text)
         if len(longer) > _FEW:
             return bool(guide.mask()[longer].any())
         return any(guide.allows(token) for token in longer.tolist())

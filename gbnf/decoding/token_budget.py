@@ -40,6 +40,11 @@ class TokenBudget:
             return False
         return True
 
+    def move_back(self, tokens: list[int], before: Guide, after: Guide, remaining: int) -> None:
+        """Takes back the tokens that led from `before` to `after`. `remaining` is what is then left."""
+        if self._ending is not None or before.ending_bound() > remaining:
+            self._ending = tokens + (after.ending() if self._ending is None else self._ending)
+
     def turn(self, guide: Guide, logits: Logits, remaining: int) -> int | None:
         """Take the likeliest token that leads to an ending in time. None means to end here."""
         if self._ending is None:

@@ -1,96 +1,200 @@
-"""From a request to its result, over as many attempts as that takes."""
+"""From a request to its result, over as many attempts as that takes.
+
+This runs in the caller's thread, and so do the caller's validators and check.
+"""
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 from typing import Any
 
 from gbnf.chat.reply import InvalidReply, Reply
 from gbnf.chat.request import Request
-from gbnf.decoding.attempt import Attempt, Setup
-from gbnf.decoding.fields import fields_of
+from gbnf.decoding.attempt import Attempt, Progress, spare_tokens
+from gbnf.decoding.fields import fields_of, in_bytes
 from gbnf.decoding.items import cells
-from gbnf.errors import GenerationError
-from gbnf.matching.filters.quote_guide import QuoteGuide
+from gbnf.decoding.refusals import Checker, refuse
+from gbnf.decoding.writer import Setup
+from gbnf.errors import GenerationError, MismatchError
 from gbnf.results import Result, StopReason, Usage
 from gbnf.runtime.completion import Rounds
 from gbnf.runtime.scoring import Scores, score_texts
 from gbnf.sampling.chain import SamplerChain
+from gbnf.values.provenance import is_taken
 
 # For a reply that fails a check of the schema's own, even without `retries`.
 _ATTEMPTS = 3
+# The most tokens that a model reasons for unasked, and the fewest that are worth it.
+_UNASKED_REASONING, _LEAST_UNASKED_REASONING = 512, 48
 # Llama 3 ends with this token when it expects a tool's reply.
 _END_OF_MESSAGE = b"<|eom_id|>"
 
 
 def answer(request: Request, sampler: SamplerChain, setup: Setup) -> Rounds[Result[Any]]:
-    """Runs in the caller's thread, and so do the caller's validators."""
-    retries = setup.options["retries"]
-    attempts: list[Attempt] = []
-    refused: list[str] = []
-    asked, scores = request, None
-    while True:
-        # A model that is shown its fault stays greedy, until it writes what was refused before.
-        draws = len(refused) - len(set(refused)) if retries else len(refused)
-        attempt = Attempt(asked, sampler.for_attempt(draws), setup, is_retry=bool(attempts))
-        if setup.options["probabilities"] and not attempts:
-            scores = yield from score_texts(
-                attempt.prompt, request.labels or (), setup, is_seeded=sampler.is_seeded
-            )
-            if sampler.is_greedy:
-                likeliest = next(iter(_by_answer(request, scores)))
-                attempt = Attempt(asked, sampler, setup, is_retry=False, whole_reply=likeliest)
-        attempts.append(attempt)
+    return _Answering(request, sampler, setup).run()
+
+
+class _Answering:
+    """`_request` is the one to ask, with the model's reasoning once there is some."""
+
+    def __init__(self, request: Request, sampler: SamplerChain, setup: Setup) -> None:
+        self._request, self._sampler, self._setup = request, sampler, setup
+        self._options = setup.options
+        self._progress = Progress.of(request)
+        self._checker = Checker(setup.options["check"])
+        self._attempts: list[Attempt] = []
+        self._reasoning_tokens = 0
+        self._scores: Scores | None = None
+        self._faults = 0
+        self._misfit: MismatchError | None = (
+            None  # Of a call, about which the model was asked again unbidden.
+        )
+
+    def run(self) -> Rounds[Result[Any]]:
+        budget, whole_reply = self._options["reasoning_budget"], None
+        if budget and (tokens := self._room_to_reason(budget)):
+            yield from self._reason(tokens)
+        if self._options["probabilities"]:
+            whole_reply = yield from self._score()
+        may_stop = budget is None and self._room_to_reason(_UNASKED_REASONING) >= _LEAST_UNASKED_REASONING
+        asked = self._request
+        attempt = self._attempt(asked, whole_reply=whole_reply, stops_at_guess=may_stop)
+        while True:
+            yield [attempt]
+            if (guess := attempt.decoder.guess) is not None:
+                yield from self._reason(self._room_to_reason(_UNASKED_REASONING))
+                attempt = self._attempt(asked := self._request, back_to=guess)
+                continue
+            try:
+                reply = self._validated(attempt)
+                break
+            except (InvalidReply, MismatchError) as fault:
+                asked, attempt = self._after_fault(fault, attempt)
+        result = self._result(reply, asked, attempt)
+        if self._scores:
+            result = _with_probabilities(result, asked, self._scores)
+        attempt.send_chunk(reply, result)
+        return result
+
+    def _attempt(self, request: Request, **how: Any) -> Attempt:
+        # A model that is not told its fault must be led elsewhere by chance.
+        is_blind = self._faults and not (self._options["retries"] or self._misfit)
+        sampler = (
+            self._sampler
+            if self._sampler.is_greedy and not is_blind
+            else self._sampler.for_attempt(self._faults)
+        )
+        most = self._options["max_tokens"]
+        attempt = Attempt(
+            request,
+            sampler,
+            self._setup,
+            self._progress,
+            max_tokens=most and most - self._reasoning_tokens,
+            **how,
+        )
+        self._attempts.append(attempt)
+        return attempt
+
+    def _room_to_reason(self, most: int) -> int:
+        """How many tokens a model without thoughts may write freely, and still have room for its answer."""
+        request, options = self._request, self._options
+        if not request.constrains_answer or request.can_think or options["raw"] or request.prefill:
+            return 0
+        spare = spare_tokens(request, self._setup, self._progress, options["max_tokens"])
+        # The instructions move behind the reasoning, with a few more words and two turns' markup.
+        in_context = spare_tokens(request, self._setup, self._progress, None) - 48
+        return max(0, min(most, 3 * min(spare, in_context) // 4))
+
+    def _reason(self, tokens: int) -> Rounds[None]:
+        request = self._request.free()
+        progress = Progress.of(request, is_reasoning=True)
+        attempt = Attempt(request, self._sampler.for_attempt(0), self._setup, progress, max_tokens=tokens)
+        self._attempts.append(attempt)
         yield [attempt]
-        try:
-            reply = attempt.detokenizer.finish(closed_early=attempt.stop_reason is StopReason.out_of_tokens)
-            break
-        except InvalidReply as fault:
-            if len(attempts) >= max(retries + 1, 1 if fault.by_validator else _ATTEMPTS):
-                message = f"no valid result in {len(attempts)} attempts: " * (len(attempts) > 1) + str(fault)
-                raise GenerationError(message, text=fault.text or attempt.text) from fault.__cause__
-            refused.append(fault.text or attempt.text)
-            if retries:
-                asked = request.after_refusal(refused[-1], str(fault))
-    result = _result(reply, asked, attempts, setup)
-    if scores:
-        result = _with_probabilities(result, request, scores)
-    attempt.send_chunk(reply, result)
-    return result
+        reply = progress.detokenizer.finish(closed_early=False)
+        attempt.send_chunk(reply)
+        self._progress.detokenizer.add_reasoning(reply.text)
+        self._reasoning_tokens = len(progress.transcript)
+        self._request = self._request.after_reasoning(reply.text)
 
+    def _score(self) -> Rounds[str | None]:
+        """Finds the probabilities of a choice. Returns the likeliest value's JSON if that is the answer."""
+        request, sampler = self._request, self._sampler
+        probe = Attempt(
+            request, sampler, self._setup, Progress.of(request), max_tokens=self._options["max_tokens"]
+        )
+        self._scores = yield from score_texts(
+            probe.prompt, request.labels or (), self._setup, is_seeded=sampler.is_seeded
+        )
+        return next(iter(_by_answer(request, self._scores))) if sampler.is_greedy else None
 
-def _result(reply: Reply, request: Request, attempts: list[Attempt], setup: Setup) -> Result[Any]:
-    last = attempts[-1]
-    reason, decoder = last.stop_reason, last.decoder
-    assert reason is not None
-    end = decoder.end_token
-    waits = reply.tool_calls or (end is not None and setup.tokenizer.piece(end) == _END_OF_MESSAGE)
-    if reason is StopReason.end_of_turn and waits:
-        reason = StopReason.end_of_message
-    tokens = tuple(last.detokenizer.tokens)
-    usage = Usage(
-        prompt_tokens=cells(last.prompt),
-        completion_tokens=len(tokens),
-        forced_tokens=sum(token.forced for token in tokens),
-        cached_tokens=min(attempts[0].cached_tokens or 0, cells(last.prompt)),
-        decodes=sum(attempt.decodes for attempt in attempts),
-        truncated_tokens=request.truncated_tokens + last.window.dropped,
-    )
-    quotes = decoder.guide if isinstance(decoder.guide, QuoteGuide) else None
-    starts = quotes.quote_starts if quotes else ()
-    fields = fields_of(last.detokenizer.parser.leaves(), last.text, starts, request.source, decoder.decisions)
-    return Result(
-        reply.text,
-        reply.value,
-        tokens,
-        reason,
-        usage,
-        reply.tool_calls,
-        reply.reasoning,
-        fields=fields,
-        source=request.source.text if quotes else None,
-        captures=reply.captures,
-    )
+    def _validated(self, attempt: Attempt) -> Reply:
+        if attempt.mismatch:
+            raise attempt.mismatch
+        detokenizer, is_cut = self._progress.detokenizer, attempt.stop_reason is StopReason.out_of_tokens
+        reply = self._checker.validated(attempt.text, lambda: detokenizer.finish(closed_early=is_cut))
+        if misfit := self._misfit:
+            argument = misfit.pointer.split("/")[3:]
+            for leaf in detokenizer.parser.leaves():
+                text = leaf.value if isinstance(leaf.value, str) else json.dumps(leaf.value)
+                if leaf.pointer.split("/")[3:] == argument and not is_taken(text, self._request.said):
+                    raise misfit
+        return reply
+
+    def _after_fault(self, fault: InvalidReply | MismatchError, attempt: Attempt) -> tuple[Request, Attempt]:
+        """The next attempt, which goes back no further than it must. Raises if there is to be none."""
+        request, retries, progress = self._request, self._options["retries"], self._progress
+        self._faults += 1
+        may_answer_in_words = isinstance(fault, MismatchError) and request.may_decline(fault.pointer)
+        if isinstance(fault, MismatchError):
+            if self._faults > max(retries, may_answer_in_words):
+                raise fault
+        elif self._faults > max(retries, 0 if fault.by_validator else _ATTEMPTS - 1):
+            message = f"no valid result in {self._faults} attempts: " * (self._faults > 1) + str(fault)
+            raise GenerationError(message, text=fault.text or attempt.text) from fault.__cause__
+        if retries or may_answer_in_words:
+            written = fault.text if isinstance(fault, MismatchError) else attempt.text
+            request = request.after_refusal(written, str(fault))
+        progress.detokenizer.restart()
+        if may_answer_in_words and isinstance(fault, MismatchError):
+            self._misfit = None if retries else fault
+            self._progress = progress._replace(transcript=Progress.of(request).transcript)
+            progress.detokenizer.follow(request, self._progress.transcript)
+            return request, self._attempt(request)
+        return request, self._attempt(request, back_to=refuse(fault, self._request, progress))
+
+    def _result(self, reply: Reply, request: Request, last: Attempt) -> Result[Any]:
+        (transcript, detokenizer, _), reason, end = self._progress, last.stop_reason, last.decoder.end_token
+        assert reason is not None
+        waits = reply.tool_calls or (end is not None and request.tokenizer.piece(end) == _END_OF_MESSAGE)
+        if reason is StopReason.end_of_turn and waits:
+            reason = StopReason.end_of_message
+        tokens, attempts = tuple(detokenizer.tokens), self._attempts
+        usage = Usage(
+            prompt_tokens=cells(last.prompt) - self._reasoning_tokens,
+            completion_tokens=len(tokens) + self._reasoning_tokens,
+            forced_tokens=sum(token.forced for token in tokens),
+            cached_tokens=min(attempts[0].cached_tokens or 0, cells(last.prompt)),
+            decodes=sum(attempt.decodes for attempt in attempts),
+            truncated_tokens=request.truncated_tokens + last.window.dropped,
+            reasoning_tokens=self._reasoning_tokens + detokenizer.thought_tokens,
+        )
+        leaves = in_bytes(detokenizer.parser.leaves(), transcript)
+        return Result(
+            reply.text,
+            reply.value,
+            tokens,
+            reason,
+            usage,
+            reply.tool_calls,
+            reply.reasoning,
+            fields=fields_of(leaves, transcript, request.source, with_confidence=self._options["confidence"]),
+            source=request.source.text if request.has_quotes else None,
+            captures=reply.captures,
+            looped=any(attempt.decoder.loops for attempt in attempts),
+        )
 
 
 def _by_answer(request: Request, scores: Scores) -> dict[str, float]:

@@ -12,10 +12,12 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar, cast
 
 from gbnf.chat.request import make_request
-from gbnf.decoding.attempt import Attempt, Setup
+from gbnf.decoding.attempt import Attempt
 from gbnf.decoding.jump_forward import JumpForward
 from gbnf.decoding.logit_bias import biases_by_id
-from gbnf.errors import Error
+from gbnf.decoding.transcript import Revision
+from gbnf.decoding.writer import Setup
+from gbnf.errors import Error, MismatchError
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.options import Options, checked
@@ -162,11 +164,16 @@ class Runner:
         for key, ended in self.run_many(requests, parallel):
             yield key, outcome_of(ended)
 
-    def trace(self, prompt: Any, options: Mapping[str, Any]) -> tuple[Result[Any], list[TraceStep]]:
+    def trace(
+        self, prompt: Any, options: Mapping[str, Any]
+    ) -> tuple[Result[Any] | MismatchError, list[TraceStep], list[Revision]]:
+        """The result or the value that was refused, each token of the reply, and what was decided."""
         completion = self.start(prompt, options, traced=True)
         deque(self.run(completion))
-        attempt = completion.sequences[0]
-        return completion.result(), attempt.detokenizer.steps if isinstance(attempt, Attempt) else []
+        outcome = completion.outcome if isinstance(completion.outcome, MismatchError) else completion.result()
+        if not isinstance(attempt := completion.sequences[0], Attempt):
+            return outcome, [], []
+        return outcome, attempt.steps(), attempt.revisions
 
     def _checked(self, options: Mapping[str, Any]) -> Options:
         settings = checked(options)

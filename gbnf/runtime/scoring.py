@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbnf.decoding.attempt import Setup
 from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.decoding.items import Item, Logits, cells
 from gbnf.decoding.sequence import Feed, Sequence
+from gbnf.decoding.writer import Setup
 from gbnf.errors import GenerationError
 from gbnf.runtime.completion import Rounds
 from gbnf.sampling.ranking import log_softmax

@@ -78,6 +78,11 @@ class SamplerChain:
             sampler._temperature = 1.0
         return sampler
 
+    def favourite(self, logits: Scores, history: Sequence[int]) -> int:
+        """The likeliest token after the penalties and biases: what the model wants, whatever is allowed."""
+        earlier = np.array(history, dtype=np.intp) if self._penalties.use_history else NO_HISTORY
+        return int(self._penalties.applied(logits, earlier).argmax())
+
     def sample_guided(self, logits: Scores, guide: Guide | None, history: Sequence[int] = ()) -> int:
         """What `sample(logits, guide.mask(), history)` gives, without the mask where one token decides."""
         uses_history = self._penalties.use_history or self._ngram_size

@@ -30,3 +30,10 @@ def log_softmax(logits: Scores) -> NDArray[np.float64]:
     shifted = logits.astype(np.float64) - logits.max()
     result: NDArray[np.float64] = shifted - np.log(np.exp(shifted).sum())
     return result
+
+
+def log_probability(logits: Scores, *tokens: int) -> float:
+    """That of any of the tokens, at a fraction of the cost of `log_softmax`."""
+    weights = np.exp(logits - logits.max())
+    chosen = np.logaddexp.reduce(logits[[*tokens]].astype(np.float64) - logits.max())
+    return min(0.0, float(chosen - np.log(weights.sum(dtype=np.float64))))

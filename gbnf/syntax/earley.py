@@ -87,12 +87,17 @@ class Chart:
     def __init__(self, positions: Positions, first: Position, text: str, ranks: Mapping[str, int]) -> None:
         self._ranks = ranks
         self._positions = positions
-        self._text = text
+        self._text = ""
         self._steps = limits.EXPLAINING_STEPS
         self._whole = _Call(Enter(first), 0)
         self.offset = 0
         self._scanning = self._close([(first, self._whole, None)])
-        for character in text:
+        self.read(text)
+
+    def read(self, more: str) -> None:
+        """Read on, for as long as the text can still become a match."""
+        self._text += more
+        for character in self._text[self.offset :]:
             if not self._advance(ord(character)):
                 break
 

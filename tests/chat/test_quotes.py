@@ -137,16 +137,43 @@ def test_case_and_typography_are_taken_from_the_source(wanted, source):
     assert (result.value, result.fields[""].span) == (source, (7, 7 + len(source)))
 
 
-def test_a_list_ends_where_the_model_starts_to_invent():
-    assert wanting(["Ann", "Bob", "Zed"]).generate("Bob met Ann", output=list[gbnf.Quote]).value == [
-        "Ann",
-        "Bob",
+@pytest.mark.parametrize("wanted", ["Ann Bob Zed", "Zed Ann Bob", "Ann Zed Yan Bob", "Zed", "Zed Yan"])
+def test_an_item_that_is_not_in_the_source_is_skipped(wanted):
+    names = wanted.split()
+    chunks = list(wanting(names).stream("Bob met Ann", output=list[gbnf.Quote]))
+    result = chunks[-1].result
+    assert result.value == [name for name in names if name in ("Ann", "Bob")]
+    assert "".join(chunk.text for chunk in chunks) == result.text
+    assert (result.fields[""].overruled, result.fields[""].wanted) == (True, "Zed")
+
+
+@pytest.mark.parametrize("missing", [{0}, {1}, {2}, {0, 1}, {0, 1, 2}], ids=str)
+def test_a_record_whose_required_quote_is_missing_is_skipped(missing):
+    sales = [
+        {"vendor": "Zed" * (n in missing) + name, "city": "Rome"} for n, name in enumerate(["Al", "Bo", "Cy"])
     ]
-    assert wanting(["Zed"]).generate("Bob met Ann", output=list[gbnf.Quote]).value == []
+    result = wanting(sales).generate("Al, Bo and Cy of Rome", output=list[Sale])
+    assert [sale.vendor for sale in result.value] == [
+        name for n, name in enumerate(["Al", "Bo", "Cy"]) if n not in missing
+    ]
 
 
-def test_a_quote_that_cannot_be_null_is_some_span_and_says_so():
-    result = wanting({"vendor": "Zed", "city": None}).generate("Acme Ltd", output=Sale, confidence=True)
+@pytest.mark.parametrize("missing", "abc")
+def test_an_optional_quote_that_is_missing_is_left_out(missing):
+    schema = {"type": "object", "properties": {key: {"type": "string", "x-quote": True} for key in "abc"}}
+    model = wanting({key: "Zed" if key == missing else "Ann" for key in "abc"})
+    assert model.generate("Ann", output=schema).value == {key: "Ann" for key in "abc" if key != missing}
+
+
+def test_a_required_quote_is_never_some_other_span():
+    with pytest.raises(gbnf.MismatchError) as caught:
+        wanting({"vendor": "Zed", "city": None}).generate("Acme Ltd", output=Sale)
+    assert (caught.value.pointer, caught.value.wanted, caught.value.keyword) == ("/vendor", "Zed", "x-quote")
+
+
+def test_a_forced_quote_is_some_span_and_says_so():
+    model = wanting({"vendor": "Zed", "city": None})
+    result = model.generate("Acme Ltd", output=Sale, confidence=True, on_mismatch="force")
     vendor = result.fields["/vendor"]
     assert "Acme Ltd"[slice(*vendor.span)] == vendor.value
     assert vendor.overruled
@@ -162,7 +189,7 @@ def test_only_the_marked_alternative_is_a_quote():
 def test_a_quote_that_no_span_fits_is_null_or_an_error():
     year = Annotated[gbnf.Quote, Field(pattern=r"^\d{4}$")]
     assert wanting("1999").generate("In 19999", output=year | None).value is None
-    assert wanting("1999").generate("In 19999 or 2001", output=year).value == "2001"
+    assert wanting("1999").generate("In 19999 or 2001", output=year, on_mismatch="force").value == "2001"
     with pytest.raises(gbnf.GenerationError, match="no span that fits"):
         wanting("1999").generate("In 19999", output=year)
     with pytest.raises(gbnf.GenerationError, match="source is empty"):
@@ -183,7 +210,10 @@ def test_a_key_whose_quote_no_span_fits_is_left_out():
 def test_the_one_fitting_span_of_a_long_source_is_found():
     code = Annotated[gbnf.Quote, Field(pattern="Z[0-9]", max_length=3)]
     source = "some words, " * 5000 + "Z7." + " and Z more" * 5000
-    assert wanting("x").generate("Go", source=source, output=code).fields[""].span[0] == 60_000
+    assert (
+        wanting("x").generate("Go", source=source, output=code, on_mismatch="force").fields[""].span[0]
+        == 60_000
+    )
 
 
 def test_quotes_in_the_rules_of_a_grammar():
@@ -253,14 +283,16 @@ def test_any_model_writes_only_spans_within_any_budget(seed):
         "max_tokens": 70 + 5 * seed,
     }
     model = scripted_model(vocabulary, random_logits(vocabulary, seed), n_ctx=8192)
+    options |= {"output": Mixed, "temperature": seed % 4, "seed": seed, "confidence": True}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        result = model.generate(
-            source, output=Mixed, temperature=seed % 4, seed=seed, confidence=True, **options
-        )
+        try:
+            result = model.generate(source, **options)
+        except gbnf.MismatchError:
+            result = model.generate(source, on_mismatch="force", **options)
     for pointer, field in result.fields.items():
         assert 0 <= field.confidence <= 1
-        if pointer != "/note" and field.value is not None:
+        if pointer not in ("/note", "/words") and field.value is not None:
             assert source[slice(*field.span)] == field.value
             assert not any(
                 re.fullmatch("[a-zé]{2}|[0-9]{2}", source[max(0, at - 1) : at + 1]) for at in field.span

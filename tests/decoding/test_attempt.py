@@ -8,8 +8,6 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 import gbnf
-from gbnf.chat.formats.parser import ReplyParser
-from gbnf.chat.reply import InvalidReply
 from gbnf.model import runner_of
 from tests.support.scripted import random_logits, scripted_model, writes
 
@@ -88,7 +86,7 @@ def test_log_probabilities_are_the_models_own_for_forced_tokens_too(vocab, optio
 
 
 def test_a_trace_shows_what_the_grammar_removed(vocab):
-    result, steps = runner_of(saying(vocab, "maybe")).trace(
+    result, steps, _ = runner_of(saying(vocab, "maybe")).trace(
         "Well?", {"output": re.compile("(yes|no), thanks")}
     )
     assert [step.token for step in steps] == [token.id for token in result.tokens]
@@ -120,25 +118,26 @@ def test_truncate_drops_the_oldest_tokens_and_slides_the_window(vocab, logprobs)
     assert result.stop_reason == "end_of_turn"
 
 
-def test_a_reply_that_fails_validation_is_tried_again(vocab, monkeypatch):
-    finish, faults = ReplyParser.finish, ["the first fault"]
+def doubled_letter():
+    with pytest.warns(UserWarning, match="does not enforce"):
+        return gbnf.Grammar.from_json_schema({"type": "string", "pattern": r"^(a|b)\1$"}, strict=False)
 
-    def finish_once_badly(reader, **options):
-        if faults:
-            raise InvalidReply(faults.pop())
-        return finish(reader, **options)
 
-    monkeypatch.setattr(ReplyParser, "finish", finish_once_badly)
-    chunks = list(saying(vocab, ADA).stream("Who?", output=PERSON))
-    [restart] = [index for index, chunk in enumerate(chunks) if chunk.restarted]
-    assert "".join(chunk.text for chunk in chunks[restart:]) == chunks[-1].result.text == ADA
+def test_a_reply_that_fails_validation_is_tried_again(vocab):
+    first, second = writes(vocab, '"ab"'), writes(vocab, '"bb"')
+    model = scripted_model(vocab, lambda *read: np.maximum(first(*read), second(*read) - 9))
+    chunks = list(model.stream("Go", output=doubled_letter(), show_schema=False))
+    restart = max(index for index, chunk in enumerate(chunks) if chunk.restarted)
+    assert "".join(chunk.text for chunk in chunks[restart:]) == chunks[-1].result.text == '"bb"'
 
 
 def test_retries_are_bounded(vocab):
     with pytest.warns(UserWarning, match="does not enforce"):
-        doubled = gbnf.Grammar.from_json_schema({"type": "string", "pattern": r"^(a|b)\1$"}, strict=False)
+        never = gbnf.Grammar.from_json_schema(
+            {"type": "string", "pattern": r"^(a)\1$", "const": "ab"}, strict=False
+        )
     with pytest.raises(gbnf.GenerationError, match="3 attempts") as caught:
-        saying(vocab, '"ab"').generate("Go", output=doubled)
+        saying(vocab, '"ab"').generate("Go", output=never)
     assert caught.value.text == '"ab"'
 
 

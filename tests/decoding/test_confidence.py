@@ -62,7 +62,9 @@ def test_fields_are_there_without_confidence(vocab):
 
 def test_a_value_that_the_model_fought_says_so(vocab):
     result = believing(vocab, {' "many"}': 0.9, " 3}": 0.1}).generate("hi", output=int, confidence=True)
-    assert result.fields[""] == gbnf.ResultField(3, None, pytest.approx(0.1, abs=1e-3), overruled=True)
+    assert result.fields[""] == gbnf.ResultField(
+        3, None, pytest.approx(0.1, abs=1e-3), overruled=True, wanted="many"
+    )
 
 
 def test_a_value_that_was_closed_early_says_so(vocab):

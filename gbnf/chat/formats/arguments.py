@@ -10,6 +10,7 @@ from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 from gbnf.chat.formats.markup import start_of_unfinished
+from gbnf.json.cursor import Member
 from gbnf.schema.emit.json_text import quoted
 from gbnf.schema.emit.notation import CONSTANTS, KEY, LITERALS, PYTHON, Notation, Quoting
 from gbnf.support.spans import Span
@@ -23,12 +24,21 @@ _MOST_GUESSES = 1000
 _TELLING = 16  # How many of a value's characters are enough to tell its type.
 
 
+class OpenValue(NamedTuple):
+    """The value that the text stops in, or just after. Offsets count characters."""
+
+    start: int
+    member: Member | None
+    notation: Notation
+
+
 class Arguments(NamedTuple):
     """`end` is None if the text stops inside them. `spans` tells where each key's value was written."""
 
     pieces: Sequence[tuple[str, ...]]
     end: int | None
     spans: dict[str, Span]
+    open_value: OpenValue | None = None
 
     def json(self, allows_start: Callable[[str], bool]) -> str:
         """`allows_start` tells whether a text can begin valid arguments, and so whether `12` is a string."""
@@ -55,7 +65,7 @@ def read_arguments(notation: Notation, text: str, start: int, keys: Sequence[str
         end = reader.at
     except (_Unreadable, RecursionError):
         pass
-    return Arguments(reader.pieces, end, reader.spans)
+    return Arguments(reader.pieces, end, reader.spans, reader.open_value)
 
 
 def _resolved(pieces: Sequence[tuple[str, ...]], allows_start: Callable[[str], bool]) -> str:
@@ -91,6 +101,8 @@ class _Reader:
     def __post_init__(self) -> None:
         self.pieces: list[tuple[str, ...]] = []
         self.spans: dict[str, Span] = {}
+        self.member: Member | None = None
+        self.open_value: OpenValue | None = None
 
     def container(
         self, notation: Notation, *, is_object: bool, follower: str = "", spans: dict[str, Span] | None = None
@@ -98,17 +110,23 @@ class _Reader:
         """`follower` is text that comes after it, where its own brackets do not tell that it has ended."""
         brackets = notation.object if is_object else notation.array
         self.pieces.append(("{" if is_object else "[",))
+        outer, cut, index = self.member, self.at, 0
         goes_on = self._step([brackets.open], [brackets.empty], follower)
         while goes_on:
+            close = (brackets.close if index else brackets.empty).encode()
+            self.member = Member(outer, None if is_object else index, self.at, cut, close, is_first=not index)
             if is_object:
                 self._member(notation, {} if spans is None else spans)
             else:
                 self.value(notation)
+            cut, index = self.at, index + 1
             if goes_on := self._step(brackets.separators, brackets.closes, follower):
                 self.pieces.append((", ",))
+        self.member = outer
         self.pieces.append(("}" if is_object else "]",))
 
     def value(self, notation: Notation) -> None:
+        self.open_value = OpenValue(self.at, self.member, notation)
         quoting = next((q for q in notation.strings if self._sees(q.open)), None)
         labels = [label for label in astuple(notation.labels) if label]
         if quoting and (quoting.close or labels):
@@ -123,11 +141,13 @@ class _Reader:
         key = self._key(notation, notation.colon)
         self._take(notation.colon)
         self.pieces.append((f"{quoted(key)}: ",))
+        self.member = self.member and self.member._replace(step=key)
         start = self.at
         self.value(notation)
         spans[key] = Span(start, self.at)
         before, repeats, _ = notation.after_value.partition(KEY)
         self._take(before)
+        self.open_value = None if before else self.open_value
         if repeats:
             self._key(notation, notation.key.terminators[0])
 
@@ -217,6 +237,7 @@ class _Reader:
         """Moves past one of the texts, and tells whether it is one that a member follows."""
         word = self._choose(*onward, *(ending + follower for ending in endings))
         self.at += len(word) if word in onward else len(word) - len(follower)
+        self.open_value = None
         return word in onward
 
     def _take(self, word: str) -> None:

@@ -100,7 +100,8 @@ class ReplyParser:
             )
         if parts.calls and parts.calling:
             calls = tuple(
-                self._call(index, call, self._arguments(call)) for index, call in enumerate(parts.calls)
+                self._call(index, call, self._arguments(index, call))
+                for index, call in enumerate(parts.calls)
             )
             return Reply(parts.text, None, parts.reasoning, calls)
         may_be_markup = output is None and (closed_early or parts.calling)
@@ -132,9 +133,11 @@ class ReplyParser:
             raise InvalidReply("the output is a thought with no answer after it")
         return output.read(text)
 
-    def _arguments(self, call: WrittenCall) -> Any:
+    def _arguments(self, index: int, call: WrittenCall) -> Any:
         subject = f"the call to {call.tool.name!r}"
-        return call.tool.arguments.read(call.arguments, subject=subject, reply=self._written)
+        return call.tool.arguments.read(
+            call.arguments, subject=subject, reply=self._written, pointer=f"/tool_calls/{index}/arguments"
+        )
 
     def _call(self, index: int, call: WrittenCall, arguments: dict[str, Any]) -> ToolCall:
         call_id = hashlib.sha256(b"%b %d" % (self._seed, index)).hexdigest()[:_CALL_ID_LENGTH]

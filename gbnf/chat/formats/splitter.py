@@ -79,7 +79,7 @@ class Splitter:
 
     def regions(self, written: str) -> list[Region]:
         parts, output = self.split(written, is_whole=True), self._sections.output
-        if parts.calls or parts.start is None or not (output and output.shape) or output.choices:
+        if parts.calls or parts.start is None or not (output and output.shape):
             return [
                 Region(call.start, f"/tool_calls/{n}/arguments", call.tool.arguments, self._format.notation)
                 for n, call in enumerate(parts.calls)

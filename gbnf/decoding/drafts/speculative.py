@@ -11,11 +11,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from gbnf.decoding.decoder import Decoder
 from gbnf.decoding.drafts.estimates import Estimates, Guess
 from gbnf.decoding.drafts.guesses import LOOK_BACK, Guesser
 from gbnf.decoding.items import Item
 from gbnf.decoding.jump_forward import JumpForward
+from gbnf.decoding.writer import Writer
 
 _MOST_GUESSES = 16
 # A reply whose grammar makes one chain of guesses take this long gets no more drafts.
@@ -45,7 +45,7 @@ class Drafter:
 
     def guess(
         self,
-        decoder: Decoder,
+        writer: Writer,
         items: list[Item],
         estimates: Estimates,
         *,
@@ -59,13 +59,13 @@ class Drafter:
         """
         if self._is_too_slow:
             return []
-        self._catch_up(decoder.tokens[self._written :], estimates)
+        self._catch_up(writer.tokens[self._written :], estimates)
         a_token, saving = estimates.seconds_a_token, _SHARE_SAVED * estimates.seconds_a_decode / company
         # Below this chance, no guess pays. A sequence that is alone may get one more token for free.
         least = (_SECONDS_A_GUESS + a_token * (company > 1)) / (saving + a_token)
         runs: list[list[int]] = []
         size, saved, best_gain, best_count = 0, 0.0, 0.0, 0
-        for tokens, chance in islice(self._chain(decoder, items, estimates, max(least, 0.1)), _MOST_GUESSES):
+        for tokens, chance in islice(self._chain(writer, items, estimates, max(least, 0.1)), _MOST_GUESSES):
             size += len(tokens)
             if size > min(room, estimates.longest_span - known):
                 break
@@ -89,10 +89,10 @@ class Drafter:
         self._written += len(written)
 
     def _chain(
-        self, decoder: Decoder, items: list[Item], estimates: Estimates, least: float
+        self, writer: Writer, items: list[Item], estimates: Estimates, least: float
     ) -> Iterator[tuple[list[int], float]]:
         """Each guess with the chance that it and all before it are right, while that is above `least`."""
-        guide, held_back, before = decoder.guide, decoder.held_back, items[-LOOK_BACK:]
+        guide, held_back, before = writer.guide, writer.held_back, items[-LOOK_BACK:]
         drafted: list[int] = []
         chance, start = 1.0, time.thread_time()
         while chance > least and not self._is_too_slow:
@@ -107,7 +107,7 @@ class Drafter:
                 return
             tokens = [token]
             if guide is not None:
-                tokens, guide, held_back = decoder.run_from(guide, [*before, *drafted], token)
+                tokens, guide, held_back = writer.run_from(guide, [*before, *drafted], token)
                 if guide.must_end:
                     return
             yield tokens, chance

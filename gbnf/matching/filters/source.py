@@ -21,8 +21,6 @@ from gbnf.support.threads import cached_property
 
 # A full stop after a short word with a capital is taken for an abbreviation's.
 _SENTENCE_END = regex.compile(r"(?<!\b\p{Lu}\p{L}{0,3}|\b\p{L})[.!?]\s|[。！？]")
-# What a model writes in place of another character without meaning anything else.
-_LOOK_ALIKES = ("'\u2018\u2019", '"\u201c\u201d', "-\u2010\u2011\u2013\u2014\u2212")
 
 
 class Source:
@@ -113,17 +111,6 @@ class Source:
                 length = count
         return length
 
-    def resembling(self, wanted: str, *, is_whole: bool) -> str | None:
-        """A span, or the start of one, that differs only in case, white space, apostrophes and dashes.
-
-        U+FFFD stands for any character beyond ASCII.
-        """
-        pattern = re.compile("".join(map(_loosely, re.findall(r"\s+|\S", wanted.lstrip()))), re.IGNORECASE)
-        match = pattern.search(self.text) if wanted.strip() else None
-        while match and not (self._is_edge[match.start()] and (self._is_edge[match.end()] or not is_whole)):
-            match = pattern.search(self.text, match.start() + 1)
-        return match[0] if match else None
-
     @cached_property
     def _is_edge(self) -> NDArray[np.bool_]:
         return edges_of(self.text)
@@ -141,11 +128,3 @@ def _offsets(text: str, part: str) -> Iterator[int]:
     start = -1
     while part and (start := text.find(part, start + 1)) >= 0:
         yield start
-
-
-def _loosely(part: str) -> str:
-    if part.isspace():
-        return r"\s+"
-    if part == "\ufffd":
-        return r"[^\x00-\x7f]"
-    return next((f"[{alike}]" for alike in _LOOK_ALIKES if part in alike), re.escape(part))

@@ -1,0 +1,32 @@
+"""How much of a reply a stream may send: all that no later decision can take back."""
+
+from __future__ import annotations
+
+from gbnf.decoding.cursor import Spot
+
+# With fewer tokens left than this, a list's item is held until it is whole, so that it can be dropped.
+_TOKENS_AN_ITEM = 256
+
+
+def committed_bytes(spot: Spot | None, text: bytes, *, said: str, has_quotes: bool, remaining: int) -> int:
+    if spot is None:
+        return len(text.rstrip(b" ")) if has_quotes else len(text)
+    for item in spot.items:
+        if has_quotes or remaining < _TOKENS_AN_ITEM or spot.schema_of(item.outer).has("uniqueItems"):
+            return item.cut
+    if has_quotes and spot.member and (not spot.is_value or spot.schema.has("x-quote")):
+        is_optional = not spot.schema_of(spot.member.outer).requires(str(spot.member.step))
+        if is_optional:
+            return spot.member.cut
+    if not spot.is_value:
+        return len(text.rstrip(b" "))
+    schema, written, before = spot.schema, text[spot.start :], len(text[: spot.start].rstrip(b" "))
+    if not schema.is_free_text or schema.has("minLength") or schema.types - {"string", "null"}:
+        return before
+    if schema.is_nullable and (schema.has("maxLength") or b'"null"'.startswith(written.lower())):
+        return before
+    if schema.has("maxLength"):
+        return max(before, len(text[: text.rstrip().rfind(b" ") + 1].rstrip(b" ,;:-(")))
+    if b"\\" in written and "\\" in said:
+        return spot.start + written.index(b"\\")
+    return max(before, len(text.rstrip(b" ")))

@@ -1,0 +1,93 @@
+"""Lets the model write on, on a branch that is then dropped, to see the whole value that it wants.
+
+Decoding is written as generators: each yields a `Query`, and is resumed with the logits that answer it.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from gbnf.decoding.items import Logits
+from gbnf.decoding.transcript import Transcript, after
+from gbnf.matching.interface import Guide
+from gbnf.matching.tokens import TokenTable
+from gbnf.sampling.chain import SamplerChain
+from gbnf.sampling.ranking import log_probability
+
+T = TypeVar("T")
+
+_NO_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+
+
+class Query(NamedTuple):
+    """Asks for the logits after the prompt, the first `kept` tokens of the context, and `branch`.
+
+    The array that comes back may be overwritten at the next query.
+    """
+
+    kept: int
+    branch: Sequence[int] = ()
+
+
+Steps: TypeAlias = Generator[Query, Logits, T]
+
+
+class Branch:
+    """Tokens that the model would write after the first `start` of the reply, of which there may be `room`.
+
+    `text` is the reply's up to there, and the branch's. `logprob` is the model's own for the branch.
+    """
+
+    def __init__(
+        self, transcript: Transcript, start: int, table: TokenTable, sampler: SamplerChain, room: int
+    ) -> None:
+        self.text = transcript.reply.text[: transcript.reply.offset_of(start)]
+        self.tokens: list[int] = []
+        self.logprob = 0.0
+        self.is_last = False  # The model has ended its turn.
+        self.is_noise = False  # It has written bytes that are no text, and so means nothing by them.
+        self._before = transcript.reply.tokens[:start]
+        self._kept = len(transcript.context) - (len(transcript) - start)
+        self._table = table
+        self._sampler = sampler
+        self._room = room
+        self._characters = codecs.getincrementaldecoder("utf-8")()
+        self._characters.decode(self.text)
+
+    @property
+    def query(self) -> Query:
+        return Query(self._kept, self.tokens.copy())
+
+    def add(self, token: int, logits: Logits) -> None:
+        self.logprob += log_probability(logits, token)
+        if token in self._table.end:
+            self.is_last = True
+            return
+        self.tokens.append(token)
+        self.text += self._table.pieces[token]
+        try:
+            self.is_noise |= bool(_NO_TEXT.search(self._characters.decode(self._table.pieces[token])))
+        except UnicodeDecodeError:
+            self.is_noise = True
+
+    def run(self, is_enough: Callable[[Branch], bool], most: int, guide: Guide | None = None) -> Steps[bool]:
+        """Goes on until `is_enough`, or else returns False after `most` more tokens.
+
+        Without a guide, which must have taken the branch so far, each token is the model's first choice.
+        """
+        limit = min(len(self.tokens) + most, self._room)
+        while not (self.is_noise and guide is None):
+            if self.is_last or is_enough(self):
+                return True
+            if len(self.tokens) >= limit:
+                break
+            logits, history = (yield self.query), self._before + self.tokens
+            if guide is None:
+                self.add(self._sampler.favourite(logits, history), logits)
+            else:
+                self.add(token := self._sampler.sample_guided(logits, guide, history), logits)
+                guide = after(guide, [token])
+        return False

@@ -1,0 +1,78 @@
+"""Finds a reply that repeats itself without end, and tells it from data that truly repeats."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from gbnf.decoding.transcript import Transcript
+
+# A loop has gone round so often, for so many tokens, with a round of at most so many tokens.
+_ROUNDS = 4
+_TOKENS = 128
+_LONGEST_ROUND = 256
+# A number in the conversation may be how many rounds were asked for, if they take no more tokens than this.
+_LONGEST_ASKED_FOR = 2048
+_WORD = re.compile(r"\w+")
+
+
+class Loop(NamedTuple):
+    """The reply repeats itself from the byte offset `start` on, and its second round begins at `again`."""
+
+    start: int
+    again: int
+
+
+class LoopFinder:
+    def __init__(self, transcript: Transcript, said: str) -> None:
+        self._transcript = transcript
+        self._said = said
+        self._next_look = _TOKENS
+
+    def find(self, remaining: int) -> Loop | None:
+        """The loop that the reply ends in, if it could go on for all of the `remaining` tokens."""
+        reply = self._transcript.reply
+        tokens = reply.tokens
+        if len(tokens) < self._next_look:
+            return None
+        self._next_look = len(tokens) + _TOKENS // 8
+        if not (period := _period(tokens)):
+            return None
+        size = len(reply.text) - reply.offset_of(len(tokens) - period)
+        start = len(reply.text) - size
+        while start and reply.text[start - 1] == reply.text[start - 1 + size]:
+            start -= 1
+        rounds = (len(reply.text) - start) // size
+        expected = self._rounds_expected(reply.text[-2 * size :].decode(errors="replace"), period)
+        to_come = max(expected - rounds, self._rounds_allowed(tokens[-period:], remaining))
+        if to_come >= 0:
+            self._next_look += to_come * period
+            return None
+        self._next_look = _TOKENS
+        return Loop(start, start + size)
+
+    def _rounds_expected(self, two_rounds: str, period: int) -> int:
+        """As many as the conversation has of their words, or asks for by a number."""
+        said = Counter(_WORD.findall(self._said.lower()))
+        counts = [said[word] for word in _WORD.findall(two_rounds.lower())[1:-1] if word in said]
+        numbers = [int(word) for word in said if word.isdecimal() and len(word) < 5]
+        return max([min(counts, default=0), *(n for n in numbers if n * period <= _LONGEST_ASKED_FOR)])
+
+    def _rounds_allowed(self, one_round: list[int], remaining: int) -> int:
+        """After how many more rounds the grammar ends the loop, or -1 if it does not in time."""
+        if (guide := self._transcript.guide) is not None:
+            guide = guide.copy()
+            for rounds in range(remaining // len(one_round)):
+                if not all(map(guide.accept, one_round)):
+                    return rounds
+        return -1
+
+
+def _period(tokens: list[int]) -> int:
+    """The fewest tokens of which the end of the reply is nothing but copies, or 0."""
+    for period in range(1, min(_LONGEST_ROUND, len(tokens) // _ROUNDS) + 1):
+        length = max(_TOKENS, _ROUNDS * period)
+        if tokens[-1] == tokens[-1 - period] and tokens[period - length :] == tokens[-length:-period]:
+            return period
+    return 0

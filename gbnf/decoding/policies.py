@@ -1,0 +1,148 @@
+"""Decides about a value that the model wanted and could not write. Nothing here sees tokens or a grammar.
+
+A policy lists what may be done, best first, and the decoder does the first thing that the grammar allows.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, NamedTuple, TypeAlias
+
+from gbnf.decoding.transcript import Outcome
+from gbnf.json.lenient import Scalar
+from gbnf.matching.filters.source import Source
+from gbnf.schema.parts import ValueSchema
+from gbnf.values.keywords import broken_keyword
+from gbnf.values.provenance import is_prose, is_taken, whole_words
+from gbnf.values.rewriting import rewritings
+
+_CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+# A number that the model has not been told, and is less sure of than this, is worth reasoning about.
+_SURE = 0.7
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+
+
+class Write(NamedTuple):
+    """Go back to the start of the value, and write this one. A string that is not whole stays open."""
+
+    value: Any
+    outcome: Outcome = "respelled"
+    is_whole: bool = True
+
+
+class Skip(NamedTuple):
+    """Leave out the list item, or the optional member, that holds the value."""
+
+
+class ChooseAgain(NamedTuple):
+    """Go back to the start of the value, and let the model write another under the constraint."""
+
+
+class Fail(NamedTuple):
+    keyword: str
+    demand: str
+
+
+Action: TypeAlias = Write | Skip | ChooseAgain | Fail
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """Where values come from: what the user and the tools `said`, the source of quotes, and images."""
+
+    said: str
+    source: Source
+    has_images: bool
+
+    def has(self, text: str) -> bool:
+        """What an image shows cannot be looked up, but a number is more likely read from it than invented."""
+        return is_taken(text, self.said) or (self.has_images and not is_prose(text) and _has_digit(text))
+
+
+def actions(
+    wanted: Scalar, schema: ValueSchema, conversation: Conversation, *, is_repeat: bool
+) -> Iterator[Action]:
+    """`is_repeat` tells that the value is an item which its set has already.
+
+    If none of the actions can be done, the grammar masks the model's tokens from here on.
+    """
+    text, value, is_whole = wanted.text, value_of(wanted), wanted.rest is not None
+    if is_whole or wanted.is_string:
+        yield Write(value, is_whole=is_whole)
+    if is_repeat:
+        yield from [Skip()] * conversation.has(text)
+        yield ChooseAgain()
+    elif schema.has("x-quote"):
+        yield from _for_quote(wanted, schema, conversation.source)
+    elif value is None:
+        yield ChooseAgain()
+    else:
+        if is_whole:
+            yield from map(Write, rewritings(text, schema.parts, conversation.said))
+        yield from _for_misfit(wanted, schema, conversation)
+
+
+def has_seen_enough(wanted: Scalar, schema: ValueSchema) -> bool:
+    """Whether the rest of an unfinished value could not change what is done about it."""
+    most = schema.most("maxLength")
+    return most is not None and len(wanted.text) > most and schema.is_free_text and is_prose(wanted.text)
+
+
+def may_need_reasoning(schema: ValueSchema) -> bool:
+    """Whether the value is a number that could be worked out. A rating on a scale is only ever judged."""
+    is_scale = schema.has("minimum", "exclusiveMinimum") and schema.has("maximum", "exclusiveMaximum")
+    return bool(schema.types & {"integer", "number"}) and not (schema.is_choice or is_scale)
+
+
+def is_a_guess(number: str, confidence: float, conversation: Conversation) -> bool:
+    return confidence < _SURE and not conversation.has(number)
+
+
+def value_of(wanted: Scalar) -> Any:
+    """The JSON value that it spells. A bare word that spells none counts as a string."""
+    if wanted.is_string:
+        return wanted.text
+    return (
+        Decimal(wanted.text) if _NUMBER.fullmatch(wanted.text) else _CONSTANTS.get(wanted.text, wanted.text)
+    )
+
+
+def message_of(pointer: str, wanted: Scalar, demand: str) -> str:
+    shown = json.dumps(wanted.text, ensure_ascii=False) if wanted.is_string else wanted.text
+    return f"{pointer or 'the answer'} would be {shown:.200}, but {demand}"
+
+
+def _for_quote(wanted: Scalar, schema: ValueSchema, source: Source) -> Iterator[Action]:
+    """The source's spelling, or nothing. The model is never led to some other span."""
+    spans = [*source.find(wanted.text)] if value_of(wanted) is not None else []
+    yield from map(Write, spans)
+    yield Write(None, "made null")
+    yield Skip()
+    yield (
+        Fail(*broken_keyword(spans[0], schema.parts))
+        if spans
+        else Fail("x-quote", "the text does not say so")
+    )
+
+
+def _for_misfit(wanted: Scalar, schema: ValueSchema, conversation: Conversation) -> Iterator[Action]:
+    text, most = wanted.text, schema.most("maxLength")
+    is_text = wanted.is_string and not schema.is_choice and ("string" in schema.types or not schema.types)
+    is_running = is_text and is_prose(text) and not schema.has("format")
+    is_data = not is_running and conversation.has(text)
+    if is_text and not is_data and most is not None and len(text) > most and (cut := whole_words(text, most)):
+        yield Write(cut, "cut")
+    if is_data:
+        yield Write(None, "made null")
+        if not schema.is_choice:
+            yield Fail(*broken_keyword(value_of(wanted), schema.parts))
+    if not is_running:  # Running text that is too short, or has a forbidden character, simply goes on.
+        yield ChooseAgain()
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))

@@ -1,0 +1,99 @@
+"""Finds the parts of a schema that may describe one value, whichever branch of a union it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gbnf.support.threads import cached_property
+
+if TYPE_CHECKING:
+    from gbnf.schema.compiler import CompiledSchema
+
+_COMBINERS = ("else", "then", "oneOf", "anyOf", "allOf")
+_STRING_RULES = ("pattern", "format", "enum", "const", "x-quote", "not")
+
+
+def applying(schemas: Sequence[Any], compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
+    """The schemas, and those that they name for the same value."""
+    pending, seen = [*reversed(schemas)], set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list):
+            pending += reversed(part)
+        elif isinstance(part, dict) and id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            pending += [*map(part.get, _COMBINERS), compiled.target(part)]
+
+
+class ValueSchema:
+    """What the schema may ask of one value. This is a guide to meaning; only the grammar says what fits."""
+
+    def __init__(self, compiled: CompiledSchema, schemas: Sequence[Any]) -> None:
+        self.parts = list(applying(schemas, compiled))
+        self._compiled = compiled
+        self._inside: dict[tuple[int, ...], ValueSchema] = {}
+
+    def inside(self, step: str | int) -> ValueSchema:
+        """That of the item with this index, or of the member with this key."""
+        schemas = [schema for part in self.parts for schema in _inside(part, step)]
+        key = tuple(map(id, schemas))
+        if key not in self._inside:
+            self._inside[key] = ValueSchema(self._compiled, schemas)
+        return self._inside[key]
+
+    def has(self, *keywords: str) -> bool:
+        return any(part.get(keyword, False) is not False for part in self.parts for keyword in keywords)
+
+    def most(self, keyword: str) -> int | None:
+        """The largest value that a part gives to a limit such as `maxLength`."""
+        return max((int(part[keyword]) for part in self.parts if keyword in part), default=None)
+
+    def requires(self, key: str) -> bool:
+        return any(isinstance(keys := part.get("required"), list) and key in keys for part in self.parts)
+
+    @cached_property
+    def types(self) -> set[str]:
+        return {kind for part in self.parts for kind in _types(part)}
+
+    @cached_property
+    def is_container(self) -> bool:
+        return bool(self.types - {"null"}) and self.types <= {"array", "object", "null"}
+
+    @cached_property
+    def is_nullable(self) -> bool:
+        return "null" in self.types or any(None in _listed(part) for part in self.parts)
+
+    @cached_property
+    def is_choice(self) -> bool:
+        """Whether its values are listed, apart from null."""
+        ends = (part for part in self.parts if not any(map(part.get, (*_COMBINERS, "$ref"))))
+        is_open = any(_types(part) - {"null", "boolean"} and not _listed(part) for part in ends)
+        return not is_open and ("boolean" in self.types or self.has("enum", "const"))
+
+    @cached_property
+    def is_free_text(self) -> bool:
+        """Whether it may be any string, of a fitting length."""
+        return ("string" in self.types or not self.types) and not self.has(*_STRING_RULES)
+
+
+def _types(part: dict[str, Any]) -> set[str]:
+    kinds = part.get("type", [])
+    return {kinds} if isinstance(kinds, str) else {kind for kind in kinds if isinstance(kind, str)}
+
+
+def _listed(part: dict[str, Any]) -> list[Any]:
+    return [part["const"]] if "const" in part else part.get("enum", [])
+
+
+def _inside(part: dict[str, Any], step: str | int) -> list[Any]:
+    if isinstance(step, str):
+        listed, by_pattern = part.get("properties"), part.get("patternProperties")
+        if isinstance(listed, dict) and step in listed:
+            return [listed[step]]
+        return [part.get("additionalProperties"), *(by_pattern.values() if by_pattern else ())]
+    first, others = part.get("prefixItems"), part.get("items")
+    if isinstance(others, list):  # As drafts before 2020-12 have it.
+        first, others = others, part.get("additionalItems")
+    return [first[step] if isinstance(first, list) and step < len(first) else others]
