@@ -11,7 +11,7 @@ from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
 from gbnf.chat.instructions import describe_output
-from gbnf.chat.reply import InvalidReply, Label, Leaf, fields_at_fault
+from gbnf.chat.reply import InvalidReply, Label, Leaf, faults_in
 from gbnf.constraints.composition import bound_rules, captures
 from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.errors import GenerationError, about
@@ -61,12 +61,14 @@ class Shape:
             return self.convert(text) if self.convert else value
         except Mismatch as mismatch:
             message = f"{subject} does not fit the schema: {mismatch}"
-            raise InvalidReply(message, text=reply, pointers=[pointer + mismatch.path]) from None
+            raise InvalidReply(
+                message, text=reply, faults={pointer + mismatch.path: mismatch.keyword}
+            ) from None
         except ConversionError as error:
             message = f"{subject} failed validation: {error}"
-            pointers = [pointer + each for each in fields_at_fault(error.__cause__)]
+            faults = faults_in(error.__cause__, pointer)
             raise InvalidReply(
-                message, text=reply, by_validator=error.custom, pointers=pointers
+                message, text=reply, by_validator=error.custom, faults=faults
             ) from error.__cause__
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,26 +34,36 @@ class Leaf(NamedTuple):
     start: int
     end: int
 
+    @property
+    def text(self) -> str:
+        """A string's characters, or another value's JSON."""
+        return self.value if isinstance(self.value, str) else json.dumps(self.value)
+
 
 class InvalidReply(Exception):
     """The reply, `text`, fails a check that no grammar could make: the schema's, or a validator's.
 
-    `pointers` name the fields that are at fault.
+    `faults` has the keyword that is broken, by the pointer of each field at fault.
     """
 
     def __init__(
-        self, message: str, *, text: str = "", by_validator: bool = False, pointers: Sequence[str] = ("",)
+        self,
+        message: str,
+        *,
+        text: str = "",
+        by_validator: bool = False,
+        faults: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
         self.text = text
         self.by_validator = by_validator
-        self.pointers = pointers
+        self.faults = faults or {"": ""}
 
 
-def fields_at_fault(error: BaseException | None) -> list[str]:
-    """The pointers of the fields that an error of pydantic's names, or else that of the whole value."""
+def faults_in(error: BaseException | None, pointer: str) -> dict[str, str]:
+    """The fields that an error of pydantic's names in the value at `pointer`, or else that whole value."""
     faults = error.errors() if isinstance(error, ValidationError) else []
-    return [pointer_to(fault["loc"]) for fault in faults] or [""]
+    return {pointer + pointer_to(fault["loc"]): fault["type"] for fault in faults} or {pointer: ""}
 
 
 class Label(NamedTuple):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gbnf.chat.reply import InvalidReply, Reply, fields_at_fault
+from gbnf.chat.reply import InvalidReply, Leaf, Reply, faults_in
 from gbnf.decoding.fields import in_bytes
 from gbnf.errors import MismatchError
 from gbnf.support.spans import Span
+from gbnf.values.provenance import is_taken
 
 if TYPE_CHECKING:
     from gbnf.chat.request import Request
@@ -61,12 +62,8 @@ def refuse(fault: InvalidReply | MismatchError, request: Request, progress: Prog
         return max(earliest, min(transcript.revisions.pop().offset, len(text)))
     leaves = in_bytes(detokenizer.parser.leaves(), transcript)
     output, spans = request.sections.output, []
-    for pointer in fault.pointers:
-        # A pointer may have steps that the JSON lacks, such as the name of a union's member.
-        known = ""
-        for step in pointer.split("/")[1:]:
-            if any(f"{leaf.pointer}/".startswith(f"{known}/{step}/") for leaf in leaves):
-                known += f"/{step}"
+    for pointer in fault.faults:
+        known = _known_part(pointer, leaves)
         inside = [leaf for leaf in leaves if f"{leaf.pointer}/".startswith(f"{known}/")]
         if inside and (known or (output and output.shape)):
             closing = _CLOSING.match(text, inside[-1].end) if inside[-1].pointer != known else None
@@ -84,6 +81,27 @@ def refuse(fault: InvalidReply | MismatchError, request: Request, progress: Prog
     return max(earliest, len(written[: request.answer_start(written) or 0].encode(errors="surrogateescape")))
 
 
+def as_mismatch(fault: InvalidReply, leaves: Sequence[Leaf], said: str) -> MismatchError | None:
+    """The fault as a mismatch, if it is that of a value which the model took from the conversation."""
+    for pointer, keyword in fault.faults.items():
+        pointer = _known_part(pointer, leaves)
+        for text in (leaf.text for leaf in leaves if leaf.pointer == pointer):
+            if is_taken(text, said):
+                return MismatchError(
+                    str(fault), pointer=pointer, wanted=text, keyword=keyword, text=fault.text
+                )
+    return None
+
+
+def _known_part(pointer: str, leaves: Sequence[Leaf]) -> str:
+    """The pointer less the steps that the JSON lacks, such as pydantic's name for a member of a union."""
+    known = ""
+    for step in pointer.split("/")[1:]:
+        if any(f"{leaf.pointer}/".startswith(f"{known}/{step}/") for leaf in leaves):
+            known += f"/{step}"
+    return known
+
+
 def _error_of(check: Callable[[Any], object], value: Any) -> ValueError | None:
     try:
         check(value)
@@ -93,7 +111,5 @@ def _error_of(check: Callable[[Any], object], value: Any) -> ValueError | None:
 
 
 def _invalid(subject: str, error: ValueError, pointer: str, text: str) -> InvalidReply:
-    pointers = [pointer + each for each in fields_at_fault(error)]
-    return InvalidReply(
-        f"{subject} failed the check: {error}", text=text, by_validator=True, pointers=pointers
-    )
+    faults = faults_in(error, pointer)
+    return InvalidReply(f"{subject} failed the check: {error}", text=text, by_validator=True, faults=faults)

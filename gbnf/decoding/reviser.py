@@ -68,7 +68,7 @@ class Reviser:
 
     def may_hide_a_wish(self, spot: Spot, text: bytes, piece: bytes) -> bool:
         """Whether a forced token after this text may stand where the model wants more or other of a value."""
-        if not self.watches(spot):
+        if not self.watches(spot) or spot.schema.is_constant:
             return False
         written, schema = spot.read(text), spot.schema
         has_begun = len(text) > spot.start or (spot.notation is not None and bool(piece.strip()))

@@ -5,7 +5,6 @@ This runs in the caller's thread, and so do the caller's validators and check.
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from gbnf.chat.request import Request
 from gbnf.decoding.attempt import Attempt, Progress, spare_tokens
 from gbnf.decoding.fields import fields_of, in_bytes
 from gbnf.decoding.items import cells
-from gbnf.decoding.refusals import Checker, refuse
+from gbnf.decoding.refusals import Checker, as_mismatch, refuse
 from gbnf.decoding.writer import Setup
 from gbnf.errors import GenerationError, MismatchError
 from gbnf.results import Result, StopReason, Usage
@@ -138,8 +137,7 @@ class _Answering:
         if misfit := self._misfit:
             argument = misfit.pointer.split("/")[3:]
             for leaf in detokenizer.parser.leaves():
-                text = leaf.value if isinstance(leaf.value, str) else json.dumps(leaf.value)
-                if leaf.pointer.split("/")[3:] == argument and not is_taken(text, self._request.said):
+                if leaf.pointer.split("/")[3:] == argument and not is_taken(leaf.text, self._request.said):
                     raise misfit
         return reply
 
@@ -147,6 +145,9 @@ class _Answering:
         """The next attempt, which goes back no further than it must. Raises if there is to be none."""
         request, retries, progress = self._request, self._options["retries"], self._progress
         self._faults += 1
+        if isinstance(fault, InvalidReply) and not (retries or fault.by_validator):
+            # Chance must not put another value in the place of one that the conversation has.
+            fault = as_mismatch(fault, progress.detokenizer.parser.leaves(), request.said) or fault
         may_answer_in_words = isinstance(fault, MismatchError) and request.may_decline(fault.pointer)
         if isinstance(fault, MismatchError):
             if self._faults > max(retries, may_answer_in_words):
@@ -155,8 +156,9 @@ class _Answering:
             message = f"no valid result in {self._faults} attempts: " * (self._faults > 1) + str(fault)
             raise GenerationError(message, text=fault.text or attempt.text) from fault.__cause__
         if retries or may_answer_in_words:
-            written = fault.text if isinstance(fault, MismatchError) else attempt.text
-            request = request.after_refusal(written, str(fault))
+            request = request.after_refusal(
+                attempt.mismatch.text if attempt.mismatch else attempt.text, str(fault)
+            )
         progress.detokenizer.restart()
         if may_answer_in_words and isinstance(fault, MismatchError):
             self._misfit = None if retries else fault

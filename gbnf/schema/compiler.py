@@ -50,10 +50,11 @@ class Unenforced(NamedTuple):
 class Mismatch(Error):
     """A value does not fit the schema. `path` is the JSON pointer into the value."""
 
-    def __init__(self, path: str, message: str) -> None:
+    def __init__(self, path: str, message: str, keyword: str = "") -> None:
         super().__init__(f"at {path}: {message}" if path else message)
         self.path = path
         self.message = message
+        self.keyword = keyword
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,7 @@ class CompiledSchema:
         except _UNCHECKABLE as failure:
             raise Mismatch("", f"the value cannot be checked: {failure}") from None
         if error is not None:
-            raise Mismatch(pointer_to(error.absolute_path), error.message)
+            raise Mismatch(pointer_to(error.absolute_path), error.message, str(error.validator))
 
     def is_valid(self, value: Json) -> bool:
         try:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gbnf.schema.compiler import CompiledSchema
 
 _COMBINERS = ("else", "then", "oneOf", "anyOf", "allOf")
+_PART_OF_A_CONSTANT = {"const": ""}
 _STRING_RULES = ("pattern", "format", "enum", "const", "x-quote", "not")
 
 
@@ -73,6 +74,10 @@ class ValueSchema:
         return not is_open and ("boolean" in self.types or self.has("enum", "const"))
 
     @cached_property
+    def is_constant(self) -> bool:
+        return self.is_choice and not self.is_nullable and sum(len(_listed(part)) for part in self.parts) == 1
+
+    @cached_property
     def is_free_text(self) -> bool:
         """Whether it may be any string, of a fitting length."""
         return ("string" in self.types or not self.types) and not self.has(*_STRING_RULES)
@@ -88,6 +93,8 @@ def _listed(part: dict[str, Any]) -> list[Any]:
 
 
 def _inside(part: dict[str, Any], step: str | int) -> list[Any]:
+    if _listed(part):
+        return [_PART_OF_A_CONSTANT]
     if isinstance(step, str):
         listed, by_pattern = part.get("properties"), part.get("patternProperties")
         if isinstance(listed, dict) and step in listed:

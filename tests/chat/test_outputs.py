@@ -83,9 +83,10 @@ def test_a_failing_validator_is_an_error_with_the_text():
     assert caught.value.text == "7"
 
 
-def test_a_check_that_no_schema_holds_is_retried_and_then_raises():
-    with pytest.raises(gbnf.GenerationError, match=r"attempts.*in the past"):
-        saying("plain", '"9999-01-01"').generate("hi", output=PastDate)
+def test_a_told_value_that_fails_a_check_which_no_schema_holds_is_a_mismatch():
+    with pytest.raises(gbnf.MismatchError, match="in the past") as caught:
+        saying("plain", '"9999-01-01"').generate("Born 9999-01-01", output=PastDate)
+    assert (caught.value.wanted, caught.value.keyword) == ("9999-01-01", "date_past")
 
 
 @pytest.mark.parametrize(

@@ -68,10 +68,10 @@ def test_an_answers_region_is_listed_from_its_start_on(name, output, before, val
         assert starts(request, before + value[:length]) == [(len(before), "")]
 
 
-def test_no_region_in_a_thought_a_frame_or_a_choice():
+def test_no_region_in_a_thought_or_a_frame():
     request = request_of("2+3", family("thinks"), output=int)
     assert [starts(request, text) for text in ("<thi", '<think>{"answer": 5', '{"ans')] == [[], [], []]
-    assert starts(request_of("2+3", family("plain"), output=Literal["a", "b"]), "a") == []
+    assert starts(request_of("2+3", family("plain"), output=Literal["a", "b"]), "a") == [(0, "")]
 
 
 @needs_templates

@@ -142,9 +142,15 @@ def test_retries_show_the_model_what_the_validator_said():
 
 
 def test_retries_end_in_the_validators_error():
-    with pytest.raises(gbnf.GenerationError, match=r"3 attempts.*must be even") as caught:
-        saying("plain", "7").generate("hi", output=Annotated[int, AfterValidator(even)], retries=2)
-    assert caught.value.text == "7"
+    seen = []
+
+    def never(number):
+        seen.append(number)
+        raise ValueError("must be another")
+
+    with pytest.raises(gbnf.GenerationError, match=r"3 attempts.*must be another") as caught:
+        saying("plain", "7").generate("hi", output=Annotated[int, AfterValidator(never)], retries=2)
+    assert (seen[0], len(set(seen)), caught.value.text) == (7, 3, str(seen[-1]))
 
 
 @pytest.mark.parametrize("options", [{"retries": 1}, {"examples": [("a", "b")]}])

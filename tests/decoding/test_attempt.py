@@ -133,12 +133,11 @@ def test_a_reply_that_fails_validation_is_tried_again(vocab):
 
 def test_retries_are_bounded(vocab):
     with pytest.warns(UserWarning, match="does not enforce"):
-        never = gbnf.Grammar.from_json_schema(
-            {"type": "string", "pattern": r"^(a)\1$", "const": "ab"}, strict=False
-        )
+        doubled = gbnf.Grammar.from_json_schema({"type": "string", "pattern": r"^(\w+)\1$"}, strict=False)
+    model = scripted_model(vocab, random_logits(vocab))
     with pytest.raises(gbnf.GenerationError, match="3 attempts") as caught:
-        saying(vocab, '"ab"').generate("Go", output=never)
-    assert caught.value.text == '"ab"'
+        model.generate("Go", output=doubled, max_tokens=9)
+    assert not re.fullmatch(r'"(\w+)\1"', caught.value.text)
 
 
 def test_a_failing_validator_leaves_the_model_usable(vocab):
