@@ -30,7 +30,7 @@ bench-setup: .venv/.tools
 .venv/.installed: pyproject.toml
 	@echo "Setting up .venv. llama.cpp is compiled on first install, which takes up to 10 minutes."
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	install/run $(BIN)/pip --editable .
 	$(BIN)/python -m compileall -q gbnf
 	touch $@
 
