@@ -113,7 +113,8 @@ class Request:
 
     def may_be_asked_again(self, calls: Sequence[ToolCall]) -> bool:
         """Whether a value that does not fit may yet lead to another reply in place of these calls."""
-        limited = (tool.name for tool in self.sections.tools if calls and tool.arguments.has_limits)
+        tools = self.sections.tools if calls and self.options["on_mismatch"] == "error" else ()
+        limited = (tool.name for tool in tools if tool.arguments.has_limits)
         return self.may_decline("/tool_calls/") and not {call.name for call in calls}.isdisjoint(limited)
 
     @cached_property

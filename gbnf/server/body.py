@@ -8,10 +8,12 @@ from __future__ import annotations
 import hashlib
 import uuid
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Strict, ValidationError
 from pydantic_core import to_json
 
 from gbnf.model import Model
@@ -22,6 +24,7 @@ from gbnf.server.fields import read_fields
 from gbnf.server.parts import Json, Part
 from gbnf.server.settings import Settings
 from gbnf.support import checks
+from gbnf.support.threads import check_cancelled
 
 MOST_CHOICES = 128
 MOST_TOP_LOGPROBS = 20
@@ -30,6 +33,8 @@ _MOST_STOP_CHARACTERS = 1000
 _MOST_BYTES_PER_TOKEN = 32
 # The prompt shows only an outline of a schema, so a schema may have this many bytes in any context.
 _SCHEMA_BYTES = 2**20
+# Parsing JSON stops all other threads, and its time goes into objects and arrays.
+_BRACKETS = 100_000
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,12 @@ class ApiRequest:
     options: Json
     params: dict[str, str]
 
-    def choices(self) -> list[tuple[Any, Json]]:
+    def choices(self) -> Iterator[tuple[Any, Json]]:
         """Each choice's prompt and options. It compiles a grammar, which can take long."""
         options, seed = self.options | {"output": self.body.output()}, self.body.seed
-        seeds = [None if seed is None else seed % 2**64 + (index << 64) for index in range(self.body.n)]
-        return [(prompt, options | {"seed": seed}) for prompt in self.prompts for seed in seeds]
+        for prompt, index in product(self.prompts, range(self.body.n)):
+            check_cancelled()
+            yield prompt, options | {"seed": None if seed is None else seed % 2**64 + (index << 64)}
 
 
 def _short(strings: list[str]) -> list[str]:
@@ -69,7 +75,7 @@ class Body(Constraints):
     prompt_field: ClassVar[str]
     passed_on: ClassVar[tuple[str, ...]] = (
         *SamplerOptions.__annotations__,
-        *("truncate", "retries", "key_order", "source", "probabilities", "confidence"),
+        *("truncate", "retries", "on_mismatch", "key_order", "source", "probabilities", "confidence"),
     )
 
     n: int = Field(1, ge=1)
@@ -79,19 +85,19 @@ class Body(Constraints):
     timeout: float | None = None
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
     stop: Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_short)] = Field([])
-    logit_bias: dict[Annotated[int, Field(strict=False, ge=0)], Annotated[float, Field(ge=-100, le=100)]] = (
-        Field({})
-    )
-    metadata: Json = Field({})
+    logit_bias: dict[Annotated[int, Strict(False)], Annotated[float, Field(ge=-100, le=100)]] = Field({})
+    metadata: Any = None
     # Requests that differ in any of these four share nothing in the cache.
-    user: str = ""
-    safety_identifier: str = ""
-    prompt_cache_key: str = ""
-    cache_salt: str = ""
+    user: Any = None
+    safety_identifier: Any = None
+    prompt_cache_key: Any = None
+    cache_salt: Any = None
     cache_prompt: bool = True
 
     @classmethod
     def read(cls, data: bytes, settings: Settings, model: Model) -> ApiRequest:
+        if data.count(b"{") + data.count(b"[") > (brackets := _BRACKETS + model.n_ctx):
+            raise ApiError(f"the body has more than {brackets:,} opening brackets and braces", status=413)
         fields, params = read_fields(data, {*cls.model_fields, *cls.passed_on})
         constraints = [params[name] for name in Constraints.model_fields if name in fields]
         if len(constraints) > 1:
@@ -142,7 +148,7 @@ class Body(Constraints):
             return uuid.uuid4().hex
         names = [self.user, self.safety_identifier, self.prompt_cache_key, self.cache_salt]
         # A digest, as the cache keeps the key and a name may be long.
-        return hashlib.sha256(to_json(names)).hexdigest() if any(names) else None
+        return hashlib.sha256(to_json(names)).hexdigest() if names != [None] * len(names) else None
 
 
 def _check_size(field: str, size: int, most: int) -> None:

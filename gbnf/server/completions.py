@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
-from itertools import starmap
+from itertools import starmap, zip_longest
 from typing import Any, TypeVar
 
 from gbnf.errors import GenerationError, GrammarError, SchemaError
-from gbnf.results import Chunk
+from gbnf.results import Chunk, ToolCall
 from gbnf.runtime.completion import Completion
 from gbnf.runtime.runner import Runner
 from gbnf.server.body import ApiRequest
@@ -57,12 +57,12 @@ async def chunks(
 
     async def run(index: int, completion: Completion) -> None:
         try:
-            async with aclosing(_final_chunks(runner, completion)) as final:
+            async with aclosing(
+                _final_chunks(runner, completion, is_constrained="output" in request.params)
+            ) as final:
                 async for chunk in final:
                     if chunk.result:
-                        # A prompt counts once, however many choices it has.
-                        record.add(chunk.result, with_prompt=index % request.body.n == 0)
-                        record.closed_early += completion.was_closed_early
+                        record.add(completion, with_prompt=index % request.body.n == 0)
                     queue.put_nowait((index, chunk))
         except (GenerationError, GrammarError, SchemaError, ValueError) as error:
             queue.put_nowait(refusal(error, request.params))
@@ -89,28 +89,42 @@ async def chunks(
             task.cancel()
 
 
-async def _final_chunks(runner: Runner, completion: Completion) -> AsyncGenerator[Chunk[Any]]:
-    """Holds back the chunks of an attempt that may yet be generated again, until it has its result."""
-    held: list[Chunk[Any]] = []
-    has_sent = has_ended = False
+async def _final_chunks(
+    runner: Runner, completion: Completion, *, is_constrained: bool
+) -> AsyncGenerator[Chunk[Any]]:
+    """Passes chunks on until one may be taken back. The rest of the reply then comes with its result."""
+    sent: list[Chunk[Any]] = []
+    is_held = False
     async with aclosing(runner.arun(completion)) as attempts:
         async for chunk in attempts:
-            if chunk.restarted and has_sent:
-                raise GenerationError(
-                    "the reply failed a check after it was streamed; ask again without stream"
-                )
-            if chunk.restarted:
-                held.clear()
-            held.append(chunk)
-            if chunk.result or not chunk.provisional:
-                for each in held:
-                    yield each
-                held.clear()
-                has_sent, has_ended = True, chunk.result is not None
-    if not has_ended:
-        result = completion.result()
-        calls, tokens = result.tool_calls, result.tokens
-        yield Chunk(result.text, result.reasoning or "", tool_calls=calls, result=result, tokens=tokens)
+            is_held |= chunk.provisional or chunk.restarted
+            if not (is_held or chunk.result):
+                sent.append(chunk)
+                yield chunk
+    result, text = completion.result(), "".join(chunk.text for chunk in sent)
+    calls = zip_longest(sent[-1].tool_calls if sent else (), result.tool_calls)
+    if (is_constrained and not result.text.startswith(text)) or not all(starmap(_grows_into, calls)):
+        raise GenerationError(
+            "the reply was refused after a part of it was streamed; ask again without stream"
+        )
+    yield Chunk(
+        _rest(result.text, text),
+        _rest(result.reasoning or "", "".join(chunk.reasoning for chunk in sent)),
+        tool_calls=result.tool_calls,
+        result=result,
+        tokens=result.tokens[sum(len(chunk.tokens) for chunk in sent) :],
+    )
+
+
+def _grows_into(sent: ToolCall | None, call: ToolCall | None) -> bool:
+    return not sent or bool(
+        call and call.name == sent.name and call.arguments_json.startswith(sent.arguments_json)
+    )
+
+
+def _rest(whole: str, sent: str) -> str:
+    """A model that was asked again may say something else, which then follows as a new paragraph."""
+    return whole[len(sent) :] if whole.startswith(sent.rstrip()) else whole and f"\n\n{whole}"
 
 
 def _too_slow(params: Mapping[str, str], what: str, limit: float) -> ApiError:

@@ -30,8 +30,8 @@ _OUR_NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spell
 _WITHOUT_EFFECT = {
     *("model", "client_metadata", "store", "service_tier", "prediction", "max_tool_calls"),
     *("prompt_cache_options", "prompt_cache_retention", "reasoning.summary", "reasoning.generate_summary"),
-    *("guided_decoding_backend", "structured_outputs.disable_fallback"),
-    "structured_outputs.disable_any_whitespace",
+    *("guided_decoding_backend", "structured_outputs.disable_fallback", "timings_per_token"),
+    *("structured_outputs.disable_any_whitespace", "return_progress", "request_id"),
 }
 # Values that ask for nothing, as null does.
 _NEUTRAL: Json = {
@@ -41,7 +41,7 @@ _NEUTRAL: Json = {
     **dict.fromkeys(("mirostat", "min_tokens", "n_probs"), 0),
     **dict.fromkeys(("best_of", "typical_p"), 1),
     "structured_outputs.disable_additional_properties": False,
-    "skip_special_tokens": True,
+    **dict.fromkeys(("skip_special_tokens", "include_reasoning"), True),
     "grammar_triggers": [],
     "response_format": {"type": "text"},
     "modalities": ["text"],
@@ -94,5 +94,7 @@ def _unsupported(name: str, known: Collection[str]) -> ApiError:
     if name in _GROUPS:
         return ApiError(f"{name} must be an object", name)
     close = [f"did you mean {each}?" for each in get_close_matches(name, known, n=1, cutoff=0.8)]
-    advice = _ADVICE.get(name) or "".join(close) or "for a constraint, use response_format, grammar or regex"
+    advice = (
+        _ADVICE.get(name) or "".join(close) or "if it is a constraint, use response_format, grammar or regex"
+    )
     return ApiError(f"{name} is not supported; {advice}", name, code="unsupported_parameter")

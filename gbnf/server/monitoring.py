@@ -14,7 +14,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gbnf.decoding.sequence import Sequence
-from gbnf.results import Result
+from gbnf.runtime.completion import Completion
 from gbnf.runtime.scheduler import Scheduler
 from gbnf.server.errors import ApiError
 from gbnf.support import notices
@@ -41,11 +41,16 @@ class Record:
     nulled_values: int = 0
     closed_early: int = 0
 
-    def add(self, result: Result[Any], *, with_prompt: bool) -> None:
-        """Count a choice that has ended."""
+    def add(self, completion: Completion, *, with_prompt: bool) -> None:
+        """Count a choice that has ended. A prompt counts once, however many choices it has."""
+        result = completion.result()
         usage, fields = result.usage, result.fields.values()
         self.tokens.update(completion=usage.completion_tokens, forced=usage.forced_tokens)
+        self.tokens.update(reasoning=usage.reasoning_tokens)
         self.nulled_values += sum(each.value is None and each.wanted is not None for each in fields)
+        self.closed_early += completion.was_closed_early or any(each.closed_early for each in fields)
+        if result.looped:
+            self.warnings.append("the model began to repeat itself, and was made to go on differently")
         if with_prompt:
             self.tokens.update(prompt=usage.prompt_tokens, cached=usage.cached_tokens)
             self.tokens.update(truncated=usage.truncated_tokens)
@@ -75,7 +80,7 @@ class Metrics:
         self._tokens = Counter("tokens", "Tokens of finished replies and their prompts.", ["kind"], **ours)
         self._cache_hits = Counter("cache_hits", "Requests whose prompt began with cached tokens.", **ours)
         self._mismatches = Counter("mismatches", "Values that did not fit.", ["outcome"], **ours)
-        self._closed_early = Counter("closed_early", "Replies that were ended to fit a limit.", **ours)
+        self._closed_early = Counter("closed_early", "Replies with a value that a limit ended.", **ours)
 
     def count(self, record: Record, route: str, seconds: float) -> None:
         self._requests.labels(route, record.status).inc()

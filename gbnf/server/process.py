@@ -33,7 +33,7 @@ def url_of(listener: socket.socket) -> str:
 
 def uvicorn_server(model: Model, settings: Settings) -> uvicorn.Server:
     # The first constrained call imports the compiler and indexes the vocabulary. No client waits for that.
-    model.generate("1", output={"const": 1}, raw=True)
+    model.generate("1", output={"const": 1}, raw=True, reasoning_budget=0)
     config = uvicorn.Config(
         create_app(model, settings),
         ws="none",

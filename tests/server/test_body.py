@@ -13,7 +13,7 @@ from openai.types.responses import response_create_params
 from gbnf.options import SamplerOptions, declared
 from gbnf.server.apis.chat import ChatBody
 from gbnf.support import notices
-from tests.support.chats import family, saying, vocabulary_with
+from tests.support.chats import saying, vocabulary_with
 from tests.support.scripted import scripted_model, writes
 from tests.support.serving import CHAT, HELLO, WEATHER, as_format, endless, serving
 
@@ -161,9 +161,10 @@ def test_a_template_gets_the_nearest_effort_that_it_takes(asked, taken):
 
 
 def test_an_effort_is_a_budget_where_the_template_has_no_levels():
-    with serving(saying("thinks", "<think>" + "x" * 300 + "</think>Hi.")) as served:
+    thought = ",".join(map(str, range(60)))
+    with serving(saying("thinks", f"<think>{thought}</think>Hi.")) as served:
         brief, long = (served.chat(reasoning_effort=each).choices[0].message for each in ("minimal", "low"))
-    assert 100 < len(brief.reasoning_content) <= 128 and len(long.reasoning_content) == 300
+    assert 120 < len(brief.reasoning_content) < 135 and long.reasoning_content == thought
 
 
 def test_a_thinking_part_is_the_reasoning_of_its_message():
@@ -184,10 +185,11 @@ def test_max_tokens_is_a_cap_within_the_servers(name):
 
 
 def test_the_default_of_max_tokens_is_the_room_in_the_context():
-    vocabulary = family("plain")
-    text = " ".join(map(str, range(400)))
-    with serving(scripted_model(vocabulary, writes(vocabulary, text), n_ctx=1200)) as served:
-        assert served.chat().usage.total_tokens == served.chat(max_tokens=10**6).usage.total_tokens == 1200
+    text = ",".join(map(str, range(400)))
+    with serving(saying("plain", "")) as served:
+        for fields in ({}, {"max_tokens": 10**6}):
+            reply = served.chat(regex=text, **fields)
+            assert reply.choices[0].message.content == text and reply.usage.completion_tokens > 1024
 
 
 @pytest.mark.parametrize(
@@ -240,6 +242,10 @@ def test_every_request_gets_its_own_warnings(served, fields):
     with notices.redirected():
         first, other, again = served.chat(**fields), served.chat(), served.chat(**fields)
     assert first.warnings == again.warnings != [] and "warnings" not in other.model_extra
+
+
+def test_a_body_of_very_many_objects_is_not_parsed(served):
+    assert served.fetch(b'{"tools": [' + b"{}," * 200_000).status == 413
 
 
 def test_a_truncated_prompt_is_told(served):

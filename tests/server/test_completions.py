@@ -1,5 +1,6 @@
 """Requests beside each other, and the limits on their time."""
 
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ import pytest
 
 from gbnf.matching.matcher import TextMatcher
 from tests.support.chats import saying
-from tests.support.serving import HELLO, endless, serving, wait_until
+from tests.support.serving import HELLO, as_format, endless, metric, serving, wait_until
 
 
 def test_concurrent_requests_share_decodes():
@@ -73,3 +74,59 @@ def test_a_grammar_that_is_slow_at_every_step_is_refused(monkeypatch):
             served.chat(regex="[ab ]*", max_tokens=100)
         assert caught.value.param == "regex"
         assert served.chat(max_tokens=2).choices[0].finish_reason == "length"
+
+
+def record(**properties):
+    return as_format({"type": "object", "properties": properties, "required": list(properties)})
+
+
+def streamed(served, messages, key="content", **fields):
+    events = served.chat(messages, stream=True, **fields)
+    return "".join(getattr(choice.delta, key, None) or "" for event in events for choice in event.choices)
+
+
+def test_a_value_that_does_not_fit_is_null_or_a_422():
+    messages, adult = [{"role": "user", "content": "Noor is 9."}], {"type": "integer", "minimum": 21}
+    with serving(saying("plain", '{"age": 9}')) as served:
+        with pytest.raises(openai.UnprocessableEntityError) as whole:
+            served.chat(messages, response_format=record(age=adult))
+        with pytest.raises(openai.APIError) as in_stream:
+            streamed(served, messages, response_format=record(age=adult))
+        details = {"code": "mismatch", "param": "response_format", "pointer": "/age"}
+        details |= {"wanted": "9", "keyword": "minimum"}
+        assert details.items() <= whole.value.body.items() and in_stream.value.body == whole.value.body
+
+        nullable = record(age=adult | {"type": ["integer", "null"]})
+        (choice,) = served.chat(messages, response_format=nullable).choices
+        assert (
+            choice.message.content == streamed(served, messages, response_format=nullable) == '{"age": null}'
+        )
+        assert choice.fields["/age"]["wanted"] == "9"
+        forced = served.chat(messages, response_format=record(age=adult), on_mismatch="force")
+        assert json.loads(forced.choices[0].message.content)["age"] >= 21
+        assert [metric(served, "mismatches_total", outcome=each) for each in ("error", "null")] == [2, 2]
+
+
+def test_a_call_that_is_taken_back_is_never_streamed():
+    amount = {"type": "object", "properties": {"amount": {"type": "integer", "minimum": 100}}}
+    first = 'One moment.\n<tool_call>\n{"name": "send", "arguments": {"amount": 40}}\n</tool_call>'
+    model = saying("hermes", lambda prompt: "That is too little." if "would be 40" in prompt else first)
+    messages = [{"role": "user", "content": "Send 40 euros."}]
+    with serving(model) as served:
+        events = list(served.chat(messages, tools=[{"name": "send", "parameters": amount}], stream=True))
+    news = [event.choices[0].delta for event in events]
+    assert "".join(each.content or "" for each in news) == "One moment.\n\nThat is too little."
+    assert not any(each.tool_calls for each in news) and events[-1].choices[0].finish_reason == "stop"
+
+
+def test_any_model_reasons_within_a_budget():
+    model = saying("plain", lambda prompt: '{"sum": 5}' if "Two and three" in prompt else "Two and three.")
+    fields = {"response_format": record(sum={"type": "integer"}), "reasoning_budget": 50}
+    with serving(model) as served:
+        reply = served.chat(**fields)
+        assert streamed(served, HELLO, "reasoning_content", **fields) == "Two and three."
+        assert streamed(served, HELLO, **fields) == reply.choices[0].message.content == '{"sum": 5}'
+        count = reply.usage.completion_tokens_details.reasoning_tokens
+        assert 0 < count < reply.usage.completion_tokens
+        assert metric(served, "tokens_total", kind="reasoning") == 3 * count
+        assert served.chat(reasoning_effort="high").choices[0].message.content == "Two and three."

@@ -5,16 +5,9 @@ from contextlib import closing
 
 import openai
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.chats import saying
-from tests.support.serving import CHAT, HELLO, as_format, endless, serving, wait_until
-
-
-def metric(served, name, **labels):
-    families = text_string_to_metric_families(served.fetch(None, "/metrics", method="GET").text)
-    samples = [sample for family in families for sample in family.samples if sample.name == f"gbnf_{name}"]
-    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+from tests.support.serving import CHAT, HELLO, as_format, endless, metric, serving, wait_until
 
 
 def test_requests_and_their_tokens_are_counted():

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import openai
+from prometheus_client.parser import text_string_to_metric_families
 
 from gbnf.server import process
 from gbnf.server.settings import Settings
@@ -23,7 +24,7 @@ WEATHER = {
         "description": "The weather in a city.",
         "parameters": {
             "type": "object",
-            "properties": {"city": {"type": "string", "maxLength": 12}},
+            "properties": {"city": {"type": "string"}},
             "required": ["city"],
         },
     },
@@ -103,6 +104,12 @@ def endless(seconds=0.005):
         return logits
 
     return scripted_model(vocabulary, script, n_ctx=8192)
+
+
+def metric(served, name, **labels):
+    families = text_string_to_metric_families(served.fetch(None, "/metrics", method="GET").text)
+    samples = [sample for family in families for sample in family.samples if sample.name == f"gbnf_{name}"]
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
 def wait_until(condition, seconds=30):

@@ -154,6 +154,7 @@ class ResponsesWriter(Writer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._outputs: list[_Output] = []
+        self._growing: dict[str, _Output] = {}
         self._result: Result[Any] | None = None
         self._unsent: list[Token] = []
         self._numbers = count()
@@ -168,10 +169,11 @@ class ResponsesWriter(Writer):
             yield self._event("in_progress", response=self._response("in_progress"))
         self._unsent += chunk.tokens if self._has_logprobs else ()
         for delta in self._deltas(index, chunk):
-            if delta.opens or not self._outputs or self._outputs[-1].first.kind != delta.kind:
-                yield from self._close("completed")
+            if delta.opens or delta.kind not in self._growing:
+                if delta.kind != "reasoning":  # A model may stop to reason in the middle of its JSON.
+                    yield from self._close("completed")
                 yield from self._open(delta)
-            yield self._grow(self._outputs[-1], delta.text)
+            yield self._grow(self._growing[delta.kind], delta.text)
         if chunk.result:
             self._result = chunk.result
             yield from self._close("incomplete" if is_cut(chunk.result) else "completed")
@@ -186,7 +188,8 @@ class ResponsesWriter(Writer):
         return f"event: {event['type']}\n{super().encode(event)}"
 
     def _open(self, delta: Delta) -> Iterator[Json]:
-        self._outputs.append(output := _Output(delta, len(self._outputs)))
+        output = self._growing[delta.kind] = _Output(delta, len(self._outputs))
+        self._outputs.append(output)
         yield self._event("output_item.added", output_index=output.index, item=output.item())
         if output.kind.part:
             yield self._event("content_part.added", **output.place, part=output.part())
@@ -200,7 +203,8 @@ class ResponsesWriter(Writer):
         return event
 
     def _close(self, status: str) -> Iterator[Json]:
-        for output in self._outputs[-1:]:
+        while self._growing:
+            _, output = self._growing.popitem()
             output.status, kind, call = status, output.kind, output.first.call
             more = {"name": call.name} if call else {"logprobs": output.logprobs}
             yield self._event(f"{kind.event}.done", **output.place, **{kind.key: output.text}, **more)

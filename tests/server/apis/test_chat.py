@@ -240,18 +240,17 @@ def test_a_stream_holds_back_a_reply_that_may_be_generated_again():
         "items": {"type": "string", "pattern": r"^(\w)\1$", "maxLength": 2},
         "minItems": 1,
     }
-    vocabulary, attempts = family("plain"), []
+    vocabulary, refused = family("plain"), []
     wrong, right = (saying("plain", text).backend.script for text in ('["ab"]', '["aa"]'))
 
     def script(prompt, reply):
-        attempts.extend([prompt] * (not reply))
-        return (wrong if len(attempts) < 2 else right)(prompt, reply)
+        refused.extend([reply] * (vocabulary.detokenize(reply).strip() == '["ab"]'))
+        return (right if refused and len(reply) < len(refused[0]) else wrong)(prompt, reply)
 
     with serving(scripted_model(vocabulary, script)) as served:
-        attempts.clear()
         events = served.chat(response_format=as_format(schema), stream=True)
         assert "".join(deltas(events)) == '["aa"]'
-    assert len(attempts) == 2
+    assert refused
 
 
 def test_probabilities_and_confidence_stand_beside_the_message(noisy):

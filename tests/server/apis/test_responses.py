@@ -57,6 +57,7 @@ def test_a_reply_has_an_item_for_each_part(busy):
     assert [json.loads(call.arguments)["city"] for call in calls] == ["Oslo", "Lima"]
     assert len({item.id for item in reply.output}) == 4 and calls[0].call_id != calls[1].call_id
     assert reply.usage.total_tokens == reply.usage.input_tokens + reply.usage.output_tokens > 0
+    assert len("Two cities.") // 2 <= reply.usage.output_tokens_details.reasoning_tokens < 25
 
 
 def test_a_stream_opens_fills_and_closes_each_item_in_turn(busy):
