@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -32,9 +33,9 @@ class Point(NamedTuple):
 
 
 def comparable(value: Any) -> Any:
-    """The value less its case, outer spaces and order of items. Text that is JSON counts as its value."""
+    """The value less its case, spacing and order of items. Text that is JSON counts as its value."""
     if isinstance(value, str):
-        value = unguarded(value.strip()).casefold()
+        value = unicodedata.normalize("NFC", unguarded(" ".join(value.split()))).casefold()
         with suppress(ValueError, RecursionError):
             return comparable(from_json(value)) if not value[:1].isalpha() or value == "null" else value
         return value or None

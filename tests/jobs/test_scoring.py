@@ -9,6 +9,7 @@ from gbnf.jobs.scoring import Judged, comparison, curve, figures, interval, same
     ("found", "expected", "is_same"),
     [
         ("Paris", " paris ", True),
+        ("Le Café", "Le\xa0Cafe\u0301", True),
         (36, "36.0", True),
         (True, "TRUE", True),
         (None, "", True),
