@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gbnf.cli import inputs
-from gbnf.cli.job_flags import JobFlags, with_job_flags
+from gbnf.cli.job_flags import DryRunOption, JobFlags, with_job_flags
 from gbnf.cli.model_options import with_model_flags
 
 
@@ -16,6 +16,7 @@ from gbnf.cli.model_options import with_model_flags
 @inputs.with_constraint_flags()
 @with_model_flags()
 def batch(
+    context: typer.Context,
     source: Annotated[
         str,
         typer.Argument(
@@ -26,9 +27,7 @@ def batch(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .jsonl to write, or to resume."),
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the columns, row count and first prompts, and stop.")
-    ] = False,
+    dry_run: DryRunOption = False,
     *,
     job: JobFlags,
     flags: inputs.ConstraintFlags,
@@ -41,7 +40,7 @@ def batch(
 
     from gbnf.cli.batch_preview import preview
 
-    prompter, work = job.prepare(source, flags, options, loading)
+    prompter, work = job.prepare(context, source, flags, options, loading)
     with job.rows(source, prompter, output) as rows:
         if dry_run or output is None:
             bad_rows = preview(rows, prompter, work, output, job.output_delimiter)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gbnf.cli import inputs, terminal
-from gbnf.cli.job_flags import JobFlags, with_job_flags
+from gbnf.cli.job_flags import DryRunOption, JobFlags, with_job_flags
 from gbnf.cli.model_options import with_model_flags
 
 
@@ -18,6 +18,7 @@ from gbnf.cli.model_options import with_model_flags
 @inputs.with_constraint_flags()
 @with_model_flags()
 def evaluate(
+    context: typer.Context,
     source: Annotated[
         str, typer.Argument(metavar="ROWS", help="An input of `batch`, with the right answers.")
     ],
@@ -41,6 +42,7 @@ def evaluate(
     html: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a page with a plot.")
     ] = None,
+    dry_run: DryRunOption = False,
     as_json: terminal.JsonOption = False,
     *,
     job: JobFlags,
@@ -64,6 +66,7 @@ def evaluate(
             raise typer.BadParameter(message)
 
     from gbnf.cli import eval_report
+    from gbnf.cli.batch_preview import preview
     from gbnf.jobs import evaluation
     from gbnf.jobs.identity import chosen_options, options_mark
     from gbnf.jobs.readers.answers import ANSWER_COLUMNS, RightAnswers, with_answers
@@ -72,7 +75,7 @@ def evaluate(
     from gbnf.jobs.writers.columns import column_name, fields_of
     from gbnf.jobs.writers.output import inspect
 
-    prompter, work = job.prepare(source, flags, options, loading)
+    prompter, work = job.prepare(context, source, flags, options, loading)
     if not (finished or output) and Path(source).is_file() and inspect(Path(source)).identity:
         finished = [Path(source)]  # A job's table holds its input's columns, and so the right answers.
     runs = [Results(path, job.id_column) for path in finished]
@@ -86,6 +89,9 @@ def evaluate(
     with job.rows(source, prompter, output) as rows, tempfile.TemporaryDirectory(prefix="gbnf-") as folder:
         is_binding = schema.schemas and not (work.type is not None and Serializer(work.type).has_validators)
         right = RightAnswers(rows, prompter, fields, schema if is_binding else None)
+        if dry_run:
+            preview(rows, prompter, work, output, job.output_delimiter)
+            return
         if not runs:
             path = output or Path(folder, "results.jsonl")
             earlier = inspect(path).identity

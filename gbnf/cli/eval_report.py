@@ -96,8 +96,13 @@ def _tables(run: Report, report: Report) -> Iterator[Section]:
             f"{name}: {to_text(each['found'])}, not {to_text(each['expected'])}"
             for name, each in row["fields"].items()
         ]
-        rows.append([str(row["line"]), _number(row["confidence"]), row["error"] or "; ".join(faults)])
-    yield f"Rows that are wrong{' only' * bool(of)}{of}", [["line", "confidence", "what is wrong"], *rows]
+        rows.append(
+            [str(row["line"]), _number(row["confidence"]), row["error"] or "; ".join(faults), row["text"]]
+        )
+    yield (
+        f"Rows that are wrong{' only' * bool(of)}{of}",
+        [["line", "confidence", "what is wrong", "row"], *rows],
+    )
 
 
 def _share(figures: Report) -> str:

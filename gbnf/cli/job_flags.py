@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from gbnf.jobs.running import Tally
     from gbnf.jobs.worker import Work
 
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Show the columns, row count and first prompts, and stop.")
+]
 _CACHE_MB = 256  # Rows seldom repeat, and each of Ray's workers has a cache.
 
 
@@ -102,7 +105,12 @@ class JobFlags:
     worker_gpus: Annotated[float, _scale(min=0, help="GPUs that Ray reserves for each worker.")] = 0
 
     def prepare(
-        self, source: str, flags: inputs.ConstraintFlags, options: dict[str, Any], loading: dict[str, Any]
+        self,
+        context: typer.Context,
+        source: str,
+        flags: inputs.ConstraintFlags,
+        options: dict[str, Any],
+        loading: dict[str, Any],
     ) -> tuple[Prompter, Work]:
         """Reads the schema, the template and the examples, and prints any doubts about them."""
         for clash, message in (
@@ -133,6 +141,12 @@ class JobFlags:
         )
         if self.examples:
             work.options["examples"] = read_examples(self.examples, work.grammar, template)
+        code: list[str] = []
+        named = [self.schema, self.grammar, context.params.get("check"), *flags.sources().values()]
+        for reference in filter(python_objects.is_reference, filter(None, named)):
+            module, name = reference.rsplit(":", 1)
+            code += code_behind(python_objects.module_named(module), name)
+        work = replace(work, code=tuple(code))
         columns = self.id_column, self.image_column or ()
         return Prompter(template, work.options.pop("system"), *columns, Path(source).parent), work
 
@@ -193,11 +207,7 @@ class JobFlags:
             if binding.constraint.schema:
                 binding.constraint.schema.warn_once()
             work = replace(work, grammar=grammar_of(binding.constraint), type=binding.type)
-        code: list[str] = []
-        for reference in filter(python_objects.is_reference, [named or "", *flags.sources().values()]):
-            module, name = reference.rsplit(":", 1)
-            code += code_behind(python_objects.module_named(module), name)
-        return replace(work, code=tuple(code))
+        return work
 
 
 def with_job_flags(command: Command) -> Command:

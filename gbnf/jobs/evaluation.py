@@ -44,7 +44,7 @@ def _report(right: RightAnswers, run: Results, precision: float | None) -> dict[
         whole.append(Judged(not (found.error or faults), min(confidences, default=None)))
         if not whole[-1].is_right:
             where = {"line": expected.line, "id": expected.id, "confidence": whole[-1].confidence}
-            wrong.append(where | {"error": found.error, "fields": faults})
+            wrong.append(where | {"text": expected.text, "error": found.error, "fields": faults})
     fields = {name: figures(answers, precision) for name, answers in judged.items()}
     for name, counts in confusions.items():
         listed = counts.most_common() if right.is_choice(name) else []

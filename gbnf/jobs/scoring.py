@@ -107,7 +107,7 @@ def threshold(answers: Sequence[Judged], precision: float) -> dict[str, Any]:
         return result | {"reason": "the answers have no confidence, which needs --schema and --confidence"}
     if not sure:
         may_reach = len(answers) < needed or any(each.right / each.kept >= precision for each in points)
-        too_few = f"the rows are too few; it takes {needed} above the threshold, and more if any is wrong"
+        too_few = f"the rows are too few; it takes {needed} confident ones, and more if some are wrong"
         return result | {"reason": too_few if may_reach else "even the surest answers are wrong too often"}
     kept = [each.is_right for each in others if each.confidence is not None and each.confidence >= sure[-1]]
     right = sum(kept)

@@ -36,7 +36,8 @@ def code_behind(module: ModuleType, name: str) -> list[str]:
             statements += tree.body
             modules += [other for other in _imported(tree, each) if other not in modules]
     names, used = set(name.split(".")), set()
-    while more := {each for each in statements if each not in used and names & _defined(each)}:
+    defined = {each: _defined(each) for each in statements}
+    while more := {each for each in statements if each not in used and names & defined[each]}:
         used |= more
         for node in (node for statement in more for node in ast.walk(statement)):
             names |= {getattr(node, key) for key in ("id", "attr", "value") if _is_name(node, key)}

@@ -1,6 +1,7 @@
 """`gbnf eval`, on outputs with scripted results and on a tiny model of random weights."""
 
 import json
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -105,7 +106,7 @@ def test_the_text_and_the_page_show_users_text_as_text():
     text = run("rows.csv", finished("out.jsonl"), "--precision", "0.95", "--html", "out.html").stdout
     assert "2 of 5 rows are right, 40.0% (95% interval 11.8% to 76.9%). 1 failed" in text
     assert "the rows are too few" in text
-    assert "kind: cat, not dog" in text
+    assert re.search(r"kind: cat, not dog +c \| three", text)
     assert text.replace("\n", "").isprintable()
     page = Path("out.html").read_text("utf-8")
     assert "no &lt;b&gt;room" in page
@@ -147,6 +148,8 @@ def test_a_run_keeps_the_answers_out_of_its_prompts_and_can_be_kept(tmp_path):
     Path("kind.json").write_text('{"enum": ["cat", "dog"]}')
     Path("pets.csv").write_text("pet,note\ncat,purrs\ndog,purrs\n")
     arguments = ["pets.csv", "--answer-column", "pet", *model]
+    shown = run(*arguments, "--dry-run").stdout
+    assert ("purrs" in shown, "cat" in shown) == (True, False)
     found = report(*arguments)
     assert (found["accuracy"], found["wrong"][0]["confidence"] > 0) == (0.5, True)
     assert report(*arguments, "-o", "out.csv")["right"] == 1

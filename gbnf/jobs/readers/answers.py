@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.jobs.errors import JobError, RowError
-from gbnf.jobs.outcome import from_json
+from gbnf.jobs.outcome import from_json, to_text
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.header import ABSENT, ID_COLUMN, HeaderHints, find_column
 from gbnf.jobs.readers.rows import Row, Rows
@@ -22,6 +22,7 @@ from gbnf.jobs.writers.columns import Field, Keys, types_of
 from gbnf.schema.compiler import Mismatch
 
 ANSWER_COLUMNS = ("value", "output", "answer", "label")
+_TEXT_CHARACTERS = 120
 _KINDS = {"number": (int, float), "integer": (int,), "array": (list,), "object": (dict,)}
 
 
@@ -33,6 +34,7 @@ class Answer(NamedTuple):
     values: dict[str, Any]
     confidences: dict[str, float]
     error: str | None = None
+    text: str = ""  # The rest of a checked row, by which a reader knows it.
 
 
 def with_answers(prompter: Prompter, columns: Sequence[str]) -> Prompter:
@@ -124,7 +126,9 @@ class RightAnswers:
             values = dict.fromkeys(fields, whole)
         identifier = find_column(row.columns, prompter.id_column or ID_COLUMN, None)
         given = {name: value for name, value in values.items() if value is not ABSENT}
-        return Answer(row.line, identifier, given, {})
+        answers = dict.fromkeys(prompter.answer_columns)
+        rest = [to_text(cell) for name, cell in row.columns.items() if find_column(answers, name) is ABSENT]
+        return Answer(row.line, identifier, given, {}, text=" | ".join(rest)[:_TEXT_CHARACTERS])
 
     def _parts(self, name: str) -> list[dict[str, Any]]:
         parts = self._schema.at(self.fields[name]).schemas if self._schema else []

@@ -187,7 +187,8 @@ class OutputFile:
         target = self._path.resolve()
         copy = target.with_name(f".{target.name}.gbnf-copy")
         try:
-            with target.open("rb") as old, copy.open("wb") as new:
+            copy.unlink(missing_ok=True)
+            with target.open("rb") as old, copy.open("xb") as new:
                 shutil.copymode(target, copy)
                 new.write(old.read(len(self._format.header)))
                 for number, (record, _) in enumerate(self._format.split(old, self._job)):
