@@ -13,7 +13,7 @@ class Outcome:
     """`value` is JSON text on one line.
 
     `fields` has each field's `confidence`, `span` and so on, by JSON pointer. `probabilities` has each label
-    of a choice. Both are None where they would say nothing.
+    of a choice. These and `looped` are None where they would say nothing.
     """
 
     line: int
@@ -26,6 +26,7 @@ class Outcome:
     fields: dict[str, dict[str, Any]] | None = None
     probabilities: dict[str, float] | None = None
     truncated_tokens: int = 0
+    looped: bool | None = None
 
 
 class Written(NamedTuple):

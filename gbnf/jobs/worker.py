@@ -91,6 +91,7 @@ def _outcome(serializer: Serializer | None, task: Task, result: Result[Any] | Ex
         truncated_tokens=result.usage.truncated_tokens,
         fields=dict(_fields(serializer, result, value)) or None,
         probabilities=shares or None,
+        looped=result.looped or None,
     )
 
 

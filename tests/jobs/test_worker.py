@@ -1,5 +1,6 @@
 """Classes and the options of answers, in a job in this process and on Ray."""
 
+import json
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -9,17 +10,21 @@ import pytest
 
 from gbnf.jobs.cluster import RayRunner
 from gbnf.jobs.worker import Work
+from gbnf.models.sources import DEFAULT_MODEL
 
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="needs the [ray] extra")
 MAIN = "from gbnf.cli.main import main; main()"
 EVERY_OPTION = [
     *("in.csv", "--schema", "code/classes.py:Quoted", "--template", "~~~ {text} ~~~", "--system", "Copy."),
     *("--examples", "shots.jsonl", "--retries", "1", "--confidence", "--parallel", "1"),
+    *("--check", "code/house_rules.py:accept"),
 ]
 
 RULES = """
 def refuse(value):
     raise ValueError("not today")
+
+accept = lambda value: None
 
 seen = []
 
@@ -143,6 +148,34 @@ def test_a_quote_lies_within_one_cell(batch, written):
 def test_doubts_about_the_schema_are_told_before_the_job(batch):
     Path("sketch.json").write_text('{"name": "string"}')
     assert "any JSON" in batch("in.csv", "--dry-run", "--schema", "sketch.json").stderr
+
+
+def test_a_check_refuses_rows_and_is_part_of_the_job(batch, written):
+    Path("kind.json").write_text('{"type": "boolean"}')
+    command = ["in.csv", "-o", "out.csv", "--schema", "kind.json"]
+    assert "0 succeeded, 2 failed" in batch(*command, "--check", "code/house_rules.py:refuse").stderr
+    assert all("not today" in row["error"] for row in written("out.csv"))
+    assert "another validator or check," in batch(*command, "--check", "code/house_rules.py:accept").stderr
+    assert "another template or options and validator" in batch(*command).stderr
+
+
+@pytest.mark.model
+def test_a_value_that_does_not_fit_is_null_or_the_rows_error(batch, written):
+    Path("ages.txt").write_text("Noor is 9 years old.\nBo is 40 years old.\n")
+    rows = {}
+    for name, kind in {"required": "integer", "nullable": ["integer", "null"]}.items():
+        schema = {"type": "object", "properties": {"age": {"type": kind, "minimum": 21}}, "required": ["age"]}
+        Path("age.json").write_text(json.dumps(schema))
+        batch("ages.txt", "-o", f"{name}.csv", "--schema", "age.json", model=DEFAULT_MODEL)
+        rows[name], adult = written(f"{name}.csv")
+        assert (adult["age"], adult["error"], adult["wanted"]) == ("40", "", "")
+    assert (rows["required"]["age"], "minimum" in rows["required"]["error"]) == ("", True)
+    assert [rows["nullable"][key] for key in ("age", "error", "overruled", "wanted")] == [
+        "",
+        "",
+        "age",
+        '{"age": "9"}',
+    ]
 
 
 def test_probabilities(batch, written):

@@ -26,9 +26,13 @@ class JsonLines:
     def encode(self, job: str, row: Row, outcome: Outcome, digest: str) -> bytes:
         usage = {"prompt_tokens": outcome.prompt_tokens, "completion_tokens": outcome.completion_tokens}
         usage |= {"truncated_tokens": outcome.truncated_tokens} if outcome.truncated_tokens else {}
-        asked_for = {"fields": outcome.fields, "probabilities": outcome.probabilities, "digest": digest}
+        asked_for = {
+            "fields": outcome.fields,
+            "probabilities": outcome.probabilities,
+            "looped": outcome.looped,
+        }
         end: dict[str, Any] = {"error": outcome.error, "stop_reason": outcome.stop_reason, "usage": usage}
-        end |= {key: value for key, value in asked_for.items() if value is not None}
+        end |= {key: value for key, value in asked_for.items() if value is not None} | {"digest": digest}
         rest = f'"id": {to_json(outcome.id)}, "line": {outcome.line}, "value": {outcome.value}, '
         rest += f"{to_json(end)[1:]}\n"
         return self.start(job, row) + rest.translate(_LINE_SEPARATORS).encode(errors="backslashreplace")

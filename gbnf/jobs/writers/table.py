@@ -19,7 +19,7 @@ from gbnf.json.pointers import pointer_to, steps_of
 ROW_END = re.compile(rb'(?:\b(?P<line>\d{1,18})[^"]{1,4})?"(?P<job>v\d+(?:-[0-9a-f]{10}){4,5})"\r\n')
 _FACTS = ("overruled", "closed_early", "wanted")
 _TOKENS = ("prompt_tokens", "completion_tokens", "truncated_tokens")
-_OWN_COLUMNS = ("error", "stop_reason", *_FACTS, *_TOKENS, "line", "digest", "job")
+_OWN_COLUMNS = ("error", "stop_reason", *_FACTS, "looped", *_TOKENS, "line", "digest", "job")
 
 
 class Table:

@@ -17,7 +17,7 @@ from gbnf.jobs.worker import Work
 from gbnf.jobs.writers.columns import fields_of
 
 QUIET = SimpleNamespace(started=lambda tally: None, finished=lambda outcome: None)
-OWN = ["error", "stop_reason", "overruled", "closed_early", "wanted"]
+OWN = ["error", "stop_reason", "overruled", "closed_early", "wanted", "looped"]
 OWN += ["prompt_tokens", "completion_tokens", "truncated_tokens", "line", "digest", "job"]
 TEXT = {"type": "string"}
 
@@ -73,10 +73,10 @@ def test_the_inputs_columns_stand_beside_the_results(job):
         '["a", 1]',
         "",
         "end_of_turn",
-        *["", "", "", "0", "0", "0"],
+        *["", "", "", "", "0", "0", "0"],
         "2",
     ]
-    assert empty[:-2] == ["Bob", *[""] * 7, "the columns for the prompt are empty", *[""] * 4, *"0004"]
+    assert empty[:-2] == ["Bob", *[""] * 7, "the columns for the prompt are empty", *[""] * 5, *"0004"]
     assert (long[0], "5 cells" in long[8]) == ("Cy", True)
     assert job.out.read_bytes().startswith(b"\xef\xbb\xbf")
 
@@ -132,10 +132,12 @@ def test_a_row_tells_its_spans_tokens_and_what_became_of_its_fields(job):
         "/tags/1": {"span": (4, 5), "closed_early": True},
         "/age": {"overruled": True, "wanted": "nine"},
     }
-    job.run("text\na b c", {"name": "a", "tags": ["b", "c"]}, schema, fields=fields, prompt_tokens=7)
+    job.run(
+        "text\na b c", {"name": "a", "tags": ["b", "c"]}, schema, fields=fields, prompt_tokens=7, looped=True
+    )
     row = dict(zip(*job.cells(), strict=True))
     assert (row["name.span"], row["tags.span"], "age.span" in row) == ("[0, 1]", "[[2, 3], [4, 5]]", False)
-    assert [row[name] for name in OWN[2:6]] == ["age", "tags.1", '{"age": "nine"}', "7"]
+    assert [row[name] for name in OWN[2:7]] == ["age", "tags.1", '{"age": "nine"}', "true", "7"]
 
 
 def test_truncated_rows_are_reported_also_after_a_resume(batch, written):
