@@ -37,7 +37,7 @@ class Run:
 
 
 def sample(count, seed=0):
-    """Rows of a schema and the texts of its valid instances; all of them if `count` is None."""
+    """Rows of a schema and the texts of its valid instances; all of them if `count` is 0."""
     rows = [
         (
             row["schema"],
@@ -101,6 +101,7 @@ def timed(function):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a small sample, without XGrammar")
+    parser.add_argument("--schemas", type=int, default=1500, help="how many to sample; 0 for all")
     parser.add_argument("--one-peer", action="store_true", help="only llguidance")
     parser.add_argument("--seed", type=int, default=0, help="another order")
     parser.add_argument("--json", help="also write the figures to this file")
@@ -111,7 +112,7 @@ def main():
     opening = time.thread_time() - opening
     rows = [
         (schema, [vocab.tokenize(text) for text in texts])
-        for schema, texts in sample(30 if arguments.quick else None, arguments.seed)
+        for schema, texts in sample(30 if arguments.quick else arguments.schemas, arguments.seed)
     ]
     ours, guidance = Ours(vocab), Guidance(vocab)
     preparing = {engine.name: timed(engine.prepare) for engine in (ours, guidance)}

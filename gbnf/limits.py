@@ -41,7 +41,7 @@ STEP_WORK = 1_000_000  # Parts of expressions that one mask or one token may vis
 NATIVE_STACKS = 20_000  # Readings of one text that the llama.cpp engine may keep open,
 NATIVE_PATHS = 5_000_000  # and the paths that it may try for one step: some seconds of work.
 ENDING_BYTES = 1_000_000  # The longest shortest output that can be planned.
-DISTINCT_SEARCH_STEPS = 20_000  # Detours tried to end an array or object without a repeat.
+DISTINCT_SEARCH_STEPS = 20_000  # Bytes tried to end an array or object without a repeat.
 
 # Images
 IMAGE_PIXELS = 80_000_000  # A larger image is refused before it is decoded.

@@ -4,6 +4,7 @@ import gc
 import pickle
 import re
 import tracemalloc
+from itertools import pairwise
 
 import pytest
 
@@ -128,6 +129,8 @@ def test_finished_completions_leave_nothing_behind(vocab):
     memory_after(range(20))
     tracemalloc.start()
     try:
-        assert -memory_after(range(20)) + memory_after(range(200)) < 100_000
+        # A leak grows in every round. A table that earlier tests have filled is resized in one at most.
+        sizes = [memory_after(range(count)) for count in (20, 100, 100, 100)]
+        assert min(after - before for before, after in pairwise(sizes)) < 50_000
     finally:
         tracemalloc.stop()

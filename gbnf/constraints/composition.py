@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.errors import GrammarError
+from gbnf.support.recursion import deep
 from gbnf.syntax.analysis import references, walk
 from gbnf.syntax.builder import Rules, renamer
 from gbnf.syntax.earley import Chart, Parser
@@ -57,7 +58,7 @@ class Binding:
 
     @property
     def caption(self) -> str:
-        """Words for a constraint that has no rules to show."""
+        """What to show for the rule in messages and diagrams, such as `JSON of Person`."""
         if self.constraint.schema:
             return f"JSON of {self.type.__name__}" if hasattr(self.type, "__name__") else "JSON of its schema"
         return "text of its grammar" if self.pattern is None else f"/{self.pattern}/"
@@ -174,11 +175,12 @@ def captures(tree: Tree, text: str) -> list[Capture]:
     return [Capture(*bound[use.rule], use.start, use.end) for use in uses]
 
 
+@deep
 def reading(tree: Tree, text: str) -> Chart:
-    """Reads a model's reply.
+    """Parses a model's reply.
 
-    Where it has several readings, its characters go to a schema before a pattern, to a pattern before
-    another bound grammar, and to that before the tree's own rules.
+    If several rules could match a character, a bound schema gets it first, then a bound pattern, then a
+    bound grammar, and last the tree's own rules.
     """
     ranks = {
         rule: 3 if binding.constraint.schema else 2 if binding.pattern else 1

@@ -38,7 +38,7 @@ class Constraint:
     """What the inside of the package knows of a `Grammar`. `schema` is the one that it came from, if any."""
 
     def __init__(self, tree: Tree, schema: CompiledSchema | None = None) -> None:
-        """A tree that no parser read must be runnable."""
+        """A generated tree must be runnable already. One that was parsed is rewritten on first use."""
         self.tree = tree
         self.schema = schema
         self._resolved: tuple[Tokenizer, Constraint] | None = None
@@ -85,7 +85,7 @@ class Constraint:
         return resolved._in_one_order if engine != "numpy" and resolved._program.has_any_order else resolved
 
     def matcher(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
-        """A matcher that holds just what the tree does."""
+        """A matcher for `Grammar.matcher`, which forbids repeats only where the tree's marks are binding."""
         return self.as_run_by(tokenizer, engine)._matcher(tokenizer, engine, forbid_repeats=False)
 
     def guide(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
@@ -182,7 +182,7 @@ _recent: RecentSchemas[Constraint] = RecentSchemas()
 
 
 def expect_schemas(count: int) -> None:
-    """Tell that so many schemas are used together, as a request's tools are."""
+    """Make room in the cache for schemas that are used together, such as a request's tools."""
     _recent.reserve(count)
 
 

@@ -18,6 +18,7 @@ from gbnf.results import Result, StopReason, Usage
 from gbnf.runtime.runner import Runner
 from gbnf.schema.python.types import is_type
 from gbnf.support import checks
+from gbnf.support.recursion import deep
 from gbnf.support.spans import Span
 from gbnf.support.tool_results import to_json
 from gbnf.vocabulary import Vocabulary
@@ -156,6 +157,7 @@ def _with_a_list(example: Any) -> Any:
     return example
 
 
+@deep
 def list_of(output: Any) -> Any:
     """The output for a chunk, given that for a record. A list is taken as the list of records."""
     if is_type(output):

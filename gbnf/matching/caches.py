@@ -79,7 +79,7 @@ class Memo:
         self.last_used = time.monotonic()
 
     def weight(self) -> int:
-        """Without the masks themselves."""
+        """The estimated bytes of its entries, not counting the masks, which may be shared."""
         return (
             len(self.masks) * _BYTES_OF_A_MASKED_STATE
             + (len(self.successors) + len(self.facts)) * _BYTES_OF_A_SUCCESSOR

@@ -23,7 +23,7 @@ _LONGEST_REMEMBERED = 200  # Forced bytes. More are seldom asked for twice.
 
 
 def _memo(pool: Pool, start: Expr, vocabulary: int) -> Memo:
-    """Interned, so that a grammar that is built again finds what it met before."""
+    """For `Pool.interned`, so that equal grammars share their cached masks and transitions."""
     return pool.caches.memo()
 
 

@@ -156,7 +156,7 @@ class Positions:
         return after
 
     def _any_order(self, node: AnyOrder, index: int, after: Position) -> list[Position]:
-        """The index is 0 at the start, and then numbers what has been written."""
+        """The positions of the members that may come next. `index` numbers the set written so far."""
         written = self._written[index - 1] if index else node.sets.start
         open_members, may_end = node.sets.outlook(written)
         onward = []

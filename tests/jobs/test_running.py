@@ -248,4 +248,5 @@ def test_memory_is_flat_from_1000_to_10000_rows(job):
         finally:
             tracemalloc.stop()
 
+    peak(10)  # So that what a first job loads and caches does not count, whichever test runs first.
     assert peak(10_000) < peak(1_000) + 50_000

@@ -97,7 +97,7 @@ class NextMember(Named):
         return self._body
 
     def one_member(self) -> tuple[Expr, int]:
-        """The rest of the member alone, and the bytes with which a further one may be joined to it.
+        """Returns the rest of this one member, and the bytes with which the next member may start.
 
         It does not depend on what was written, so states share most of it, and of the work for its masks.
         """

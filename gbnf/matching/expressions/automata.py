@@ -119,7 +119,7 @@ class Capped(Expr):
 
 
 def capped(machine: Machine, item: Expr, room: int) -> Expr:
-    """An ending of `item` must fit in the room."""
+    """`item` cut to `room` more characters, which must be enough for its shortest ending."""
     if item is EMPTY:
         return EMPTY
     expr = machine.pool.interned(Capped, machine, item, room)
@@ -136,7 +136,7 @@ def _need(item: Expr) -> int:
 
 
 def endless_states(pool: Pool, machine: Machine) -> dict[int, Expr]:
-    """The states that can read any row of some characters and nothing else, each with such a character."""
+    """The states that loop on one class of characters for good, as in `.*`, each with that class."""
     if not all(map(pool.is_unit, machine.labels)):
         return {}
     edges = machine.automaton.edges
@@ -148,7 +148,7 @@ def endless_states(pool: Pool, machine: Machine) -> dict[int, Expr]:
 
 
 def _any_of(pool: Pool, units: frozenset[Expr]) -> Expr | None:
-    """One of the units, as the same object however they divide their texts. None if that is no unit."""
+    """The canonical expression for any one of the units, or None if their union is not a unit."""
     unit = pool.interned(_spelled_out, pool.union(units))
     return unit if pool.is_unit(unit) else None
 

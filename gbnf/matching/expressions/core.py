@@ -84,7 +84,7 @@ class Expr:
         return []
 
     def shortest(self) -> Expr | None:
-        """A simpler expression whose shortest text is one of this one's, where `endings` needs to be told."""
+        """An expression to measure and end in place of this one, or None if `endings` knows this kind."""
         return None
 
 
@@ -276,7 +276,7 @@ class Named(Expr):
 
 
 class Rule(Named):
-    """A recursive rule. Other rules leave no trace."""
+    """A recursive rule. Rules that are not recursive are compiled inline."""
 
     __slots__ = ("definition",)
     definition: Expr
@@ -422,7 +422,7 @@ class Pool:
         return found
 
     def push(self, head: Expr, tail: Expr) -> Expr:
-        """`concat` for states."""
+        """As `concat`, but keeps a state flat: the result's head is never a `Stack`."""
         if head is EMPTY:
             return tail
         if tail is EMPTY:
@@ -440,7 +440,7 @@ class Pool:
         return found
 
     def alternatives(self, options: Iterable[Expr]) -> Expr:
-        """A choice as the grammar has it."""
+        """A choice between the options, without the simplifications of `union`."""
         ordered = tuple(dict.fromkeys(options))
         if len(ordered) == 1:
             return ordered[0]
@@ -487,7 +487,7 @@ class Pool:
         return kept
 
     def _covers(self, wide: Expr, narrow: Expr) -> bool:
-        """Whether the form of the two shows that each text of `narrow` is one of `wide`."""
+        """Whether `wide` matches every text of `narrow`. It compares their structure, and may miss some."""
         if wide is narrow or narrow is EMPTY:
             return wide is narrow or wide.nullable
         if narrow.first & ~wide.first or narrow.nullable > wide.nullable:

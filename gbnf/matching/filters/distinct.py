@@ -192,7 +192,8 @@ def _ending_of_loop(region: Filtered, repeats: Repeats) -> Expr | None:
 
 def _parts_of(item: Expr) -> list[Expr]:
     """The expressions, one after another, that a short ending of the item needs."""
-    parts, pending = [], [item]
+    parts: list[Expr] = []
+    pending = [item]
     while pending:
         if isinstance(expr := pending.pop(), ex.Seq):
             pending += (expr.tail, expr.head)

@@ -87,7 +87,7 @@ class DistinctGuide(FilterGuide):
     def _refused_closers(
         self, plain: TextMatcher, flags: Flags, opened: list[Repeats], text: bytes, atoms: set[bytes]
     ) -> Iterator[int]:
-        """A string that no member has had makes a new member, so then only what follows its quote matters."""
+        """The refused tokens that close the string. Unless it is a repeat, those with one tail fare alike."""
         groups = self._groups(plain, flags, in_string=True)
         heads = groups.by_head.items() if atoms else ()
         old = {token for head, tokens in heads if atom_text(text + head) in atoms for token in tokens}
@@ -120,7 +120,7 @@ class DistinctGuide(FilterGuide):
     def _refused_digits(
         self, plain: TextMatcher, flags: Flags, text: bytes, tracked: list[Repeats]
     ) -> Iterator[int]:
-        """Only digits with no more ways to go on than there are atoms can be a dead end, such as a lone 0."""
+        """The refused tokens of digits. Only one with few continuations, such as 0, can have all used up."""
         if not (count := sum(len(repeats.atoms) for repeats in tracked)):
             return
         notes = self._pool.interned(notes_on, plain.scanner.serial, plain.state)
@@ -137,7 +137,7 @@ class DistinctGuide(FilterGuide):
     def _refused_continuations(
         self, plain: TextMatcher, flags: Flags, text: bytes, atoms: set[bytes]
     ) -> Iterator[int]:
-        """A token inside an atom is a dead end only if each way to finish that atom has been taken."""
+        """The refused tokens inside an atom: those after which every way to finish it is a repeat."""
         taken: Counter[bytes] = Counter()
         for atom in atoms:
             rest = atom[len(text) :][: plain.scanner.corpus.longest]
@@ -178,7 +178,7 @@ def _all_can_end(pool: Pool, containers: frozenset[Expr]) -> bool:
 
 
 def _with_repeats(state: Expr, opened: list[Repeats]) -> Expr:
-    """The state without the memory of the arrays and objects that are open. It goes into `opened`."""
+    """The state without the filters of its open arrays and objects. Appends those to `opened`."""
     if isinstance(state, Filtered) and isinstance(state.filter, Repeats) and state.filter.depth:
         opened.append(state.filter)
         return _with_repeats(state.item, opened)
@@ -199,7 +199,7 @@ def _is_free_text(state: Expr) -> bool:
 
 
 def _ways_to_go_on(pool: Pool, state: Expr) -> int:
-    """A lower bound on the different rows of letters and digits that may follow."""
+    """A lower bound on the number of different alphanumeric texts that may follow."""
     ways = 1
     for _ in range(12):
         moves = [((bits & PLAIN_BYTES).bit_count(), target) for bits, target in state.moves()]

@@ -128,7 +128,7 @@ class RegularSplits:
         return walked
 
     def _walk_of_others(self, item: Expr, suffixes: Suffixes, whole: Walked, most: int) -> Walked:
-        """Every way to leave a loop, for the tokens that do not fit inside it: the others need no second."""
+        """Finds every exit from a loop, but only for tokens that do not fit inside it and so need one."""
         key = (item.serial, suffixes.serial, ALL_BYTES, most)
         walked = self._counted.get(key)
         if walked is None:
@@ -213,7 +213,7 @@ class RegularSplits:
         return parts, self._leftovers(exits, inside)
 
     def _shapes_for(self, machine: Machine, *, is_capped: bool) -> tuple[Shapes, Table] | None:
-        """Finding the shapes costs a few plain walks, so it is for automata that will meet many states."""
+        """The shapes and table for an automaton, or None if it has too few states to repay their cost."""
         if machine in self._shaped:
             return self._shaped.get(machine)
         labels = machine.labels
@@ -229,7 +229,7 @@ class RegularSplits:
         return found
 
     def _leftovers(self, exits: Indexes, allowed: Tokens | None) -> Suffixes | None:
-        """A token that is allowed as it is needs no second reading."""
+        """The suffixes that start at the exits, less those of tokens that are allowed already."""
         if allowed is not None:
             exits = self._without(exits, allowed)
         self._caches.work(20 + len(exits) // 50)

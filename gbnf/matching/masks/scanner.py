@@ -158,7 +158,7 @@ class Scanner:
         return _SPLITTERS[type(body)](self, body, suffixes, follow)
 
     def _next_member(self, expr: NextMember, suffixes: Suffixes, follow: int) -> Split:
-        """Which members came before matters only to a token that runs past the end of this one."""
+        """Splits by the one member if no token runs past it, since that split is shared by many states."""
         member, joining = expr.one_member()
         parts, rest = _SPLITTERS[type(member)](self, member, suffixes, follow | joining)
         return (parts, None) if rest is None else self._named(expr, suffixes, follow)

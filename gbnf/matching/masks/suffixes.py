@@ -77,7 +77,7 @@ class Corpus:
         return found
 
     def union(self, sets: Iterable[Suffixes]) -> Suffixes:
-        """Large sets stay apart in a bundle, so that what is known of each stays of use."""
+        """The union. Large sets are not merged but bundled, so that their cached splits stay of use."""
         key = frozenset(sets)
         found = self._unions.get(key)
         if found is None:

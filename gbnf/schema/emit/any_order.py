@@ -7,7 +7,7 @@ from gbnf.syntax.tree import Node
 
 
 def member_sets(machine: Machine) -> tuple[list[Edge], MemberSets]:
-    """An edge that shows each member, in the order of their numbers, and the sets."""
+    """Returns one edge for each member, in the order of the members' numbers, and the valid sets."""
     assert machine.reordering is not None
     read, declared, required_in_order, _ = machine.reordering
     states = machine.states

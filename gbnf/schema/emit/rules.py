@@ -105,7 +105,7 @@ class RuleEmitter:
         return joined(text, self.after_key(key, value))
 
     def key_text(self, key: str) -> str:
-        """No other key's text starts with it. In JSON, the opening quote has been written."""
+        """A listed key's text, which is no prefix of another's. In JSON it lacks the opening quote."""
         return quoted(key)[1:]
 
     def free_keys(self, keys: Node) -> Node:

@@ -79,7 +79,7 @@ class Algebra:
         return form
 
     def is_empty(self, term: Term) -> bool:
-        """A term that is met again inside itself counts as not empty, until `solve` knows better."""
+        """Whether no value fits. A recursive term counts as not empty until `solve` has finished."""
         form = None if term is TRUE else self.finished_form(term)
         return form is not None and not form.machines and not form.scalars
 

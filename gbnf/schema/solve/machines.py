@@ -125,7 +125,7 @@ class Progress(NamedTuple):
 
 
 class Test(NamedTuple):
-    """What becomes of an atom when the next value is, or is not, a `value`."""
+    """The atom is replaced by `passed` if the next value fits `value`, and else by `failed`."""
 
     atom: Atom
     value: Term

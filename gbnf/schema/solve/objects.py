@@ -95,7 +95,7 @@ class _Objects(MachineBuilder):
         return self.solver.strings.holds(rule.keys, key)
 
     def goes_without_saying(self, part: Term) -> bool:
-        """Whether the part forbids only objects that plainly differ from these, as in a tagged oneOf."""
+        """Whether a `not` can be dropped, since a tag already rules out what it forbids, as in a oneOf."""
         if type(part) is not Not:
             return False
         self.logic.spend(2)
@@ -192,7 +192,7 @@ class _Objects(MachineBuilder):
             self.reordering = Reordering(self.keys, declared, required_in_order=not self.solver.any_order)
 
     def tag(self) -> str | None:
-        """A key that `if`s ask about, where one machine for each answer is better than one for all.
+        """The key that the `if`s test, if one machine for each of its values is better than one for all.
 
         That is so if many values before it depend on the answer, or if each answer lists its own keys.
         """
@@ -226,7 +226,7 @@ class _Objects(MachineBuilder):
         return [*cases, logic.both(*plain, logic.make(Property, key, FALSE), absent)]
 
     def list_few_free_keys(self) -> None:
-        """Listed keys cannot repeat, so they can be counted exactly."""
+        """If only a few free keys are possible, lists them: listed keys cannot repeat, so counts hold."""
         found = [keys_of(free.text, _FEW_KEYS) for free in self.free]
         if all(keys is not None for keys in found) and not any(free.gaps for free in self.free):
             self.keys += [key for keys in found for key in keys or ()]

@@ -259,7 +259,7 @@ def _node(language: Regex | Dfa, spell: Spelling, low: int, high: int | None) ->
 
 
 def _states(node: Node | None) -> int:
-    """Those that GBNF must write out."""
+    """The number of automaton states that the node's GBNF has rules for."""
     return len(node.edges) if isinstance(node, Automaton) and node.written is None else 0
 
 

@@ -69,7 +69,7 @@ class Tags:
             yield [other for other in others if other != index]
 
     def _tags_of(self, term: Term) -> tuple[frozenset[object], frozenset[object]]:
-        """The whole kinds and single values that cover the term; and the same with those values' kinds."""
+        """Returns the term's tags, which are kinds or (kind, value) pairs, and the same plus their kinds."""
         if term not in self._tags:
             tags: set[object] = set()
             kinds = set()

@@ -60,7 +60,7 @@ class If(Term):
 
 @dataclass(slots=True, eq=False)
 class Reference(Term):
-    """The only way to a cycle. `target` is set once the schema that it names has been read."""
+    """A `$ref`, the only term that can form a cycle. `target` is set once its schema has been read."""
 
     location: Location
     name: str

@@ -24,7 +24,7 @@ class _State:
 
 
 class WordRemover:
-    """Works on plain nodes without recursion; `body` looks a rule up, and `add` makes one."""
+    """Takes plain nodes whose rules are not recursive. `body` looks a rule up, and `add` makes one."""
 
     def __init__(self, body: Callable[[str], Node], add: Callable[[str, Node], Ref]) -> None:
         self._body, self._add = body, add

@@ -95,7 +95,7 @@ class _System:
         return either(*(then(base, after[name]) for name, base in self._bases.items()))
 
     def _without_text(self, name: str) -> dict[str, None]:
-        """The members that a finished `name` already is."""
+        """The rules that match whatever `name` does, by way of steps that add no text."""
         found, pending = {name: None}, [name]
         while pending:
             for grown in self._empty_steps[pending.pop()]:

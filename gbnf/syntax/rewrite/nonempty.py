@@ -35,7 +35,7 @@ class Splitter:
         return Ref(self._nonempty_names[name])
 
     def shared(self, node: Node) -> Node:
-        """Something small that stands for the node, for use in several places."""
+        """The node itself if it is small, and else a reference to a new rule for it."""
         parts = node.items if isinstance(node, Sequence) and len(node.items) <= 3 else (node,)
         if not any(children(part.item if isinstance(part, Repeat) else part) for part in parts):
             return node
