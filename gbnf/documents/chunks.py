@@ -22,10 +22,16 @@ _WRAP = regex.compile(r"(?=\r?\n)(?<=[^\r\n]{40})(?<![\p{Sentence_Terminal}:;] *
 
 def chunks_of(text: str, size: int, count_tokens: Callable[[str], int]) -> list[Span]:
     """Each chunk has about `size` tokens of its own, and then about half as many of the next one's."""
-    layout = "".join(map(_unwrapped, _BLANK_LINE.split(text.encode(errors="replace").decode())))
+    layout = _layout(text)
     parts = _parts(layout, size, count_tokens)
     ends = [start + _parts(layout[start:end], size // 2, count_tokens)[0].end for start, end in parts[1:]]
     return [Span(part.start, end or part.end) for part, end in zip_longest(parts, ends)]
+
+
+def sentences_around(text: str, span: Span) -> Span:
+    """The span, widened to whole sentences or lines."""
+    ends = [0, *(match.end() for match in _BOUNDARY.finditer(_layout(text))), len(text)]
+    return Span(max(end for end in ends if end <= span.start), min(end for end in ends if end >= span.end))
 
 
 def _parts(text: str, size: int, count_tokens: Callable[[str], int]) -> list[Span]:
@@ -51,6 +57,11 @@ def _split(text: str, size: int, count_tokens: Callable[[str], int]) -> Iterator
         step = found.pop()[0] if len(found) > 1 and offset + window < len(text) else window
         yield from (Span(offset + start, offset + start + len(part)) for start, part in found)
         offset += step
+
+
+def _layout(text: str) -> str:
+    """A text of the same length, whose line ends are all places to split."""
+    return "".join(map(_unwrapped, _BLANK_LINE.split(text.encode(errors="replace").decode())))
 
 
 def _unwrapped(paragraph: str) -> str:

@@ -11,8 +11,8 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 from pydantic import Field
 
 from gbnf.chat.outputs import read_output
-from gbnf.documents.chunks import chunks_of
-from gbnf.documents.records import Record, merged, records_of
+from gbnf.documents.chunks import chunks_of, sentences_around
+from gbnf.documents.records import Record, doubtful, merged, records_of
 from gbnf.errors import GenerationError, OptionError, OptionTypeError
 from gbnf.results import Result, StopReason, Usage
 from gbnf.runtime.runner import Runner
@@ -120,13 +120,17 @@ class Extractor:
         parts = {reply.chunk: self._parts(text, reply) for reply in replies if reply.error}
         replies += self._replies(text, sorted({part for each in parts.values() for part in each}), bool)
         replies.sort(key=lambda reply: reply.chunk)
-        return Findings(
-            merged(reply.records for reply in replies),
-            [ChunkFailure(chunk, error) for chunk, _, error, _ in replies if error and not parts.get(chunk)],
-            Usage(
-                *map(sum, zip(astuple(Usage(0, 0)), *(astuple(each.usage) for each in replies), strict=True))
-            ),
-        )
+        failures = [
+            ChunkFailure(chunk, error) for chunk, _, error, _ in replies if error and not parts.get(chunk)
+        ]
+        records = merged(reply.records for reply in replies)
+        # A model that makes records of a long text without any seldom does so of one sentence.
+        doubted = {record: _sentences_of(record, text) for record in doubtful(records)}
+        second_looks = list(self._replies(text, sorted(set(filter(None, doubted.values()))), bool))
+        empty = {None, *(reply.chunk for reply in second_looks if not (reply.records or reply.error))}
+        records = [record for record in records if record not in doubted or doubted[record] not in empty]
+        usages = [Usage(0, 0), *(reply.usage for reply in replies + second_looks)]
+        return Findings(records, failures, Usage(*map(sum, zip(*map(astuple, usages), strict=True))))
 
     def _replies(self, text: str, chunks: list[Span], advance: Callable[[int], object]) -> Iterator[_Reply]:
         requests = ((chunk, text[chunk.start : chunk.end], self._options) for chunk in chunks)
@@ -146,8 +150,15 @@ class Extractor:
     def _parts(self, text: str, failed: _Reply) -> list[Span]:
         start, end = failed.chunk
         parts = chunks_of(text[start:end], self._size // 4, self._count_tokens)
-        parts = [Span(start + part.start, start + part.end) for part in parts]
+        parts = [part.moved(start) for part in parts]
         return [] if failed.chunk in parts or isinstance(failed.error, TimeoutError) else parts
+
+
+def _sentences_of(record: Record, text: str) -> Span | None:
+    """None if no value of the record is in the text."""
+    offset, end = record.chunk
+    around = sentences_around(text[offset:end], record.span.moved(-offset))
+    return around.moved(offset) if record.places else None
 
 
 def _with_a_list(example: Any) -> Any:

@@ -40,7 +40,7 @@ def records_of(result: Result[Any], text: str, chunk: Span) -> list[Record]:
         number, slash, rest = pointer[1:].partition("/")
         fields, own = grouped.setdefault(int(number), ({}, {}))
         if place := places.get(pointer):
-            own[slash + rest] = Span(chunk.start + place[0], chunk.start + place[1])
+            own[slash + rest] = Span(*place).moved(chunk.start)
         fields[slash + rest] = replace(field, span=field.span and own[slash + rest][:])
     records: dict[object, Record] = {}
     for index, (fields, own) in grouped.items():
@@ -80,7 +80,7 @@ def merged(by_chunk: Iterable[list[Record]]) -> list[Record]:
         start = records[0].chunk.start
         done += [record for record in recent if record.span.end <= start]
         recent = _joined([record for record in recent if record.span.end > start], records)
-    return sorted(_not_invented(done + recent), key=lambda record: record.span)
+    return sorted(done + recent, key=lambda record: record.span)
 
 
 def _joined(earlier: list[Record], later: list[Record]) -> list[Record]:
@@ -117,20 +117,21 @@ def _is_scrap(part: Record, whole: Record) -> bool:
     return shares_text and _within(part.span, whole.chunk) and not _within(whole.span, part.chunk)
 
 
-def _not_invented(records: list[Record]) -> list[Record]:
-    """Leaves out a record that has no value in the text, if its fields are ones that others copy from it."""
-    is_found: dict[str, dict[str, bool]] = defaultdict(dict)
+def doubtful(records: list[Record]) -> set[Record]:
+    """The records with a value that is not in the text, in a field that the others copy from it."""
+    is_found: dict[str, dict[object, bool]] = defaultdict(dict)
     for record in records:
         for pointer, field in record.fields.items():
-            if isinstance(field.value, str):
+            if _as_text(field.value):
                 is_found[pointer][field.value] = pointer in record.places
     copied = {pointer for pointer, found in is_found.items() if mean(found.values()) >= _COPIED_SHARE}
-    return [
+    return {
         record
         for record in records
-        if record.places
-        or not any(each.value for pointer, each in record.fields.items() if pointer in copied)
-    ]
+        if any(
+            _as_text(record.fields[key].value) for key in copied & record.fields.keys() - record.places.keys()
+        )
+    }
 
 
 def _overlap(one: Span, other: Span) -> bool:

@@ -6,3 +6,6 @@ from typing import NamedTuple
 class Span(NamedTuple):
     start: int
     end: int
+
+    def moved(self, offset: int) -> "Span":
+        return Span(self.start + offset, self.end + offset)

@@ -85,6 +85,17 @@ def test_records_that_are_empty_repeated_or_invented_are_left_out():
     assert values(reader(inventing).extract(text, output=Plain, chunk_tokens=24)) == payments_in(text)
 
 
+def test_a_record_with_a_value_that_is_not_in_the_text_gets_a_second_look():
+    text = "Al paid 5. Bo paid 6. Cy paid 7. Di paid 8. Ed paid 9. Fay paid 3. Rain fell. Gus paid two."
+
+    def inventing(chunk):
+        invented = [{"who": "Rain", "sum": 0}] * ("Al" in chunk)
+        return payments_in(chunk) + invented + [{"who": "Gus", "sum": 2}] * ("Gus" in chunk)
+
+    found = values(reader(inventing).extract(text, output=Quoted, chunk_tokens=200))
+    assert found == [*payments_in(text), {"who": "Gus", "sum": 2}]
+
+
 def test_records_in_the_models_own_words_are_kept():
     result = reader(lambda chunk: [f"about {chunk[0]}"]).extract(
         "A b.\n\nC d e f g.", output=str, chunk_tokens=8
