@@ -14,7 +14,7 @@ from gbnf.support import checks
 
 Engine = Literal["numpy", "llama.cpp"]
 # The size of a document's chunks. benchmarks/documents.py compares sizes.
-CHUNK_TOKENS = 96
+CHUNK_TOKENS = 48
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,17 @@
 """The words that tell the model about the output.
 
 They are short because every token costs prompt time. benchmarks/accuracy.py measures them on three models.
+A quote is shown as any string: told to copy, a model fills absent fields with some span.
 """
 
 from __future__ import annotations
 
 import json
-import re
 
 from gbnf.chat.choices import Choices
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.labels import telling_names
 from gbnf.schema.outline import listing, outline, parts_of
-
-_QUOTE = '"..."'
-_NULLABLE_QUOTE = re.compile(r'"\.\.\."(?=(?: \([^()]*\))? \| null)|(?<=null \| )"\.\.\."')
 
 
 def describe_output(
@@ -22,7 +19,7 @@ def describe_output(
 ) -> str:
     """A list of labels may take `room` characters. `opening` and `closing` stand around the reply's value."""
     purpose = compiled.schema.get("description") if isinstance(compiled.schema, dict) else None
-    root, definitions = outline(compiled, _QUOTE, room)
+    root, definitions = outline(compiled, room)
     if choices and not any(
         telling_names(part) or (part.get("description") and part is not compiled.schema)
         for part in parts_of(compiled)
@@ -31,10 +28,6 @@ def describe_output(
         names = sorted(json.dumps(value, ensure_ascii=False) for value in compiled.values or ())
         root, definitions = listing(names, " | ", room), []
     words = "\n".join([f"Answer in JSON: {opening}{root}{closing}", *definitions])
-    # A quote that may be null is shown as a string, since a model that is told to copy fills every field.
-    words = _NULLABLE_QUOTE.sub("string", words)
-    if _QUOTE in words and any(part.get("x-quote") for part in parts_of(compiled)):
-        words += f"\nCopy each {_QUOTE} from the text."
     return f"{purpose}\n{words}" if isinstance(purpose, str) else words
 
 

@@ -28,9 +28,10 @@ def chunks_of(text: str, size: int, count_tokens: Callable[[str], int]) -> list[
     return [Span(part.start, end or part.end) for part, end in zip_longest(parts, ends)]
 
 
-def sentences_around(text: str, span: Span) -> Span:
-    """The span, widened to whole sentences or lines."""
-    ends = [0, *(match.end() for match in _BOUNDARY.finditer(_layout(text))), len(text)]
+def sentences_around(text: str, span: Span, chunk: Span) -> Span:
+    """The span, widened to whole sentences or lines of its chunk."""
+    layout = _layout(text[chunk.start : chunk.end])
+    ends = [*chunk, *(chunk.start + match.end() for match in _BOUNDARY.finditer(layout))]
     return Span(max(end for end in ends if end <= span.start), min(end for end in ends if end >= span.end))
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from gbnf.chat.outputs import read_output
 from gbnf.documents.chunks import chunks_of, sentences_around
-from gbnf.documents.records import Record, doubtful, merged, records_of
+from gbnf.documents.records import Record, doubts, merged, records_of
 from gbnf.errors import GenerationError, OptionError, OptionTypeError
 from gbnf.results import Result, StopReason, Usage
 from gbnf.runtime.runner import Runner
@@ -123,12 +123,16 @@ class Extractor:
         failures = [
             ChunkFailure(chunk, error) for chunk, _, error, _ in replies if error and not parts.get(chunk)
         ]
-        records = merged(reply.records for reply in replies)
-        # A model that makes records of a long text without any seldom does so of one sentence.
-        doubted = {record: _sentences_of(record, text) for record in doubtful(records)}
-        second_looks = list(self._replies(text, sorted(set(filter(None, doubted.values()))), bool))
-        empty = {None, *(reply.chunk for reply in second_looks if not (reply.records or reply.error))}
-        records = [record for record in records if record not in doubted or doubted[record] not in empty]
+        records = merged(record for reply in replies for record in reply.records)
+        # A model seldom errs on one sentence, so what it finds there takes the place of a doubtful record.
+        doubted = {
+            record: {sentences_around(text, place, record.chunk) for place in places}
+            for record, places in doubts(records).items()
+        }
+        second_looks = list(self._replies(text, sorted(set().union(*doubted.values())), bool))
+        answered = {reply.chunk for reply in second_looks if not reply.error}
+        kept = [record for record in records if record not in doubted or doubted[record] - answered]
+        records = merged([*kept, *(record for reply in second_looks for record in reply.records)])
         usages = [Usage(0, 0), *(reply.usage for reply in replies + second_looks)]
         return Findings(records, failures, Usage(*map(sum, zip(*map(astuple, usages), strict=True))))
 
@@ -152,13 +156,6 @@ class Extractor:
         parts = chunks_of(text[start:end], self._size // 4, self._count_tokens)
         parts = [part.moved(start) for part in parts]
         return [] if failed.chunk in parts or isinstance(failed.error, TimeoutError) else parts
-
-
-def _sentences_of(record: Record, text: str) -> Span | None:
-    """None if no value of the record is in the text."""
-    offset, end = record.chunk
-    around = sentences_around(text[offset:end], record.span.moved(-offset))
-    return around.moved(offset) if record.places else None
 
 
 def _with_a_list(example: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import groupby, product
 from statistics import mean
 from typing import Any
 
@@ -33,24 +33,25 @@ class Record:
 
 
 def records_of(result: Result[Any], text: str, chunk: Span) -> list[Record]:
-    """The records of one chunk's reply, less those that are empty, cut short or said twice."""
+    """The records of one chunk's reply, less those that are empty or cut short."""
     places = _places(result.fields, text[chunk.start : chunk.end])
     grouped: dict[int, tuple[dict[str, ResultField], dict[str, Span]]] = {}
-    for pointer, field in result.fields.items() if result.value else ():
+    for pointer in filter(None, result.fields):  # The empty pointer is the list's own.
+        field = result.fields[pointer]
         number, slash, rest = pointer[1:].partition("/")
         fields, own = grouped.setdefault(int(number), ({}, {}))
         if place := places.get(pointer):
             own[slash + rest] = Span(*place).moved(chunk.start)
         fields[slash + rest] = replace(field, span=field.span and own[slash + rest][:])
-    records: dict[object, Record] = {}
+    records = []
     for index, (fields, own) in grouped.items():
         values = [field.value for field in fields.values()]
-        if not (own or any(values)) or any(field.closed_early for field in fields.values()):
+        is_cut = result.stop_reason == "out_of_tokens" and any(each.closed_early for each in fields.values())
+        if is_cut or not (own or any(values)):
             continue
         starts, ends = zip(*own.values() or [chunk], strict=True)
-        record = Record(result.value[index], fields, own, Span(min(starts), max(ends)), chunk)
-        records.setdefault((repr(values), *own.values()), record)
-    return list(records.values())
+        records.append(Record(result.value[index], fields, own, Span(min(starts), max(ends)), chunk))
+    return records
 
 
 def _places(fields: Mapping[str, ResultField], text: str) -> dict[str, tuple[int, int] | None]:
@@ -72,15 +73,23 @@ def _as_text(value: object) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def merged(by_chunk: Iterable[list[Record]]) -> list[Record]:
-    """The records of chunks that come in the text's order, each once, in the text's order."""
+def merged(found: Iterable[Record]) -> list[Record]:
+    """Each record once, in the text's order."""
     done: list[Record] = []
     recent: list[Record] = []
-    for records in filter(None, by_chunk):
-        start = records[0].chunk.start
+    for (start, _), records in groupby(sorted(found, key=_chunk_of), _chunk_of):
         done += [record for record in recent if record.span.end <= start]
-        recent = _joined([record for record in recent if record.span.end > start], records)
+        distinct = {(repr(_values_of(record)), *record.places.values()): record for record in records}
+        recent = _joined([record for record in recent if record.span.end > start], [*distinct.values()])
     return sorted(done + recent, key=lambda record: record.span)
+
+
+def _values_of(record: Record) -> list[Any]:
+    return [field.value for field in record.fields.values()]
+
+
+def _chunk_of(record: Record) -> Span:
+    return record.chunk
 
 
 def _joined(earlier: list[Record], later: list[Record]) -> list[Record]:
@@ -107,31 +116,42 @@ def _likeness(first: Record, second: Record) -> float:
     """How many more of their fields lie at one place than apart. Equal values count for a half."""
     shared = [(first.places[key], second.places[key]) for key in first.places.keys() & second.places.keys()]
     balance = sum(1 if _overlap(*pair) else -1 for pair in shared)
-    values = [[field.value for field in record.fields.values()] for record in (first, second)]
-    return balance + (values[0] == values[1] and (balance > 0 or not shared)) / 2
+    return balance + (_values_of(first) == _values_of(second) and (balance > 0 or not shared)) / 2
 
 
 def _is_scrap(part: Record, whole: Record) -> bool:
     """Whether `part` was made of what its chunk held of `whole`, which the chunk's edge cuts through."""
-    shares_text = any(_overlap(*pair) for pair in product(part.places.values(), whole.places.values()))
-    return shares_text and _within(part.span, whole.chunk) and not _within(whole.span, part.chunk)
+    return (
+        _share_text(part, whole) and _within(part.span, whole.chunk) and not _within(whole.span, part.chunk)
+    )
 
 
-def doubtful(records: list[Record]) -> set[Record]:
-    """The records with a value that is not in the text, in a field that the others copy from it."""
+def doubts(records: list[Record]) -> dict[Record, list[Span]]:
+    """The records that may be made up, each with the places to read again. The records are in order.
+
+    One is in doubt if a value is not in the text though the others copy that field, or if it reaches across
+    a record with which it shares nothing, as when the model mixes up two lines.
+    """
     is_found: dict[str, dict[object, bool]] = defaultdict(dict)
     for record in records:
         for pointer, field in record.fields.items():
             if _as_text(field.value):
                 is_found[pointer][field.value] = pointer in record.places
     copied = {pointer for pointer, found in is_found.items() if mean(found.values()) >= _COPIED_SHARE}
-    return {
-        record
-        for record in records
-        if any(
+    found: dict[Record, list[Span]] = {}
+    for index, record in enumerate(records):
+        inner = (other for other in records[index + 1 : index + 3] if _within(other.span, record.span))
+        if record.places and any(other.places and not _share_text(record, other) for other in inner):
+            found[record] = list(record.places.values())
+        elif any(
             _as_text(record.fields[key].value) for key in copied & record.fields.keys() - record.places.keys()
-        )
-    }
+        ):
+            found[record] = [record.span] if record.places else []
+    return found
+
+
+def _share_text(one: Record, other: Record) -> bool:
+    return any(_overlap(*pair) for pair in product(one.places.values(), other.places.values()))
 
 
 def _overlap(one: Span, other: Span) -> bool:

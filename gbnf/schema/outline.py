@@ -34,12 +34,12 @@ def listing(names: list[str], separator: str, room: int) -> str:
     return separator.join([*shown, "..."] if len(shown) < len(names) else shown)
 
 
-def outline(compiled: CompiledSchema, quote: str = "string", room: int = ANY_ROOM) -> tuple[str, list[str]]:
+def outline(compiled: CompiledSchema, room: int = ANY_ROOM) -> tuple[str, list[str]]:
     """The outline of a schema, and a line for each definition that it uses more than once, by name.
 
-    `quote` stands for a string that is copied from the source. `room` is as for `listing`.
+    `room` is as for `listing`.
     """
-    outliner = _Outliner(compiled, quote, room)
+    outliner = _Outliner(compiled, room)
     root = outliner.write(compiled.schema, 0)
     return root, [
         f"{name} = {outliner.write(target, 0)}{_comment(target)}" for name, target in outliner.named
@@ -77,9 +77,8 @@ def _comment(schema: Any) -> str:
 
 
 class _Outliner:
-    def __init__(self, compiled: CompiledSchema, quote: str, room: int) -> None:
+    def __init__(self, compiled: CompiledSchema, room: int) -> None:
         self._room = room
-        self._quote = quote
         self._compiled = compiled
         self._uses = Counter(id(compiled.target(part)) for part in parts_of(compiled))
         self._names: dict[int, str] = {}
@@ -129,8 +128,6 @@ class _Outliner:
             return self._object(schema, level)
         if kind == "null":
             return kind
-        if kind == "string" and schema.get("x-quote"):
-            kind = self._quote
         if kind == "array":
             items = [*_list(schema.get("prefixItems")), *_list(schema.get("items"))]
             written = [self._described(item, level) for item in items]

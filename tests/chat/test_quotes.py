@@ -10,7 +10,6 @@ import pytest
 from pydantic import BaseModel, Field
 
 import gbnf
-from gbnf.chat.outputs import read_output
 from gbnf.matching.filters.quotes import Spans
 from tests.support.chats import family, request_of, saying
 from tests.support.scripted import random_logits, scripted_model, writes
@@ -68,17 +67,10 @@ def test_what_is_not_in_the_source_becomes_null(engine, city, options):
     assert all((token.logprob is None) != ("logprobs" in options) for token in result.tokens)
 
 
-@pytest.mark.parametrize(
-    ("output", "words"),
-    [
-        (Sale, '{"vendor": "...", "city": string | null}\nCopy each "..." from the text.'),
-        (list[gbnf.Quote], '["...", ...]}\nCopy each "..." from the text.'),
-        (str | None, "string | null}"),
-        (gbnf.Quote | None, "string | null}"),
-    ],
-)
-def test_the_prompt_says_what_to_copy(output, words):
-    assert read_output(output).with_frame.description().endswith(words)
+@pytest.mark.parametrize("around", [lambda kind: kind | None, lambda kind: list[kind]])
+def test_the_prompt_is_that_of_a_plain_string(around):
+    quoted, plain = (request_of("Go", family("plain"), output=around(kind)) for kind in (gbnf.Quote, str))
+    assert quoted.prompt == plain.prompt
 
 
 class Trip(BaseModel):

@@ -96,6 +96,24 @@ def test_a_record_with_a_value_that_is_not_in_the_text_gets_a_second_look():
     assert found == [*payments_in(text), {"who": "Gus", "sum": 2}]
 
 
+def test_a_record_that_mixes_up_two_lines_is_replaced_by_theirs():
+    def mixing(chunk):
+        found = payments_in(chunk)
+        return [{**found[0], "sum": found[2]["sum"]}, found[1]] if len(found) == 3 else found
+
+    assert values(reader(mixing).extract(lines(3), output=Quoted, chunk_tokens=200)) == payments_in(lines(3))
+
+
+def test_a_record_whose_quote_is_not_in_the_text_is_skipped():
+    model = reader(lambda chunk: [{"who": "Zed", "sum": 1}, *payments_in(chunk)])
+    assert values(model.extract("Al paid 5.", output=Quoted)) == [{"who": "Al", "sum": 5}]
+
+
+def test_check_gets_one_record_at_a_time():
+    seen = []
+    assert reader().extract(lines(2), output=Plain, check=seen.append).value == seen
+
+
 def test_records_in_the_models_own_words_are_kept():
     result = reader(lambda chunk: [f"about {chunk[0]}"]).extract(
         "A b.\n\nC d e f g.", output=str, chunk_tokens=8
