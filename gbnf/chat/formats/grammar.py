@@ -16,10 +16,12 @@ from gbnf.regular.phrases import text_without
 from gbnf.support.caches import derived_cache
 from gbnf.syntax.builder import NOTHING, Rules, either, then
 from gbnf.syntax.traversal import leaf_mapper
-from gbnf.syntax.tree import EMPTY, Literal, Node, Ref, Repeat, Tokens, Tree, choice
+from gbnf.syntax.tree import EMPTY, Chars, Literal, Node, Ref, Repeat, Tokens, Tree, choice
 
 _MESSAGE = Ref("message")  # All that may follow a thought or a message that has ended.
 _LINE_BREAKS = Repeat(Literal("\n"), 0, 2)
+# A model that wants prose after its calls may begin it, and is not heard. Else it could be left only a call.
+_STRAY_WORD = Repeat(Chars(((0x41, 0x5A), (0x61, 0x7A), (0xC0, 0x10FFFF))), 0, 12)
 
 
 @derived_cache(32)
@@ -44,7 +46,9 @@ class _ReplyRules:
     def tree(self) -> Tree:
         sections = self._sections
         only_calls, after_text = self._starts_of_calls()
-        body = self._rules.add("body", either(self._text(after_text), only_calls))
+        may_call_again = sections.calls and sections.calls.parallel and sections.calls.markup.betweens
+        word = _STRAY_WORD if may_call_again else EMPTY
+        body = self._rules.add("body", either(self._text(then(after_text, word)), then(only_calls, word)))
         root = then(_optional(Literal(" ")), body) if sections.is_spaced and not sections.is_free else body
         message: Node = body
         if thought := sections.thought:

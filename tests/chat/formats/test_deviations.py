@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.chat.formats.test_arguments import NOTATIONS
 from tests.chat.formats.test_round_trip import calling, reply_with
-from tests.support.chats import request_of
+from tests.support.chats import family, request_of
+from tests.support.scripted import scripted_model, writes
 from tests.support.templates import model_writing, needs_templates, source_of, vocabulary_of
 
 pytestmark = needs_templates
@@ -50,6 +52,16 @@ def read(name, text, tags="user-defined", **options):
 )
 def test_calls_that_end_an_unclosed_thought(name, text, count, tags, options):
     assert read(name, text, tags, **options) == ("Hm.", "", [A] * count)
+
+
+def test_prose_after_a_call_is_not_turned_into_another_call():
+    vocabulary = family("hermes")
+    prose, twice = (writes(vocabulary, f"{JSON_CALL}\n{rest}") for rest in ("Please wait.", JSON_CALL))
+    model = scripted_model(
+        vocabulary, lambda *so_far: np.maximum(prose(*so_far), twice(*so_far) - 5), n_ctx=8192
+    )
+    result = model.generate("Go.", tools=TOOLS)
+    assert (result.text, [call.arguments for call in result.tool_calls]) == ("", [A])
 
 
 def test_a_call_that_the_thought_goes_on_from_is_a_draft():
