@@ -65,7 +65,7 @@ def read_custom_tool(tool: Mapping[str, Any], where: str) -> tuple[dict[str, Any
     shape = inner.get("format") or {"type": "text"}
     match shape.get("grammar", shape) if isinstance(shape, Mapping) else shape:
         case {"type": "text"}:
-            return function | {"parameters": _parameters({"description": "Free text."})}, None
+            return function | {"parameters": _parameters({})}, None
         case {"syntax": "lark" | "regex" as syntax, "definition": str(definition)}:
             read = Grammar.from_lark if syntax == "lark" else Grammar.from_regex
             try:
