@@ -6,6 +6,8 @@ from gbnf.decoding.cursor import Spot
 
 # With fewer tokens left than this, a list's item is held until it is whole, so that it can be dropped.
 _TOKENS_AN_ITEM = 256
+# A string under a pattern or a least length is held, to be respelled, until it has more bytes than this.
+_LONGEST_CODE = 100
 
 
 def committed_bytes(spot: Spot | None, text: bytes, *, said: str, has_quotes: bool, remaining: int) -> int:
@@ -21,7 +23,9 @@ def committed_bytes(spot: Spot | None, text: bytes, *, said: str, has_quotes: bo
     if not spot.is_value:
         return len(text.rstrip(b" "))
     schema, written, before = spot.schema, text[spot.start :], len(text[: spot.start].rstrip(b" "))
-    if not schema.is_free_text or schema.has("minLength") or schema.types - {"string", "null"}:
+    is_long_text = len(written) > _LONGEST_CODE and not (schema.is_choice or schema.has("x-quote", "format"))
+    is_free = schema.is_free_text and not schema.has("minLength")
+    if not (is_free or is_long_text) or schema.types - {"string", "null"}:
         return before
     if schema.is_nullable and (schema.has("maxLength") or b'"null"'.startswith(written.lower())):
         return before

@@ -311,3 +311,11 @@ def test_a_final_message_is_continued(more, fields):
         assert served.model.vocabulary.detokenize(served.model.backend.prompts[-1]).endswith("\nGood")
         with pytest.raises(openai.BadRequestError, match="assistant"):
             served.chat(continue_final_message=True)
+
+
+def test_a_long_argument_under_a_pattern_is_streamed(noisy):
+    page = {"properties": {"page": {"type": "string", "pattern": "^[a-z]{200}$"}}, "required": ["page"]}
+    fields = {"tools": [{"name": "write", "parameters": page}], "parallel_tool_calls": False}
+    events = noisy.chat(**fields, tool_choice="required", stream=True)
+    parts = [call.function.arguments for calls in deltas(events, "tool_calls") for call in calls]
+    assert len(parts) > 5 and re.fullmatch("[a-z]{200}", json.loads("".join(parts))["page"])
