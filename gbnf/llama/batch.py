@@ -8,10 +8,6 @@ from numpy.typing import NDArray
 
 from gbnf.llama import library
 
-# llama.cpp attends for each sequence apart only if all spans have one length, and else over all their cells.
-# That costs a span of this many tokens more than a decode of its own does.
-_LONG_SPAN = 32
-
 
 class Span(NamedTuple):
     """Consecutive tokens of one sequence, and the offsets among them after which logits are wanted."""
@@ -20,15 +16,32 @@ class Span(NamedTuple):
     position: int
     tokens: Sequence[int]
     outputs: Sequence[int]
+    # About how many of the sequence's earlier tokens are in cells that it took over from another.
+    shared: int = 0
 
 
-def split(spans: Sequence[Span], most_outputs: int) -> Iterator[list[Span]]:
-    """The spans in their order, in groups for one `llama_decode` each."""
+def attend_apart(spans: Sequence[Span]) -> bool:
+    """Whether the sequences have so few cells in common that a CPU is faster with each one's own.
+
+    llama.cpp attends for each sequence apart if all spans have one length, or in a small decode. Otherwise
+    every token goes through the cells of all the sequences, at about a quarter of the cost for each.
+    """
+    tokens = sum(len(span.tokens) for span in spans)
+    own = sum(len(span.tokens) * (span.position + len(span.tokens)) for span in spans)
+    unshared = sum(span.position + len(span.tokens) - span.shared for span in spans)
+    return tokens * (unshared + max(span.shared for span in spans)) > 4 * own
+
+
+def split(spans: Sequence[Span], most_outputs: int, most_uneven: int) -> Iterator[list[Span]]:
+    """The spans in their order, in groups for one `llama_decode` each.
+
+    A group whose spans differ in length has at most `most_uneven` tokens.
+    """
     part: list[Span] = []
     for span in spans:
-        is_uneven = part and len(span.tokens) != len(part[-1].tokens)
-        is_full = len(span.outputs) + sum(len(each.outputs) for each in part) > most_outputs
-        if part and (is_full or (is_uneven and len(span.tokens) >= _LONG_SPAN)):
+        lengths = [len(each.tokens) for each in (*part, span)]
+        is_uneven = sum(lengths) > most_uneven and len(set(lengths)) > 1
+        if part and (is_uneven or sum(len(each.outputs) for each in (*part, span)) > most_outputs):
             yield part
             part = []
         while len(span.outputs) > most_outputs:

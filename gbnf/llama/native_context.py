@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.batch import Batch, Span, split
+from gbnf.llama.batch import Batch, Span, attend_apart, split
 from gbnf.llama.weights import Weights
 
 BATCH_TOKENS = 512
@@ -48,6 +48,7 @@ class NativeContext:
         self.pointer = pointer
         self.memory = llama.llama_get_memory(pointer)
         self.n_batch, self.n_ubatch = llama.llama_n_batch(pointer), llama.llama_n_ubatch(pointer)
+        self._uses_gpu = weights.uses_gpu
         self._batch = Batch(self.n_batch)
         self._n_vocab = len(weights.tokenizer)
         self._row_type = ctypes.c_float * self._n_vocab
@@ -59,7 +60,8 @@ class NativeContext:
 
     def decode(self, spans: Sequence[Span]) -> list[list[NDArray[np.float32]]]:
         logits: dict[int, list[NDArray[np.float32]]] = {span.sequence: [] for span in spans}
-        parts = list(split(spans, self._most_outputs))
+        most_uneven = KERNEL_LIMITS[-1] if not self._uses_gpu and attend_apart(spans) else self.n_batch
+        parts = list(split(spans, self._most_outputs, most_uneven))
         for part in parts:
             outputs = self._batch.fill(part)
             if status := self._llama.llama_decode(self.pointer, self._batch.native):

@@ -64,14 +64,15 @@ class CellOrder:
         slot.cells += [tuple(self._take() for _ in range(cells([item]))) for item in items]
 
     def share(self, source: Slot, target: Slot, length: int) -> None:
-        target.cells, target.n_exact = source.cells[:length], min(source.n_exact, length)
+        target.cells, target.n_shared = source.cells[:length], length
+        target.n_exact = min(source.n_exact, length)
         self._owners.update(chain.from_iterable(target.cells))
 
     def remove(self, slot: Slot, length: int) -> bool:
         """Take away the cells of the slot's items from `length` on. Returns whether they must be kept."""
         removed = set(chain.from_iterable(slot.cells[length:]))
         del slot.cells[length:]
-        slot.n_exact = min(slot.n_exact, length)
+        slot.n_exact, slot.n_shared = min(slot.n_exact, length), min(slot.n_shared, length)
         if keep := min(removed) < self._highest_guarded:
             removed, self._kept = removed & self._kept, removed | self._kept
         self._release(removed)

@@ -62,6 +62,8 @@ class Slot(Prefix):
     sequence_id: int
     # For each item, the indices of its cells in the KV cache. Slots with a common start share those.
     cells: list[tuple[int, ...]] = field(default_factory=list)
+    # How many of the items it took over from another slot.
+    n_shared: int = 0
     position: int = 0
     # What the sequence that uses the slot wants it to hold next.
     feed: Feed | None = None

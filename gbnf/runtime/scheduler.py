@@ -147,7 +147,7 @@ class Scheduler:
             held = len(slot.items)
             outputs = [row - held for row in feeds[sequence].rows if row < held + len(items)]
             tokens = [item for item in items if isinstance(item, int)]
-            spans[sequence] = Span(slot.sequence_id, slot.position, tokens, outputs)
+            spans[sequence] = Span(slot.sequence_id, slot.position, tokens, outputs, slot.n_shared)
         if not spans:
             return
         size, start = sum(len(span.tokens) for span in spans.values()), time.perf_counter()
