@@ -153,7 +153,9 @@ def parse_document(text: str, *, file: str | None) -> Any:
     try:
         return parse_yaml(text)
     except ValueError as problem:
-        raise _failure(SchemaError, f"{file} is not valid YAML: {problem}") from None
+        causes = {"```": "; remove the ``` lines", "\xa0": "; it holds U+00A0, which is no space to YAML"}
+        cause = next((causes[mark] for mark in causes if re.search(f"(?m)(^|:){mark}", text)), "")
+        raise _failure(SchemaError, f"{file} is not valid YAML: {problem}{cause}") from None
 
 
 def parse_json(text: str, *, file: str | None = None) -> Any:

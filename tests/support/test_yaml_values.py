@@ -42,6 +42,8 @@ def test_scalars_have_the_types_of_yaml_1_2():
     [
         ("a: 1\nb: [2\nc: 3", "line 3"),
         ("a:\n\tb: 1", "line 2"),
+        ("```yaml\na: 1\n```", "remove the ```"),
+        ("a:\xa01\nb: 2", "00A0"),
         ("a: 1\na: 2", "line 2.*twice"),
         ("a: !include b.yaml", "!include"),
         ("a: &a [*a]", "holds itself"),
