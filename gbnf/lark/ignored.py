@@ -5,7 +5,7 @@ skips the longest text that one matches, so what follows cannot start with a cha
 a comment such as `#[^\\n]*` needs its line break.
 """
 
-from gbnf.lark.terminals import Terminal
+from gbnf.lark.terminals import Lexeme
 from gbnf.regular import charsets
 from gbnf.regular.expression import either, times
 from gbnf.syntax import builder
@@ -23,12 +23,12 @@ class Ignored:
     With `once`, a gap holds at most one ignored terminal, so that its own bounds hold.
     """
 
-    def __init__(self, terminals: list[Terminal], rules: Rules, *, once: bool) -> None:
+    def __init__(self, terminals: list[Lexeme], rules: Rules, *, once: bool) -> None:
         self._rules = rules
         blanks = [terminal for terminal in terminals if once or _is_blank(terminal)]
         self._extending_blank = charsets.merged(pair for blank in blanks for pair in blank.extending)
         any_blank = either(*(blank.expression for blank in blanks))
-        self._blank = Terminal("blank", times(any_blank, 1, 1 if once else None))
+        self._blank = Lexeme("blank", times(any_blank, 1, 1 if once else None))
         self._comments = [
             (rules.add(f"ignored-{comment.name}", comment.node(COMMENT_CHARACTERS)), comment.extending)
             for comment in terminals
@@ -55,7 +55,7 @@ class Ignored:
         node = self._blank.not_starting_with(extending).node(BLANK_CHARACTERS) if self._blank.dfa else NOTHING
         return node if is_nothing(node) else self._rules.add(name, node)
 
-    def before(self, terminal: Terminal, node: Node) -> Node:
+    def before(self, terminal: Lexeme, node: Node) -> Node:
         """The terminal's node, and what may be ignored before it."""
         if self.gap is EMPTY:
             return node
@@ -78,7 +78,7 @@ class Ignored:
         return then(self.gap, repeated(builder.either(*open_ended), 0, 1))
 
 
-def _is_blank(terminal: Terminal) -> bool:
+def _is_blank(terminal: Lexeme) -> bool:
     read = (ranges for row in terminal.dfa.edges for ranges, _ in row)
     space = charsets.python_class("s", ascii_only=False)
     return all(charsets.intersection(ranges, space) == ranges for ranges in read)

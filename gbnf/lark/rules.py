@@ -13,7 +13,7 @@ from gbnf.errors import GrammarError, SchemaError
 from gbnf.lark.ignored import Ignored
 from gbnf.lark.lazy import NONE, LazyRules, Names
 from gbnf.lark.loading import definition_spans, first_mention, load
-from gbnf.lark.terminals import Terminal, looks_beyond, pattern_of, terminal_of, text_of
+from gbnf.lark.terminals import Lexeme, looks_beyond, pattern_of, terminal_of, text_of
 from gbnf.regular.dfa import TooLarge
 from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk
@@ -93,7 +93,7 @@ class _Translator:
         self._rules = Rules([*self._rule_trees, *self._terminal_trees])
         self._named: dict[str, Node] = {}  # The author's rules and terminals.
         self._stand_ins: dict[str, Node] = {}
-        self._terminals: dict[str, Terminal | None] = {}
+        self._terminals: dict[str, Lexeme | None] = {}
         self._tokens: dict[tuple[str, Names], Node] = {}
         self._uses: dict[tuple[Any, ...], Ref] = {}
         self._pending: list[tuple[str, Any, dict[str, Any], Names]] = []
@@ -258,7 +258,7 @@ class _Translator:
             raise self._too_large(whole.name) from None
         return self._tokens[key, rivals]
 
-    def _with_ignored(self, name: str | None, terminal: Terminal) -> Node:
+    def _with_ignored(self, name: str | None, terminal: Lexeme) -> Node:
         node = shown = terminal.node()
         if any(isinstance(part, Automaton) for part in walk(node)):
             shown = Caption(f"/{terminal.pattern}/")
@@ -274,7 +274,7 @@ class _Translator:
         self._stand_ins[ref.name] = shown
         return ref
 
-    def _terminal(self, name: str | None, tree: Any) -> Terminal | None:
+    def _terminal(self, name: str | None, tree: Any) -> Lexeme | None:
         """None if it has a mistake, which is added to the findings."""
         if (key := name or repr(tree)) in self._terminals:
             return self._terminals[key]

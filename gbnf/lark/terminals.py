@@ -38,7 +38,7 @@ _ESCAPE = re.compile(r"\\(x.{0,2}|u.{0,4}|U.{0,8}|.)")
 _SHORT_ESCAPES = dict(zip('bfnrt"\\/', '\b\f\n\r\t"\\/', strict=True))
 
 
-class Terminal:
+class Lexeme:
     """A regular set of texts. Its methods raise TooLarge."""
 
     def __init__(self, name: str, expression: Expression, pattern: str = "") -> None:
@@ -63,18 +63,16 @@ class Terminal:
     def _leaving(self, states: list[int]) -> Ranges:
         return charsets.merged(pair for at in states for ranges, _ in self.dfa.edges[at] for pair in ranges)
 
-    def not_starting_with(self, characters: Ranges) -> "Terminal":
+    def not_starting_with(self, characters: Ranges) -> "Lexeme":
         if not charsets.intersection(self.first, characters):
             return self
-        return Terminal(
-            self.name, concat(Look(OneOf(characters), behind=False, negated=True), self.expression)
-        )
+        return Lexeme(self.name, concat(Look(OneOf(characters), behind=False, negated=True), self.expression))
 
-    def ended_by(self, rivals: list["Terminal"], *, is_lazy: bool) -> "Terminal":
+    def ended_by(self, rivals: list["Lexeme"], *, is_lazy: bool) -> "Lexeme":
         """Without the texts in which a lazy rival matches first. Only a lazy terminal can tie with one."""
         heads = either(*(each.uncut for each in rivals if each is self or 0 not in each.dfa.accepting))
         first = Look(concat(heads, ANY if is_lazy else EMPTY), behind=False, negated=True)
-        shorter = Terminal(self.name, concat(first, self.expression), self.pattern)
+        shorter = Lexeme(self.name, concat(first, self.expression), self.pattern)
         shorter.uncut = self.uncut
         return shorter if combine((shorter.dfa, self.dfa), lambda a, b: a != b) else self
 
@@ -107,13 +105,13 @@ def text_of(string: str) -> str:
         raise GrammarError(f'"{string[:80]}" holds a malformed escape') from None
 
 
-def terminal_of(name: str, pattern: str) -> Terminal:
+def terminal_of(name: str, pattern: str) -> Lexeme:
     parsed = parse_either_dialect(pattern)
     if parsed.irregular:
         raise GrammarError(f"a grammar cannot hold {parsed.irregular.name}")
     whole = as_full_match(parsed.expression, search=False)
     is_lazy = any(isinstance(part, Times) and part.lazy for part in descendants(whole))
-    return Terminal(name, _first_match(whole, EMPTY, False) if is_lazy else whole, pattern)
+    return Lexeme(name, _first_match(whole, EMPTY, False) if is_lazy else whole, pattern)
 
 
 def _first_match(expression: Expression, rest: Expression, ordered: bool) -> Expression:

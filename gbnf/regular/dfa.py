@@ -10,6 +10,7 @@ from typing import TypeVar
 from gbnf import limits
 from gbnf.regular import charsets
 from gbnf.support.threads import cached_property, check_cancelled
+from gbnf.syntax.analysis import NEVER, distances
 from gbnf.syntax.tree import Ranges
 
 S = TypeVar("S", bound=Hashable)
@@ -71,15 +72,7 @@ class Dfa:
     @cached_property
     def shortest(self) -> list[int]:
         """For each state, the fewest characters to an accepting state."""
-        distance = dict.fromkeys(self.accepting, 0)
-        order = list(distance)
-        sources = _sources(self.rows)
-        for state in order:
-            for source in sources[state]:
-                if source not in distance:
-                    distance[source] = distance[state] + 1
-                    order.append(source)
-        return [distance[state] for state in range(len(self.rows))]
+        return _distances(self.rows, self.accepting)
 
     @cached_property
     def longest(self) -> list[int | None]:
@@ -87,7 +80,10 @@ class Dfa:
         result: list[int | None] = [None] * len(self.rows)
         waiting = [len(edges) for edges in self.edges]
         order = [state for state, count in enumerate(waiting) if not count]
-        sources = _sources(self.rows)
+        sources: list[list[int]] = [[] for _ in self.rows]
+        for state, edges in enumerate(self.edges):
+            for _, target in edges:
+                sources[target].append(state)
         for state in order:
             result[state] = max(((result[target] or 0) + 1 for _, target in self.edges[state]), default=0)
             for source in sources[state]:
@@ -174,23 +170,12 @@ def of_words(words: Iterable[str]) -> Dfa:
     return crawl(classes, "", follow, whole.__contains__)
 
 
-def _sources(rows: Sequence[Sequence[int]]) -> list[list[int]]:
-    sources: list[list[int]] = [[] for _ in rows]
-    for state, row in enumerate(rows):
-        for target in set(row) - {DEAD}:
-            sources[target].append(state)
-    return sources
+def _distances(rows: Sequence[Sequence[int]], accepting: Iterable[int]) -> list[int]:
+    return distances([[(1, target) for target in set(row) - {DEAD}] for row in rows], accepting)
 
 
 def _minimal(classes: tuple[Ranges, ...], rows: list[list[int]], accepting: set[int]) -> Dfa:
-    live = set(accepting)
-    pending = list(live)
-    sources = _sources(rows)
-    while pending:
-        for source in sources[pending.pop()]:
-            if source not in live:
-                live.add(source)
-                pending.append(source)
+    live = {state for state, distance in enumerate(_distances(rows, accepting)) if distance < NEVER}
     if 0 not in live:
         return Dfa((charsets.ANY,), (), frozenset())
     block_of = _equivalence(rows, live, accepting)

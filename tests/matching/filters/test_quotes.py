@@ -98,3 +98,13 @@ def test_a_token_may_run_from_free_text_into_a_quote(vocab):
         guide = guide_after(text, "Ann met Bob.", output, vocab)
         judged = [token for token in range(len(vocab)) if token % 50 == 0 or b'"' in vocab.piece(token)]
         assert guide.mask()[judged].tolist() == [guide.allows(token) for token in judged]
+
+
+def test_a_guide_tells_of_its_quotes():
+    guide = guide_after('["Ann", "me', "Ann met Bob", {"type": "array", "items": QUOTE})
+    assert (guide.quote_starts, guide.open_quote, guide.continuation()) == ((2, 9), (9, True), b"t Bob")
+    [other] = tokenizer_of(family("plain")).tokenize_continuation(b"x")
+    assert guide.unfiltered.allows(other) and not guide.allows(other)
+    plain = guide_after('"me', "", {"type": "string"})
+    assert (plain.quote_starts, plain.open_quote, plain.continuation()) == ((), None, b"")
+    assert plain.unfiltered is plain
