@@ -13,6 +13,7 @@ from gbnf.decoding.detokenizer import Detokenizer
 from gbnf.decoding.drafts.speculative import Drafter
 from gbnf.decoding.items import Item, Logits, cells, common_prefix
 from gbnf.decoding.lookahead import Query
+from gbnf.decoding.loops import may_be_looping
 from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.decoding.transcript import Revision, Transcript, after
 from gbnf.decoding.window import Window
@@ -77,7 +78,7 @@ class Attempt(Sequence):
             self.chunks = setup.chunks
         self.mismatch: MismatchError | None = None
         self._request, self._setup = request, setup
-        self._transcript, self._detokenizer, bans = progress
+        self._transcript, self._detokenizer, self._bans = progress
         # What the model reads: the head, and then the context from this index on. A window moves both.
         self._head, self._head_end = self.prompt, 0
         self._writer = Writer(self._transcript, request, setup, most, room)
@@ -90,7 +91,9 @@ class Attempt(Sequence):
             spare_tokens(request, setup, progress, max_tokens, given)
             if given:
                 self._writer.give(given, is_whole=whole_reply is not None)
-        self.decoder = Decoder(self._writer, request, sampler, setup, bans, stops_at_guess=stops_at_guess)
+        self.decoder = Decoder(
+            self._writer, request, sampler, setup, self._bans, stops_at_guess=stops_at_guess
+        )
         self._drafts = request.constrains_answer if options["drafts"] is None else options["drafts"]
         self._drafter: tuple[int, Drafter] | None = None
         self._steps = self.decoder.run(back_to)
@@ -181,6 +184,8 @@ class Attempt(Sequence):
     def _commit(self) -> None:
         """Makes final what no decision can take back. During one, the transcript is as it was before it."""
         transcript, reply = self._transcript, self._transcript.reply
+        if self._bans.has_values or may_be_looping(reply.tokens):
+            return
         text = reply.text[: reply.offset_of(transcript.examined)]
         spot, request = self.decoder.cursor.at(text), self._request
         size = committed_bytes(

@@ -28,6 +28,10 @@ class Bans:
         self._values: list[tuple[re.Pattern[bytes], int]] = []
         self._continuations: dict[bytes, list[bytes]] = {}
 
+    @property
+    def has_values(self) -> bool:
+        return bool(self._values)
+
     def refuse(self, text: bytes, span: Span | None, spellings: list[bytes]) -> None:
         """Bans the value at this span of the reply, under its key and in any of its spellings, or else the
         whole reply.

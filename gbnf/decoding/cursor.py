@@ -70,7 +70,10 @@ class Spot:
         written = text[self.start :].decode(errors="ignore")
         if self.notation is None:
             is_inline = self.member is None and self.region.pointer.startswith(_BOUND)
-            return read_scalar(written, said, is_last=is_last, enders=",]}\n" + " ;)<" * is_inline)
+            value = read_scalar(written, said, is_last=is_last, enders=",]}\n" + " ;)<" * is_inline)
+            if is_inline and not value.is_string and value.rest is not None and value.text.endswith("."):
+                return value._replace(text=value.text[:-1], rest=f".{value.rest}")  # It ends a sentence.
+            return value
         quoting = next((each for each in self.notation.strings if written.startswith(each.open)), None)
         if quoting is None or quoting.escapes:
             label = max(filter(written.startswith, astuple(self.notation.labels)), key=len, default="")

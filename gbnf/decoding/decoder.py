@@ -20,11 +20,13 @@ from gbnf.errors import GenerationError
 from gbnf.matching.interface import Guide
 from gbnf.results import StopReason
 from gbnf.sampling.chain import NoToken, SamplerChain
+from gbnf.sampling.ranking import log_probability
 
 if TYPE_CHECKING:
     from gbnf.chat.request import Request
 
 _MOST_LOOPS = 3
+_SENTENCE_ENDS = (b".", b"!", b"?", b"\n")
 _NUMBER = re.compile(rb"\s*(-?[0-9][-+.0-9eE]*)")
 
 
@@ -59,7 +61,6 @@ class Decoder:
         self._reviser = Reviser(writer, self.cursor, sampler, request.tokenizer, self._conversation)
         self._loop_finder = LoopFinder(writer.transcript, request.said)
         self._revises = setup.options["on_mismatch"] == "error"
-        self._scores_all = setup.options["confidence"] or request.may_be_refused
         self._was_steered = False
 
     def run(self, back_to: int | None = None) -> Steps[None]:
@@ -175,8 +176,10 @@ class Decoder:
         if not (forced and forced.lstrip().lower().startswith(gist(token, self._table))):
             entry.overruled = is_overruled and gist(wish, self._table) != gist(token, self._table)
             entry.closed_early = gist(chosen, self._table) != gist(token, self._table)
-            if guide and (self._scores_all or self.number):
+            if guide and (self._setup.options["confidence"] or self.number):
                 entry.probability = probability_of(token, logits, self._table)
+        if self._setup.options["retries"] and not forced:
+            entry.certainty = log_probability(scores, token)
         if index < len(transcript):
             self._record(entry, writer.tokens[index], logits, guide)
 
@@ -239,15 +242,15 @@ class Decoder:
         transcript, reply = self._transcript, self._transcript.reply
         first = max(transcript.committed, reply.count_before(start))
         indices = range(first, min(reply.count_before(end) + 1, len(transcript)))
-        doubts = {index: p for index in indices if (p := transcript.entries[index].probability) is not None}
-        if transcript.end and transcript.end.probability is not None and end == len(reply.text):
-            doubts[len(transcript)] = transcript.end.probability
-        doubts = {
-            index: p
-            for index, p in doubts.items()
-            if self._bans.is_open(reply.text[: reply.offset_of(index)])
-        }
-        yield from self._branch_off(min(doubts, key=doubts.__getitem__, default=first))
+        entries = {index: transcript.entries[index] for index in indices}
+        if transcript.end and end == len(reply.text):
+            entries[len(transcript)] = transcript.end
+        choices = [
+            (entry.certainty, index)
+            for index, entry in entries.items()
+            if entry.certainty is not None and self._bans.is_open(reply.text[: reply.offset_of(index)])
+        ]
+        yield from self._branch_off(min(choices, default=(0, first))[1])
 
     def _branch_off(self, index: int) -> Steps[bool]:
         reply = self._transcript.reply
@@ -270,10 +273,14 @@ class Decoder:
                 copy = next((each for each in (spot.items if spot else ()) if each.outer == item.outer), None)
                 if copy and copy.start >= again and (yield from self._reviser.close_list(last, copy, None)):
                     return
-        index = max(reply.count_before(again), transcript.committed)
-        index = next(
-            (each for each in range(index, len(reply)) if not transcript.entries[each].forced), index
+        first = max(reply.count_before(again), transcript.committed)
+        last_index = min(reply.count_before(again + loop.again - loop.start) + 1, len(reply))
+        chosen = [index for index in range(first, last_index) if not transcript.entries[index].forced] or [
+            first
+        ]
+        sentences = (
+            index for index in chosen if reply.text[: reply.offset_of(index)].endswith(_SENTENCE_ENDS)
         )
-        yield from self._branch_off(index)
+        yield from self._branch_off(next(sentences, chosen[0]))
         if self.loops > _MOST_LOOPS:
             self._writer.hurry()

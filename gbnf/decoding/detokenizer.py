@@ -76,6 +76,14 @@ class Detokenizer:
             if self._request.stop:
                 self._find_stop_string()
 
+    def candidate(self) -> str:
+        """A text that is the same for finished replies with the same value, however they spell it."""
+        self.read(len(self._transcript))
+        output = self._request.sections.output
+        if output and output.shape and not self._request.sections.tools:
+            return repr([(leaf.pointer, leaf.value) for leaf in self.parser.leaves()])
+        return self._transcript.reply.text.decode(errors="replace")
+
     def finish(self, *, closed_early: bool) -> Reply:
         """The validated reply. This runs the caller's validators."""
         self.read(len(self._transcript))

@@ -37,14 +37,14 @@ class LoopFinder:
         if len(tokens) < self._next_look:
             return None
         self._next_look = len(tokens) + _TOKENS // 8
-        if not (period := _period(tokens)):
+        if not (period := _period(tokens, _ROUNDS, _TOKENS)):
             return None
         size = len(reply.text) - reply.offset_of(len(tokens) - period)
         start = len(reply.text) - size
         while start and reply.text[start - 1] == reply.text[start - 1 + size]:
             start -= 1
         rounds = (len(reply.text) - start) // size
-        expected = self._rounds_expected(reply.text[-2 * size :].decode(errors="replace"), period)
+        expected = self._rounds_expected(reply.text[-3 * size :].decode(errors="replace"), period)
         to_come = max(expected - rounds, self._rounds_allowed(tokens[-period:], remaining))
         if to_come >= 0:
             self._next_look += to_come * period
@@ -52,10 +52,10 @@ class LoopFinder:
         self._next_look = _TOKENS
         return Loop(start, start + size)
 
-    def _rounds_expected(self, two_rounds: str, period: int) -> int:
+    def _rounds_expected(self, three_rounds: str, period: int) -> int:
         """As many as the conversation has of their words, or asks for by a number."""
         said = Counter(_WORD.findall(self._said.lower()))
-        counts = [said[word] for word in _WORD.findall(two_rounds.lower())[1:-1] if word in said]
+        counts = [said[word] for word in _WORD.findall(three_rounds.lower())[1:-1] if word in said]
         numbers = [int(word) for word in said if word.isdecimal() and len(word) < 5]
         return max([min(counts, default=0), *(n for n in numbers if n * period <= _LONGEST_ASKED_FOR)])
 
@@ -69,10 +69,15 @@ class LoopFinder:
         return -1
 
 
-def _period(tokens: list[int]) -> int:
-    """The fewest tokens of which the end of the reply is nothing but copies, or 0."""
-    for period in range(1, min(_LONGEST_ROUND, len(tokens) // _ROUNDS) + 1):
-        length = max(_TOKENS, _ROUNDS * period)
+def may_be_looping(tokens: list[int]) -> bool:
+    """Whether the reply has begun to repeat itself, so that a stream had better wait."""
+    return _period(tokens, _ROUNDS - 1, _TOKENS // 4) > 0
+
+
+def _period(tokens: list[int], rounds: int, least: int) -> int:
+    """The shortest round of which the last tokens are so many copies, and at `least` so long, or else 0."""
+    for period in range(1, min(_LONGEST_ROUND, len(tokens) // rounds) + 1) if len(tokens) >= least else ():
+        length = max(least, rounds * period)
         if tokens[-1] == tokens[-1 - period] and tokens[period - length :] == tokens[-length:-period]:
             return period
     return 0

@@ -27,16 +27,16 @@ class Checker:
         self._refused: dict[str, InvalidReply] = {}
         self._calls: dict[tuple[str, str], ValueError | None] = {}
 
-    def validated(self, written: str, finish: Callable[[], Reply]) -> Reply:
-        """`finish` makes a reply of the written text, by way of the validators."""
-        if written in self._refused:
-            raise self._refused[written]
+    def validated(self, candidate: str, finish: Callable[[], Reply]) -> Reply:
+        """`finish` makes a reply of the candidate, by way of the validators."""
+        if candidate in self._refused:
+            raise self._refused[candidate]
         try:
             reply = finish()
             if self._check:
                 self._run(self._check, reply)
         except InvalidReply as fault:
-            self._refused[written] = fault
+            self._refused[candidate] = fault
             raise
         return reply
 

@@ -71,6 +71,8 @@ class Reviser:
         if not self.watches(spot) or spot.schema.is_constant:
             return False
         written, schema = spot.read(text), spot.schema
+        if len(text) == spot.start and piece.isspace():  # It may stand in for a token such as " -".
+            return not schema.is_choice
         has_begun = len(text) > spot.start or (spot.notation is not None and bool(piece.strip()))
         if not has_begun or written.rest is not None or (not written.is_string and written.text.isalpha()):
             return False
@@ -95,7 +97,8 @@ class Reviser:
             return bool(re.fullmatch(r"-?\d+,", number) and re.search(rf"(?<![\d,]){number}\d", self._said))
         if self._has_backslash and b"\\" in written:
             return spot.read(self._transcript.reply.text + piece + b",").rest is not None
-        closed = written[1:].decode(errors="ignore")
+        closed = written[1:].decode(errors="ignore").replace('\\"', '"')
+        closed = closed.removesuffix(",") if closed.count('"') % 2 == 0 else closed
         return len(closed) > 1 and closed[-1] == chr(written[0]) and closed[-24:] in self._said
 
     def revise(self, spot: Spot, token: int, logits: Logits) -> Steps[bool]:
@@ -157,13 +160,15 @@ class Reviser:
             value = read()
             if not value.is_string:
                 return value.rest is not None or _is_no_scalar(value) or len(branch.tokens) >= _WORD_TOKENS
-            return value.rest is not None or policies.has_seen_enough(value, spot.schema)
+            return (
+                value.rest is not None or value.is_cut_short or policies.has_seen_enough(value, spot.schema)
+            )
 
         yield from branch.run(is_enough, _QUOTE_TOKENS if spot.schema.has("x-quote") else _STRING_TOKENS)
         value = read()
         if branch.is_noise or not (value.is_string or (value.rest is not None and not _is_no_scalar(value))):
             return None
-        return value if value.text or (value.is_string and value.rest) else None
+        return value if value.text or (value.is_string and value.rest is not None) else None
 
     def _write(self, spot: Spot, action: Write, wanted: Scalar | None, branch: Branch) -> Steps[bool]:
         """Writes the value, and then something that shows it to have ended."""

@@ -21,13 +21,15 @@ _SETBACKS = 16
 class Entry:
     """One token of the reply. `guide` is the state after it, where that has been kept.
 
-    `probability` is the model's own, for a token that it chose, if anything needs it. `overruled` tells
-    that its first choice was not allowed, and `closed_early` that the budget called for an ending.
+    For a token that the model chose, and if anything needs them: `probability` is its part in a confidence,
+    and `certainty` its log-probability among the tokens that were not banned. `overruled` tells that the
+    model's first choice was not allowed, and `closed_early` that the budget called for an ending.
     """
 
     forced: bool
     guide: Guide | None = None
     probability: float | None = None
+    certainty: float | None = None
     overruled: bool = False
     closed_early: bool = False
     logprob: float | None = None

@@ -24,6 +24,7 @@ class Scalar(NamedTuple):
     text: str
     is_string: bool
     rest: str | None = None
+    is_cut_short: bool = False  # More text would not be read.
 
 
 def read_scalar(written: str, said: str, *, is_last: bool, enders: str = ",]}\n") -> Scalar:
@@ -50,17 +51,19 @@ def _is_comma_in_number(word: str, rest: str, said: str) -> bool:
 
 
 def _string(quote: str, body: str, said: str, is_last: bool) -> Scalar:
-    inner_quotes = 0
+    """A quotation mark that was copied from the conversation does not end it, but is the last that is read:
+    the model goes on best once it sees that mark escaped.
+    """
     for mark in re.finditer(rf"\\.|{quote}", body, re.DOTALL):
         if mark[0] != quote:
             continue
-        before, rest = body[: mark.start()], body[mark.end() :]
+        text, rest = _characters(body[: mark.start()], said), body[mark.end() :]
         if not rest.strip() and not is_last:
-            return Scalar(_characters(before, said), True)
-        is_copied = (before + quote)[-_RECENT:] + rest[:1] in said and bool(rest)
-        if not is_copied or (_CLOSES.match(rest) and inner_quotes % 2 == 0):
-            return Scalar(_characters(before, said), True, rest)
-        inner_quotes += 1
+            return Scalar(text, True)
+        is_copied = bool(text and rest) and (text + quote)[-_RECENT:] + rest[0] in said
+        if is_copied and (text.count(quote) % 2 or not _CLOSES.match(rest)):
+            return Scalar(text + quote, True, is_cut_short=True)
+        return Scalar(text, True, rest)
     if is_last:
         return Scalar(_characters(body.partition("\n")[0], said), True, "")
     return Scalar(_characters(re.sub(r"(?<!\\)\\(u\w{0,3})?\Z", "", body), said), True)

@@ -133,7 +133,8 @@ class _Answering:
         if attempt.mismatch:
             raise attempt.mismatch
         detokenizer, is_cut = self._progress.detokenizer, attempt.stop_reason is StopReason.out_of_tokens
-        reply = self._checker.validated(attempt.text, lambda: detokenizer.finish(closed_early=is_cut))
+        candidate = detokenizer.candidate() if self._options["retries"] else attempt.text
+        reply = self._checker.validated(candidate, lambda: detokenizer.finish(closed_early=is_cut))
         if misfit := self._misfit:
             argument = misfit.pointer.split("/")[3:]
             for leaf in detokenizer.parser.leaves():

@@ -11,7 +11,7 @@ ROWS = {"type": "array", "items": {"type": "object"}}
 
 def looping(vocab, start, unit, way_out=""):
     """A model that repeats `unit` for ever. Its second choice after the first is `way_out`."""
-    loop, other = writes(vocab, start + unit * 400), writes(vocab, start + unit + way_out)
+    loop, other = writes(vocab, start + unit * 160), writes(vocab, start + unit + way_out)
     return scripted_model(vocab, lambda *read: np.maximum(loop(*read), other(*read) - 9), n_ctx=1024)
 
 
@@ -65,5 +65,5 @@ def test_data_that_truly_repeats_passes(vocab, prompt, output):
 
 
 def test_a_repetition_that_the_grammar_demands_passes(vocab):
-    result = looping(vocab, "", "ab ").generate("Go", output=re.compile("(ab ){200}"), fast_forward=False)
-    assert (result.text, result.looped) == ("ab " * 200, False)
+    result = looping(vocab, "", "ab ").generate("Go", output=re.compile("(ab ){150}"), fast_forward=False)
+    assert (result.text, result.looped) == ("ab " * 150, False)

@@ -33,11 +33,14 @@ def streamed(model, prompt, **options):
 
 def wanting(vocab, written, **backend):
     """A model that writes this for `x` and 5 for `y`, whatever has become of `x`."""
-    first = writes(vocab, f'{{"x": {written}, "y": 5}}')
+    whole = f'{{"x": {written}, "y": 5}}'
 
     def script(prompt, reply):
         head, found, _ = vocab.detokenize(reply).partition(', "y"')
-        return (writes(vocab, f"{head}{found}: 5}}") if found else first)(prompt, reply)
+        unescaped = head.replace('\\"', '"')
+        is_on_course = unescaped != head and whole.startswith(unescaped)
+        text = f"{head}{found}: 5}}" if found else head + whole[len(unescaped) :] if is_on_course else whole
+        return writes(vocab, text)(prompt, reply)
 
     return scripted_model(vocab, script, **backend)
 
@@ -51,7 +54,7 @@ def wanting(vocab, written, **backend):
         ("ID 00731", "00731", int, 731),
         ("It is 1,200 km", "1,200", int, 1200),
         ("It is 12", '"12"', int, 12),
-        ("Code 12", "12", str, "12"),
+        ("Code 12", "12", str | None, "12"),
         ("Due 03/15/27", '"03/15/27"', date, date(2027, 3, 15)),
         ("It is RED", '"RED"', Literal["red", "ready"], "red"),
         ("Call 555 0142", '"555 0142"', Annotated[str, Field(pattern=r"^\d{3}-\d{4}$")], "555-0142"),
@@ -76,6 +79,7 @@ def test_a_value_is_written_rightly_or_made_null(vocab, said, written, kind, val
     ("written", "kind", "keyword"),
     [
         ("9", ADULT, "minimum"),
+        ("-12", Annotated[int, Field(ge=0)], "minimum"),
         ("340", Annotated[int, Field(le=50)], "maximum"),
         ("3.5", int, "type"),
         ('"9021"', Annotated[str, Field(pattern=r"^\d{5}$")], "pattern"),
@@ -161,7 +165,7 @@ def test_under_max_tokens_a_list_ends_after_its_last_whole_item(vocab, most):
 
 
 def test_without_max_tokens_a_reply_may_fill_the_context(vocab):
-    numbers = list(range(400))
+    numbers = list(range(10_000, 10_160))
     result = scripted_model(vocab, writes(vocab, f" {numbers}}}")).generate("Count.", output=list[int])
     assert (result.value, result.usage.completion_tokens > 1024) == (numbers, True)
 

@@ -6,7 +6,7 @@ model = scripted_model(vocab, random_logits(vocab, seed=1))
 
 import math
 import zlib
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 from weakref import WeakSet
@@ -159,10 +159,10 @@ def writes(vocabulary, text, *, end=None):
     and once it has been forced off the text it wants to end.
     """
     end = tokenizer_of(vocabulary).eos if end is None else end
-    ids = _ids_of_pieces(vocabulary)
+    ids, pieces = _ids_of_pieces(vocabulary), tokenizer_of(vocabulary).table.pieces
 
     def spell(tokens):
-        return b"".join(vocabulary.piece(token) for token in tokens if isinstance(token, int))
+        return b"".join([pieces[token] for token in tokens if isinstance(token, int)])
 
     def script(prompt, reply):
         wanted = text(spell(prompt).decode(errors="replace")) if callable(text) else text
@@ -198,6 +198,7 @@ def _ids_of_pieces(vocabulary):
     return {vocabulary.piece(token): token for token in range(len(vocabulary))}
 
 
+@lru_cache(maxsize=64)
 def _tokenize(vocabulary, text):
     controls = {
         vocabulary.piece(token).decode(errors="replace"): token
