@@ -90,6 +90,7 @@ def load(
         if (n_ctx := of_context.setdefault("n_ctx", min(trained, _DEFAULT_CONTEXT))) > trained:
             warnings.warn(f"n_ctx is {n_ctx}, but the model was trained on {trained} tokens", stacklevel=2)
         context = Context(weights, projector, **of_context)
+        cache_mb = cache_mb if weights.survives_saving else 0
         on_failure.pop_all()
     return Model(context, Vocabulary(tokenizer), files.model, projector, cache_mb=cache_mb)
 

@@ -39,6 +39,7 @@ class LlamaCpp(Hashable, Protocol):
     llama_model_is_recurrent: Callable[[ModelPointer], bool]
     llama_model_n_ctx_train: Callable[[ModelPointer], int]
     llama_model_n_embd_inp: Callable[[ModelPointer], int]
+    llama_model_rope_type: Callable[[ModelPointer], int]
     llama_model_n_swa: Callable[[ModelPointer], int]
     llama_adapter_lora_init: Callable[[ModelPointer, bytes], CData]
     llama_model_quantize_default_params: Callable[[], CData]

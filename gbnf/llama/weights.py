@@ -16,6 +16,7 @@ from gbnf.llama.tokenizer import Tokenizer
 
 # A model up to this size is read into memory, where it decodes faster; a larger one is mapped.
 _READ_BYTES = 1 << 30
+_M_ROPE = 8  # The bit of a `llama_rope_type` for positions in several dimensions.
 
 
 class Weights:
@@ -67,6 +68,16 @@ class Weights:
         if llama.llama_model_is_recurrent(self.pointer):
             return "recurrent"
         return "sliding-window" if llama.llama_model_n_swa(self.pointer) else "plain"
+
+    @property
+    def survives_saving(self) -> bool:
+        """Whether a sequence comes back from host memory as it was.
+
+        llama.cpp loses the 2D positions of a sparse attention's index, unless it saves them for n-grams.
+        """
+        names = ("attention.indexer.top_k", "ple.ngram_size")
+        index, ngrams = (self.metadata(f"{self.metadata('general.architecture')}.{name}") for name in names)
+        return not index or bool(ngrams) or not library.load().llama_model_rope_type(self.pointer) & _M_ROPE
 
     def load_lora(self, path: str | os.PathLike[str]) -> None:
         """Read a LoRA adapter for the contexts that are made from now on. It is freed with the model."""

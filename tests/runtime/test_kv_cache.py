@@ -275,3 +275,14 @@ def test_drafts_are_taken_back_wherever_llama_cpp_can(kind, load, fresh, monkeyp
     taken_back = sum(after.position < one.position + len(one.tokens) for one, after in pairwise(spans))
     assert (taken_back > 0) == (kind != "recurrent")  # llama.cpp keeps no earlier states of Mamba.
     assert all(after.position > one.position for one, after in pairwise(spans))
+
+
+def test_a_cache_that_copies_only_whole_sequences_and_cannot_be_saved(tmp_path):
+    rng, path = random.Random(0), tiny_model(tmp_path, "indexed")
+    fresh = Context(Weights(path), None, n_ctx=1024, n_threads=1)
+    system, texts = letters(rng, 50), [letters(rng, 200) for _ in range(5)] * 2
+    with gbnf.load(path, n_ctx=600, n_threads=1) as model:
+        results = model.batch(texts, system=system, output=REPLY, logprobs=True, parallel=2)
+        for text, result in zip(texts, results, strict=True):
+            assert_fresh(fresh, model, text, result, system=system)
+    assert any(result.usage.cached_tokens for result in results)

@@ -47,9 +47,51 @@ KINDS = {
 }
 
 
+def _mixer(name, *, injects=True):
+    shapes = {"norm": (2, WIDTH), "up": (2 * WIDTH, 8), "down": (8, 2 * WIDTH)}
+    shapes |= {"inject": (2, 2 * WIDTH)} if injects else {}
+    return {f"{name}_{part}": shape for part, shape in shapes.items()}
+
+
+_EXPERTS = {
+    **_mixer("hc_attn"),
+    **_mixer("hc_ffn"),
+    **{f"ffn_{part}_exps": (2, *_SQUARE) for part in ("gate", "up", "down")},
+    **{f"ffn_{part}_shexp": _SQUARE for part in ("gate", "up", "down")},
+    "ffn_gate_inp": (2, WIDTH),
+    "ffn_gate_inp_shexp": _VECTOR,
+}
+_DELTA_NET = {"attn_qkv": (3 * WIDTH, WIDTH), "ssm_conv1d": (3 * WIDTH, 4), "ssm_norm": (WIDTH // 2,)}
+_DELTA_NET |= {"attn_gate": _SQUARE, "ssm_out": _SQUARE, "ssm_beta": (2, WIDTH), "ssm_alpha": (2, WIDTH)}
+_DELTA_NET |= {"ssm_dt.bias": (2,), "ssm_a": (2,)}
+_SPARSE = dict.fromkeys(("attn_k", "attn_v", "attn_output", "indexer.q_proj", "indexer.k_proj"), _SQUARE)
+_SPARSE |= _HEAD_NORMS | {"attn_q": (2 * WIDTH, WIDTH), "indexer.q_norm": _VECTOR, "indexer.k_norm": _VECTOR}
+_INDEXED_SIZES = {
+    "expert_count": 2,
+    "expert_used_count": 2,
+    "expert_feed_forward_length": WIDTH,
+    "expert_shared_feed_forward_length": WIDTH,
+    "hyper_connection.count": 2,
+    "hyper_connection.low_rank": 8,
+    "ssm.conv_kernel": 4,
+    "ssm.inner_size": WIDTH,
+    "ssm.state_size": WIDTH // 2,
+    "ssm.time_step_rank": 2,
+    "ssm.group_count": 2,
+    "full_attention_interval": 2,
+    "rope.dimension_sections": [8, 8, 8, 8],
+    "attention.compress_ratios": [0, 4],
+    "attention.indexer.head_count": 1,
+    "attention.indexer.key_length": WIDTH,
+    "attention.indexer.top_k": 64,
+}
+# A hybrid with sparse attention, whose cache copies only whole sequences.
+_INDEXED = ("qwen4exp", _INDEXED_SIZES, [_EXPERTS | _DELTA_NET, _EXPERTS | _SPARSE])
+
+
 def tiny_model(folder, kind, *, suppressed=(), template=_TEMPLATE):
     """A model whose tokens are bytes, from id 5 on. It was "trained" on 4,096 of them."""
-    architecture, settings, layers = KINDS[kind]
+    architecture, settings, layers = _INDEXED if kind == "indexed" else KINDS[kind]
     path = folder / f"{kind}.gguf"
     writer = gguf.GGUFWriter(path, architecture)
     control = ["<s>", "</s>", "<|im_start|>", "<|im_end|>"]
@@ -71,7 +113,8 @@ def tiny_model(folder, kind, *, suppressed=(), template=_TEMPLATE):
     writer.add_layer_norm_rms_eps(1e-5)
 
     shapes = {"token_embd": (len(tokens), WIDTH), "output": (len(tokens), WIDTH)}
-    shapes["token_embd_norm" if kind == "hybrid" else "output_norm"] = _VECTOR
+    last_norm = {"token_embd_norm" if kind == "hybrid" else "output_norm": _VECTOR}
+    shapes |= _mixer("output_hc", injects=False) if kind == "indexed" else last_norm
     shapes |= {f"blk.{at}.{name}": shape for at, layer in enumerate(layers) for name, shape in layer.items()}
     random = np.random.default_rng(0)
     for name, shape in shapes.items():
