@@ -26,19 +26,14 @@ def refuse(value):
 
 accept = lambda value: None
 
-seen = []
-
-def refuse_every_other(value):
-    if value == "six":  # The example's.
-        return value
-    seen.append(value)
-    return refuse(value) if len(seen) % 2 else value
+def refuse_true(value):
+    return refuse(value) if value else value
 """
 CLASSES = """
 from datetime import date
 from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, computed_field
-from house_rules import refuse, refuse_every_other
+from house_rules import refuse, refuse_true
 import gbnf
 
 class Place(BaseModel):
@@ -56,8 +51,8 @@ class Refused(BaseModel):
     ok: Annotated[bool, AfterValidator(refuse)]
 
 class Quoted(BaseModel):
-    words: Annotated[gbnf.Quote, AfterValidator(refuse_every_other)]
-    ok: bool
+    words: gbnf.Quote
+    ok: Annotated[bool, AfterValidator(refuse_true)]
 
 class Hidden(BaseModel):
     name: Annotated[gbnf.Quote, AfterValidator(lambda _: "***")] = Field(alias="a", serialization_alias="out")
@@ -84,7 +79,7 @@ def files(batch, monkeypatch):
     Path("code/house_rules.py").write_text(RULES)
     Path("code/classes.py").write_text(CLASSES)
     Path("in.csv").write_text("id,text\na,one two\nb,three four\n")
-    Path("shots.jsonl").write_text('{"text": "five six", "value": {"words": "six", "ok": true}}\n')
+    Path("shots.jsonl").write_text('{"text": "five six", "value": {"words": "six", "ok": false}}\n')
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic serializer")
@@ -120,6 +115,7 @@ def test_a_ray_worker_uses_a_gpu_only_if_it_reserved_one(gpus, layers):
 
 
 def test_examples_retries_quotes_and_confidence(batch, written):
+    assert "not today" in batch(*EVERY_OPTION, "--retries", "0", "-o", "once.jsonl").stderr
     assert batch(*EVERY_OPTION, "-o", "out.jsonl").exit_code == 0
     assert batch(*EVERY_OPTION, "-o", "out.csv").exit_code == 0
     for row, cells in zip(written("out.jsonl"), written("out.csv"), strict=True):
