@@ -166,7 +166,7 @@ def fairness(options):
         # In a process of its own, or writing its JSON would hold up the short calls here.
         with ProcessPoolExecutor(1) as pool, gbnf_server(path, "--threads", options.threads) as server:
             statuses = pool.submit(keep_busy, server.url, name)
-            for number in range(5 if options.quick else options.requests or 50):
+            for number in range(5 if options.quick else options.requests or 30):
                 time.sleep(0.1)
                 body = {"messages": [{"role": "user", "content": f"Count from {number}."}], "max_tokens": 5}
                 start, cpu_before = time.perf_counter(), server.cpu_seconds()
