@@ -18,7 +18,7 @@ def test_concurrent_requests_share_decodes():
     with serving(endless()) as served, ThreadPoolExecutor(4) as pool:
         replies = list(pool.map(lambda _: served.chat(max_tokens=60), range(4)))
         assert max(map(len, served.model.backend.decodes)) == 4
-    assert {reply.choices[0].message.content.strip("a ") for reply in replies} == {""}
+    assert {reply.choices[0].message.content.strip("ab ") for reply in replies} == {""}
 
 
 def test_a_short_call_overtakes_a_request_with_many_choices():

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import random
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -95,13 +96,13 @@ def serving(model, **flags):
 
 
 def endless(seconds=0.005):
-    """A model that writes "a" for ever, and takes `seconds` for each."""
+    """A model that writes "a" and "b" for ever, in no order that repeats, and takes `seconds` for each."""
     vocabulary = family("plain")
-    logits = writes(vocabulary, "a")([], [])
+    logits = [writes(vocabulary, letter)([], []) for letter in "ab"]
 
     def script(prompt, reply):
         time.sleep(seconds)
-        return logits
+        return random.Random(len(reply)).choice(logits)
 
     return scripted_model(vocabulary, script, n_ctx=8192)
 
