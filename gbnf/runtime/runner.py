@@ -123,8 +123,11 @@ class Runner:
                     news: Future[None] = Future()
                     news.set_running_or_notify_cancel()
                     self.engine.run(sequences, partial(news.set_result, None))
-                    with suppress(asyncio.TimeoutError):
-                        await asyncio.wait_for(asyncio.wrap_future(news), completion.deadline.time_left)
+                    woken = asyncio.wrap_future(news)
+                    try:  # Before Python 3.12, wait_for would lose a cancellation that comes with the news.
+                        await asyncio.wait([woken], timeout=completion.deadline.time_left)
+                    finally:
+                        woken.cancel()
         finally:
             completion.cancel()
 

@@ -236,6 +236,24 @@ def test_async_calls_equal_the_others_and_share_decodes(slow):
     assert_decodes_alone(slow)
 
 
+def test_a_cancellation_that_comes_with_a_chunk_is_not_lost(slow):
+    async def read(started):
+        async for _ in slow.astream("a", **ENDLESS):
+            started.set()
+
+    async def main():
+        task = asyncio.create_task(read(started := asyncio.Event()))
+        await started.wait()
+        [sequence] = runner_of(slow).engine.scheduler.running
+        until(lambda: sequence.has_news)  # It blocks the loop, so the chunk and the cancellation meet.
+        time.sleep(0.05)
+        task.cancel()
+        await asyncio.wait([task], timeout=10)
+        return task.cancelled()
+
+    assert asyncio.run(main())
+
+
 def test_async_calls_time_out_and_can_be_dropped(slow):
     async def main():
         with pytest.raises(gbnf.GenerationTimeout):
