@@ -25,15 +25,13 @@ def refuse(value):
     raise ValueError("not today")
 
 accept = lambda value: None
-
-def refuse_true(value):
-    return refuse(value) if value else value
+keep = lambda value: value
 """
 CLASSES = """
 from datetime import date
 from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, computed_field
-from house_rules import refuse, refuse_true
+from house_rules import keep, refuse
 import gbnf
 
 class Place(BaseModel):
@@ -52,7 +50,7 @@ class Refused(BaseModel):
 
 class Quoted(BaseModel):
     words: gbnf.Quote
-    ok: Annotated[bool, AfterValidator(refuse_true)]
+    ok: Annotated[bool, AfterValidator(keep)]
 
 class Hidden(BaseModel):
     name: Annotated[gbnf.Quote, AfterValidator(lambda _: "***")] = Field(alias="a", serialization_alias="out")
@@ -115,7 +113,8 @@ def test_a_ray_worker_uses_a_gpu_only_if_it_reserved_one(gpus, layers):
 
 
 def test_examples_retries_quotes_and_confidence(batch, written):
-    assert "not today" in batch(*EVERY_OPTION, "--retries", "0", "-o", "once.jsonl").stderr
+    refusing = ["--check", "code/house_rules.py:refuse", "-o", "refused.jsonl"]
+    assert "no valid result in 2 attempts" in batch(*EVERY_OPTION, *refusing).stderr
     assert batch(*EVERY_OPTION, "-o", "out.jsonl").exit_code == 0
     assert batch(*EVERY_OPTION, "-o", "out.csv").exit_code == 0
     for row, cells in zip(written("out.jsonl"), written("out.csv"), strict=True):
