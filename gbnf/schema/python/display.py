@@ -59,7 +59,7 @@ def for_prompt(schema: Any, room: int = ANY_ROOM) -> Any:
     if not isinstance(schema, dict):
         return schema
     shown = {key: for_prompt(value, room) for key, value in schema.items() if key not in _HIDDEN}
-    notes = [f"{value}: {name}" for value, name in fitting(telling_names(schema), room) if "enum" in schema]
+    notes = [f"{name} = {value}" for value, name in fitting(telling_names(schema), room) if "enum" in schema]
     if isinstance(labels := shown.get("enum"), list):
         shown["enum"] = fitting(labels, room)
         notes += [f"one of {len(labels)} values like these"] * (len(shown["enum"]) < len(labels))
