@@ -16,8 +16,9 @@ from gbnf.decoding.transcript import Outcome
 from gbnf.json.lenient import Scalar
 from gbnf.matching.filters.source import Source
 from gbnf.schema.parts import ValueSchema
-from gbnf.values.keywords import broken_keyword
-from gbnf.values.provenance import is_prose, is_taken, whole_words
+from gbnf.values.durations import durations_in, iso_duration
+from gbnf.values.keywords import broken_keyword, format_of
+from gbnf.values.provenance import is_prose, is_subject, is_taken, whole_words
 from gbnf.values.rewriting import rewritings
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
@@ -133,13 +134,17 @@ def _for_misfit(wanted: Scalar, schema: ValueSchema, conversation: Conversation)
     text, most = wanted.text, schema.most("maxLength")
     is_text = wanted.is_string and not schema.is_choice and ("string" in schema.types or not schema.types)
     is_running = is_text and is_prose(text) and not schema.has("format")
-    is_data = not is_running and conversation.has(text)
+    is_data = not is_running and conversation.has(text) and not is_subject(text, conversation.said)
     if is_text and not is_data and most is not None and len(text) > most and (cut := whole_words(text, most)):
         yield Write(cut, "cut")
     if is_data:
         yield Write(None, "made null")
         if not schema.is_choice:
             yield Fail(*broken_keyword(value_of(wanted), schema.parts))
+    if "duration" in map(format_of, schema.parts) and not any(durations_in(text)):
+        # It wrote no duration at all, and under the mask it would take any unit for the one that is stated.
+        stated = {duration for _, duration in durations_in(conversation.said)}
+        yield from (Write(iso_duration(*duration), "chosen again") for duration in stated if len(stated) == 1)
     if not is_running:  # Running text that is too short, or has a forbidden character, simply goes on.
         yield ChooseAgain()
 

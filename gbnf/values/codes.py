@@ -37,6 +37,8 @@ def _by_name() -> dict[str, set[tuple[str, ...]]]:
     for currency in pycountry.currencies:
         code = currency.alpha_3
         add((code,), currency.name, english.currencies.get(code), english.currency_symbols.get(code))
+    add(("USD",), "dollar")
+    add(("GBP",), "pound", "sterling")
     for language in pycountry.languages:
         if code := getattr(language, "alpha_2", ""):
             add((code, language.alpha_3), language.name, english.languages.get(code))

@@ -16,6 +16,10 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 _WORD = regex.compile(rf"(?V1)\d+|{_UNSPACED}|\p{{Hangul}}|[[\p{{L}}\p{{M}}]--{_UNSPACED}]+|\p{{So}}")
 _NUMBER = re.compile(rf"(\d+(?:[.,'’]\d+)*|{IN_WORDS})((?:{FACTOR})*)")
 _WORD_END = regex.compile(rf"(?r)(?<=\S)(?=\p{{P}}*(?:\s|$))|(?<={_UNSPACED}\p{{M}}*|[。、，])(?!\p{{M}})")
+_ASKS_TO_WRITE = re.compile(
+    r"(?im)(?:^|[.!?:] |please |you )(?:invent|make up|imagine|suggest|propose|come up with|think of"
+    r"|summari[sz]e|sum \w* ?up|classify|(?:write|generate|pick|choose|name) (?:an?|one))\b"
+)
 _PHONE_DIGITS = 7  # So many last digits are the same, whatever prefix the model has put before them.
 
 
@@ -36,7 +40,17 @@ def is_taken(wanted: str, said: str) -> bool:
         return True
     if re.match(r"pt?\d", wanted) and (duration := duration_of(wanted, said)):
         return any(duration == stated for _, stated in durations_in(said))
-    return _has_moment(wanted, text)
+    return is_taken(wanted.replace("@", " at "), said) if "@" in wanted else _has_moment(wanted, text)
+
+
+def is_subject(wanted: str, said: str) -> bool:
+    """Whether the value only echoes what the model was asked to write about: "BAKERY", for "a bakery".
+
+    Names, codes and numbers never do, and a request is only recognised in English.
+    """
+    words = re.sub("[-_]", " ", wanted.lower())
+    is_common = words.replace(" ", "").isalpha() and words in said
+    return is_common and bool(_ASKS_TO_WRITE.search(said))
 
 
 @lru_cache(maxsize=8)

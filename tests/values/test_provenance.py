@@ -1,6 +1,6 @@
 import pytest
 
-from gbnf.values.provenance import is_prose, is_taken, whole_words
+from gbnf.values.provenance import is_prose, is_subject, is_taken, whole_words
 
 SAID = (
     "Noor is nine and paid $1,200.50 of 1.5k for 3 x 250mg on February 30, 2027 at 2:30 pm. "
@@ -24,6 +24,17 @@ def test_what_the_conversation_has_is_taken(wanted):
 )
 def test_anything_else_is_invented(wanted):
     assert not is_taken(wanted, SAID)
+
+
+def test_an_address_that_is_spelled_out_is_taken():
+    assert is_taken("jo.banks@gmail", "Email: jo.banks at gmail")
+
+
+def test_the_subject_of_a_request_to_invent_is_no_data():
+    assert is_subject("BAKERY", "Make up a ticker symbol for a bakery.")
+    assert not is_subject("Maximiliana", "Write a card for Maximiliana.")
+    assert not is_subject("a113", "Suggest a time for room a113.")
+    assert not is_subject("gardener", "She is a gardener, and likes to invent things.")
 
 
 def test_prose_is_told_from_names_and_codes():

@@ -180,7 +180,7 @@ def test_codes():
     check({"enum": ["GA", "FL"]}, {"Georgia": "GA"})
     check(text("[A-Z]{2}-[A-Z]{2}"), {"Texas": "US-TX"})
     refuses(two, "Georgia", "Berlin", "Narnia")
-    refuses(three, "dollars", "Liverpool")
+    refuses(three, "pesos", "Liverpool")
     refuses(text(maxLength=5), "Jordan")
 
 
