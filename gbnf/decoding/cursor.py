@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from dataclasses import astuple, dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from gbnf.chat.formats.arguments import read_arguments
-from gbnf.chat.formats.markup import start_of_unfinished
+from gbnf.chat.formats.markup import common_start, start_of_unfinished
 from gbnf.chat.formats.splitter import Region
 from gbnf.chat.outputs import Shape
 from gbnf.constraints.composition import bound_rules, reading
@@ -88,9 +87,9 @@ class Spot:
         """The ways to write a value here. A string that is not whole is left open."""
         in_json = f"{value:f}" if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
         if not isinstance(value, str):
-            labels = astuple(self.notation.labels) if self.notation else [""]
-            words = CONSTANTS.get(in_json, [in_json])
-            return [label + word for label in dict.fromkeys(labels) for word in words]
+            kind = "null" if value is None else "boolean" if isinstance(value, bool) else "number"
+            label = getattr(self.notation.labels, kind) if self.notation else ""
+            return [label + word for word in CONSTANTS.get(in_json, [in_json])]
         in_json = in_json if is_whole else in_json[:-1]
         if self.notation is None:
             return [in_json]
@@ -110,7 +109,7 @@ class Spot:
             marks = [self.notation.after_value.replace(KEY, str(self.member.step))]
         else:
             brackets = self.notation.array if isinstance(self.member.step, int) else self.notation.object
-            shared = os.path.commonprefix([brackets.separator, brackets.close])  # noqa: RUF071
+            shared = common_start(brackets.separator, brackets.close)
             marks = [shared] if shared.strip() else [brackets.separator.rstrip(" "), brackets.close]
         return sorted(marks, key=lambda mark: not rest.lstrip().startswith(mark.strip()[:1]))
 

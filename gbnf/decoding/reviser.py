@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import replace
+from decimal import Decimal
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from gbnf.decoding import policies
-from gbnf.decoding.confidence import confidence_of, entries_of
+from gbnf.decoding.confidence import entries_of
 from gbnf.decoding.cursor import Cursor, Spot
 from gbnf.decoding.items import Logits
 from gbnf.decoding.lookahead import Branch, Query, Steps
@@ -54,12 +56,12 @@ class Reviser:
         self._conversation = conversation
         self._said = conversation.said
         self._has_backslash = "\\" in self._said
-        self._masked: tuple[int, int] | None = None  # A value's start, and the count of rewinds until then.
+        self._decided: tuple[int, int] | None = None  # A value's start, and the count of rewinds until then.
         self._skipped: dict[int, list[str]] = {}  # By the offset at which they stood.
 
     def watches(self, spot: Spot | None) -> bool:
         """Whether the spot is in a value that the model is still free to decide."""
-        if spot is None or not spot.is_value or self._masked == (spot.start, self._transcript.rewinds):
+        if spot is None or not spot.is_value or self._decided == (spot.start, self._transcript.rewinds):
             return False
         schema = spot.schema
         return not schema.is_container and (
@@ -172,35 +174,48 @@ class Reviser:
 
     def _write(self, spot: Spot, action: Write, wanted: Scalar | None, branch: Branch) -> Steps[bool]:
         """Writes the value, and then something that shows it to have ended."""
+        if action.value is None and spot.schema.types and not spot.schema.is_nullable:
+            return False  # Between tags, the grammar would take the word for a string.
         transcript, rest = self._transcript, (wanted and wanted.rest) or ""
-        before, own = branch.text[: spot.start], branch.text[: len(branch.text) - len(rest.encode())]
-        entries = entries_of(transcript, spot.start, len(transcript.reply.text), is_number=False)
-        probability = confidence_of(entries) * math.exp(branch.logprob)
-        read = transcript.context.text + own[len(transcript.reply.text) :]
-        if action.outcome == "made null":
-            chosen = [entry.probability for entry in entries if entry.probability is not None]
-            probability = 1 - (chosen[0] if chosen else math.exp(branch.logprob))
-        # The model goes on reading its own value, if it wrote one.
-        has_stand_in = action.outcome == "made null" and bool(rest) and len(own) >= len(transcript.reply.text)
-        has_stand_in = has_stand_in and wanted is not None and wanted.text.lower() not in ("", "null")
-        for spelling in spot.spellings(action.value, is_whole=action.is_whole):
-            written = before + spelling.encode(errors="replace")
-            for follower, how in self._followers(spot, action, rest, branch.is_last):
-                text, alike = written + follower, len(follower)
-                if (
-                    has_stand_in
-                    and (yield from self._writer.rewrite(text, stand_in=read + follower, alike=alike, **how))
-                ) or (yield from self._writer.rewrite(text, **how)):
-                    if wanted is None or written != own:
-                        differs = wanted is not None and action.value != policies.value_of(wanted)
-                        text_wanted = wanted.text if wanted and differs else None
-                        self._note(
-                            Revision(spot.pointer, spot.start, action.outcome, text_wanted, probability)
-                        )
-                    elif rest.lstrip()[:1] == "," != follower.decode()[:1]:
-                        self._note_if_full(spot)
-                    return True
-        return False
+        own, probability = (
+            branch.text[: len(branch.text) - len(rest.encode())],
+            self._probability(spot, action, branch),
+        )
+        # In place of a null that it did not choose, the model goes on reading its own value.
+        reads: list[bytes | None] = [None]
+        if action.value is None and wanted and rest and wanted.text.lower() not in ("", "null"):
+            is_ahead = len(own) >= len(transcript.reply.text)
+            reads[:0] = [transcript.context.text + own[len(transcript.reply.text) :]] * is_ahead
+        before = branch.text[: spot.start]
+        leads = [before] if spot.notation else [before, before.rstrip() + b" ", before.rstrip()]
+        spellings = [
+            each.encode(errors="replace") for each in spot.spellings(action.value, is_whole=action.is_whole)
+        ]
+        followers = self._followers(spot, action, rest, branch.is_last)
+        for lead, spelling, (follower, how), read in product(
+            dict.fromkeys(leads), spellings, followers, reads
+        ):
+            text, stand_in = lead + spelling + follower, read and read + follower
+            if (yield from self._writer.rewrite(text, stand_in=stand_in, alike=len(follower), **how)):
+                break
+        else:
+            return False
+        if action.is_whole:
+            self._decided = len(lead), transcript.rewinds
+        if wanted is None or action.value != policies.value_of(wanted):
+            self._note(Revision(spot.pointer, len(lead), action.outcome, wanted and wanted.text, probability))
+        elif spelling != own[spot.start :]:
+            self._note(Revision(spot.pointer, len(lead), action.outcome, None, probability))
+        if rest.lstrip().startswith(",") and not follower.startswith(b","):
+            self._note_if_full(spot)
+        return True
+
+    def _probability(self, spot: Spot, action: Write, branch: Branch) -> float:
+        """That of the value which the model wanted. Null gets what its first token has left over."""
+        entries = entries_of(self._transcript, spot.start, len(self._transcript.reply.text), is_number=False)
+        chosen = [entry.probability for entry in entries if entry.probability is not None]
+        chosen.append(math.exp(branch.logprob))
+        return 1 - chosen[0] if action.outcome == "made null" else math.prod(chosen)
 
     def _followers(
         self, spot: Spot, action: Write, rest: str, is_last: bool
@@ -215,8 +230,9 @@ class Reviser:
         healed = [(mark.encode(), {"heal": True}) for mark in marks]
         if spot.member is not None:
             return [*own, *healed]
+        could_grow = isinstance(action.value, int | Decimal)
         ending: list[tuple[bytes, dict[str, Any]]] = [(b"", {"end": True})]
-        return [*(ending if is_last else ()), *own, *healed, *ending, (b"", {})]
+        return [*(ending if is_last else ()), *own, *healed, *ending, *[(b"", {})] * (not could_grow)]
 
     def _note_if_full(self, spot: Spot) -> None:
         item = spot.member
@@ -363,7 +379,7 @@ class Reviser:
     def _mask(self, spot: Spot, wanted: Scalar | None) -> None:
         """Leaves the value to the mask. One that has yet to begin is looked at again once it has."""
         if spot.read(self._transcript.reply.text).text or wanted is None:
-            self._masked = spot.start, self._transcript.rewinds
+            self._decided = spot.start, self._transcript.rewinds
         if wanted is not None:
             self._note(Revision(spot.pointer, len(self._transcript.reply.text) - 1, "masked", wanted.text))
 

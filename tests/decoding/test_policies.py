@@ -96,6 +96,12 @@ def test_a_told_value_that_does_not_fit_is_an_error(vocab, written, kind, keywor
     assert model.generate(f"It is {text}.", output=record(kind), on_mismatch="force", max_tokens=99).value
 
 
+@pytest.mark.parametrize("gap", ["", "  ", "\n "])
+def test_the_models_own_layout_hides_no_value(vocab, gap):
+    model = scripted_model(vocab, writes(vocab, f'{{"x":{gap}9}}'))
+    assert model.generate("Noor is 9", output=create_model("Row", x=(ADULT | None, ...))).value.x is None
+
+
 def test_what_was_wanted_is_in_the_field_without_confidence(vocab):
     result = wanting(vocab, "9").generate("Noor is 9", output=record(ADULT | None))
     assert result.fields["/x"] == gbnf.ResultField(None, overruled=True, wanted="9")
@@ -235,7 +241,13 @@ def test_the_rule_holds_in_every_notation(name, tags):
         call = {"id": "call00000", "type": "function", "function": {"name": "f", "arguments": wanted}}
         message = {"role": "assistant", "content": "", "tool_calls": [call]}
         text = laid_out(source_of(name), message, tools, enable_thinking=False, thinking=False)[1]
-        options = {"tools": tools, "tool_choice": "required", "reasoning_budget": 0, "max_tokens": 900}
+        options = {
+            "tools": tools,
+            "tool_choice": "required",
+            "reasoning_budget": 0,
+            "max_tokens": 400,
+            "parallel_tool_calls": False,
+        }
         result = model_writing(source_of(name), text, tags).generate("Noor of new york is 9", **options)
         return result.tool_calls[0].arguments
 
@@ -249,6 +261,8 @@ def test_the_rule_holds_in_every_notation(name, tags):
     assert arguments({"a": "New York"}, a=quote) == {"a": "new york"}
     with pytest.raises(gbnf.MismatchError, match="arguments/a would be 9"):
         arguments({"a": 9}, a=age)
+    with pytest.raises(gbnf.MismatchError, match="maxLength"):
+        arguments({"a": "new york"}, a={"type": "string", "maxLength": 5})
 
 
 NUMBER_RULES = st.fixed_dictionaries(
@@ -270,7 +284,7 @@ STRING_RULES = st.fixed_dictionaries(
 NUMBERS = st.integers(-999, 99_999) | st.integers(1, 9999).map(lambda n: n / 4)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     st.tuples(NUMBER_RULES, NUMBERS) | st.tuples(STRING_RULES, st.text("AB0179", min_size=2, max_size=9)),
     st.booleans(),

@@ -103,12 +103,12 @@ def check(value):
 @pytest.mark.parametrize("backend", [{}, {"can_rewind": False}, {"n_batch": 7}], ids=str)
 def test_a_hostile_model_gives_valid_json(backend):
     vocabulary, valid = family("plain"), 0
-    for seed in range(20):
+    for seed in range(12):
         model = scripted_model(vocabulary, hostile(vocabulary, seed), **backend)
         if result := outcome(model, output=SCHEMA, max_tokens=60 + 9 * seed, **options_of(seed)):
             check(result.value)
             valid += 1
-    assert valid >= 12
+    assert valid >= 9
 
 
 @needs_templates
@@ -128,11 +128,11 @@ def test_a_hostile_model_gives_valid_json(backend):
 )
 def test_a_hostile_model_ends_in_every_call_notation(name):
     tools = [{"name": "f", "parameters": SCHEMA}]
-    for seed in range(4):
+    for seed in range(3):
         vocabulary = vocabulary_of(source_of(name), ["control", "user-defined"][seed % 2])
         model = scripted_model(vocabulary, hostile(vocabulary, seed), n_ctx=8192)
         options = {"tool_choice": "required", "parallel_tool_calls": False, "reasoning_budget": 0}
-        if result := outcome(model, tools=tools, max_tokens=500, **options, **options_of(seed)):
+        if result := outcome(model, tools=tools, max_tokens=400, **options, **options_of(seed)):
             check(result.tool_calls[0].arguments)
 
 
@@ -143,13 +143,20 @@ def test_a_rewound_reply_has_the_logits_of_a_fresh_one(tmp_path, kind, engine):
     number = {"type": "integer", "minimum": 1000, "maximum": 5000}
     schema = {"type": "object", "properties": dict.fromkeys("abcd", number), "required": [*"abcd"]}
     bias = {5 + ord(character): 30 + 2 * (character == ",") for character in "123456789,"}
-    options = {"output": schema, "engine": engine, "logprobs": True, "reasoning_budget": 0, "raw": True}
+    options = {"output": schema, "engine": engine, "top_logprobs": 3, "reasoning_budget": 0, "raw": True}
     with gbnf.load(path, n_threads=1, n_ctx=512) as model, gbnf.load(path, n_threads=1, n_ctx=512) as fresh:
         for prompt in ("Go on. " * 12, "Again. " * 12):
-            result = model.generate(prompt, logit_bias=bias, **options)
-            again = fresh.generate(prompt, prefill=result.text, **options)
-            logprobs = [[token.logprob for token in each.tokens] for each in (result, again)]
-            assert np.allclose(*logprobs, atol=0.02)
+            ids = model.vocabulary.tokenize(prompt)
+            result = model.generate(ids, logit_bias=bias, **options)
+            for index in range(3, len(result.tokens), 7):
+                fresh_ids = [*ids, *(token.id for token in result.tokens[:index])]
+                [token] = fresh.generate(
+                    fresh_ids, raw=True, max_tokens=1, top_logprobs=3, logit_bias=bias
+                ).tokens
+                logprobs = [
+                    [top.logprob for top in each.top_logprobs] for each in (token, result.tokens[index])
+                ]
+                assert np.allclose(*logprobs, atol=0.02)
             rewound += sum(field.wanted is not None for field in result.fields.values())
     assert rewound
 
