@@ -7,7 +7,6 @@ extractions.json holds 48 model-written texts with model-labelled fields, for si
 import argparse
 import json
 import shlex
-import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,8 +15,6 @@ from pathlib import Path
 import gbnf
 from benchmarks.data import request_of
 from benchmarks.llama_server import llama_server
-from gbnf.llama import library
-from gbnf.models.sources import resolve
 from gbnf.support.threads import in_thread
 
 MAX_TOKENS = 300
@@ -66,22 +63,9 @@ def run_ours(model, prompt, **options):
 @contextmanager
 def loaded(options):
     """The model that the command line names, warmed up."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = resolve(options.model).model
-        if options.quantize:
-            path = _requantized(path, options.quantize, Path(folder))
-        with gbnf.load(path, n_ctx=N_CTX, n_threads=options.threads) as model:
-            model.generate(WARM_UP[0], output=WARM_UP[1])
-            yield model
-
-
-def _requantized(path, kind, folder):
-    llama, target = library.load(), folder / f"{path.stem}-{kind}.gguf"
-    params = llama.llama_model_quantize_default_params()
-    params.ftype, params.allow_requantize = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{kind}"), True
-    if llama.llama_model_quantize(bytes(path), bytes(target), params):
-        raise SystemExit(f"cannot quantize {path}: {library.recent_errors()}")
-    return target
+    with gbnf.load(options.model, n_ctx=N_CTX, n_threads=options.threads) as model:
+        model.generate(WARM_UP[0], output=WARM_UP[1])
+        yield model
 
 
 @contextmanager
@@ -103,7 +87,6 @@ def native_peer(model, options, clients=1):
 
 def model_arguments(description):
     parser = arguments(description)
-    parser.add_argument("--quantize", metavar="TYPE", help="requantize the model first, as to Q4_K_M")
     parser.add_argument("--peer-flags", default=PEER_FLAGS, help="for llama-server")
     return parser
 
@@ -139,7 +122,7 @@ class Peer:
 
 def arguments(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--model", help="the default model if absent")
+    parser.add_argument("--model", help="such as owner/repo:Q4_0; the default model if absent")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--quick", action="store_true", help="a few cases, to check that it runs")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
