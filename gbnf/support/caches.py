@@ -1,5 +1,6 @@
 """The memory for caches, and small caches of what is derived from a grammar, which keep it alive."""
 
+import ctypes
 import os
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,6 +9,9 @@ from typing import Any, TypeVar, cast
 from gbnf import limits
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Takes an object off the garbage collector's list. It must be in no reference cycle, or it is never freed.
+untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 _clears: list[Callable[[], None]] = []
 

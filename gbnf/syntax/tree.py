@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from gbnf.support.caches import untrack
 from gbnf.support.spans import Span
 from gbnf.syntax.member_sets import MemberSets
 
@@ -109,6 +110,11 @@ class Automaton(Node):
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+    def __post_init__(self) -> None:
+        for row in self.edges:  # They would be most of what a full garbage collection goes through.
+            for part in (row, *row):
+                untrack(part)
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -7,7 +7,6 @@ string in one schema serves all the others.
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 from collections.abc import Callable, Hashable, Iterable
 from gc import is_tracked
@@ -15,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from gbnf.matching.caches import Caches
 from gbnf.matching.expressions import utf8
+from gbnf.support.caches import untrack
 from gbnf.syntax.tree import Ranges
 
 TERMINAL_BIT = 1 << 256
@@ -25,7 +25,6 @@ Moves: TypeAlias = "list[tuple[int, Expr]]"
 
 T = TypeVar("T")
 
-_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 new_serial = itertools.count().__next__
 
 NO_MATCH: Fed = (None, ())
@@ -99,7 +98,7 @@ class _Empty(Expr):
 
 
 EMPTY: Expr = _Empty()
-_untrack(EMPTY)
+untrack(EMPTY)
 
 
 class Lit(Expr):
@@ -385,7 +384,7 @@ class Pool:
         collection would go through all cached states, and stall some mask for a second.
         """
         if self._is_lasting and not any(map(is_tracked, parts)):
-            _untrack(holder)
+            untrack(holder)
         return holder
 
     def interned(self, make: Callable[..., T], *arguments: Hashable) -> T:
