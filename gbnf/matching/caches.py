@@ -23,8 +23,8 @@ T = TypeVar("T")
 _CHECK_EVERY_BYTES = 1 << 20
 _BYTES_OF_A_STEP = 4096
 # Scratch results are mostly of use to one grammar. Kept longer, they only slow the garbage collector.
-_MOST_SCRATCH_BYTES = 8 << 20
-_MOST_DEAD_GRAMMARS = 200
+_MOST_SCRATCH_BYTES = 32 << 20
+_MOST_DEAD_GRAMMARS = 1000
 _BYTES_OF_A_MASKED_STATE = 200
 _BYTES_OF_A_SUCCESSOR = 200
 

@@ -180,11 +180,12 @@ class Seq(Expr):
             self.nullable = False
 
     def feed(self, data: bytes, follow: int) -> Fed:
-        pool, key = self.pool, (self.serial, data, follow)
-        fed = pool.fed.get(key)
+        pool, head, tail = self.pool, self.head, self.tail
+        if type(head) is Lit and head.text.startswith(data):  # The commonest case needs no memo.
+            return pool.push(pool.literal(head.text[len(data) :]), tail), ()
+        fed = pool.fed.get(key := (self.serial, data, follow))
         if fed is not None:
             return fed
-        head, tail = self.head, self.tail
         if not head.nullable or head.first >> data[0] & 1:
             remains, middles = head.feed(data, tail.first | follow if tail.nullable else tail.first)
             if remains is not None:
