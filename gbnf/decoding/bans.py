@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 from gbnf.decoding.items import Logits
+from gbnf.matching.interface import Guide
 from gbnf.matching.tokens import TokenTable
 from gbnf.sampling.ranking import best_first
 from gbnf.support.spans import Span
@@ -62,11 +63,13 @@ class Bans:
         """Whether few enough continuations of this text are banned that it is worth banning another."""
         return len(self._continuations.get(text, ())) < _MOST_AT_ONE_POINT
 
-    def applied(self, logits: Logits, text: bytes) -> Logits:
+    def applied(self, logits: Logits, text: bytes, guide: Guide | None) -> Logits:
+        """The logits after this text, with those of banned tokens as low as can be."""
         if not self._continuations or not (forbidden := self._continuations.get(text)):
             return logits
         logits = logits.copy()
-        for token in best_first(logits, _COMPARED).tolist():
+        allowed = np.where(guide.mask(), logits, -np.inf) if guide else logits
+        for token in best_first(allowed, _COMPARED).tolist():
             piece = _END if token in self._table.end else self._table.pieces[token]
             piece = _plain(piece) or piece
             if any(each.startswith(piece) or piece.startswith(each) for each in forbidden):

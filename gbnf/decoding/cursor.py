@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +47,12 @@ class Spot:
 
     @property
     def schema(self) -> ValueSchema:
-        return self.schema_of(self.member)
+        return self.schema_of(self.member).keys if self.is_key else self.schema_of(self.member)
+
+    @property
+    def is_key(self) -> bool:
+        """A key that must be a quote counts as a value."""
+        return self.member is not None and self.member.step is None
 
     @property
     def items(self) -> list[Member]:
@@ -103,6 +108,8 @@ class Spot:
         """The texts that show a value to have ended. Those most like the model's own `rest` come first."""
         if self.member is None:
             return [rest[:1], "}"]
+        if self.is_key:
+            return [":"]
         if self.notation is None:
             marks = [",", self.member.close.decode()]
         elif self.notation.after_value:
@@ -167,7 +174,9 @@ class Cursor:
         root = self._roots[region.shape]
         if region.notation is None:
             expects, start, member = self._in_json(region.start, None, text)
-            return None if expects == "nothing" else Spot(expects == "value", start, member, region, root)
+            spot = Spot(True, start, member, region, root)
+            is_value = expects == "value" or (expects == "key" and spot.schema.has("x-quote"))
+            return None if expects == "nothing" else spot if is_value else replace(spot, is_value=False)
         characters = text[region.start :].decode(errors="surrogateescape")
         arguments = read_arguments(region.notation, characters, 0)
         if arguments.end is not None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gbnf.decoding.bans import Bans
 from gbnf.decoding.confidence import confidence_of, entries_of, gist, probability_of
 from gbnf.decoding.cursor import Cursor, Spot
@@ -143,7 +145,9 @@ class Decoder:
         spot = self.cursor.at(text)
         if self._stops_at_guess and spot and spot.is_value and not (spot.region.pointer or spot.items):
             self.number = self.number or (spot if may_need_reasoning(spot.schema) else None)
-        scores = self._bans.applied(logits, text) if healed is None else writer.only_longer(logits, healed)
+        scores = (
+            self._bans.applied(logits, text, guide) if healed is None else writer.only_longer(logits, healed)
+        )
         wish = self._sampler.favourite(scores, writer.tokens)
         is_overruled = guide is not None and not guide.allows(wish)
         is_watched = self._revises and healed is None and self._reviser.watches(spot)
@@ -157,7 +161,7 @@ class Decoder:
             if (yield from self._reviser.revise(spot, token, scores)):
                 return
         if is_overruled:
-            self._reviser.note_full_list(wish)
+            self._reviser.note_lost_item(text + self._table.pieces[wish])
         forced = guide.forced_bytes() if guide else b""
         entry, index, chosen = Entry(forced=False), len(transcript), token
         if token in self._table.end:
@@ -179,7 +183,8 @@ class Decoder:
             if guide and (self._setup.options["confidence"] or self.number):
                 entry.probability = probability_of(token, logits, self._table)
         if self._setup.options["retries"] and not forced:
-            entry.certainty = log_probability(scores, token)
+            allowed = np.where(guide.mask(), scores, -np.inf) if guide and is_overruled else scores
+            entry.certainty = log_probability(allowed, token)
         if index < len(transcript):
             self._record(entry, writer.tokens[index], logits, guide)
 
@@ -203,7 +208,8 @@ class Decoder:
 
     def _drop_unfinished_item(self, spot: Spot | None, token: int) -> Steps[bool]:
         """When the tokens run out, ends a list after its last whole item: the outermost list that has one."""
-        following = self.cursor.at(self._transcript.reply.text + self._table.pieces[token])
+        text = self._transcript.reply.text + self._table.pieces[token]
+        following = self.cursor.at(text)
         if spot is None or following is None or self._was_steered:
             return False
         unfinished = [item for item in spot.items if item.cut in {each.cut for each in following.items}]
@@ -214,9 +220,7 @@ class Decoder:
             if not is_whole and (yield from self._reviser.close_list(spot, item, "cut")):
                 self._was_steered = True
                 return True
-        for item in following.items[-1:]:
-            if item.cut >= len(self._transcript.reply.text) and not item.is_first:
-                self._reviser.note_cut(following, item)
+        self._reviser.note_lost_item(text, by_budget=True)
         return False
 
     def _is_guess(self) -> bool:

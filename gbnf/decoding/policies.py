@@ -22,8 +22,9 @@ from gbnf.values.provenance import is_prose, is_subject, is_taken, whole_words
 from gbnf.values.rewriting import rewritings
 
 _CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
-# A number that the model has not been told, and is less sure of than this, is worth reasoning about.
-_SURE = 0.7
+# A number is worth reasoning about if the model is less sure of it than this. One that the conversation has
+# is mostly copied, but a wild guess may hit it too.
+_SURE, _SURE_OF_A_COPY = 0.7, 0.3
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
@@ -100,7 +101,7 @@ def may_need_reasoning(schema: ValueSchema) -> bool:
 
 
 def is_a_guess(number: str, confidence: float, conversation: Conversation) -> bool:
-    return confidence < _SURE and not conversation.has(number)
+    return confidence < (_SURE_OF_A_COPY if conversation.has(number) else _SURE)
 
 
 def value_of(wanted: Scalar) -> Any:

@@ -119,6 +119,7 @@ class Reviser:
         if wanted.is_string and wanted.text.lower() == "null" and (yield from self._means_null(spot, branch)):
             wanted = wanted._replace(text="null", is_string=False)
         is_repeat = self._is_repeat(spot, wanted)
+        self.note_lost_item(branch.text)
         for action in policies.actions(wanted, schema, self._conversation, is_repeat=is_repeat):
             if isinstance(action, Fail):
                 raise self._mismatch(spot, wanted, action, branch)
@@ -139,18 +140,13 @@ class Reviser:
             self._note(Revision(spot.pointer_of(item.outer), item.cut - 1, outcome, is_overruled=False))
         return is_closed
 
-    def note_cut(self, spot: Spot, item: Member) -> None:
-        """Marks a list that the budget ends before this item."""
-        offset = len(self._transcript.reply.text) - 1
-        self._note(Revision(spot.pointer_of(item.outer), offset, "cut", is_overruled=False))
-
-    def note_full_list(self, token: int) -> None:
-        """Marks a list to which the model wants to add an item that `maxItems` forbids."""
-        text = self._transcript.reply.text
-        spot = self._cursor.at(text + self._table.pieces[token])
-        for item in spot.items[-1:] if spot else ():
-            if spot and item.cut >= len(text) and item.step == spot.schema_of(item.outer).most("maxItems"):
-                self._note(Revision(spot.pointer_of(item.outer), len(text) - 1, "cut"))
+    def note_lost_item(self, text: bytes, *, by_budget: bool = False) -> None:
+        """Marks a list if the model's text begins an item that `maxItems`, or the budget, forbids."""
+        spot, size = self._cursor.at(text), len(self._transcript.reply.text)
+        if not (spot and spot.items) or (item := spot.items[-1]).cut < size or item.is_first:
+            return
+        if by_budget or item.step == spot.schema_of(item.outer).most("maxItems"):
+            self._note(Revision(spot.pointer_of(item.outer), size - 1, "cut", is_overruled=not by_budget))
 
     def _wanted(self, spot: Spot, branch: Branch) -> Steps[Scalar | None]:
         """The value that the model writes on the branch, or None if that is no scalar that can be read."""
@@ -161,7 +157,8 @@ class Reviser:
         def is_enough(_: Branch) -> bool:
             value = read()
             if not value.is_string:
-                return value.rest is not None or _is_no_scalar(value) or len(branch.tokens) >= _WORD_TOKENS
+                is_long = len(branch.tokens) >= _WORD_TOKENS and not value.text.isdigit()
+                return value.rest is not None or _is_no_scalar(value) or is_long
             return (
                 value.rest is not None or value.is_cut_short or policies.has_seen_enough(value, spot.schema)
             )
@@ -206,8 +203,6 @@ class Reviser:
             self._note(Revision(spot.pointer, len(lead), action.outcome, wanted and wanted.text, probability))
         elif spelling != own[spot.start :]:
             self._note(Revision(spot.pointer, len(lead), action.outcome, None, probability))
-        if rest.lstrip().startswith(",") and not follower.startswith(b","):
-            self._note_if_full(spot)
         return True
 
     def _probability(self, spot: Spot, action: Write, branch: Branch) -> float:
@@ -233,15 +228,6 @@ class Reviser:
         could_grow = isinstance(action.value, int | Decimal)
         ending: list[tuple[bytes, dict[str, Any]]] = [(b"", {"end": True})]
         return [*(ending if is_last else ()), *own, *healed, *ending, *[(b"", {})] * (not could_grow)]
-
-    def _note_if_full(self, spot: Spot) -> None:
-        item = spot.member
-        if (
-            item
-            and isinstance(item.step, int)
-            and item.step + 1 == spot.schema_of(item.outer).most("maxItems")
-        ):
-            self._note(Revision(spot.pointer_of(item.outer), spot.start, "cut"))
 
     def _skip(self, spot: Spot, wanted: Scalar, branch: Branch) -> Steps[bool]:
         """Leaves out the innermost item or optional member around the value. The model still reads it."""

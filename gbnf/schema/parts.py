@@ -44,6 +44,10 @@ class ValueSchema:
             self._inside[key] = ValueSchema(self._compiled, schemas)
         return self._inside[key]
 
+    @cached_property
+    def keys(self) -> ValueSchema:
+        return ValueSchema(self._compiled, [part.get("propertyNames") for part in self.parts])
+
     def has(self, *keywords: str) -> bool:
         return any(part.get(keyword, False) is not False for part in self.parts for keyword in keywords)
 

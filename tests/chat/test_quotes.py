@@ -150,6 +150,13 @@ def test_a_record_whose_required_quote_is_missing_is_skipped(missing):
     ]
 
 
+def test_a_key_that_is_not_in_the_source_is_skipped_with_its_value():
+    result = wanting({"Zed": 1, "Bob": 2, "Yan": 3, "Ann": 4}).generate(
+        "Ann, Bob", output=dict[gbnf.Quote, int]
+    )
+    assert result.value == {"Bob": 2, "Ann": 4}
+
+
 @pytest.mark.parametrize("missing", "abc")
 def test_an_optional_quote_that_is_missing_is_left_out(missing):
     schema = {"type": "object", "properties": {key: {"type": "string", "x-quote": True} for key in "abc"}}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gbnf
-from gbnf.decoding.transcript import Edit, Transcript
+from gbnf.decoding.transcript import Edit, Entry, Transcript
 from gbnf.vocabulary import tokenizer_of
 from tests.support.chats import family
 from tests.support.scripted import random_logits, scripted_model
@@ -139,16 +139,16 @@ def test_a_hostile_model_ends_in_every_call_notation(name):
 @pytest.mark.parametrize("engine", ["numpy", "llama.cpp"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_rewound_reply_has_the_logits_of_a_fresh_one(tmp_path, kind, engine):
-    path, rewound = tiny_model(tmp_path, kind), 0
+    path = tiny_model(tmp_path, kind)
     number = {"type": "integer", "minimum": 1000, "maximum": 5000}
-    schema = {"type": "object", "properties": dict.fromkeys("abcd", number), "required": [*"abcd"]}
-    bias = {5 + ord(character): 30 + 2 * (character == ",") for character in "123456789,"}
+    schema = {"type": "object", "properties": dict.fromkeys("ab", number), "required": [*"ab"]}
+    bias = {5 + ord(digit): 30 for digit in "123456789"}  # So it looks ahead at an endless number.
     options = {"output": schema, "engine": engine, "top_logprobs": 3, "reasoning_budget": 0, "raw": True}
     with gbnf.load(path, n_threads=1, n_ctx=512) as model, gbnf.load(path, n_threads=1, n_ctx=512) as fresh:
         for prompt in ("Go on. " * 12, "Again. " * 12):
             ids = model.vocabulary.tokenize(prompt)
             result = model.generate(ids, logit_bias=bias, **options)
-            for index in range(3, len(result.tokens), 7):
+            for index in range(3, len(result.tokens), 4):
                 fresh_ids = [*ids, *(token.id for token in result.tokens[:index])]
                 [token] = fresh.generate(
                     fresh_ids, raw=True, max_tokens=1, top_logprobs=3, logit_bias=bias
@@ -157,15 +157,14 @@ def test_a_rewound_reply_has_the_logits_of_a_fresh_one(tmp_path, kind, engine):
                     [top.logprob for top in each.top_logprobs] for each in (token, result.tokens[index])
                 ]
                 assert np.allclose(*logprobs, atol=0.02)
-            rewound += sum(field.wanted is not None for field in result.fields.values())
-    assert rewound
+            assert result.usage.decodes > len(result.tokens)
 
 
 def test_only_a_few_rewinds_may_fail_to_get_further():
     transcript, edit = Transcript([b"a", b"b"], None), Edit(0, [1], 0, [1])
     rewinds = 0
     while transcript.may_rewind(edit):
-        transcript.rewind(edit, [], None)
+        transcript.rewind(edit, [Entry(forced=True)], None)
         rewinds += 1
         assert rewinds < 99
     assert transcript.may_rewind(Edit(0, [1, 1], 0, [1, 1]))

@@ -140,7 +140,14 @@ class Sum(BaseModel):
 @pytest.mark.parametrize(("output", "frame"), [(int, " %d}"), (Sum, '{"unit": "eggs", "total": %d}')])
 @pytest.mark.parametrize(
     ("guesses", "budget", "total"),
-    [([17, 28], None, 42), ([17], None, 17), ([14, 28], None, 14), ([17, 28], 0, 17), ([17], 99, 42)],
+    [
+        ([17, 28], None, 42),
+        ([17], None, 17),
+        ([14, 28], None, 14),
+        ([14, 28, 35, 56, 70], None, 42),
+        ([17, 28], 0, 17),
+        ([17], 99, 42),
+    ],
 )
 def test_a_model_reasons_when_asked_to_or_where_it_would_guess(vocab, output, frame, guesses, budget, total):
     model = reckoning(vocab, frame, guesses)
@@ -169,3 +176,14 @@ def test_reasoning_leaves_room_for_the_answer(vocab):
 def test_a_rating_is_never_reasoned_about_unasked(vocab):
     rating = Annotated[int, Field(ge=1, le=50)]
     assert reckoning(vocab, " %d}", [17, 28]).generate("How good?", output=rating).reasoning is None
+
+
+def test_a_ban_holds_where_the_model_prefers_masked_tokens(vocab):
+    check = refusing(True)
+
+    def script(prompt, reply):
+        logits = writes(vocab, " true}")(prompt, reply)
+        logits[1000:1100] = 200
+        return logits
+
+    assert scripted_model(vocab, script).generate("Go", output=bool, check=check, retries=1).value is False
