@@ -67,9 +67,8 @@ def main():
                     orders.append(side(model, TEXT.format(*letter)).order)
                 except gbnf.GenerationError:
                     orders.append(None)
-            print(
-                f"{side.__name__:13} {len(sampled)} tokens sampled, {time.perf_counter() - start:.1f} s, {orders}"
-            )
+            seconds = time.perf_counter() - start
+            print(f"{side.__name__:13} {len(sampled)} tokens sampled, {seconds:.1f} s, {orders}")
 
 
 if __name__ == "__main__":
