@@ -81,7 +81,7 @@ class Attempt(Sequence):
         self._transcript, self._detokenizer, self._bans = progress
         # What the model reads: the head, and then the context from this index on. A window moves both.
         self._head, self._head_end = self.prompt, 0
-        self._writer = Writer(self._transcript, request, setup, most, room)
+        self._writer = Writer(self._transcript, request, sampler, setup, most, room)
         if back_to is None:
             given = (
                 request.prefill
@@ -91,9 +91,7 @@ class Attempt(Sequence):
             spare_tokens(request, setup, progress, max_tokens, given)
             if given:
                 self._writer.give(given, is_whole=whole_reply is not None)
-        self.decoder = Decoder(
-            self._writer, request, sampler, setup, self._bans, stops_at_guess=stops_at_guess
-        )
+        self.decoder = Decoder(self._writer, request, setup, self._bans, stops_at_guess=stops_at_guess)
         self._drafts = request.constrains_answer if options["drafts"] is None else options["drafts"]
         self._drafter: tuple[int, Drafter] | None = None
         self._steps = self.decoder.run(back_to)
@@ -133,12 +131,8 @@ class Attempt(Sequence):
             items = self._items(self._query)
             return Feed(items, [len(items) - 1])
         # The forced tokens that are still to be examined, and drafts, are decoded along with the query's.
-        items, text = (
-            self._items(Query(kept)),
-            transcript.reply.text[
-                : transcript.reply.offset_of(len(transcript) - len(transcript.context) + kept)
-            ],
-        )
+        items = self._items(Query(kept))
+        text = transcript.reply.before(len(transcript) - len(transcript.context) + kept)
         rows, runs = [len(items) - 1], [transcript.context.tokens[kept:]]
         if company and self._drafts and not self.decoder.is_over:
             runs += self._guesses([*items, *runs[0]], company, estimates)
@@ -186,8 +180,8 @@ class Attempt(Sequence):
         transcript, reply = self._transcript, self._transcript.reply
         if self._bans.has_values or may_be_looping(reply.tokens):
             return
-        text = reply.text[: reply.offset_of(transcript.examined)]
-        spot, request = self.decoder.cursor.at(text), self._request
+        text = reply.before(transcript.examined)
+        spot, request = self._writer.cursor.at(text), self._request
         size = committed_bytes(
             spot, text, said=request.said, has_quotes=request.has_quotes, remaining=self._writer.remaining
         )

@@ -7,6 +7,8 @@ import re
 import numpy as np
 
 from gbnf.decoding.items import Logits
+from gbnf.decoding.lookahead import Steps
+from gbnf.decoding.writer import Writer
 from gbnf.matching.interface import Guide
 from gbnf.matching.tokens import TokenTable
 from gbnf.sampling.ranking import best_first
@@ -55,13 +57,25 @@ class Bans:
                     return Span(*found.span(1))
         return None
 
-    def forbid(self, text: bytes, continuation: bytes) -> None:
-        """After just this text, the next token may not spell the start of the continuation."""
-        self._continuations.setdefault(text, []).append(_plain(continuation) or continuation or _END)
+    def avoid(self, writer: Writer, banned: Span) -> Steps[None]:
+        """Goes back into a banned text, to where the model was least sure, and bans the token there."""
+        transcript, reply = writer.transcript, writer.transcript.reply
+        first = max(transcript.committed, reply.count_before(banned.start))
+        entries = [*transcript.entries[first:], transcript.end][: reply.count_before(banned.end) + 1 - first]
+        choices = [
+            (entry.certainty, index)
+            for index, entry in enumerate(entries, first)
+            if entry and entry.certainty is not None
+            if len(self._continuations.get(reply.before(index), ())) < _MOST_AT_ONE_POINT
+        ]
+        yield from self.branch_off(writer, min(choices, default=(0, first))[1])
 
-    def is_open(self, text: bytes) -> bool:
-        """Whether few enough continuations of this text are banned that it is worth banning another."""
-        return len(self._continuations.get(text, ())) < _MOST_AT_ONE_POINT
+    def branch_off(self, writer: Writer, index: int) -> Steps[None]:
+        """Goes back to the token with this index. What is written there may not start the same text again."""
+        reply = writer.transcript.reply
+        text, rest = reply.before(index), reply.text[reply.offset_of(index) :]
+        if (yield from writer.rewrite(text)):
+            self._continuations.setdefault(text, []).append(_plain(rest) or rest or _END)
 
     def applied(self, logits: Logits, text: bytes, guide: Guide | None) -> Logits:
         """The logits after this text, with those of banned tokens as low as can be."""

@@ -16,10 +16,9 @@ def committed_bytes(spot: Spot | None, text: bytes, *, said: str, has_quotes: bo
     for item in spot.items:
         if has_quotes or remaining < _TOKENS_AN_ITEM or spot.schema_of(item.outer).has("uniqueItems"):
             return item.cut
-    if has_quotes and spot.member and (not spot.is_value or spot.schema.has("x-quote")):
-        is_optional = not spot.schema_of(spot.member.outer).requires(str(spot.member.step))
-        if is_optional:
-            return spot.member.cut
+    may_be_quote = has_quotes and (not spot.is_value or spot.schema.has("x-quote"))
+    if may_be_quote and spot.member and spot.is_optional(spot.member):
+        return spot.member.cut
     if not spot.is_value:
         return len(text.rstrip(b" "))
     schema, written, before = spot.schema, text[spot.start :], len(text[: spot.start].rstrip(b" "))

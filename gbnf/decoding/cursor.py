@@ -55,10 +55,17 @@ class Spot:
         return self.member is not None and self.member.step is None
 
     @property
+    def members(self) -> list[Member]:
+        """The items and members that this point lies in, the innermost first."""
+        return [*self.member.chain()] if self.member else []
+
+    @property
     def items(self) -> list[Member]:
         """The items of arrays that this point lies in, the outermost first."""
-        members = self.member.chain() if self.member else ()
-        return [member for member in members if isinstance(member.step, int)][::-1]
+        return [member for member in reversed(self.members) if isinstance(member.step, int)]
+
+    def is_optional(self, member: Member) -> bool:
+        return isinstance(member.step, int) or not self.schema_of(member.outer).requires(str(member.step))
 
     def pointer_of(self, member: Member | None) -> str:
         return self.region.pointer + pointer_to(member.path if member else ())
@@ -150,6 +157,11 @@ class Cursor:
         if self._last is None or self._last[0] != text:
             self._last = text, self._find(text)
         return self._last[1]
+
+    def sibling(self, member: Member, text: bytes) -> Member | None:
+        """The member of the same array or object that the text ends in, if that is still open."""
+        spot = self.at(text)
+        return next((each for each in (spot.members if spot else ()) if each.outer == member.outer), None)
 
     def _find(self, text: bytes) -> Spot | None:
         if (

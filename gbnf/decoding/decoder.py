@@ -3,49 +3,50 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gbnf.decoding import members
 from gbnf.decoding.bans import Bans
 from gbnf.decoding.confidence import confidence_of, entries_of, gist, probability_of
-from gbnf.decoding.cursor import Cursor, Spot
+from gbnf.decoding.cursor import Spot
 from gbnf.decoding.items import Logits
-from gbnf.decoding.logprobs import record_logprobs
 from gbnf.decoding.lookahead import Query, Steps
-from gbnf.decoding.loops import Loop, LoopFinder
+from gbnf.decoding.loops import LoopFinder, leave
 from gbnf.decoding.policies import Conversation, is_a_guess, may_need_reasoning
 from gbnf.decoding.reviser import Reviser
 from gbnf.decoding.transcript import Entry
+from gbnf.decoding.watching import may_end_amiss, may_hide_a_wish
 from gbnf.decoding.writer import Setup, Writer
 from gbnf.errors import GenerationError
 from gbnf.matching.interface import Guide
 from gbnf.results import StopReason
-from gbnf.sampling.chain import NoToken, SamplerChain
+from gbnf.sampling.chain import NoToken
 from gbnf.sampling.ranking import log_probability
 
 if TYPE_CHECKING:
     from gbnf.chat.request import Request
 
 _MOST_LOOPS = 3
-_SENTENCE_ENDS = (b".", b"!", b"?", b"\n")
 _NUMBER = re.compile(rb"\s*(-?[0-9][-+.0-9eE]*)")
+
+
+class _Choice(NamedTuple):
+    """The model's `logits`, their `scores` after bans and healing, and the token that it would `wish` for."""
+
+    logits: Logits
+    scores: Logits
+    wish: int
+    is_overruled: bool
 
 
 class Decoder:
     """`run` ends with a `stop_reason`, or at a number that is a `guess`, if it was told to stop for those."""
 
     def __init__(
-        self,
-        writer: Writer,
-        request: Request,
-        sampler: SamplerChain,
-        setup: Setup,
-        bans: Bans,
-        *,
-        stops_at_guess: bool,
+        self, writer: Writer, request: Request, setup: Setup, bans: Bans, *, stops_at_guess: bool
     ) -> None:
-        self.cursor = Cursor(request)
         self.stop_reason: StopReason | None = None
         self.end_token: int | None = None
         self.guess: int | None = None  # The byte offset of the number.
@@ -53,14 +54,12 @@ class Decoder:
         self.number: Spot | None = None  # The number that may turn out to be a guess.
         self._writer = writer
         self._transcript = writer.transcript
-        self._request = request
-        self._sampler = sampler
         self._setup = setup
         self._bans = bans
         self._stops_at_guess = stops_at_guess
         self._table = request.tokenizer.table
         self._conversation = Conversation(request.said, request.source, request.has_images)
-        self._reviser = Reviser(writer, self.cursor, sampler, request.tokenizer, self._conversation)
+        self._reviser = Reviser(writer, self._conversation)
         self._loop_finder = LoopFinder(writer.transcript, request.said)
         self._revises = setup.options["on_mismatch"] == "error"
         self._was_steered = False
@@ -85,13 +84,16 @@ class Decoder:
                 return
             elif banned := self._bans.written(transcript.reply.text, seen, has_ended=self.is_over):
                 seen = len(transcript.reply.text) + 2
-                yield from self._avoid(*banned)
+                yield from self._bans.avoid(writer, banned)
             elif self.is_over:
                 is_cut = self._was_steered or self.loops > _MOST_LOOPS or not self._has_ended
                 self.stop_reason = StopReason.out_of_tokens if is_cut else StopReason.end_of_turn
                 return
             elif loop := self._loop_finder.find(writer.remaining):
-                yield from self._leave(loop)
+                self.loops += 1
+                yield from leave(loop, writer, self._bans)
+                if self.loops > _MOST_LOOPS:
+                    writer.hurry()
             else:
                 seen = len(transcript.reply.text)
                 yield from self._step((yield Query(len(transcript.context))))
@@ -116,7 +118,7 @@ class Decoder:
         """Passes the next forced token, unless the model wants another in its place."""
         transcript, reply = self._transcript, self._transcript.reply
         index = transcript.examined
-        token, text = reply.tokens[index], reply.text[: reply.offset_of(index)]
+        token, text = reply.tokens[index], reply.before(index)
         may_differ = index >= transcript.given and self._may_hide_a_wish(text, token)
         if may_differ or self._setup.needs_every_row:
             logits = yield Query(len(transcript.context) - (len(transcript) - index))
@@ -124,17 +126,22 @@ class Decoder:
             if (
                 may_differ
                 and guide
-                and not guide.allows(self._sampler.favourite(logits, reply.tokens[:index]))
+                and not guide.allows(self._writer.sampler.favourite(logits, reply.tokens[:index]))
             ):
                 self._writer.drop_unexamined()
                 yield from self._step(logits)
                 return
-            self._record(transcript.entries[index], token, logits, guide)
+            self._writer.record(transcript.entries[index], token, logits, guide)
         transcript.examined += 1
 
     def _may_hide_a_wish(self, text: bytes, token: int) -> bool:
-        spot = self.cursor.at(text) if self._revises else None
-        return spot is not None and self._reviser.may_hide_a_wish(spot, text, self._table.pieces[token])
+        spot = self._watched(text)
+        return spot is not None and may_hide_a_wish(spot, text, self._table.pieces[token])
+
+    def _watched(self, text: bytes) -> Spot | None:
+        """The value at the end of the text, if it may be revised."""
+        spot = self._writer.cursor.at(text) if self._revises else None
+        return spot if spot and self._reviser.watches(spot) else None
 
     def _step(self, logits: Logits) -> Steps[None]:
         """Writes the next token and what it forces, or else goes back."""
@@ -142,26 +149,30 @@ class Decoder:
         if (guide := writer.guide) and (decided := guide.decided(logits)) is not guide:
             transcript.guide = guide = decided
         text, healed, writer.healed = transcript.reply.text, writer.healed, None
-        spot = self.cursor.at(text)
+        spot = self._writer.cursor.at(text)
         if self._stops_at_guess and spot and spot.is_value and not (spot.region.pointer or spot.items):
             self.number = self.number or (spot if may_need_reasoning(spot.schema) else None)
         scores = (
             self._bans.applied(logits, text, guide) if healed is None else writer.only_longer(logits, healed)
         )
-        wish = self._sampler.favourite(scores, writer.tokens)
+        wish = self._writer.sampler.favourite(scores, writer.tokens)
         is_overruled = guide is not None and not guide.allows(wish)
-        is_watched = self._revises and healed is None and self._reviser.watches(spot)
-        if spot and is_watched and is_overruled:
+        token = None if is_overruled else self._draw(scores, guide)
+        piece = self._table.pieces[wish if token is None else token]
+        watched = self._watched(text) if healed is None else None
+        if watched and (is_overruled or may_end_amiss(watched, text, piece, self._conversation.said)):
             logits, scores = logits.copy(), scores.copy()
-            if (yield from self._reviser.revise(spot, wish, scores)):
+            if (yield from self._reviser.revise(watched, wish if token is None else token, scores)):
                 return
-        token = (self._without_layout(wish, guide) if is_overruled else None) or self._draw(scores, guide)
-        if spot and is_watched and not is_overruled and self._reviser.is_suspect(spot, token):
-            logits, scores = logits.copy(), scores.copy()
-            if (yield from self._reviser.revise(spot, token, scores)):
-                return
-        if is_overruled:
-            self._reviser.note_lost_item(text + self._table.pieces[wish])
+        if token is None:
+            members.note_lost_item(writer, text + piece)
+            token = self._without_layout(piece, guide) or self._draw(scores, guide)
+        yield from self._write(token, healed, _Choice(logits, scores, wish, is_overruled))
+
+    def _write(self, token: int, healed: int | None, choice: _Choice) -> Steps[None]:
+        """Writes an allowed token, unless the budget calls for another, and notes how it was chosen."""
+        writer, transcript, guide = self._writer, self._transcript, self._writer.guide
+        logits, scores, wish, is_overruled = choice
         forced = guide.forced_bytes() if guide else b""
         entry, index, chosen = Entry(forced=False), len(transcript), token
         if token in self._table.end:
@@ -170,7 +181,10 @@ class Decoder:
             pass
         elif healed is not None:
             writer.write_unhealed(token := healed, entry)
-        elif (yield from self._drop_unfinished_item(spot, token)):
+        elif not self._was_steered and (
+            yield from members.drop_unfinished_item(writer, self._table.pieces[token])
+        ):
+            self._was_steered = True
             return
         else:
             self._was_steered = True
@@ -182,53 +196,31 @@ class Decoder:
             entry.closed_early = gist(chosen, self._table) != gist(token, self._table)
             if guide and (self._setup.options["confidence"] or self.number):
                 entry.probability = probability_of(token, logits, self._table)
-        if self._setup.options["retries"] and not forced:
+        if self._bans.has_values and not forced:
             allowed = np.where(guide.mask(), scores, -np.inf) if guide and is_overruled else scores
             entry.certainty = log_probability(allowed, token)
         if index < len(transcript):
-            self._record(entry, writer.tokens[index], logits, guide)
+            self._writer.record(entry, writer.tokens[index], logits, guide)
 
     def _draw(self, scores: Logits, guide: Guide | None) -> int:
         try:
-            return self._sampler.sample_guided(scores, guide, self._writer.tokens)
+            return self._writer.sampler.sample_guided(scores, guide, self._writer.tokens)
         except NoToken as error:
             raise GenerationError(f"the model's output is unusable: {error}") from None
 
-    def _without_layout(self, wish: int, guide: Guide | None) -> int | None:
+    def _without_layout(self, piece: bytes, guide: Guide | None) -> int | None:
         """The bracket that the model wants before a line break. A mask alone might prefer an empty `[]`."""
-        piece = self._table.pieces[wish]
         if guide is None or not self._revises or not re.fullmatch(rb" ?[\[{]\s+", piece):
             return None
-        tokens = self._request.tokenizer.tokenize_continuation(piece.rstrip())
+        tokens = self._writer.tokenizer.tokenize_continuation(piece.rstrip())
         return tokens[0] if len(tokens) == 1 and guide.allows(tokens[0]) else None
-
-    def _record(self, entry: Entry, token: int, logits: Logits, guide: Guide | None) -> None:
-        if (setup := self._setup).needs_every_row:
-            record_logprobs(entry, token, logits, guide, self._request.tokenizer, setup.options, setup.traced)
-
-    def _drop_unfinished_item(self, spot: Spot | None, token: int) -> Steps[bool]:
-        """When the tokens run out, ends a list after its last whole item: the outermost list that has one."""
-        text = self._transcript.reply.text + self._table.pieces[token]
-        following = self.cursor.at(text)
-        if spot is None or following is None or self._was_steered:
-            return False
-        unfinished = [item for item in spot.items if item.cut in {each.cut for each in following.items}]
-        for item in sorted(unfinished, key=lambda item: item.is_first):
-            is_whole = (
-                following.member is not None and following.member.cut == item.cut and not following.is_value
-            )
-            if not is_whole and (yield from self._reviser.close_list(spot, item, "cut")):
-                self._was_steered = True
-                return True
-        self._reviser.note_lost_item(text, by_budget=True)
-        return False
 
     def _is_guess(self) -> bool:
         """Whether a number has just ended of which the model was unsure, and which it has not been told."""
         number, transcript = self.number, self._transcript
         if number is None or self._writer.healed is not None:
             return False
-        spot, text = self.cursor.at(transcript.reply.text), transcript.reply.text
+        spot, text = self._writer.cursor.at(transcript.reply.text), transcript.reply.text
         if spot and spot.is_value and spot.member == number.member and not self.is_over:
             return False
         self.number = None
@@ -240,51 +232,3 @@ class Decoder:
         if is_a_guess(found[1].decode(), confidence, self._conversation):
             self.guess = found.start(1)
         return self.guess is not None
-
-    def _avoid(self, start: int, end: int) -> Steps[None]:
-        """Goes back into a banned text, to where the model was least sure, and bans the token there."""
-        transcript, reply = self._transcript, self._transcript.reply
-        first = max(transcript.committed, reply.count_before(start))
-        indices = range(first, min(reply.count_before(end) + 1, len(transcript)))
-        entries = {index: transcript.entries[index] for index in indices}
-        if transcript.end and end == len(reply.text):
-            entries[len(transcript)] = transcript.end
-        choices = [
-            (entry.certainty, index)
-            for index, entry in entries.items()
-            if entry.certainty is not None and self._bans.is_open(reply.text[: reply.offset_of(index)])
-        ]
-        yield from self._branch_off(min(choices, default=(0, first))[1])
-
-    def _branch_off(self, index: int) -> Steps[bool]:
-        reply = self._transcript.reply
-        text, rest = reply.text[: reply.offset_of(index)], reply.text[reply.offset_of(index) :]
-        if index < self._transcript.committed or not (yield from self._writer.rewrite(text)):
-            return False
-        self._bans.forbid(text, rest)
-        return True
-
-    def _leave(self, loop: Loop) -> Steps[None]:
-        """Ends a list of copies after the first. Other text goes on differently where it began to repeat."""
-        transcript, reply = self._transcript, self._transcript.reply
-        self.loops += 1
-        again, last = max(loop.again, reply.offset_of(transcript.committed)), self.cursor.at(reply.text)
-        for item in last.items if last else ():
-            if item.start <= again or last is None:
-                continue
-            for offset in range(again, item.start + 2):
-                spot = self.cursor.at(reply.text[:offset])
-                copy = next((each for each in (spot.items if spot else ()) if each.outer == item.outer), None)
-                if copy and copy.start >= again and (yield from self._reviser.close_list(last, copy, None)):
-                    return
-        first = max(reply.count_before(again), transcript.committed)
-        last_index = min(reply.count_before(again + loop.again - loop.start) + 1, len(reply))
-        chosen = [index for index in range(first, last_index) if not transcript.entries[index].forced] or [
-            first
-        ]
-        sentences = (
-            index for index in chosen if reply.text[: reply.offset_of(index)].endswith(_SENTENCE_ENDS)
-        )
-        yield from self._branch_off(next(sentences, chosen[0]))
-        if self.loops > _MOST_LOOPS:
-            self._writer.hurry()

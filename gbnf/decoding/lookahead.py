@@ -44,7 +44,7 @@ class Branch:
     def __init__(
         self, transcript: Transcript, start: int, table: TokenTable, sampler: SamplerChain, room: int
     ) -> None:
-        self.text = transcript.reply.text[: transcript.reply.offset_of(start)]
+        self.text = transcript.reply.before(start)
         self.tokens: list[int] = []
         self.logprob = 0.0
         self.is_last = False  # The model has ended its turn.
@@ -73,14 +73,14 @@ class Branch:
         except UnicodeDecodeError:
             self.is_noise = True
 
-    def run(self, is_enough: Callable[[Branch], bool], most: int, guide: Guide | None = None) -> Steps[bool]:
+    def run(self, is_enough: Callable[[], bool], most: int, guide: Guide | None = None) -> Steps[bool]:
         """Goes on until `is_enough`, or else returns False after `most` more tokens.
 
         Without a guide, which must have taken the branch so far, each token is the model's first choice.
         """
         limit = min(len(self.tokens) + most, self._room)
         while not (self.is_noise and guide is None):
-            if self.is_last or is_enough(self):
+            if self.is_last or is_enough():
                 return True
             if len(self.tokens) >= limit:
                 break

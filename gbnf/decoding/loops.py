@@ -6,7 +6,10 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+from gbnf.decoding.bans import Bans
+from gbnf.decoding.lookahead import Steps
 from gbnf.decoding.transcript import Transcript
+from gbnf.decoding.writer import Writer
 
 # A loop has gone round so often, for so many tokens, with a round of at most so many tokens.
 _ROUNDS = 4
@@ -67,6 +70,26 @@ class LoopFinder:
                 if not all(map(guide.accept, one_round)):
                     return rounds
         return -1
+
+
+def leave(loop: Loop, writer: Writer, bans: Bans) -> Steps[None]:
+    """Ends a list of copies after the first. Other text goes on differently where it began to repeat."""
+    transcript, reply = writer.transcript, writer.transcript.reply
+    again, spot = max(loop.again, reply.offset_of(transcript.committed)), writer.cursor.at(reply.text)
+    for item in spot.items if spot else ():
+        for offset in range(again, item.start + 2) if item.start > again else ():
+            copy = writer.cursor.sibling(item, reply.text[:offset])
+            if (
+                copy
+                and copy.start >= again
+                and (yield from writer.rewrite(reply.text[: copy.cut] + copy.close, heal=True))
+            ):
+                return
+    first = max(reply.count_before(again), transcript.committed)
+    second_round = range(first, min(reply.count_before(again + loop.again - loop.start) + 1, len(reply)))
+    chosen = [index for index in second_round if not transcript.entries[index].forced]
+    sentences = [index for index in chosen if reply.before(index).endswith((b".", b"!", b"?", b"\n"))]
+    yield from bans.branch_off(writer, [*sentences, *chosen, first][0])
 
 
 def may_be_looping(tokens: list[int]) -> bool:

@@ -71,6 +71,10 @@ class Tape:
         """Where the token with this index begins."""
         return self._ends[index - 1] if index else 0
 
+    def before(self, index: int) -> bytes:
+        """The text before the token with this index."""
+        return self.text[: self.offset_of(index)]
+
     def extend(self, tokens: Sequence[int]) -> None:
         for token in tokens:
             self.text += self._pieces[token]

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gbnf.decoding.cursor import Cursor
 from gbnf.decoding.items import Item, Logits
 from gbnf.decoding.jump_forward import JumpForward, Run
 from gbnf.decoding.logprobs import record_logprobs
-from gbnf.decoding.lookahead import Query, Steps
+from gbnf.decoding.lookahead import Branch, Query, Steps
 from gbnf.decoding.token_budget import TokenBudget
 from gbnf.decoding.transcript import Edit, Encode, Entry, Transcript, after
 from gbnf.matching.interface import Guide
+from gbnf.sampling.chain import SamplerChain
 
 if TYPE_CHECKING:
     from collections import deque
@@ -51,8 +52,17 @@ class Writer:
     alike (token healing). `held_back` are forced tokens that are left to the model in the same way.
     """
 
-    def __init__(self, transcript: Transcript, request: Request, setup: Setup, most: int, room: int) -> None:
-        self.transcript = transcript
+    def __init__(
+        self,
+        transcript: Transcript,
+        request: Request,
+        sampler: SamplerChain,
+        setup: Setup,
+        most: int,
+        room: int,
+    ) -> None:
+        self.transcript, self.cursor = transcript, Cursor(request)
+        self.sampler, self.tokenizer = sampler, request.tokenizer
         self.healed: int | None = None
         self.held_back: Sequence[int] = ()
         self.has_ended = False
@@ -142,13 +152,28 @@ class Writer:
                 del self._recent_runs[next(iter(self._recent_runs))]
         return run
 
-    def longer_tokens(self, piece: bytes) -> NDArray[np.intp]:
-        return self._setup.jump_forward.longer_tokens(piece)
+    def branch(self, start: int | None = None) -> Branch:
+        """A branch from the token with this index on, or from the end of the reply."""
+        start = len(self.transcript) if start is None else start
+        return Branch(
+            self.transcript,
+            start,
+            self._table,
+            self.sampler,
+            self.room_to_look + len(self.transcript) - start,
+        )
+
+    def overlapping(self, token: int) -> list[int]:
+        """The token, and the longer and shorter ones with which the same text could start."""
+        piece = self._table.pieces[token]
+        starts = (piece[:length] for length in range(1, len(piece)) if piece[:length].strip(b' "'))
+        shorter = (tokens[0] for tokens in map(self._setup.jump_forward.tokenize, starts) if len(tokens) == 1)
+        return [token, *shorter, *self._setup.jump_forward.longer_tokens(piece).tolist()]
 
     def only_longer(self, logits: Logits, token: int) -> Logits:
         """The logits, with none left but the token's and those of longer tokens that start alike."""
         longer = (
-            set(self.longer_tokens(self._table.pieces[token]).tolist())
+            set(self._setup.jump_forward.longer_tokens(self._table.pieces[token]).tolist())
             - self._table.control
             - self._table.end
         )
@@ -161,6 +186,13 @@ class Writer:
         guide = self.guide if self._budget else None
         if (needed := len(guide.ending()) if guide else 0) < self.remaining:
             self._most, self._budget = len(self.transcript) + needed, self._new_budget()
+
+    def record(self, entry: Entry, token: int, logits: Logits, guide: Guide | None) -> None:
+        """Notes log-probabilities, if they are asked for. `logits` and `guide` are those before the token."""
+        if self._setup.needs_every_row:
+            record_logprobs(
+                entry, token, logits, guide, self.tokenizer, self._setup.options, self._setup.traced
+            )
 
     def drop_unexamined(self) -> None:
         """Removes forced tokens, so that the model chooses in their place."""
@@ -227,21 +259,12 @@ class Writer:
             start = transcript.guide_at(edit.kept)
             for index, (token, entry) in enumerate(zip(edit.tokens, entries, strict=True)):
                 logits = yield Query(kept, edit.tokens[:index])
-                before = start and after(start, edit.tokens[:index])
-                record_logprobs(
-                    entry,
-                    token,
-                    logits,
-                    before,
-                    self._request.tokenizer,
-                    self._setup.options,
-                    self._setup.traced,
-                )
+                self.record(entry, token, logits, start and after(start, edit.tokens[:index]))
         transcript.rewind(edit, entries, guide)
 
     def _encodings(self, text: bytes) -> list[Encode]:
         """Markup may have tokens of its own, which the same characters in a string must not get."""
-        plain = self._request.tokenizer.tokenize_continuation
+        plain = self.tokenizer.tokenize_continuation
         if not self._request.tokens.control:
             return [plain]
         return [lambda part: self._request.tokens.encode(part.decode(errors="replace")), plain]

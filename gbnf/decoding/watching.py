@@ -1,0 +1,46 @@
+"""Tells where the model's own value may differ from what the grammar lets it write, and so needs a look."""
+
+import re
+
+from gbnf.decoding.cursor import Spot
+
+
+def is_watched(spot: Spot) -> bool:
+    """Whether a scalar is open. A required choice that is the whole answer is left to the mask."""
+    if not spot.is_value or spot.schema.is_container:
+        return False
+    return spot.member is not None or spot.schema.is_nullable or not spot.schema.is_choice
+
+
+def may_hide_a_wish(spot: Spot, text: bytes, piece: bytes) -> bool:
+    """Whether a forced token after this text may stand where the model wants more or other of the value."""
+    written, schema = spot.read(text), spot.schema
+    if schema.is_constant:
+        return False
+    if len(text) == spot.start and (spot.notation is None or piece.isspace()):
+        return piece.isspace() and not schema.is_choice  # A space may stand in for a token such as " -".
+    is_closed = spot.read(text + b",").rest == "," if written.is_string else written.text.isalpha()
+    if is_closed or written.rest is not None:
+        return False
+    closes = spot.read(text + piece + b",").text == written.text
+    return not (closes and schema.is_choice and not schema.is_nullable)
+
+
+def may_end_amiss(spot: Spot, text: bytes, piece: bytes, said: str) -> bool:
+    """Whether a token that the grammar allows may yet end the value other than the model means to.
+
+    That may be the comma of "1,200", the quotation mark of `27"`, or the end of the string "null" or of one
+    with a backslash.
+    """
+    if not re.search(rb"[\"',]", piece):
+        return False
+    written = (text + piece)[spot.start :].decode(errors="ignore").lstrip()
+    if written[:6].lower() == '"null"':
+        return spot.schema.is_nullable
+    if written[:1] not in "\"'":
+        return bool(re.fullmatch(r"-?\d+,", written) and re.search(rf"(?<![\d,]){written}\d", said))
+    if "\\" in written and "\\" in said:
+        return spot.read(text + piece + b",").rest is not None
+    closed = written[1:].replace('\\"', '"')
+    closed = closed.removesuffix(",") if closed.count('"') % 2 == 0 else closed
+    return len(closed) > 1 and closed[-1] == written[0] and closed[-24:] in said
