@@ -249,4 +249,5 @@ def test_memory_is_flat_from_1000_to_10000_rows(job):
             tracemalloc.stop()
 
     peak(10)  # So that what a first job loads and caches does not count, whichever test runs first.
+    peak(1_000)  # The first job of a process fills caches and free lists.
     assert peak(10_000) < peak(1_000) + 50_000

@@ -66,7 +66,9 @@ def inspect(path: Path) -> Earlier:
         return Earlier()
     try:
         with path.open("rb") as file:
-            start = file.read(_FIRST_ROW_BYTES)
+            start = file.read(_SAMPLE_BYTES)
+            if not (b"\n" in start if json_lines.ROW_START.match(start) else table.ROW_END.search(start)):
+                start += file.read(_FIRST_ROW_BYTES)
     except OSError as error:
         raise JobError(f"cannot read {path}: {error.strerror}") from error
     if row := json_lines.ROW_START.match(start):
