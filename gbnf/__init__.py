@@ -51,30 +51,24 @@ __all__ = [
 ]
 
 # Imported on first use, so that commands which need no model start quickly.
-_MODULE_OF = {
-    "Chunk": "gbnf.results",
-    "Extraction": "gbnf.documents.extraction",
-    "Grammar": "gbnf.grammar",
-    "Matcher": "gbnf.matching.interface",
-    "Model": "gbnf.model",
-    "Quote": "gbnf.schema.python.quotes",
-    "Result": "gbnf.results",
-    "ResultField": "gbnf.results",
-    "Sampler": "gbnf.sampling.sampler",
-    "StopReason": "gbnf.results",
-    "Token": "gbnf.results",
-    "ToolCall": "gbnf.results",
-    "Usage": "gbnf.results",
-    "Vocabulary": "gbnf.vocabulary",
-    "load": "gbnf.model",
+_NAMES_IN = {
+    "documents.extraction": ["Extraction"],
+    "grammar": ["Grammar"],
+    "matching.interface": ["Matcher"],
+    "model": ["Model", "load"],
+    "results": ["Chunk", "Result", "ResultField", "StopReason", "Token", "ToolCall", "Usage"],
+    "sampling.sampler": ["Sampler"],
+    "schema.python.quotes": ["Quote"],
+    "vocabulary": ["Vocabulary"],
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULE_OF:
-            raise AttributeError(f"module 'gbnf' has no attribute {name!r}")
-        return getattr(import_module(_MODULE_OF[name]), name)
+        for module, names in _NAMES_IN.items():
+            if name in names:
+                return getattr(import_module(f"gbnf.{module}"), name)
+        raise AttributeError(f"module 'gbnf' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -17,13 +17,8 @@ class Error(Exception):
         self.code = code
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), self.args), self.__dict__
-
-
-def _restore(kind: type[Error], args: tuple[Any, ...]) -> Error:
-    error = kind.__new__(kind)
-    error.args = args
-    return error
+        # Without `__init__`, whose arguments differ from `args` in the subclasses.
+        return type(self).__new__, (type(self),), {**vars(self), "args": self.args}
 
 
 class OptionError(Error, ValueError):

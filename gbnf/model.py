@@ -29,7 +29,7 @@ from gbnf.options import CHUNK_TOKENS, BatchOptions, ExtractOptions, Options, sp
 from gbnf.results import Chunk, Result
 from gbnf.runtime.backend import Backend
 from gbnf.runtime.completion import Completion
-from gbnf.runtime.runner import PARALLEL, Runner, outcome_of
+from gbnf.runtime.runner import PARALLEL, Runner
 from gbnf.support import checks, forking
 from gbnf.support.threads import in_thread, wait_for
 from gbnf.vocabulary import Vocabulary, tokenizer_of
@@ -306,9 +306,10 @@ class Model:
         """
         shared, requests = split_batch(prompts, {"output": output, **options}, per_prompt)
         self._runner.check_shared(shared)
-        ended = dict(self._runner.run_many(requests, parallel))
-        _warn_if_closed_early([each for each in ended.values() if isinstance(each, Completion)])
-        return [outcome_of(ended[index]) for index in range(len(requests))]
+        ended: list[Completion] = []
+        outcomes = dict(self._runner.outcomes(requests, parallel, ended.append))
+        _warn_if_closed_early(ended)
+        return [outcomes[index] for index in range(len(requests))]
 
     @overload
     def extract(

@@ -9,7 +9,7 @@ from functools import cache
 from types import NoneType
 from typing import Annotated, Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints
 
-from gbnf.errors import OptionTypeError, about
+from gbnf.errors import about
 from gbnf.support import checks
 
 Engine = Literal["numpy", "llama.cpp"]
@@ -49,9 +49,7 @@ def _source(source: object) -> object:
 
 def _check(check: object) -> object:
     if check is not None and (not callable(check) or inspect.iscoroutinefunction(check)):
-        raise OptionTypeError(
-            f"check must be a plain function of the value, not {check!r:.80}", option="check"
-        )
+        raise TypeError(f"check must be a plain function of the value, not {check!r:.80}")
     return check
 
 

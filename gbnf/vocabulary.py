@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from gbnf.llama.header import as_path, read_header
+from gbnf.llama.header import read_header
 from gbnf.llama.tokenizer import Tokenizer
 
 
@@ -21,7 +21,7 @@ class Vocabulary:
     @classmethod
     def from_gguf(cls, path: str | os.PathLike[str]) -> Vocabulary:
         """Read the vocabulary of a GGUF file. No weights are loaded."""
-        return cls(Tokenizer(read_header(as_path(path, "path"))))
+        return cls(Tokenizer(read_header(path)))
 
     def __len__(self) -> int:
         return len(self._tokenizer)

@@ -62,7 +62,7 @@ def _report(model: str | None) -> dict[str, Any]:
     header = read_header(path)
     architecture = header.values.get("general.architecture")
     cache = "unknown, as the file has no weights"
-    if header.n_tensors or "split.count" in header.values:
+    if header.has_weights:
         weights = Weights(path, n_gpu_layers=0)
         cache, tokenizer = weights.cache_kind, weights.tokenizer
         weights.close()

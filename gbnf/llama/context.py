@@ -1,17 +1,14 @@
 """A llama.cpp context: tokens of several sequences in, logits out, over one shared KV cache."""
 
-from __future__ import annotations
-
 import math
 import os
 import subprocess
 import sys
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +17,9 @@ from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.batch import Span
 from gbnf.llama.native_context import BATCH_TOKENS, FEWEST_CELLS, KERNEL_LIMITS, NativeContext
+from gbnf.llama.vision import ImageChunk, Projector
+from gbnf.llama.weights import Weights
 from gbnf.support.threads import cached_property, in_thread
-
-if TYPE_CHECKING:
-    from gbnf.llama.vision import ImageChunk, Projector
-    from gbnf.llama.weights import Weights
 
 T = TypeVar("T")
 # A part of a sequence, in host memory.
@@ -67,8 +62,7 @@ class Context:
             chosen["n_seq_max"] = (self.n_sequences + 2) * (2 if window else 1)
         self._native = native = NativeContext(weights, chosen)
         self._memory, self.n_batch = native.memory, native.n_batch
-        self._free = weakref.finalize(self, _free, native, projector, weights)
-        self._free.atexit = False  # A daemon thread may still be decoding; the engine waits for it.
+        self.close = library.freed_with(self, _free, native, projector, weights)
         # Some caches with a window compress their cells, and llama.cpp cannot be asked about that.
         self.can_rewind = self.can_rewind and (not window or _in_own_thread(native.can_take_back))
         self._pinned_window = window if self.can_rewind else 0
@@ -112,10 +106,7 @@ class Context:
     def decode_image(self, image: ImageChunk, sequence: int, position: int) -> None:
         assert self._projector is not None
         self._undoable = {}
-        native = self._native
-        self._projector.evaluate(
-            native.pointer, image, sequence=sequence, position=position, n_batch=native.n_ubatch
-        )
+        self._projector.evaluate(self._native, image, sequence, position)
         self._pin(sequence, position)
 
     def can_resume(self, sequence: int, position: int) -> bool:
@@ -178,9 +169,6 @@ class Context:
     def clear(self) -> None:
         self._undoable = {}
         self._native.clear()
-
-    def close(self) -> None:
-        self._free()
 
     def _with_twin(self, sequence: int) -> list[int]:
         return [sequence, sequence + self._scratch + 1] if self._pinned_window else [sequence]

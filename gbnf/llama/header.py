@@ -1,7 +1,5 @@
 """Checks a GGUF file's header. llama.cpp ends the process on some damaged files, so they stop here."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import mmap
@@ -9,7 +7,7 @@ import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gbnf.errors import ModelError
 
@@ -19,6 +17,7 @@ _TOKENS = "tokenizer.ggml.tokens"
 _DEFAULT_ALIGNMENT = 32
 _MAX_DIMENSIONS = 4
 _MAX_TOKEN_BYTES = 1 << 16
+_MAX_STRING_BYTES = 1 << 30
 
 _OTHER_FORMATS = {
     (b"version https://git-lfs",): "it is a Git LFS pointer; run `git lfs pull` to fetch the file itself",
@@ -28,8 +27,7 @@ _OTHER_FORMATS = {
 }
 
 
-@dataclass(frozen=True)
-class _Tensor:
+class _Tensor(NamedTuple):
     offset: int
     type: int
     n_elements: int
@@ -43,13 +41,20 @@ class Header:
     values: dict[str, Any]
     digest: str
     n_tokens: int
-    n_tensors: int
     _last_tensor: _Tensor | None
     _data_size: int
 
     @property
-    def is_projector(self) -> bool:
-        return self.values.get("general.architecture") == "clip"
+    def architecture(self) -> Any:
+        return self.values.get("general.architecture")
+
+    @property
+    def has_weights(self) -> bool:
+        return self._last_tensor is not None or "split.count" in self.values
+
+    def setting(self, name: str, default: object = None) -> Any:
+        """A value of the file's own architecture, such as "context_length"."""
+        return self.values.get(f"{self.architecture}.{name}", default)
 
     def check_tensors(self) -> None:
         """Raise unless the file is long enough for all of its tensors."""
@@ -71,22 +76,23 @@ class _Damaged(Exception):
     pass
 
 
-def read_header(path: Path) -> Header:
-    """The checked header, or a ModelError that says what is wrong with the file."""
+def read_header(source: object, name: str = "path") -> Header:
+    """The checked header of the file that the argument `name` gives, or an error that says what is wrong."""
+    path = as_path(source, name)
     try:
-        if path.is_dir():
-            raise ModelError(f"{path} is a folder, not a GGUF file")
         if path.exists() and not path.is_file():
-            raise ModelError(f"{path} is not a regular file")
+            raise ModelError(
+                f"{path} is a {'folder' if path.is_dir() else 'pipe or device'}, not a GGUF file"
+            )
         with path.open("rb") as file:
             _check_magic(path, file.read(32))
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _Reader(data).header(path)
+                return _header(path, data)
     except FileNotFoundError:
         raise ModelError(f"{path}: no such file") from None
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}") from error
-    except (struct.error, OverflowError):
+    except (struct.error, OverflowError, ValueError):
         reason = "it ends inside its header"
     except _Damaged as error:
         reason = str(error)
@@ -106,93 +112,74 @@ def _check_magic(path: Path, start: bytes) -> None:
     raise ModelError(f"{path} is not a GGUF file: {reason}")
 
 
-class _Reader:
-    def __init__(self, data: mmap.mmap) -> None:
-        self._data = data
-        self._at = 4
+def _header(path: Path, data: mmap.mmap) -> Header:
+    _, version = _read(data, "4sI")
+    if version not in (2, 3):
+        raise ModelError(f"{path} has GGUF version {version}; llama.cpp reads versions 2 and 3")
+    n_tensors, n_values = _read(data, "QQ")
+    values, n_tokens = _values(data, n_values)
+    digest = hashlib.sha256(data[: data.tell()]).hexdigest()[:32]
+    last = max((_tensor(data) for _ in range(n_tensors)), default=None)
+    alignment = values.get("general.alignment", _DEFAULT_ALIGNMENT)
+    if not isinstance(alignment, int) or alignment < 1:
+        raise _Damaged(f"its alignment is {alignment!r}")
+    data_start = data.tell() + -data.tell() % alignment
+    return Header(path, values, digest, n_tokens, last, len(data) - data_start)
 
-    def header(self, path: Path) -> Header:
-        version = self._scalar("I")
-        if version not in (2, 3):
-            raise ModelError(f"{path} has GGUF version {version}; llama.cpp reads versions 2 and 3")
-        n_tensors, n_values = self._scalar("Q"), self._scalar("Q")
-        values, n_tokens = self._values(n_values)
-        digest = hashlib.sha256(self._data[: self._at]).hexdigest()[:32]
-        last = max((self._tensor() for _ in range(n_tensors)), key=lambda t: t.offset, default=None)
-        alignment = values.get("general.alignment", _DEFAULT_ALIGNMENT)
-        if not isinstance(alignment, int) or alignment < 1:
-            raise _Damaged(f"its alignment is {alignment!r}")
-        data_start = self._at + -self._at % alignment
-        return Header(path, values, digest, n_tokens, n_tensors, last, len(self._data) - data_start)
 
-    def _values(self, count: int) -> tuple[dict[str, Any], int]:
-        values: dict[str, Any] = {}
-        n_tokens = 0
-        for _ in range(count):
-            key, kind = self._string(), self._scalar("I")
-            if not key:
-                raise _Damaged("a key in its header is empty")
-            if kind == _STRING:
-                values[key] = self._string()
-            elif kind != _ARRAY:
-                values[key] = self._scalar(_scalar_format(kind))
-            else:
-                kind, length = self._scalar("I"), self._scalar("Q")
-                if kind != _STRING:
-                    self._skip(length * struct.calcsize(_scalar_format(kind)))
-                elif key == _TOKENS:
-                    self._check_tokens(length)
-                    n_tokens = length
-                else:
-                    self._skip_strings(length)
-        return values, n_tokens
+def _values(data: mmap.mmap, count: int) -> tuple[dict[str, Any], int]:
+    """The numbers and strings by key, and the number of tokens."""
+    values: dict[str, Any] = {}
+    n_tokens = 0
+    for _ in range(count):
+        key, (kind,) = _text(data), _read(data, "I")
+        if not key:
+            raise _Damaged("a key in its header is empty")
+        if kind != _ARRAY:
+            values[key] = _text(data) if kind == _STRING else _read(data, _scalar_format(kind))[0]
+            continue
+        kind, length = _read(data, "IQ")
+        if kind != _STRING:
+            data.seek(length * struct.calcsize(_scalar_format(kind)), os.SEEK_CUR)
+        elif key == _TOKENS:
+            _check_tokens(_strings(data, n_tokens := length, _MAX_TOKEN_BYTES))
+        else:
+            _strings(data, length)
+    return values, n_tokens
 
-    def _tensor(self) -> _Tensor:
-        name, n_dimensions = self._string(), self._scalar("I")
-        if not name or n_dimensions > _MAX_DIMENSIONS:
-            raise _Damaged("its list of tensors is malformed")
-        n_elements = math.prod(self._scalar("Q") for _ in range(n_dimensions))
-        kind = self._scalar("I")
-        return _Tensor(self._scalar("Q"), kind, n_elements)
 
-    def _scalar(self, code: str) -> Any:
-        (value,) = struct.unpack_from("<" + code, self._data, self._at)
-        self._at += struct.calcsize("<" + code)
-        return value
+def _tensor(data: mmap.mmap) -> _Tensor:
+    name, (n_dimensions,) = _text(data), _read(data, "I")
+    if not name or n_dimensions > _MAX_DIMENSIONS:
+        raise _Damaged("its list of tensors is malformed")
+    *shape, kind, offset = _read(data, f"{n_dimensions}QIQ")
+    return _Tensor(offset, kind, math.prod(shape))
 
-    def _skip(self, size: int) -> None:
-        self._at += size
-        if self._at > len(self._data):
-            raise struct.error
 
-    def _string(self) -> str:
-        size = self._scalar("Q")
-        self._skip(size)
-        return self._data[self._at - size : self._at].decode(errors="replace")
+def _read(data: mmap.mmap, layout: str) -> tuple[Any, ...]:
+    return struct.unpack("<" + layout, data.read(struct.calcsize("<" + layout)))
 
-    # The next two loops run some 400,000 times for a large vocabulary, so they call no method.
 
-    def _skip_strings(self, count: int) -> None:
-        data, at, size_at = self._data, self._at, struct.Struct("<Q").unpack_from
-        for _ in range(count):
-            at += 8 + size_at(data, at)[0]
-        self._skip(at - self._at)
+def _text(data: mmap.mmap) -> str:
+    return _strings(data, 1)[0].decode(errors="replace")
 
-    def _check_tokens(self, count: int) -> None:
-        data, at, size_at = self._data, self._at, struct.Struct("<Q").unpack_from
-        tokens = []
-        for _ in range(count):
-            start = at + 8
-            at = start + size_at(data, at)[0]
-            if at - start > _MAX_TOKEN_BYTES:
-                raise _Damaged("its list of tokens is malformed")
-            tokens.append(data[start:at])
-        self._skip(at - self._at)
-        if b"\0" in b"".join(tokens):  # llama.cpp reads tokens as C strings.
-            tokens = [token.partition(b"\0")[0] for token in tokens]
-        tokens = list(filter(None, tokens))  # It gives each empty token a name of its own.
-        if len(set(tokens)) < len(tokens):
-            raise _Damaged("two of its tokens have the same text")
+
+def _strings(data: mmap.mmap, count: int, most_bytes: int = _MAX_STRING_BYTES) -> list[bytes]:
+    read, unpack, strings = data.read, struct.Struct("<Q").unpack, []  # A vocabulary has some 400,000.
+    for _ in range(count):
+        (size,) = unpack(read(8))
+        if size > most_bytes:
+            raise _Damaged("a string in its header has an impossible length")
+        strings.append(read(size))
+    return strings
+
+
+def _check_tokens(tokens: list[bytes]) -> None:
+    if b"\0" in b"".join(tokens):  # llama.cpp reads tokens as C strings.
+        tokens = [token.partition(b"\0")[0] for token in tokens]
+    tokens = list(filter(None, tokens))  # It gives each empty token a name of its own.
+    if len(set(tokens)) < len(tokens):
+        raise _Damaged("two of its tokens have the same text")
 
 
 def _scalar_format(kind: int) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import base64
-import binascii
 import io
 import os
 import re
 import warnings
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, unquote_to_bytes
 
 from gbnf import limits
@@ -23,25 +22,20 @@ if TYPE_CHECKING:
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "ICO", "HEIF")
 
 
-def read_image(source: object) -> Image:
+def read_image(source: Any) -> Image:
     """A new RGB image from a path, a file's bytes, a `data:` URL or a PIL image, which is not changed."""
     try:
         import PIL.Image
     except ImportError:
         raise ModelError("images need an extra: pip install 'llama-gbnf[images]'") from None
 
-    name = _name(source)
-    file = None if isinstance(source, PIL.Image.Image) else _file(source)
+    name, file = ("the image", None) if isinstance(source, PIL.Image.Image) else _named_file(source)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's warnings of size and of odd EXIF data.
-            if file is None:
-                assert isinstance(source, PIL.Image.Image)
-                return _normalized(source, name)
             PIL.Image.init()
-            with PIL.Image.open(
-                file, formats=[known for known in _FORMATS if known in PIL.Image.OPEN]
-            ) as image:
+            formats = [known for known in _FORMATS if known in PIL.Image.OPEN]
+            with nullcontext(source) if file is None else PIL.Image.open(file, formats=formats) as image:
                 return _normalized(image, name)
     except ModelError:
         raise
@@ -58,29 +52,20 @@ def read_image(source: object) -> Image:
         raise ModelError(f"{name} cannot be read: {reason}") from error
 
 
-def _name(source: object) -> str:
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_data_url(source)):
-        path = os.fsdecode(source)
-        return f"the image {path if len(path) <= 300 else path[:60] + '...'}"
-    return "the image"
-
-
-def _is_data_url(text: str) -> bool:
-    return text[:5].lower() == "data:"
-
-
-def _file(source: object) -> str | io.BytesIO:
+def _named_file(source: object) -> tuple[str, str | io.BytesIO]:
+    """What errors call the image, and what Pillow can open."""
     if isinstance(source, bytes | bytearray | memoryview):
-        return io.BytesIO(source)
-    if isinstance(source, str) and _is_data_url(source):
-        return io.BytesIO(_decode_data_url(source))
+        return "the image", io.BytesIO(source)
+    if isinstance(source, str) and source[:5].lower() == "data:":
+        return "the image", io.BytesIO(_decode_data_url(source))
     if isinstance(source, str) and re.match(r"[A-Za-z][\w+.-]+://", source):
         raise ValueError(
             f"nothing is fetched from the network: download {source[:100]} yourself, "
             "and give its bytes, its path or a data: URL"
         )
     if isinstance(source, str | os.PathLike):
-        return str(as_path(source, "an image"))
+        path = str(as_path(source, "an image"))
+        return f"the image {path if len(path) <= 300 else path[:60] + '...'}", path
     raise TypeError(f"an image is a path, bytes, a data: URL or a PIL image, not {type(source).__name__}")
 
 
@@ -93,7 +78,7 @@ def _decode_data_url(url: str) -> bytes:
     letters = "".join(unquote(data).split()).rstrip("=")
     try:
         return base64.b64decode(letters + "=" * (-len(letters) % 4), altchars=b"-_", validate=True)
-    except (binascii.Error, ValueError) as error:
+    except ValueError as error:
         raise ModelError(f"the image's data: URL is not valid base64 ({error})") from None
 
 

@@ -1,22 +1,22 @@
 """Imports llama.cpp once, and keeps its log off the terminal."""
 
-from __future__ import annotations
-
 import ctypes
 import logging
 import signal
 import sys
 import threading
+import warnings
+import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from gbnf.errors import ModelError
-from gbnf.llama.bindings import CData, LlamaCpp, Mtmd
 
+VERSION = "0.3.38"  # The one that pyproject.toml asks for.
 _ERROR_LEVEL = 4  # GGML_LOG_LEVEL_ERROR; llama-cpp-python's own table of levels is out of date.
 
 
@@ -25,6 +25,7 @@ class _Log:
 
     def __init__(self) -> None:
         self.verbose = False
+        self.callback: Any = None
         self.errors: deque[bytes] = deque(maxlen=4)
         self._wrapper_log = logging.getLogger("llama-cpp-python")
         self._debug = logging.DEBUG
@@ -44,54 +45,49 @@ _log = _Log()
 _loading = threading.Lock()
 
 
-def load() -> LlamaCpp:
+def load() -> ModuleType:
     """The `llama_cpp` module, ready for use."""
     with _loading:
         return _load()
 
 
 @cache
-def _load() -> LlamaCpp:
+def _load() -> ModuleType:
     try:
         import llama_cpp
     except (ImportError, OSError, RuntimeError) as error:
         raise ModelError(
             f"llama-cpp-python cannot be loaded ({error}). Install it with `pip install llama-cpp-python`."
         ) from error
-    llama: LlamaCpp = _offering(llama_cpp, LlamaCpp)
-    llama.llama_log_set(_log_callback(llama), ctypes.c_void_p())
-    llama.llama_backend_init()
-    return llama
+    if llama_cpp.__version__ != VERSION:  # As after a reinstall for a GPU that named no version.
+        warnings.warn(f"gbnf needs llama-cpp-python=={VERSION}, not {llama_cpp.__version__}", stacklevel=1)
+    # llama.cpp logs while objects are freed at exit, so the callback must outlive this module.
+    _log.callback = llama_cpp.llama_log_callback(_log.receive)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_log.callback))
+    llama_cpp.llama_log_set(_log.callback, ctypes.c_void_p())
+    llama_cpp.llama_backend_init()
+    return llama_cpp
 
 
 @cache
-def load_mtmd() -> Mtmd:
+def load_mtmd() -> ModuleType:
     """The bindings of llama.cpp's library for images."""
-    llama_cpp = load()
+    load()
     try:
         from llama_cpp import mtmd_cpp
     except (ImportError, OSError, RuntimeError, AttributeError) as error:
         raise ModelError(f"this build of llama-cpp-python has no image support ({error})") from error
-    mtmd: Mtmd = _offering(mtmd_cpp, Mtmd)
-    mtmd.mtmd_helper_log_set(_log_callback(llama_cpp), ctypes.c_void_p())
-    return mtmd
+    mtmd_cpp.mtmd_helper_log_set(_log.callback, ctypes.c_void_p())
+    return mtmd_cpp
 
 
-def _offering(module: object, protocol: type) -> Any:
-    if missing := [name for name in protocol.__annotations__ if not hasattr(module, name)]:
-        raise ModelError(
-            f"this version of llama-cpp-python lacks {', '.join(missing[:3])}. "
-            "Install gbnf again, which brings one that fits."
-        )
-    return module
-
-
-@cache
-def _log_callback(llama_cpp: LlamaCpp) -> CData:
-    callback = llama_cpp.llama_log_callback(_log.receive)
-    # llama.cpp logs while objects are freed at exit, so the callback must outlive this module.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))
-    return callback
+def freed_with(
+    owner: object, free: Callable[..., object], *arguments: object
+) -> "weakref.finalize[..., Any]":
+    """Call `free` when the owner is collected, but not at exit, when a daemon thread may be decoding."""
+    finalizer = weakref.finalize(owner, free, *arguments)
+    finalizer.atexit = False
+    return finalizer
 
 
 def set_verbose(verbose: bool) -> None:
@@ -106,15 +102,19 @@ def recent_errors() -> str:
     return "; ".join(line for line in lines if line) or "it gave no reason"
 
 
+def failure(action: str, advice: str = "") -> ModelError:
+    """The error for a call that failed, with llama.cpp's own reason."""
+    return ModelError(f"llama.cpp cannot {action}: {recent_errors()}{advice}")
+
+
 @contextmanager
-def logged_call() -> Iterator[list[int]]:
+def logged_call() -> Iterator[list[BaseException]]:
     """Wrap a call that logs, so that `recent_errors` tells of it alone and no signal is lost.
 
     Python runs signal handlers inside the log callback, where ctypes would swallow what they raise. So that
-    is held until the block ends, and the list that this yields has the signals whose handlers raised.
+    is held until the block ends, and the list that this yields has those exceptions.
     """
     _log.errors.clear()
-    held: list[int] = []
     raised: list[BaseException] = []
     handlers = {}
     if threading.current_thread() is threading.main_thread():
@@ -125,13 +125,12 @@ def logged_call() -> Iterator[list[int]]:
         try:
             handlers[number](number, frame)
         except BaseException as error:
-            held.append(number)
             raised.append(error)
 
     try:
         for number in handlers:
             signal.signal(number, hold)
-        yield held
+        yield raised
     finally:
         for number, handler in handlers.items():
             if signal.getsignal(number) is hold:  # A handler may have put another in its place.

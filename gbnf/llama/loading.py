@@ -1,14 +1,11 @@
 """The one call that turns a GGUF file into a `llama_model`."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 from typing import Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.bindings import ModelPointer
 from gbnf.llama.header import Header
 
 # Settings for which llama.cpp has an assertion, which ends the process, in place of an error.
@@ -23,9 +20,9 @@ _ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
 _NO_DEVICES = (ctypes.c_void_p * 1)()
 
 
-def load_model(header: Header, **parameters: object) -> ModelPointer:
+def load_model(header: Header, **parameters: object) -> Any:
     """A model that the caller must free. `parameters` are fields of `llama_model_params`."""
-    if header.is_projector:
+    if header.architecture == "clip":
         raise ModelError(f"{header.path} is an image projector; give it as mmproj, beside its model")
     if header.values.get("split.no", 0) != 0:
         raise ModelError(f"{header.path} is a later part of a split model; give the part numbered 00001")
@@ -49,26 +46,17 @@ def load_model(header: Header, **parameters: object) -> ModelPointer:
             llama_cpp.llama_model_free(pointer)
         raise
     if not pointer:
-        reason = library.recent_errors()
-        header.check_tensors()  # It is slow to import what this needs.
+        header.check_tensors()  # Only now, as it is slow to import what this needs.
         may_not_fit = not params.devices and llama_cpp.llama_supports_gpu_offload()
-        raise ModelError(
-            f"llama.cpp cannot load {header.path}: {reason}"
-            + ". If it does not fit the GPU, pass a smaller n_gpu_layers (--gpu-layers)." * may_not_fit
-        )
+        advice = ". If it does not fit the GPU, pass a smaller n_gpu_layers (--gpu-layers)."
+        raise library.failure(f"load {header.path}", advice * may_not_fit)
     return pointer
 
 
 def _check_settings(header: Header) -> None:
-    def value(name: str, default: object) -> Any:
-        return header.values.get(f"{header.values.get('general.architecture')}.{name}", default)
-
-    def refuse(name: str) -> ModelError:
-        return ModelError(f"{header.path} is damaged: llama.cpp cannot run {name} = {value(name, None)!r}")
-
-    ranges = _RANGES | {"expert_used_count": (0, value("expert_count", 0))}
+    ranges = _RANGES | {"expert_used_count": (0, header.setting("expert_count", 0))}
     for name, (least, most) in ranges.items():
-        if isinstance(value(name, least), str) or not least <= value(name, least) <= most:
-            raise refuse(name)
-    if value("rope.scaling.type", "none") not in _ROPE_SCALINGS:
-        raise refuse("rope.scaling.type")
+        if isinstance(value := header.setting(name, least), str) or not least <= value <= most:
+            raise ModelError(f"{header.path} is damaged: llama.cpp cannot run {name} = {value!r}")
+    if (value := header.setting("rope.scaling.type", "none")) not in _ROPE_SCALINGS:
+        raise ModelError(f"{header.path} is damaged: llama.cpp cannot run rope.scaling.type = {value!r}")

@@ -1,7 +1,5 @@
 """The llama.cpp engine."""
 
-from __future__ import annotations
-
 import operator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One `llama_context`, and the experiments that find out what llama.cpp does not tell about it."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,7 +31,7 @@ class NativeContext:
         params.n_batch = max(BATCH_TOKENS, parameters.get("n_ubatch", 0))
         params.n_threads_batch = parameters["n_threads"]
         params.kv_unified = params.no_perf = True
-        params.offload_kqv = params.op_offload = weights.n_gpu_layers != 0
+        params.offload_kqv = params.op_offload = weights.uses_gpu
         for name, value in parameters.items():
             setattr(params, name, value)
         params.n_ctx = max(params.n_ctx, FEWEST_CELLS)
@@ -41,10 +39,8 @@ class NativeContext:
         with library.logged_call():
             pointer = llama.llama_init_from_model(weights.pointer, params)
         if not pointer:
-            raise ModelError(
-                f"llama.cpp could not make a context of {params.n_ctx} tokens ({library.recent_errors()}); "
-                f"if memory is short, try a smaller n_ctx{' or n_gpu_layers' * weights.uses_gpu}"
-            )
+            advice = f". If memory is short, try a smaller n_ctx{' or n_gpu_layers' * weights.uses_gpu}."
+            raise library.failure(f"make a context of {params.n_ctx} tokens", advice)
         self.pointer = pointer
         self.memory = llama.llama_get_memory(pointer)
         self.n_batch, self.n_ubatch = llama.llama_n_batch(pointer), llama.llama_n_ubatch(pointer)
@@ -56,7 +52,8 @@ class NativeContext:
         if not self.memory:
             self.close()
             raise ModelError("this is an embedding model, which cannot generate text")
-        weights.apply_lora(pointer)
+        if weights.lora:
+            llama.llama_set_adapters_lora(pointer, ctypes.pointer(weights.lora), 1, (ctypes.c_float * 1)(1))
 
     def decode(self, spans: Sequence[Span]) -> list[list[NDArray[np.float32]]]:
         logits: dict[int, list[NDArray[np.float32]]] = {span.sequence: [] for span in spans}
@@ -65,7 +62,7 @@ class NativeContext:
         for part in parts:
             outputs = self._batch.fill(part)
             if status := self._llama.llama_decode(self.pointer, self._batch.native):
-                raise ModelError(f"llama.cpp failed to decode (status {status}): {library.recent_errors()}")
+                raise library.failure(f"decode (status {status})")
             for span, wanted in zip(part, outputs, strict=True):
                 rows = map(self._logits, wanted)
                 logits[span.sequence] += rows if part is parts[-1] else [row.copy() for row in rows]
@@ -128,12 +125,12 @@ class NativeContext:
     def _transfer(self, function: Any, sequence: int, data: NDArray[np.uint8], flags: int) -> None:
         address = data.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
         if function(self.pointer, address, len(data), sequence, flags) != len(data):
-            raise ModelError(f"llama.cpp failed to copy a sequence's state: {library.recent_errors()}")
+            raise library.failure("copy a sequence's state")
 
     def _logits(self, index: int) -> NDArray[np.float32]:
         pointer = self._llama.llama_get_logits_ith(self.pointer, index)
         if not pointer:
-            raise ModelError(f"llama.cpp gave no logits: {library.recent_errors()}")
+            raise library.failure("give logits")
         row = self._row_type.from_address(ctypes.addressof(pointer.contents))
         logits = np.frombuffer(memoryview(row), np.float32)
         if self._suppressed:

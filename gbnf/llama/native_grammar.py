@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import copy
 import ctypes
-import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -133,4 +132,4 @@ class NativeGrammar:
                 f'llama.cpp refused the grammar ({library.recent_errors()}); use engine="numpy"'
             )
         self._pointer = pointer
-        weakref.finalize(self, self._route.free, pointer).atexit = False
+        library.freed_with(self, self._route.free, pointer)

@@ -1,7 +1,5 @@
 """The settings that a user gives to llama.cpp, checked, since it ends the process on many that are wrong."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Mapping
 from difflib import get_close_matches

@@ -1,22 +1,16 @@
 """Our token masks as a logits processor for llama-cpp-python's `Llama`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gbnf.llama import library
 from gbnf.llama.header import read_header
 from gbnf.llama.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from gbnf.matching.interface import Matcher
+from gbnf.matching.interface import Matcher
 
 _tokenizers: WeakKeyDictionary[Any, Tokenizer] = WeakKeyDictionary()
 
@@ -51,7 +45,7 @@ class LogitsProcessor:
         token = int(ids[-1])
         return token not in self._end_tokens and self._matcher.accept(token)
 
-    def __iter__(self) -> Iterator[LogitsProcessor]:
+    def __iter__(self) -> Iterator["LogitsProcessor"]:
         yield self
 
     def extend(self, others: Iterable[Any]) -> list[Any]:
@@ -64,7 +58,7 @@ def tokenizer_of_llama(llama: Any) -> Tokenizer:
     if not isinstance(llama, library.load().Llama):
         raise TypeError(f"expected a llama_cpp.Llama, not {type(llama).__name__}")
     if llama not in _tokenizers:
-        _tokenizers[llama] = Tokenizer(read_header(Path(llama.model_path)))
+        _tokenizers[llama] = Tokenizer(read_header(llama.model_path))
     return _tokenizers[llama]
 
 

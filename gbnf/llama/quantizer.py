@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from gbnf.errors import ModelError
 from gbnf.llama import library
 
 # Those that need no importance matrix.
@@ -20,4 +19,4 @@ def quantize(source: Path, target: Path, kind: str) -> None:
     params.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{kind}")
     with library.logged_call():
         if llama.llama_model_quantize(os.fsencode(source), os.fsencode(target), params):
-            raise ModelError(f"llama.cpp cannot quantize it to {kind}: {library.recent_errors()}")
+            raise library.failure(f"quantize it to {kind}")

@@ -1,7 +1,5 @@
 """Keeps a large vocabulary's table on disk, as asking llama.cpp about each token slows every start."""
 
-from __future__ import annotations
-
 import marshal
 import sys
 import zlib
@@ -15,7 +13,7 @@ from gbnf.support.storage import cache_folder
 
 T = TypeVar("T")
 _FEWEST_TOKENS = 10_000
-_FORMAT = 1
+_FORMAT = 2
 
 
 def stored(header: Header, read: Callable[[], T]) -> T:
@@ -24,16 +22,10 @@ def stored(header: Header, read: Callable[[], T]) -> T:
         return read()
     makers = f"{_FORMAT}-{library.load().__version__}-{sys.implementation.cache_tag}"
     path = cache_folder() / "vocabularies" / f"{header.digest}-{makers}"
-    with suppress(OSError):
-        data = path.read_bytes()
-        if data[:4] == _checksum(data[4:]):
-            return cast(T, marshal.loads(data[4:]))
+    with suppress(OSError, zlib.error):  # zlib's checksum tells a half-written file.
+        return cast(T, marshal.loads(zlib.decompress(path.read_bytes())))
     data = marshal.dumps(table := read())  # type: ignore[arg-type]
-    with suppress(OSError):  # The cache may be read-only or full. The checksum tells a half-written file.
+    with suppress(OSError):  # The cache may be read-only or full.
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(_checksum(data) + data)
+        path.write_bytes(zlib.compress(data, level=0))
     return table
-
-
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")

@@ -1,7 +1,5 @@
 """Chat templates that are given by a user, or stored in a GGUF under one of llama.cpp's names."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,18 +1,14 @@
 """llama.cpp's tokenizer, and the table of tokens that is read from it."""
 
-from __future__ import annotations
-
 import ctypes
 import operator
 import re
-import weakref
 from collections.abc import Iterable, Iterator
-from itertools import compress, pairwise, repeat
+from itertools import pairwise
 from typing import Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.bindings import LlamaCpp, VocabPointer
 from gbnf.llama.header import Header
 from gbnf.llama.loading import load_model
 from gbnf.llama.stored_tables import stored
@@ -31,12 +27,13 @@ class Tokenizer:
         # Always a copy of its own, without weights: then no matcher can outlive the memory that it reads.
         self._llama = llama = library.load()
         model = load_model(header, vocab_only=True)
-        weakref.finalize(self, llama.llama_model_free, model).atexit = False
+        library.freed_with(self, llama.llama_model_free, model)
         self.header = header
         self.pointer = pointer = llama.llama_model_get_vocab(model)
-        if llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_NONE:
+        self._type = llama.llama_vocab_type(pointer)
+        if self._type == llama.LLAMA_VOCAB_TYPE_NONE:
             raise ModelError(f"{header.path} has no tokenizer, so it is not a language model")
-        pieces, order, control, end, user_defined = stored(header, lambda: _read_table(llama, pointer))
+        pieces, order, control, end, user_defined = stored(header, lambda: _read_table(pointer))
         self.table = TokenTable(pieces, control=control, end=end, order=order)
         # Tokens such as <think> that are matched by their spelling even where control tokens are not.
         self.user_defined = frozenset(user_defined)
@@ -47,8 +44,8 @@ class Tokenizer:
         suppressed = llama.llama_vocab_get_suppress_tokens(pointer, ctypes.byref(count))
         # Tokens that the model's makers say must never be generated.
         self.suppressed: list[int] = [token for token in suppressed[: count.value] if 0 <= token < len(self)]
-        self._splits_by_regex = llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_BPE
-        self._has_byte_fallback = llama.llama_vocab_type(pointer) == llama.LLAMA_VOCAB_TYPE_SPM
+        self._not_text = self.table.control | self.table.end
+        self._control_by_piece = {pieces[token]: token for token in sorted(self._not_text, reverse=True)}
 
     def __len__(self) -> int:
         return len(self.table)
@@ -57,7 +54,7 @@ class Tokenizer:
         if not isinstance(text, str):
             raise TypeError(f"text must be a str, not {type(text).__name__}")
         try:
-            data = text.encode()
+            text.encode()
         except UnicodeEncodeError as error:
             raise ValueError(
                 f"the text is not valid Unicode: character {error.start} is the lone surrogate "
@@ -65,7 +62,7 @@ class Tokenizer:
             ) from None
         if (character := self._unspellable(text)) is not None:
             raise ModelError(f"the vocabulary of {self.header.path.name} has no token for {character!r}")
-        tokens = self._tokenize(data, special=bool(special))
+        tokens = self._tokenize(text, special=bool(special))
         return [self.bos, *tokens] if add_bos and self.bos is not None else tokens
 
     def detokenize(self, tokens: Iterable[int]) -> str:
@@ -89,28 +86,20 @@ class Tokenizer:
         try:
             text = data.decode()
         except UnicodeDecodeError as error:
-            if error.start:
-                start = self.tokenize_continuation(data[: error.start])
-                if self._joined(start) != data[: error.start]:
-                    return start
-                return start + self._longest_pieces(data[error.start :])
-            return self._longest_pieces(data)
-        if not data or self._unspellable(text) is not None:
-            return self._longest_pieces(data)
-        # A line break takes the space that SentencePiece adds in front, and seldom merges with what follows.
-        lead = self._line_break if self._adds_space else []
-        tokens = self._tokenize(b"\n" + data if lead else data, special=False)
-        if tokens[: len(lead)] == lead:
-            tokens = tokens[len(lead) :]
-            if self._joined(tokens) == data and self._not_text.isdisjoint(tokens):
-                return tokens
+            text = data[: error.start].decode()
+        if text and self._unspellable(text) is None:
+            lead, start = self._lead, text.encode()
+            tokens = self._tokenize("\n" + text if lead else text)
+            if tokens[: len(lead)] == lead:
+                tokens = tokens[len(lead) :]
+                if self._joined(tokens) == start and self._not_text.isdisjoint(tokens):
+                    return tokens + self._longest_pieces(data[len(start) :])
         return self._longest_pieces(data)
 
-    def _tokenize(self, data: bytes, *, special: bool) -> list[int]:
-        if len(data) <= _LONGEST_RUN or not self._splits_by_regex:
-            return self._tokenize_whole(data, special)
-        text = data.decode()
-        parts = (text[start:end] for start, end in pairwise([0, *self._cuts(text), len(text)]))
+    def _tokenize(self, text: str, *, special: bool = False) -> list[int]:
+        splits_by_regex = self._type == self._llama.LLAMA_VOCAB_TYPE_BPE
+        cuts = self._cuts(text) if splits_by_regex and len(text) > _LONGEST_RUN else ()
+        parts = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
         return [token for part in parts for token in self._tokenize_whole(part.encode(), special)]
 
     def _cuts(self, text: str) -> Iterator[int]:
@@ -147,7 +136,7 @@ class Tokenizer:
 
     def _unspellable(self, text: str) -> str | None:
         """A character for which SentencePiece would look up a missing byte token, which aborts llama.cpp."""
-        if not self._has_byte_fallback or not self._missing_bytes:
+        if self._type != self._llama.LLAMA_VOCAB_TYPE_SPM or not self._missing_bytes:
             return None
         for character in dict.fromkeys(" " + text):
             spelled = character.replace(" ", "▁").encode()
@@ -162,24 +151,14 @@ class Tokenizer:
         return token if 0 <= token < len(self) else None
 
     @cached_property
-    def _adds_space(self) -> bool:
-        return self._joined(self._line_break).startswith(b" ")
-
-    @cached_property
-    def _line_break(self) -> list[int]:
-        return [] if self._unspellable("\n") else self._tokenize(b"\n", special=False)
+    def _lead(self) -> list[int]:
+        """The tokens of a line break, if one must go first to take the space that SentencePiece adds."""
+        tokens = [] if self._unspellable("\n") else self._tokenize("\n")
+        return tokens if self._joined(tokens).startswith(b" ") else []
 
     @cached_property
     def _missing_bytes(self) -> frozenset[int]:
         return frozenset(byte for byte in range(256) if bytes([byte]) not in self._text_by_piece)
-
-    @cached_property
-    def _not_text(self) -> frozenset[int]:
-        return self.table.control | self.table.end
-
-    @cached_property
-    def _control_by_piece(self) -> dict[bytes, int]:
-        return {self.table.pieces[token]: token for token in sorted(self._not_text, reverse=True)}
 
     @cached_property
     def _text_by_piece(self) -> dict[bytes, int]:
@@ -188,40 +167,23 @@ class Tokenizer:
         return {p: token for token, p in enumerate(self.table.pieces) if p and token not in not_text}
 
 
-def _read_table(
-    llama: LlamaCpp, pointer: VocabPointer
-) -> tuple[list[bytes], list[int], list[int], list[int], list[int]]:
+def _read_table(pointer: Any) -> tuple[list[bytes], list[int], list[int], list[int], list[int]]:
     """The pieces, the tokens in the order of those, and the control, end and user-defined tokens."""
+    llama = library.load()
+    # These keep the GIL. Beside a busy thread, each of the many calls would wait 5 ms to get it back.
+    to_piece, get_attr, is_end = (
+        ctypes.cast(function, ctypes.PYFUNCTYPE(function.restype, *function.argtypes))
+        for function in (llama.llama_token_to_piece, llama.llama_vocab_get_attr, llama.llama_vocab_is_eog)
+    )
+
+    def piece(token: int, room: int = _USUAL_PIECE_BYTES) -> bytes:
+        size = to_piece(pointer, token, buffer := ctypes.create_string_buffer(room), room, 0, True)
+        return buffer.raw[:size] if size >= 0 else piece(token, -size)
+
     tokens = range(llama.llama_vocab_n_tokens(pointer))
-
-    def for_each_token(function: Any, *columns: Iterable[object]) -> Iterator[int]:
-        # Without argument checks and the release of the GIL, a call takes a third of the time.
-        bare = ctypes.PYFUNCTYPE(function.restype)(ctypes.cast(function, ctypes.c_void_p).value or 0)
-        bare.argtypes = None  # type: ignore[assignment]
-        return map(bare, repeat(ctypes.byref(ctypes.c_char.from_address(pointer))), tokens, *columns)
-
-    room = _USUAL_PIECE_BYTES
-    starts = range(0, len(tokens) * room, room)
-    buffer = ctypes.create_string_buffer(len(tokens) * room)
-    places = map(ctypes.byref, repeat(buffer), starts)
-    sizes = list(for_each_token(llama.llama_token_to_piece, places, repeat(room), repeat(0), repeat(1)))
-    data = buffer.raw
-    pieces = [
-        data[start : start + size] if size >= 0 else _long_piece(llama, pointer, start // room, -size)
-        for start, size in zip(starts, sizes, strict=True)
-    ]
-    attributes = list(for_each_token(llama.llama_vocab_get_attr))
-    control = _having(llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN, attributes)
-    end = compress(tokens, for_each_token(llama.llama_vocab_is_eog))
-    user_defined = _having(llama.LLAMA_TOKEN_ATTR_USER_DEFINED, attributes)
-    return pieces, sorted(tokens, key=pieces.__getitem__), control, list(end), user_defined
-
-
-def _having(flags: int, attributes: list[int]) -> list[int]:
-    return list(compress(range(len(attributes)), map(flags.__and__, attributes)))
-
-
-def _long_piece(llama: LlamaCpp, pointer: VocabPointer, token: int, size: int) -> bytes:
-    buffer = ctypes.create_string_buffer(size)
-    llama.llama_token_to_piece(pointer, token, buffer, size, 0, True)
-    return buffer.raw
+    pieces, attributes = list(map(piece, tokens)), [get_attr(pointer, token) for token in tokens]
+    not_text = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
+    control = [token for token in tokens if attributes[token] & not_text]
+    user_defined = [token for token in tokens if attributes[token] & llama.LLAMA_TOKEN_ATTR_USER_DEFINED]
+    end = [token for token in tokens if is_end(pointer, token)]
+    return pieces, sorted(tokens, key=pieces.__getitem__), control, end, user_defined

@@ -7,15 +7,15 @@ import hashlib
 import math
 import os
 import threading
-import weakref
-from collections import OrderedDict
+from dataclasses import dataclass, field
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from gbnf.errors import ModelError
 from gbnf.llama import library
-from gbnf.llama.bindings import CData, ChunkPointer, ContextPointer, Mtmd, ProjectorPointer
-from gbnf.llama.header import Header, as_path, read_header
+from gbnf.llama.header import Header, read_header
 from gbnf.llama.images import read_image
+from gbnf.llama.native_context import NativeContext
 from gbnf.llama.weights import Weights
 
 if TYPE_CHECKING:
@@ -26,143 +26,98 @@ _MAX_ASPECT = 32  # Some of mtmd's resizers round the short side of a thinner im
 _TILE_SLACK = 1 / 8  # An image that overhangs its tiles by less is shrunk, not given another row.
 
 
+@dataclass(frozen=True)
 class ImageChunk:
     """An image, or one tile of it, as a run of cells in the context. Equal chunks have equal pixels."""
 
-    def __init__(self, mtmd: Mtmd, chunk: ChunkPointer, key: tuple[bytes, int]) -> None:
-        self.key = key
-        self.pointer = mtmd.mtmd_input_chunk_copy(chunk)
-        weakref.finalize(self, mtmd.mtmd_input_chunk_free, self.pointer).atexit = False
-        self.n_tokens: int = mtmd.mtmd_input_chunk_get_n_tokens(chunk)
-        self.n_positions: int = mtmd.mtmd_input_chunk_get_n_pos(chunk)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ImageChunk) and self.key == other.key
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __repr__(self) -> str:
-        return f"<ImageChunk {self.key[0].hex()[:8]}/{self.key[1]}: {self.n_tokens} tokens>"
+    key: tuple[bytes, int]
+    n_tokens: int
+    n_positions: int
+    pointer: Any = field(compare=False)
 
 
 class Projector:
     """A vision model's image encoder. Close it before its weights."""
 
-    _pointer: ProjectorPointer
-    _free: weakref.finalize[..., Projector]
-
-    def __init__(
-        self, path: str | os.PathLike[str], weights: Weights, *, n_threads: int, n_batch: int
-    ) -> None:
+    def __init__(self, path: os.PathLike[str], weights: Weights, *, n_threads: int, n_batch: int) -> None:
         """`n_batch` is the most tokens that the model decodes in one step."""
-        self.path = as_path(path, "mmproj")
-        header = read_header(self.path)
-        if not header.is_projector:
-            raise ModelError(f"{self.path} is not an image projector; those are usually named mmproj-*.gguf")
+        header = read_header(path, "mmproj")
+        if header.architecture != "clip":
+            raise ModelError(f"{path} is not an image projector; those are usually named mmproj-*.gguf")
         header.check_tensors()
         _check_settings(header)
         self._mtmd = mtmd = library.load_mtmd()
         self._weights = weights
         self._in_use = threading.RLock()
-        self._embeddings: OrderedDict[tuple[bytes, int], ctypes.Array[ctypes.c_float]] = OrderedDict()
+        self._embeddings: dict[tuple[bytes, int], ctypes.Array[ctypes.c_float]] = {}  # The oldest first.
 
         params = mtmd.mtmd_context_params_default()
         params.n_threads = n_threads
-        params.use_gpu = weights.n_gpu_layers != 0
+        params.use_gpu = weights.uses_gpu
         params.print_timings = params.warmup = False
         self._tile: int | None = None
         if header.values.get("clip.projector_type") == "idefics3":
             self._tile = header.values.get("clip.vision.image_size")
             self._longest_side: Any = header.values.get("clip.vision.preproc_image_size", self._tile)
             params.image_max_tokens = 1  # Keeps mtmd to one tile, as `_tiled` does the tiling.
-        self._open(params)
+        self._open(path, params)
         if not self._tile and mtmd.mtmd_decode_use_non_causal(self._pointer, None):
             # This model reads an image in one step, which only a loaded projector tells.
             self._free()
             params.image_max_tokens = n_batch
-            self._open(params)
+            self._open(path, params)
         if not mtmd.mtmd_support_vision(self._pointer):
             self.close()
-            raise ModelError(f"{self.path} encodes sound, not images")
+            raise ModelError(f"{path} encodes sound, not images")
 
     def chunks(self, image: object) -> tuple[int | ImageChunk, ...]:
         """One picture, with the tokens that the model expects around it. Nothing is encoded yet."""
         pixels = _padded_if_thin(read_image(image))
         with self._in_use:
+            if not self._free.alive:
+                raise ModelError("the model is closed")
             return tuple(self._tiled(pixels, self._tile) if self._tile else self._tokenize(pixels))
 
-    def evaluate(
-        self,
-        context_pointer: ContextPointer,
-        chunk: ImageChunk,
-        *,
-        sequence: int,
-        position: int,
-        n_batch: int,
-    ) -> None:
-        """Encode the chunk and decode it into a sequence of a `llama_context`."""
-        mtmd, pointer = self._mtmd, self._open_pointer()
+    def evaluate(self, context: NativeContext, chunk: ImageChunk, sequence: int, position: int) -> None:
+        """Encode the chunk, and decode it into one of the context's sequences."""
+        mtmd, pointer, n_batch = self._mtmd, self._pointer, context.n_ubatch
         if chunk.n_tokens > n_batch and mtmd.mtmd_decode_use_non_causal(pointer, chunk.pointer):
             raise ModelError(
                 f"this model reads an image in one step, but the image takes {chunk.n_tokens} tokens and "
                 f"a step holds {n_batch}. Scale the image down."
             )
         embedding = self._embedding(chunk)
-        with library.logged_call():
-            status = mtmd.mtmd_helper_decode_image_chunk(
-                pointer,
-                context_pointer,
-                chunk.pointer,
-                embedding,
-                position,
-                sequence,
-                n_batch,
-                ctypes.byref(ctypes.c_int32()),
-                mtmd.mtmd_helper_post_decode_callback(),
-                None,
-            )
-        if status != 0:
-            raise ModelError(f"llama.cpp cannot decode an image (status {status}): {library.recent_errors()}")
+        place = (position, sequence, n_batch, ctypes.byref(ctypes.c_int32()))
+        no_callback = (mtmd.mtmd_helper_post_decode_callback(), None)
+        decode = mtmd.mtmd_helper_decode_image_chunk
+        if status := decode(pointer, context.pointer, chunk.pointer, embedding, *place, *no_callback):
+            raise library.failure(f"decode an image (status {status})")
 
     def close(self) -> None:
         with self._in_use:
             self._embeddings.clear()
             self._free()
 
-    def _open(self, params: CData) -> None:
-        mtmd, weights = self._mtmd, self._weights
+    def _open(self, path: os.PathLike[str], params: Any) -> None:
         with library.logged_call():
-            if pointer := mtmd.mtmd_init_from_file(os.fsencode(self.path), weights.pointer, params):
-                self._pointer = pointer
-                self._free = weakref.finalize(self, _free, mtmd, pointer, weights)
-                self._free.atexit = False
-        if not pointer:
-            raise ModelError(
-                f"llama.cpp cannot load {self.path} as the projector of {weights.path.name}: "
-                f"{library.recent_errors()}"
-            )
-
-    def _open_pointer(self) -> ProjectorPointer:
-        if not (self._free.alive and self._weights.pointer):
-            raise ModelError("the model is closed")
-        return self._pointer
+            self._pointer = self._mtmd.mtmd_init_from_file(os.fsencode(path), self._weights.pointer, params)
+            if not self._pointer:
+                raise library.failure(f"load {path} as the projector of {self._weights.path.name}")
+            self._free = library.freed_with(self, self._mtmd.mtmd_free, self._pointer)
 
     def _embedding(self, chunk: ImageChunk) -> ctypes.Array[ctypes.c_float]:
         """Encoding takes seconds, so recent results are kept for other questions about the same image."""
-        if chunk.key in self._embeddings:
-            self._embeddings.move_to_end(chunk.key)
-            return self._embeddings[chunk.key]
-        with library.logged_call():
-            status = self._mtmd.mtmd_encode_chunk(self._pointer, chunk.pointer)
-        if status != 0:
-            raise ModelError(f"llama.cpp cannot encode an image: {library.recent_errors()}")
-        width = library.load().llama_model_n_embd_inp(self._weights.pointer)
-        embedding: ctypes.Array[ctypes.c_float] = (ctypes.c_float * (chunk.n_tokens * width))()
-        ctypes.memmove(embedding, self._mtmd.mtmd_get_output_embd(self._pointer), ctypes.sizeof(embedding))
+        if (embedding := self._embeddings.pop(chunk.key, None)) is None:
+            if self._mtmd.mtmd_encode_chunk(self._pointer, chunk.pointer):
+                raise library.failure("encode an image")
+            size = chunk.n_tokens * library.load().llama_model_n_embd_inp(self._weights.pointer)
+            embedding = (ctypes.c_float * size)()
+            ctypes.memmove(
+                embedding, self._mtmd.mtmd_get_output_embd(self._pointer), ctypes.sizeof(embedding)
+            )
         self._embeddings[chunk.key] = embedding
         while sum(map(ctypes.sizeof, self._embeddings.values())) > _EMBEDDING_CACHE_BYTES:
-            self._embeddings.popitem(last=False)
+            del self._embeddings[next(iter(self._embeddings))]
         return embedding
 
     def _tiled(self, image: Image, tile: int) -> list[int | ImageChunk]:
@@ -184,21 +139,18 @@ class Projector:
         before = ""
         if columns * rows > 1:
             grid = image.resize((columns * tile, rows * tile), Resampling.LANCZOS)
-            for row in range(rows):
-                for column in range(columns):
-                    items += markup(f"{before}<fake_token_around_image><row_{row + 1}_col_{column + 1}>")
-                    items.append(
-                        chunk(grid.crop((column * tile, row * tile, (column + 1) * tile, (row + 1) * tile)))
-                    )
-                    before = "\n" if column == columns - 1 else ""
+            for row, column in product(range(rows), range(columns)):
+                left, top = column * tile, row * tile
+                items += markup(f"{before}<fake_token_around_image><row_{row + 1}_col_{column + 1}>")
+                items.append(chunk(grid.crop((left, top, left + tile, top + tile))))
+                before = "\n" if column == columns - 1 else ""
             before = "\n\n"
         items += markup(f"{before}<fake_token_around_image><global-img>")
         items.append(chunk(image.resize((tile, tile), Resampling.LANCZOS)))
         return items + markup("<fake_token_around_image>")
 
     def _tokenize(self, image: Image) -> list[int | ImageChunk]:
-        mtmd, pointer = self._mtmd, self._open_pointer()
-        data = image.tobytes()
+        mtmd, data = self._mtmd, image.tobytes()
         digest = hashlib.sha256(repr(image.size).encode() + data).digest()
         marker = mtmd.mtmd_default_marker()
         text = mtmd.mtmd_input_text(text=marker, text_len=len(marker), add_special=False, parse_special=True)
@@ -206,20 +158,20 @@ class Projector:
         chunks = mtmd.mtmd_input_chunks_init()
         try:
             with library.logged_call():
-                status = mtmd.mtmd_tokenize(
-                    pointer, chunks, ctypes.byref(text), (ctypes.c_void_p * 1)(bitmap), 1
-                )
-            if status != 0:
-                raise ModelError(f"llama.cpp cannot prepare an image: {library.recent_errors()}")
+                if mtmd.mtmd_tokenize(self._pointer, chunks, text, (ctypes.c_void_p * 1)(bitmap), 1):
+                    raise library.failure("prepare an image")
             items: list[int | ImageChunk] = []
             for index in range(mtmd.mtmd_input_chunks_size(chunks)):
                 chunk = mtmd.mtmd_input_chunks_get(chunks, index)
                 if mtmd.mtmd_input_chunk_get_type(chunk) == mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT:
                     count = ctypes.c_size_t()
-                    tokens = mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(count))
-                    items += tokens[: count.value]
+                    items += mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(count))[: count.value]
                 else:
-                    items.append(ImageChunk(mtmd, chunk, (digest, index)))
+                    sizes = mtmd.mtmd_input_chunk_get_n_tokens(chunk), mtmd.mtmd_input_chunk_get_n_pos(chunk)
+                    items.append(
+                        own := ImageChunk((digest, index), *sizes, mtmd.mtmd_input_chunk_copy(chunk))
+                    )
+                    library.freed_with(own, mtmd.mtmd_input_chunk_free, own.pointer)
             return items
         finally:
             mtmd.mtmd_input_chunks_free(chunks)
@@ -230,7 +182,7 @@ def _check_settings(header: Header) -> None:
     """mtmd ends the process on these, in place of giving an error."""
 
     def value(name: str) -> Any:
-        found = header.values.get(f"clip.vision.{name}", 1)
+        found = header.setting(f"vision.{name}", 1)
         return 1 if isinstance(found, str) else found  # mtmd does report a wrong type.
 
     is_sound = 0 <= value("attention.layer_norm_epsilon") <= 1
@@ -240,11 +192,6 @@ def _check_settings(header: Header) -> None:
         is_sound = is_sound and heads > 0 and value("embedding_length") % heads == 0
     if not is_sound:
         raise ModelError(f"{header.path} is damaged: its settings do not describe an image encoder")
-
-
-def _free(mtmd: Mtmd, pointer: ProjectorPointer, weights: Weights) -> None:
-    """Takes `weights` so that they are not collected first."""
-    mtmd.mtmd_free(pointer)
 
 
 def _padded_if_thin(image: Image) -> Image:

@@ -1,7 +1,5 @@
 """The cache of converted models."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import sys

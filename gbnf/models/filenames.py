@@ -1,7 +1,5 @@
 """Picks among GGUF files by their names: the model to run, its other parts, and its projector."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from posixpath import basename, dirname

@@ -1,7 +1,5 @@
 """Downloads from the Hugging Face Hub, into its usual cache."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

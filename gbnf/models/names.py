@@ -1,7 +1,5 @@
 """Reads the names that people give to a model on the Hugging Face Hub."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Decides what to take from a repository on the Hub: one of its GGUF files, or its checkpoint."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """Finds the GGUF files for what a user names, downloading and converting as needed."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -8,8 +8,6 @@ The slot of a seeded call is *guarded*: it must stay exact. A free cell below it
 order, so such cells are *kept* occupied. When their room is needed, the guarded slots are moved instead.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop, heappush

@@ -1,15 +1,16 @@
 """One prompt on its way to a result, as its caller sees it."""
 
-from __future__ import annotations
-
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from gbnf.decoding.sequence import Sequence
 from gbnf.errors import GenerationTimeout
+from gbnf.options import Options
 from gbnf.results import Chunk, Result, StopReason
 from gbnf.support import forking
 
@@ -18,37 +19,29 @@ T = TypeVar("T")
 Rounds: TypeAlias = Generator[list[Sequence], None, T]
 
 
-class Deadline:
-    def __init__(self, seconds: float | None) -> None:
-        self.seconds = seconds
-        self._start = time.monotonic()
+@dataclass(eq=False)
+class Completion:
+    """Making it starts the first round, and raises if that fails. Later failures end up in `outcome`.
+
+    `asked_at` is when the timeout began. Completions with one `caller` get one share of the model together.
+    """
+
+    rounds: Rounds[Result[Any]]
+    options: Options
+    asked_at: float
+    chunks: deque[Chunk[Any]]
+    caller: object
+    is_constrained: bool
+    outcome: Result[Any] | Exception | None = None
+
+    def __post_init__(self) -> None:
+        self._start_round()
 
     @property
     def time_left(self) -> float:
         """Never more than a lock can wait for."""
-        allowed = threading.TIMEOUT_MAX / 2
-        if self.seconds is not None:
-            allowed = min(allowed, self.seconds)
-        return max(0.0, allowed - (time.monotonic() - self._start))
-
-
-class Completion:
-    """Making it starts the first round, and raises if that fails. Later failures end up in `outcome`."""
-
-    def __init__(
-        self,
-        rounds: Rounds[Result[Any]],
-        deadline: Deadline,
-        chunks: deque[Chunk[Any]],
-        *,
-        is_constrained: bool,
-    ) -> None:
-        self.outcome: Result[Any] | Exception | None = None
-        self.sequences = next(rounds)
-        self.deadline = deadline
-        self.chunks = chunks
-        self._rounds = rounds
-        self._is_constrained = is_constrained
+        allowed = math.inf if self.options["timeout"] is None else self.options["timeout"]
+        return min(max(0.0, self.asked_at + allowed - time.monotonic()), threading.TIMEOUT_MAX / 2)
 
     @property
     def unfinished(self) -> list[Sequence]:
@@ -56,25 +49,25 @@ class Completion:
 
     @property
     def needs_update(self) -> bool:
-        return self.outcome is None and not (self.unfinished and self.deadline.time_left)
+        return self.outcome is None and not (self.unfinished and self.time_left)
 
     @property
     def was_closed_early(self) -> bool:
         is_cut = isinstance(self.outcome, Result) and self.outcome.stop_reason is StopReason.out_of_tokens
-        return is_cut and self._is_constrained
+        return is_cut and self.is_constrained
 
     def update(self) -> None:
         """Start the next round if this one is over, or give up if the time is. It may run validators."""
         try:
             while self.needs_update:
                 if self.unfinished:
-                    message = f"no result within the timeout of {self.deadline.seconds:g} s"
+                    message = f"no result within the timeout of {self.options['timeout']:g} s"
                     raise GenerationTimeout(message, text=self.sequences[0].text)
                 for sequence in self.sequences:
                     if sequence.error is not None:
                         raise sequence.error
                 with forking.postponed():
-                    self.sequences = next(self._rounds)
+                    self._start_round()
         except StopIteration as end:
             self.outcome = end.value
         except Exception as error:  # The caller's validators can raise anything.
@@ -90,3 +83,8 @@ class Completion:
     def cancel(self) -> None:
         for sequence in self.sequences:
             sequence.cancel()
+
+    def _start_round(self) -> None:
+        self.sequences = next(self.rounds)
+        for sequence in self.sequences:
+            sequence.caller, sequence.cache_key = self.caller, self.options["cache_key"]

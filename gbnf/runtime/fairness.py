@@ -1,7 +1,5 @@
 """Shares the slots and the steps between callers, so that one with much work does not hold up the others."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Prefixes that have left the KV cache, kept in host memory. They never go to disk."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise

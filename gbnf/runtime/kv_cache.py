@@ -6,8 +6,6 @@ A model that cannot rewind goes back by *checkpoints*, copies of its recurrent s
 later prompts are likely to part from this one, and every few tokens of a reply, for the decoder's rewinds.
 """
 
-from __future__ import annotations
-
 from gbnf.decoding.items import Item, cells, positions
 from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.runtime.backend import Backend

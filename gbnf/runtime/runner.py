@@ -1,15 +1,14 @@
 """The inside of a `Model`: it starts completions, and waits for them in a thread or in an event loop."""
 
-from __future__ import annotations
-
 import asyncio
+import time
 from collections import deque
-from collections.abc import AsyncGenerator, Collection, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from gbnf.chat.request import make_request
 from gbnf.decoding.attempt import Attempt
@@ -24,7 +23,7 @@ from gbnf.options import Options, checked
 from gbnf.results import Chunk, Result, TraceStep
 from gbnf.runtime.answering import answer
 from gbnf.runtime.backend import Backend
-from gbnf.runtime.completion import Completion, Deadline, Rounds
+from gbnf.runtime.completion import Completion
 from gbnf.runtime.engine import Engine
 from gbnf.sampling.chain import SamplerChain
 from gbnf.support import checks, forking
@@ -68,21 +67,21 @@ class Runner:
 
         Completions with the same `caller` get one share of the model together. By default each has its own.
         """
-        settings = self._checked(options)
-        deadline = Deadline(settings["timeout"])
-        sampler = SamplerChain(settings)
+        asked_at = time.monotonic()
+        settings, sampler = self._checked(options)
         chunks: deque[Chunk[Any]] = deque()
         n_ctx = self.engine.backend.n_ctx
         setup = Setup(
             settings, self._tokenizer, self._jump_forward, n_ctx, chunks if streamed else None, traced
         )
-        self.engine.check_open()
         with forking.postponed():
             request = make_request(
                 prompt, options.get("output"), settings, self._tokenizer, self._projector, n_ctx
             )
-            rounds = _owned(answer(request, sampler, setup), caller or object(), settings["cache_key"])
-            return Completion(rounds, deadline, chunks, is_constrained=request.constrains_answer)
+            rounds = answer(request, sampler, setup)
+            return Completion(
+                rounds, settings, asked_at, chunks, caller or object(), request.constrains_answer
+            )
 
     async def astart(self, prompt: Any, options: Mapping[str, Any], **how: Any) -> Completion:
         """As `start`, without blocking the event loop."""
@@ -91,9 +90,7 @@ class Runner:
     @deep
     def check_shared(self, options: Mapping[str, Any]) -> None:
         """Raise a mistake that every prompt of a batch would share, in place of failing each."""
-        settings = self._checked(options)
-        SamplerChain(settings)
-        self.engine.check_open()
+        settings, _ = self._checked(options)
         if options.get("output") is not None or settings["tools"]:
             with forking.postponed():
                 make_request(".", options.get("output"), settings, self._tokenizer)
@@ -125,16 +122,19 @@ class Runner:
                     self.engine.run(sequences, partial(news.set_result, None))
                     woken = asyncio.wrap_future(news)
                     try:  # Before Python 3.12, wait_for would lose a cancellation that comes with the news.
-                        await asyncio.wait([woken], timeout=completion.deadline.time_left)
+                        await asyncio.wait([woken], timeout=completion.time_left)
                     finally:
                         woken.cancel()
         finally:
             completion.cancel()
 
-    def run_many(
-        self, requests: Iterable[tuple[Key, Any, Mapping[str, Any]]], parallel: int = PARALLEL
-    ) -> Generator[tuple[Key, Completion | Exception]]:
-        """Each request's key and completion, or what kept it from starting, in the order in which they end.
+    def outcomes(
+        self,
+        requests: Iterable[tuple[Key, Any, Mapping[str, Any]]],
+        parallel: int = PARALLEL,
+        on_end: Callable[[Completion], object] = lambda _: None,
+    ) -> Generator[tuple[Key, Result[Any] | Exception]]:
+        """Each request's key with its result or error, in the order in which they end.
 
         A request is a key, a prompt and options. Requests are read only as they are needed.
         """
@@ -154,18 +154,13 @@ class Runner:
                 if not active:
                     return
                 self._wait(active)
-                for completion in [each for each in active if each.outcome is not None]:
-                    yield active.pop(completion), completion
+                for completion in list(active):
+                    if completion.outcome is not None:
+                        on_end(completion)
+                        yield active.pop(completion), completion.outcome
         finally:
             for completion in active:
                 completion.cancel()
-
-    def outcomes(
-        self, requests: Iterable[tuple[Key, Any, Mapping[str, Any]]], parallel: int = PARALLEL
-    ) -> Generator[tuple[Key, Result[Any] | Exception]]:
-        """As `run_many`, with each request's result or error."""
-        for key, ended in self.run_many(requests, parallel):
-            yield key, outcome_of(ended)
 
     def trace(
         self, prompt: Any, options: Mapping[str, Any]
@@ -178,10 +173,11 @@ class Runner:
             return outcome, [], []
         return outcome, attempt.steps(), attempt.revisions
 
-    def _checked(self, options: Mapping[str, Any]) -> Options:
+    def _checked(self, options: Mapping[str, Any]) -> tuple[Options, SamplerChain]:
         settings = checked(options)
         settings["logit_bias"] = biases_by_id(settings["logit_bias"], self._tokenizer)
-        return settings
+        self.engine.check_open()
+        return settings, SamplerChain(settings)
 
     def _wait(self, completions: Collection[Completion]) -> None:
         """Wait until one of the completions has news, and update them."""
@@ -190,26 +186,9 @@ class Runner:
         if not any(completion.needs_update for completion in completions):
             news: SimpleQueue[None] = SimpleQueue()
             self.engine.run(sequences, partial(news.put, None))
-            while time_left := min(completion.deadline.time_left for completion in completions):
+            while time_left := min(completion.time_left for completion in completions):
                 with suppress(Empty):
                     news.get(timeout=min(time_left, _LONGEST_WAIT_SECONDS))
                     break
         for completion in completions:
             completion.update()
-
-
-def _owned(rounds: Rounds[Result[Any]], caller: object, cache_key: str | None) -> Rounds[Result[Any]]:
-    """The rounds, with their caller and key set on each sequence."""
-    try:
-        while True:
-            for sequence in (sequences := next(rounds)):
-                sequence.caller, sequence.cache_key = caller, cache_key
-            yield sequences
-    except StopIteration as end:
-        return cast(Result[Any], end.value)
-
-
-def outcome_of(ended: Completion | Exception) -> Result[Any] | Exception:
-    outcome = ended if isinstance(ended, Exception) else ended.outcome
-    assert outcome is not None
-    return outcome

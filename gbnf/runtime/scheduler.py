@@ -1,7 +1,5 @@
 """Decides which sequences share the next decode, and runs it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_ctrl_c_inside_a_logged_call_arrives_after_it():
     with pytest.raises(KeyboardInterrupt), library.logged_call() as held:
         signal.raise_signal(signal.SIGINT)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
-    assert held == [signal.SIGINT]
+    assert list(map(type, held)) == [KeyboardInterrupt]
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
@@ -78,3 +79,12 @@ def test_describe():
 def test_a_missing_library_names_its_install_command():
     code = "import sys; sys.modules['llama_cpp'] = None; import gbnf.llama.library as l; print(l.describe())"
     assert "pip install llama-cpp-python" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_another_version_of_the_library_than_the_required_one_is_named():
+    assert (
+        f'"llama-cpp-python=={library.VERSION}"' in (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    )
+    code = "import llama_cpp, gbnf.llama.library as l; llama_cpp.__version__ = '0.1'; l.load()"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert f"needs llama-cpp-python=={library.VERSION}, not 0.1" in run.stderr

@@ -17,8 +17,8 @@ def tiny(tmp_path_factory):
 
 def test_metadata_and_use_after_close(tiny, capfd):
     weights = Weights(tiny)
-    assert (weights.n_ctx_train, weights.metadata("general.architecture")) == (1024, "llama")
-    assert weights.metadata("absent") is None
+    assert (weights.n_ctx_train, weights.tokenizer.header.architecture) == (1024, "llama")
+    assert weights.tokenizer.header.setting("absent") is None
     weights.close()
     weights.close()
     with pytest.raises(ModelError, match="closed"):

@@ -1,12 +1,10 @@
 """The text architectures that are converted. Each is Llama with a few changes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gbnf.models.convert.checkpoint import StoredTensor, Unsupported, setting
+from gbnf.models.convert.checkpoint import Tensors, Unsupported, setting
 
 Config = dict[str, Any]
 
@@ -62,13 +60,14 @@ ARCHITECTURES = {  # By config.json's model_type.
 }
 
 
-def in_llama_layout(tensors: dict[str, StoredTensor]) -> dict[str, StoredTensor]:
+def in_llama_layout(tensors: Tensors) -> Tensors:
     """The tensors under Llama's names. Granite 4 stacks the gate and the up projection in one tensor."""
     renamed = {}
     for name, tensor in tensors.items():
         layer, _, part = name.partition(".shared_mlp.")
         if part == "input_linear.weight":
-            renamed[f"{layer}.mlp.gate_proj.weight"], renamed[f"{layer}.mlp.up_proj.weight"] = tensor.halves()
+            renamed[f"{layer}.mlp.gate_proj.weight"] = tensor[: len(tensor) // 2]
+            renamed[f"{layer}.mlp.up_proj.weight"] = tensor[len(tensor) // 2 :]
         elif part == "output_linear.weight":
             renamed[f"{layer}.mlp.down_proj.weight"] = tensor
         else:

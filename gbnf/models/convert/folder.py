@@ -1,17 +1,12 @@
 """Converts a whole model folder, so that its GGUF files appear complete or not at all."""
 
-from __future__ import annotations
-
 import os
 import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from rich.console import Console
-from rich.progress import Progress
 
 from gbnf.errors import ModelError
 from gbnf.llama import quantizer
@@ -48,10 +43,10 @@ def convert(folder: Path, name: str, model: Path, mmproj: Path, kind: str = "Q8_
             config = {"tie_word_embeddings": config.get("tie_word_embeddings")} | config["text_config"]
         # Last, since its presence means that all is done.
         outputs[model] = text_model(folder, architecture, config, tensors)
-        with _progress(name, sum(output.n_elements for output in outputs.values())) as advance:
-            for path, output in outputs.items():
-                output.header.add_name(name)
-                _write_atomically(output, path, kind if path == model else "Q8_0", advance)
+        print(f"Converting {name} to GGUF (once)", file=sys.stderr)
+        for path, output in outputs.items():
+            output.header.add_name(name)
+            _write_atomically(output, path, kind if path == model else "Q8_0")
 
 
 def _text_architecture(config: dict[str, Any]) -> Architecture:
@@ -73,15 +68,15 @@ def _text_architecture(config: dict[str, Any]) -> Architecture:
     return architecture
 
 
-def _write_atomically(output: GgufFile, path: Path, kind: str, advance: Callable[[int], object]) -> None:
+def _write_atomically(output: GgufFile, path: Path, kind: str) -> None:
     # Fixed names, so that the next conversion replaces what a killed one left.
     partial, floats = path.with_name(f"{path.name}.partial"), path.with_name(f"{path.stem}.floats.partial")
     try:
         if kind in quantizer.TYPES:
-            output.write(floats, "BF16", advance)
+            output.write(floats, "BF16")
             quantizer.quantize(floats, partial, kind)
         else:
-            output.write(partial, kind, advance)
+            output.write(partial, kind)
         with partial.open("ab") as file:
             os.fsync(file.fileno())
         partial.replace(path)
@@ -100,16 +95,3 @@ def _explained(name: str) -> Iterator[None]:
         raise ModelError(
             f"cannot convert {name}: its JSON files lack a setting, or have one of the wrong kind ({error!r})"
         ) from error
-
-
-@contextmanager
-def _progress(name: str, total: int) -> Iterator[Callable[[int], object]]:
-    title = f"Converting {name} to GGUF (once)"
-    console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
-        print(title, file=sys.stderr)
-        yield lambda _: None
-        return
-    with Progress(console=console, redirect_stdout=False) as progress:
-        task = progress.add_task(title.replace("[", r"\["), total=total)
-        yield lambda count: progress.advance(task, count)

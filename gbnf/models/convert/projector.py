@@ -1,15 +1,13 @@
 """The image side of Idefics3 (SmolVLM): a SigLIP encoder and the projection into the text model."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
-from gbnf.models.convert.checkpoint import StoredTensor, Unsupported, read_json, setting
+from gbnf.models.convert.checkpoint import Tensors, Unsupported, read_json, setting
 from gbnf.models.convert.writer import GgufFile
 
 
-def projector(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTensor]) -> GgufFile:
+def projector(folder: Path, config: dict[str, Any], tensors: Tensors) -> GgufFile:
     vision = config["vision_config"]
     if vision.get("hidden_act", "gelu_pytorch_tanh") != "gelu_pytorch_tanh":
         raise Unsupported(f"its image encoder uses the activation {vision['hidden_act']}")
@@ -26,12 +24,8 @@ def projector(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTen
         output.take(f"model.vision_model.{source}.bias", f"v.{name}.bias", shape[:1])
 
     take_with_bias("embeddings.patch_embedding", "patch_embd", (width, 3, patch, patch))
-    output.take(
-        "model.vision_model.embeddings.position_embedding.weight",
-        "v.position_embd.weight",
-        ((tile // patch) ** 2, width),
-        quantize=False,
-    )
+    positions = "model.vision_model.embeddings.position_embedding.weight"
+    output.take(positions, "v.position_embd.weight", ((tile // patch) ** 2, width), quantize=False)
     for layer in range(n_layers):
         for theirs, ours, shape in (
             ("layer_norm1", "ln1", (width,)),
@@ -45,11 +39,8 @@ def projector(folder: Path, config: dict[str, Any], tensors: dict[str, StoredTen
         ):
             take_with_bias(f"encoder.layers.{layer}.{theirs}", f"blk.{layer}.{ours}", shape)
     take_with_bias("post_layernorm", "post_ln", (width,))
-    output.take(
-        "model.connector.modality_projection.proj.weight",
-        "mm.model.fc.weight",
-        (text_width, width * scale**2),
-    )
+    projection = "model.connector.modality_projection.proj.weight"
+    output.take(projection, "mm.model.fc.weight", (text_width, width * scale**2))
     output.check_all_taken()
 
     preprocessing = read_json(folder / "preprocessor_config.json")

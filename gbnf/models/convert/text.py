@@ -1,7 +1,5 @@
 """A text model, from Hugging Face's layout to llama.cpp's."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +9,13 @@ from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
 from gbnf.models.convert.architectures import Architecture, in_llama_layout
-from gbnf.models.convert.checkpoint import StoredTensor, Unsupported, setting
+from gbnf.models.convert.checkpoint import Tensors, Unsupported, setting
 from gbnf.models.convert.tokenizer import add_tokenizer
 from gbnf.models.convert.writer import GgufFile
 
 
 def text_model(
-    folder: Path, architecture: Architecture, config: dict[str, Any], tensors: dict[str, StoredTensor]
+    folder: Path, architecture: Architecture, config: dict[str, Any], tensors: Tensors
 ) -> GgufFile:
     if config.get("hidden_act", "silu") != "silu":
         raise Unsupported(f"it uses the activation {config['hidden_act']}, where Llama has silu")
@@ -46,10 +44,10 @@ def text_model(
             ("mlp.down_proj", "ffn_down", (width, inner), None),
         ):
             output.take(f"{source}{theirs}.weight", f"{name}{ours}.weight", shape, row_order=order)
-            if output.has(f"{source}{theirs}.bias"):
+            if f"{source}{theirs}.bias" in output.unused:
                 output.take(f"{source}{theirs}.bias", f"{name}{ours}.bias", shape[:1], row_order=order)
     output.take("model.norm.weight", "output_norm.weight", (width,))
-    if output.has("lm_head.weight") or not config.get("tie_word_embeddings"):
+    if "lm_head.weight" in output.unused or not config.get("tie_word_embeddings"):
         output.take("lm_head.weight", "output.weight", (n_tokens, width))
     output.check_all_taken(but=(".rotary_emb.inv_freq",))
 

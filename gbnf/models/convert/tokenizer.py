@@ -1,7 +1,5 @@
 """Carries tokenizer.json over to a GGUF header."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any
@@ -29,7 +27,7 @@ _SPLITTING_NAMES = {
 
 def add_tokenizer(header: gguf.GGUFWriter, folder: Path, n_tokens: int) -> None:
     tokenizer = read_json(folder / "tokenizer.json")
-    read_json(folder / "tokenizer_config.json", optional=True)
+    read_json(folder / "tokenizer_config.json", optional=True)  # gguf would not say what is wrong with it.
     model = tokenizer["model"]
     if model.get("type", "BPE") != "BPE":
         raise Unsupported(f"its tokenizer is of the type {model['type']}, not BPE")
@@ -85,15 +83,14 @@ def _scores(texts: list[str], merges: list[str | list[str]]) -> list[float]:
     return [-float(ranks.get(text, len(merges))) for text in texts]
 
 
-def _steps(tokenizer: dict[str, Any], stage: str, members: str) -> list[dict[str, Any]]:
+def _steps(tokenizer: dict[str, Any], stage: str) -> list[dict[str, Any]]:
+    """The steps of "normalizer" or "pre_tokenizer", which is one step or a sequence of them."""
     step = tokenizer.get(stage)
-    return [] if step is None else list(step.get(members, [step]))
+    return [] if step is None else list(step.get(stage.replace("_", "") + "s", [step]))
 
 
 def _adds_space(tokenizer: dict[str, Any]) -> bool:
-    steps = _steps(tokenizer, "normalizer", "normalizers") + _steps(
-        tokenizer, "pre_tokenizer", "pretokenizers"
-    )
+    steps = _steps(tokenizer, "normalizer") + _steps(tokenizer, "pre_tokenizer")
     for step in steps:
         if step["type"] not in ("Prepend", "Replace", "Metaspace"):
             raise Unsupported(f"its tokenizer has a {step['type']} step, which llama.cpp would not apply")
@@ -105,14 +102,14 @@ def _adds_space(tokenizer: dict[str, Any]) -> bool:
 
 def _splitting_name(tokenizer: dict[str, Any]) -> str:
     described = []
-    for step in _steps(tokenizer, "pre_tokenizer", "pretokenizers"):
+    for step in _steps(tokenizer, "pre_tokenizer"):
         if step["type"] == "ByteLevel" and not step.get("add_prefix_space"):
             described += [_GPT2_WORDS] if step.get("use_regex", True) else []
         elif step["type"] == "Digits" and step.get("individual_digits"):
             described.append(_SINGLE_DIGITS)
         else:
             described.append(step.get("pattern", {}).get("Regex", step["type"]))
-    normalizers = {step["type"] for step in _steps(tokenizer, "normalizer", "normalizers")}
+    normalizers = {step["type"] for step in _steps(tokenizer, "normalizer")}
     if tuple(described) not in _SPLITTING_NAMES or normalizers - {"NFC"}:
         raise Unsupported("its tokenizer splits text in a way that this converter does not know")
     name = _SPLITTING_NAMES[tuple(described)]
