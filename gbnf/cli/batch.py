@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from gbnf.cli import inputs
-from gbnf.cli.job_flags import DryRunOption, JobFlags, with_job_flags
+from gbnf.cli.job_flags import JobFlags, with_job_flags
 from gbnf.cli.model_options import with_model_flags
 
 
@@ -27,7 +27,6 @@ def batch(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .jsonl to write, or to resume."),
     ] = None,
-    dry_run: DryRunOption = False,
     *,
     job: JobFlags,
     flags: inputs.ConstraintFlags,
@@ -35,17 +34,9 @@ def batch(
     loading: dict[str, Any],
 ) -> None:
     """Answer a prompt for each row of a file. After an interruption, the same command resumes."""
-    if output is None and not dry_run:
+    if output is None and not job.dry_run:
         raise typer.BadParameter("name the output with -o, such as -o out.csv")
-
-    from gbnf.cli.batch_preview import preview
-
     prompter, work = job.prepare(context, source, flags, options, loading)
     with job.rows(source, prompter, output) as rows:
-        if dry_run or output is None:
-            bad_rows = preview(rows, prompter, work, output, job.output_delimiter)
-        else:
-            tally = job.run(rows, prompter, work, output)
-            bad_rows = tally.failed + tally.closed_early
-    if bad_rows:
-        raise typer.Exit(1)
+        if job.run(rows, prompter, work, output):
+            raise typer.Exit(1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from gbnf.cli.progress import say
 from gbnf.jobs.outcome import to_json, to_text
 from gbnf.jobs.prompts import Prompter, Task
 from gbnf.jobs.readers.rows import Rows
@@ -22,14 +21,11 @@ _PROBLEMS = 10
 def preview(rows: Rows, prompter: Prompter, work: Work, output: Path | None, delimiter: str | None) -> int:
     """Prints the report, and returns how many rows give no prompt."""
     surveyed = survey(rows, prompter)
-    prompter = surveyed.prompter
-    for note in rows.notes:
-        say(note)
     format = output and output_format(output, inspect(output), surveyed, work, delimiter)
     first: list[Task] = []
     problems: list[Task] = []
     bad = 0
-    for task in map(prompter.task, rows):
+    for task in map(surveyed.prompter.task, rows):
         bad += task.problem is not None
         shown, most = (problems, _PROBLEMS) if task.problem else (first, _PROMPTS)
         if len(shown) < most:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from gbnf.cli import inputs, terminal
-from gbnf.cli.job_flags import DryRunOption, JobFlags, with_job_flags
+from gbnf.cli.flags import refuse
+from gbnf.cli.job_flags import JobFlags, with_job_flags
 from gbnf.cli.model_options import with_model_flags
 
 
@@ -42,7 +42,6 @@ def evaluate(
     html: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Also write a page with a plot.")
     ] = None,
-    dry_run: DryRunOption = False,
     as_json: terminal.JsonOption = False,
     *,
     job: JobFlags,
@@ -52,21 +51,16 @@ def evaluate(
 ) -> None:
     """Measure accuracy on rows whose right answers are known, and find a confidence threshold."""
     finished = finished or []
-    read = [path for path in (Path(source), output, *finished) if path]
-    for clash, message in (
-        (len(finished) > 2, "give one output to score, or two to compare"),
-        (finished and output, "-o is for a new run, not for outputs that are only scored"),
-        (html and not html.parent.is_dir(), f"--html: there is no folder {html and html.parent}"),
-        (
-            html and html.resolve() in map(Path.resolve, read),
-            "--html would overwrite the rows or the results",
-        ),
-    ):
-        if clash:
-            raise typer.BadParameter(message)
+    refuse(
+        {
+            "give one output to score, or two to compare": len(finished) > 2,
+            "-o is for a new run, not for outputs that are only scored": finished and output,
+        }
+    )
+    read = [source, output, *finished, job.schema, job.grammar, job.template_file, job.examples]
+    terminal.check_outputs([html], read)
 
     from gbnf.cli import eval_report
-    from gbnf.cli.batch_preview import preview
     from gbnf.jobs import evaluation
     from gbnf.jobs.identity import chosen_options, options_mark
     from gbnf.jobs.readers.answers import ANSWER_COLUMNS, RightAnswers, with_answers
@@ -89,21 +83,21 @@ def evaluate(
     with job.rows(source, prompter, output) as rows, tempfile.TemporaryDirectory(prefix="gbnf-") as folder:
         is_binding = schema.schemas and not (work.type is not None and Serializer(work.type).has_validators)
         right = RightAnswers(rows, prompter, fields, schema if is_binding else None)
-        if dry_run:
-            preview(rows, prompter, work, output, job.output_delimiter)
+        if job.dry_run:
+            job.run(rows, prompter, work, output)
             return
         if not runs:
             path = output or Path(folder, "results.jsonl")
             earlier = inspect(path).identity
             # Confidence costs nothing, but a job that was begun without it has to go on so.
             if not earlier or earlier.options != options_mark(chosen_options(work), prompter):
-                work = replace(work, options=work.options | {"confidence": True})
+                work.options["confidence"] = True
             job.run(rows, prompter, work, path, is_kept=output is not None)
             runs = [Results(path, job.id_column)]
             runs[0].name = str(output or rows.name)
         report = evaluation.evaluate(right, runs, precision)
     if html:
-        terminal.write_output(html, eval_report.as_page(report), source=job.schema)
+        terminal.write_output(html, eval_report.as_page(report))
     if as_json:
         terminal.print_json(report)
     else:

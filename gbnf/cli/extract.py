@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -61,7 +60,7 @@ def extract(
     delimiter = DELIMITERS.get(output.suffix.lower())
     if not delimiter and output.suffix.lower() not in (".jsonl", ".ndjson"):
         raise typer.BadParameter(f"the output must end in .csv, .tsv or .jsonl, and {output} does not")
-    _check_paths([output, html], [*files, Path(schema), examples])
+    terminal.check_outputs([output, html], [*files, schema, examples])
     binding = inputs.read_input(schema, kind="schema").binding(inputs.ConstraintFlags())
     work = Work(grammar=grammar_of(binding.constraint), type=binding.type)
     if examples:
@@ -91,21 +90,11 @@ def extract(
                 failed += len(failures)
     if html:
         shown = [(each.name, each.text, its_rows) for each, its_rows in zip(documents, rows, strict=True)]
-        terminal.write_output(html, documents_page(shown), source=schema)
+        terminal.write_output(html, documents_page(shown))
     summary = f"{terminal.counted(sum(map(len, rows)), 'record')} in {output}"
-    typer.echo(summary + f"; {terminal.counted(failed, 'chunk')} failed" * bool(failed), err=True)
+    terminal.say(summary + f"; {terminal.counted(failed, 'chunk')} failed" * bool(failed))
     if failed:
         raise typer.Exit(1)
-
-
-def _check_paths(written: Iterable[Path | None], read: Iterable[Path | None]) -> None:
-    taken = {path.resolve() for path in read if path}
-    for path in filter(None, written):
-        if path.is_dir() or not path.absolute().parent.is_dir():
-            raise typer.BadParameter(f"cannot write {path}: it is a folder, or lies in none that exists")
-        if path.resolve() in taken:
-            raise typer.BadParameter(f"{path} is named twice; write to another file")
-        taken.add(path.resolve())
 
 
 def _row(document: Document, record: Record) -> dict[str, Any]:

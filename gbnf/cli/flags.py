@@ -1,15 +1,26 @@
 """Groups of flags that several commands share. typer reads a command's flags from its signature."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 Command = Callable[..., None]
 
 
-def flag(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+def flag(name: str, kind: Any, default: Any, *spellings: str, **settings: Any) -> inspect.Parameter:
+    """`spellings` and `settings` are those of `typer.Option`."""
+    annotation = Annotated[kind, typer.Option(*spellings, **settings)]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def dataclass_group(name: str, group: type, without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Puts a dataclass's fields in place of a command's parameter `name`, which gets an instance."""
+    fields = inspect.signature(group, eval_str=True).parameters.values()
+    flags = [each.replace(kind=each.KEYWORD_ONLY) for each in fields if each.name not in without]
+    return flag_group(name, flags, group)
 
 
 def flag_group(
@@ -33,3 +44,10 @@ def flag_group(
         return run
 
     return decorate
+
+
+def refuse(mistakes: Mapping[str, object]) -> None:
+    """Ends the command with the first message whose condition is true, as bad usage."""
+    for message, applies in mistakes.items():
+        if applies:
+            raise typer.BadParameter(message)

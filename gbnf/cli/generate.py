@@ -7,18 +7,17 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from gbnf.cli import inputs, model_options, terminal
+from gbnf.cli.flags import refuse
 from gbnf.cli.terminal import print_warning
 from gbnf.errors import GenerationError
+from gbnf.results import Chunk, Result
 from gbnf.support import files
 from gbnf.support.result_html import result_page
-
-if TYPE_CHECKING:
-    from gbnf.results import Chunk, Result
 
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -28,45 +27,40 @@ _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def generate(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
     grammar: Annotated[
-        str | None, typer.Option("--grammar", metavar="FILE|NAME", help="A GBNF grammar for the reply.")
+        str | None, typer.Option(metavar="FILE|NAME", help="A GBNF grammar for the reply.")
     ] = None,
     schema: Annotated[
-        str | None, typer.Option("--schema", metavar="FILE|NAME", help="A JSON Schema for the reply.")
+        str | None, typer.Option(metavar="FILE|NAME", help="A JSON Schema for the reply.")
     ] = None,
     tools: Annotated[
         str | None,
-        typer.Option("--tools", metavar="FILE", help="OpenAI or MCP tools, as JSON. The calls are printed."),
+        typer.Option(metavar="FILE", help="OpenAI or MCP tools, as JSON. The calls are printed."),
     ] = None,
     tool_choice: Annotated[
         str | None,
         typer.Option(
-            "--tool-choice",
             metavar="CHOICE",
             help="auto, required, none or a tool's name. Without it: required, or auto beside a constraint.",
         ),
     ] = None,
     image: Annotated[
         list[Path] | None,
-        typer.Option("--image", metavar="FILE", help="An image for the prompt. Repeatable."),
+        typer.Option(metavar="FILE", help="An image for the prompt. Repeatable."),
     ] = None,
     stop: Annotated[
-        list[str] | None, typer.Option("--stop", metavar="TEXT", help="End free text here. Repeatable.")
+        list[str] | None, typer.Option(metavar="TEXT", help="End free text here. Repeatable.")
     ] = None,
     source: Annotated[
         Path | None,
-        typer.Option(
-            "--source", metavar="FILE", help="The text that quotes come from, if not the whole prompt."
-        ),
+        typer.Option(metavar="FILE", help="The text that quotes come from, if not the whole prompt."),
     ] = None,
     examples: Annotated[
         Path | None,
-        typer.Option(
-            "--examples", metavar="FILE", help="A table of texts and their answers, to show the model."
-        ),
+        typer.Option(metavar="FILE", help="A table of texts and their answers, to show the model."),
     ] = None,
     html: Annotated[
         Path | None,
-        typer.Option("--html", metavar="OUT.html", help="Also write a page with the fields and their spans."),
+        typer.Option(metavar="OUT.html", help="Also write a page with the fields and their spans."),
     ] = None,
     as_json: Annotated[
         bool,
@@ -79,28 +73,20 @@ def generate(
 ) -> None:
     """Answer a prompt, in the shape of a grammar or schema if one is given."""
     is_constrained = grammar is not None or schema is not None
-    tool_choice_or_default = tool_choice or ("auto" if is_constrained else "required")
-    conflicts = {
-        "give --grammar or --schema, not both": grammar is not None and schema is not None,
-        "only one input can come from standard input": prompt == "-" and "-" in (grammar, schema),
-        "--stop would cut a constrained result short": stop and is_constrained,
-        "--tool-choice needs --tools": tool_choice is not None and tools is None,
-        "--rule and --root need --grammar": (flags.rule or flags.root) and grammar is None,
-        f"--html: there is no folder {html and html.parent}": html and not html.parent.is_dir(),
-    }
-    for message, applies in conflicts.items():
-        if applies:
-            raise typer.BadParameter(message)
-
-    options.update(images=image or (), stop=stop, key_order=flags.key_order and flags.key_order.value)
-    named = schema if grammar is None else grammar
-    given = (
-        None if named is None else inputs.read_input(named, kind="schema" if grammar is None else "grammar")
+    refuse(
+        {
+            "--stop would cut a constrained result short": stop and is_constrained,
+            "--tool-choice needs --tools": tool_choice is not None and tools is None,
+        }
     )
+    terminal.check_outputs([html], [grammar, schema, tools, source, examples, *(image or ())])
+    options.update(images=image or (), stop=stop, key_order=flags.key_order)
+    given = inputs.read_output(schema, grammar, flags, prompt)
     if given:
         options["output"] = given.output(flags)
     if tools is not None:
-        options.update(tools=inputs.read_tools(tools), tool_choice=tool_choice_or_default)
+        tool_choice = tool_choice or ("auto" if is_constrained else "required")
+        options.update(tools=inputs.read_tools(tools), tool_choice=tool_choice)
     if source is not None:
         options["source"] = files.read_text(source, error=GenerationError)
     if examples is not None:
@@ -116,9 +102,9 @@ def generate(
             result = _show(loaded.stream(request, **options))
         else:
             result = loaded.generate(request, **options)
-            (_print_json if as_json else _print)(result)
+            _print(result, as_json)
     if html is not None:
-        terminal.write_output(html, result_page(result.to_dict()), source=named)
+        terminal.write_output(html, result_page(result.to_dict()))
     if dropped := result.usage.truncated_tokens:
         print_warning(f"--truncate dropped the oldest {terminal.counted(dropped, 'token')} of content")
     if result.looped:
@@ -152,11 +138,10 @@ def _show(chunks: Iterable[Chunk[Any]]) -> Result[Any]:
     return chunk.result
 
 
-def _print_json(result: Result[Any]) -> None:
-    terminal.print_json(result.to_dict())
-
-
-def _print(result: Result[Any]) -> None:
+def _print(result: Result[Any], as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(result.to_dict())
+        return
     text = result.text
     if result.tool_calls:
         if text.strip():

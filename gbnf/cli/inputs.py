@@ -9,17 +9,16 @@ import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Literal
 
 import typer
 
 from gbnf import limits
 from gbnf.cli import python_objects
-from gbnf.cli.flags import Command, flag, flag_group
+from gbnf.cli.flags import Command, dataclass_group, refuse
 from gbnf.constraints.composition import Binding
-from gbnf.constraints.constraint import Constraint, schema_constraint
+from gbnf.constraints.constraint import schema_constraint
 from gbnf.constraints.loading import ConstraintText, Format, calls_constraint, format_of, split_pointer
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, binding_of, grammar_of
@@ -36,46 +35,33 @@ _RULE_HELP = (
 )
 
 
-class Whitespace(str, Enum):
-    spaced = "spaced"
-    compact = "compact"
-    flexible = "flexible"
-
-
-class KeyOrder(str, Enum):
-    declared = "declared"
-    any = "any"
-
-
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
-RootOption = Annotated[
-    str | None,
-    typer.Option("--root", metavar="RULE", help="The rule to start with, if not root or Lark's start."),
-]
-WhitespaceOption = Annotated[Whitespace, typer.Option("--whitespace", help="The layout of a schema's JSON.")]
-ExtraKeysOption = Annotated[
-    bool, typer.Option("--extra-keys", help="Allow keys that a schema neither lists nor forbids.")
-]
 
 
 @dataclass(frozen=True)
 class ConstraintFlags:
     """How to read a constraint. `with_constraint_flags` makes each field a flag."""
 
-    root: RootOption = None
-    rule: Annotated[list[str] | None, typer.Option("--rule", metavar="NAME=SOURCE", help=_RULE_HELP)] = None
-    whitespace: WhitespaceOption = Whitespace.spaced
-    extra_keys: ExtraKeysOption = False
+    root: Annotated[
+        str | None, typer.Option(metavar="RULE", help="The rule to start with, if not root or Lark's start.")
+    ] = None
+    rule: Annotated[list[str] | None, typer.Option(metavar="NAME=SOURCE", help=_RULE_HELP)] = None
+    whitespace: Annotated[
+        Literal["spaced", "compact", "flexible"], typer.Option(help="The layout of a schema's JSON.")
+    ] = "spaced"
+    extra_keys: Annotated[
+        bool, typer.Option("--extra-keys", help="Allow keys that a schema neither lists nor forbids.")
+    ] = False
     key_order: Annotated[
-        KeyOrder | None,
-        typer.Option("--key-order", help="Keys in the schema's order (the default), or in any."),
+        Literal["declared", "any"] | None,
+        typer.Option(help="Keys in the schema's order (the default), or in any."),
     ] = None
 
     @property
     def schema_options(self) -> dict[str, Any]:
         """The arguments for `schema_constraint`."""
-        order = {"key_order": self.key_order.value} if self.key_order else {}
-        return {"whitespace": self.whitespace.value, "extra_keys": self.extra_keys, **order}
+        order = {"key_order": self.key_order} if self.key_order else {}
+        return {"whitespace": self.whitespace, "extra_keys": self.extra_keys, **order}
 
     def sources(self) -> dict[str, str]:
         """What each `--rule` names, by the rule's name."""
@@ -96,9 +82,7 @@ class ConstraintFlags:
 
 def with_constraint_flags(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
     """Turns a command's keyword parameter `flags` into the flags of `ConstraintFlags`."""
-    kinds = get_type_hints(ConstraintFlags, include_extras=True)
-    flags = [flag(name, kinds[name], getattr(ConstraintFlags, name)) for name in kinds if name not in without]
-    return flag_group("flags", flags, ConstraintFlags)
+    return dataclass_group("flags", ConstraintFlags, without)
 
 
 @dataclass(frozen=True)
@@ -118,7 +102,11 @@ class Input:
         if flags.rule:
             raise ValueError(f"--rule is for the text of a grammar, and {self.name} is a Python object")
         if isinstance(self.value, list | tuple):
-            return Binding(self._calls(flags))
+            from gbnf.chat import tools
+
+            box = tools.read_tools(self.value, None)
+            parameters = {tool.name: tool.parameters for tool in (box.offered if box else ())}
+            return Binding(calls_constraint(parameters, **flags.schema_options))
         if inspect.isroutine(self.value):
             from gbnf.schema.python.functions import function_schema
 
@@ -127,21 +115,6 @@ class Input:
             return binding_of(self.value, **flags.schema_options)
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}") from None
-
-    def _calls(self, flags: ConstraintFlags) -> Constraint:
-        from gbnf.schema.parse.envelopes import read_tool
-        from gbnf.schema.python.functions import function_schema
-        from gbnf.schema.python.types import type_schema
-
-        parameters = {}
-        for index, tool in enumerate(self.value):
-            if isinstance(tool, dict):
-                read = read_tool(tool, f"{self.name}[{index}]")
-                parameters[read.name] = read.parameters
-            else:
-                typed = type_schema(tool) if isinstance(tool, type) else function_schema(tool)
-                parameters[typed.name] = typed.schema
-        return calls_constraint(parameters, **flags.schema_options)
 
     def grammar(self, flags: ConstraintFlags) -> Grammar:
         """For a schema, all that a grammar can hold of it; the rest is in `unenforced`."""
@@ -166,6 +139,20 @@ def read_input(source: str, *, kind: str | None = None) -> Input:
     is_json = kind == "schema" or bool(pointer) or (kind is None and files.looks_like_schema(text))
     format: Format = format_of(path.suffix if path else "", text) or ("json" if is_json else "gbnf")
     return Input(name, ConstraintText(text, format, name, path if path and path.is_file() else None, pointer))
+
+
+def read_output(schema: str | None, grammar: str | None, flags: ConstraintFlags, text: str) -> Input | None:
+    """What `--schema` or `--grammar` names, if either does. `text` names the command's other input."""
+    refuse(
+        {
+            "give --schema or --grammar, not both": schema is not None and grammar is not None,
+            "only one input can come from standard input": text == "-" and "-" in (schema, grammar),
+            "--root and --rule need --grammar": (flags.root or flags.rule) and grammar is None,
+        }
+    )
+    if grammar is not None:
+        return read_input(grammar, kind="grammar")
+    return None if schema is None else read_input(schema, kind="schema")
 
 
 def read_tools(source: str) -> list[Any]:

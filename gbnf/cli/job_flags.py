@@ -10,15 +10,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gbnf.cli import inputs, python_objects
-from gbnf.cli.flags import Command, flag, flag_group
+from gbnf.cli.flags import dataclass_group
 from gbnf.cli.model_options import plain_warnings
-from gbnf.cli.terminal import print_warning
+from gbnf.cli.terminal import print_warning, say
 from gbnf.grammar import grammar_of
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.readers.delimited import Quoting
@@ -29,27 +30,20 @@ from gbnf.support.files import read_text
 
 if TYPE_CHECKING:
     from gbnf.jobs.prompts import Prompter
-    from gbnf.jobs.running import Tally
     from gbnf.jobs.worker import Work
 
-DryRunOption = Annotated[
-    bool, typer.Option("--dry-run", help="Show the columns, row count and first prompts, and stop.")
-]
 _CACHE_MB = 256  # Rows seldom repeat, and each of Ray's workers has a cache.
-
-
-def _input(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Input", **settings)
-
-
-def _scale(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Scale", **settings)
+_input = partial(typer.Option, rich_help_panel="Input")
+_scale = partial(typer.Option, rich_help_panel="Scale")
 
 
 @dataclass(frozen=True)
 class JobFlags:
     """`with_job_flags` makes each field a flag."""
 
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the columns, row count and first prompts, and stop.")
+    ] = False
     output_delimiter: Annotated[
         str | None,
         typer.Option(metavar="CHAR", help="Between the output's cells, such as ; in much of Europe."),
@@ -64,9 +58,7 @@ class JobFlags:
         str | None,
         _input("--template", "-t", metavar="TEXT", help="The prompt, with {column} for a row's value."),
     ] = None
-    template_file: Annotated[Path | None, _input(metavar="FILE", help="Read the template from a file.")] = (
-        None
-    )
+    template_file: Annotated[Path | None, _input(metavar="FILE", help="A file with the template.")] = None
     examples: Annotated[
         Path | None, _input(metavar="FILE", help="Rows like the input's, with the right answer in `value`.")
     ] = None
@@ -77,9 +69,7 @@ class JobFlags:
     image_column: Annotated[
         list[str] | None, _input(metavar="NAME", help="A column with image paths or data: URLs. Repeatable.")
     ] = None
-    input_format: Annotated[Format | None, _input("--format", help="Without it: by the file's suffix.")] = (
-        None
-    )
+    input_format: Annotated[Format | None, _input("--format", help="Without it: by the suffix.")] = None
     encoding: Annotated[
         str | None, _input(metavar="NAME", help="Such as cp1252. Without it: UTF-8 or UTF-16.")
     ] = None
@@ -113,51 +103,38 @@ class JobFlags:
         loading: dict[str, Any],
     ) -> tuple[Prompter, Work]:
         """Reads the schema, the template and the examples, and prints any doubts about them."""
-        for clash, message in (
-            (not self.grammar and (flags.root or flags.rule), "--root and --rule need --grammar"),
-            (self.schema and self.grammar, "give --schema or --grammar, not both"),
-            (
-                self.template is not None and self.template_file,
-                "give --template or --template-file, not both",
-            ),
-            (not self.ray and (self.workers or self.worker_gpus), "--workers and --worker-gpus need --ray"),
-            (
-                source == "-" and "-" in (self.schema, self.grammar),
-                "only one file can come from standard input",
-            ),
-        ):
-            if clash:
-                raise typer.BadParameter(message)
+        if self.template is not None and self.template_file:
+            raise typer.BadParameter("give --template or --template-file, not both")
+        if not self.ray and (self.workers or self.worker_gpus):
+            raise typer.BadParameter("--workers and --worker-gpus need --ray")
 
         from gbnf.jobs.prompts import Prompter
         from gbnf.jobs.readers.answers import read_examples
 
         with plain_warnings():
-            work = self._work(flags, options, loading)
-        template = (
-            read_text(self.template_file, error=JobError).rstrip("\n")
-            if self.template_file
-            else self.template
-        )
+            work = self._work(source, flags, options, loading)
+        template = self.template
+        if self.template_file:
+            template = read_text(self.template_file, error=JobError).rstrip("\n")
         if self.examples:
-            work.options["examples"] = read_examples(self.examples, work.grammar, template)
-        code: list[str] = []
+            options["examples"] = read_examples(self.examples, work.grammar, template)
         named = [self.schema, self.grammar, context.params.get("check"), *flags.sources().values()]
         for reference in filter(python_objects.is_reference, filter(None, named)):
             module, name = reference.rsplit(":", 1)
-            code += code_behind(python_objects.module_named(module), name)
-        work = replace(work, code=tuple(code))
+            work.code.extend(code_behind(python_objects.module_named(module), name))
         columns = self.id_column, self.image_column or ()
-        return Prompter(template, work.options.pop("system"), *columns, Path(source).parent), work
+        return Prompter(template, options.pop("system"), *columns, Path(source).parent), work
 
     @contextmanager
     def rows(self, source: str, prompter: Prompter, output: Path | None) -> Iterator[Rows]:
-        from gbnf.jobs.released import first_line
+        from gbnf.jobs.writers.output import Earlier, inspect
 
         expected = prompter.expected_headers(with_answer=bool(prompter.answer_columns))
         skipped = [_lines(text) for text in self.skip_rows or ()]
+        earlier = inspect(output) if output else Earlier()
+        first_line = earlier.line if earlier.is_released else None  # Releases guessed the header otherwise.
         with _rereadable(source) as path:
-            yield Rows(
+            rows = Rows(
                 path,
                 name="standard input" if source == "-" else source,
                 format=self.input_format,
@@ -165,57 +142,58 @@ class JobFlags:
                 delimiter=self.delimiter,
                 quoting=self.quoting,
                 sheet=self.sheet,
-                hints=HeaderHints(expected, self.header, skipped, first_line(output) if output else None),
+                hints=HeaderHints(expected, self.header, skipped, first_line),
             )
+            for note in rows.notes:
+                say(note)
+            yield rows
 
-    def run(self, rows: Rows, prompter: Prompter, work: Work, output: Path, *, is_kept: bool = True) -> Tally:
-        from gbnf.cli.batch_progress import Reporter
+    def run(
+        self, rows: Rows, prompter: Prompter, work: Work, output: Path | None, is_kept: bool = True
+    ) -> int:
+        """Runs the job or, under `--dry-run`, shows it. Returns how many rows are bad."""
+        from gbnf.cli.batch_preview import preview
+        from gbnf.cli.batch_progress import run_with_progress
         from gbnf.jobs.cluster import RayRunner
-        from gbnf.jobs.running import run_job
+        from gbnf.jobs.running import open_job
 
+        if self.dry_run or output is None:
+            return preview(rows, prompter, work, output, self.output_delimiter)
         if self.ray and not self.worker_gpus and work.load_options["n_gpu_layers"] > 0:
             print_warning("--gpu-layers has no effect on Ray without --worker-gpus")
-        with Reporter(rows.name, output if is_kept else None) as reporter:
-            runner = RayRunner(self.ray, self.workers, self.worker_gpus) if self.ray else reporter.run_here
-            return run_job(rows, prompter, work, output, reporter, runner, self.output_delimiter)
+        runner = RayRunner(self.ray, self.workers, self.worker_gpus) if self.ray else None
+        with open_job(rows, prompter, work, output, say, self.output_delimiter) as job:
+            run_with_progress(job, runner, rows.name, output if is_kept else None)
+        return job.tally.failed + job.tally.closed_early
 
-    def _work(self, flags: inputs.ConstraintFlags, options: dict[str, Any], loading: dict[str, Any]) -> Work:
+    def _work(
+        self, source: str, flags: inputs.ConstraintFlags, options: dict[str, Any], loading: dict[str, Any]
+    ) -> Work:
         from gbnf.jobs.worker import Work
         from gbnf.llama.templates import read_template
 
-        named = self.schema if self.grammar is None else self.grammar
-        model, mmproj = loading.pop("model"), loading.pop("mmproj")
+        given = inputs.read_output(self.schema, self.grammar, flags, source)
         if loading["lora"]:  # Ray's workers start in other folders.
             loading["lora"] = os.path.abspath(os.path.expanduser(loading["lora"]))
         if loading["chat_template"]:
             loading["chat_template"] = read_template(loading["chat_template"])
         if loading["cache_mb"] is None:
             loading["cache_mb"] = _CACHE_MB
+        model, mmproj = loading.pop("model"), loading.pop("mmproj")
         work = Work(model, mmproj, None, flags.schema_options, options, loading, self.parallel)
-        if named is not None:
-            binding = inputs.read_input(named, kind="schema" if self.grammar is None else "grammar").binding(
-                flags
-            )
-            if binding.type is not None and (
-                flags.extra_keys or flags.whitespace != inputs.Whitespace.spaced
-            ):
-                raise typer.BadParameter(
-                    f"--whitespace and --extra-keys are for a JSON Schema, not for {named}"
-                )
-            if binding.type is not None and flags.key_order:
-                work.options["key_order"] = flags.key_order.value
-            if binding.constraint.schema:
-                binding.constraint.schema.warn_once()
-            work = replace(work, grammar=grammar_of(binding.constraint), type=binding.type)
-        return work
+        if given is None:
+            return work
+        binding = given.binding(flags)
+        if binding.type is not None and (flags.extra_keys or flags.whitespace != "spaced"):
+            raise typer.BadParameter(f"--whitespace and --extra-keys are for a JSON Schema, not {given.name}")
+        if binding.type is not None and flags.key_order:
+            options["key_order"] = flags.key_order
+        if binding.constraint.schema:
+            binding.constraint.schema.warn_once()
+        return replace(work, grammar=grammar_of(binding.constraint), type=binding.type)
 
 
-def with_job_flags(command: Command) -> Command:
-    """Turns a command's keyword parameter `job` into the flags of `JobFlags`."""
-    kinds = get_type_hints(JobFlags, include_extras=True)
-    return flag_group("job", [flag(name, kinds[name], getattr(JobFlags, name)) for name in kinds], JobFlags)(
-        command
-    )
+with_job_flags = dataclass_group("job", JobFlags)
 
 
 def _lines(text: str) -> range:

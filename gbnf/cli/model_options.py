@@ -6,7 +6,8 @@ import math
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from functools import partial
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 import typer
 
@@ -17,10 +18,6 @@ from gbnf.options import Option, SamplerOptions, declared
 
 if TYPE_CHECKING:
     from gbnf.model import Model
-
-
-def _load_flag(name: str, kind: Any, default: Any, *flags: str, **settings: Any) -> inspect.Parameter:
-    return flag(name, Annotated[kind, typer.Option(*flags, rich_help_panel="Model", **settings)], default)
 
 
 def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.Parameter:
@@ -36,13 +33,14 @@ def _option_flag(name: str, kind: Any, option: Option, default: Any) -> inspect.
         kind, settings["metavar"] = str | None, "FILE.py:NAME"
     if name in SamplerOptions.__annotations__:
         settings["rich_help_panel"] = "Sampling"
-    return flag(name, Annotated[kind, typer.Option(spelling, **settings)], default)
+    return flag(name, kind, default, spelling, **settings)
 
 
 _MODEL_HELP = (
     "A GGUF file, a name on the Hub, or a safetensors folder. Without it: GBNF_MODEL, else the default."
 )
 _LLAMA_HELP = "A field of llama.cpp's model or context parameters. Repeatable."
+_load_flag = partial(flag, rich_help_panel="Model")
 _LOAD_FLAGS = [
     _load_flag("model", str | None, None, "--model", "-m", metavar="MODEL", help=_MODEL_HELP),
     _load_flag("mmproj", str | None, None, "--mmproj", metavar="FILE", help="A vision model's projector."),
@@ -68,10 +66,9 @@ def with_model_flags(*, without: Collection[str] = (), **defaults: Any) -> Calla
         for name, (kind, option) in declared().items()
         if option.help and name not in without
     ]
-    with_loading = flag_group(
-        "loading", [each for each in _LOAD_FLAGS if each.name not in without], _gathered
-    )
-    return lambda command: with_loading(flag_group("options", option_flags, _gathered)(command))
+    with_options = flag_group("options", option_flags, _gathered)
+    load_flags = [each for each in _LOAD_FLAGS if each.name not in without]
+    return lambda command: flag_group("loading", load_flags, _gathered)(with_options(command))
 
 
 def _gathered(**options: Any) -> dict[str, Any]:

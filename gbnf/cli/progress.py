@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import timedelta
 
 import rich.progress
 from rich.console import Console
 
-from gbnf.syntax.diagnostics import visible
+from gbnf.cli.terminal import say
 
 _LOG_SECONDS = 15
 
@@ -33,9 +31,9 @@ class Progress:
         self._ticker = threading.Thread(target=self._tick, daemon=True)
         console = Console(stderr=True)
         columns = rich.progress.BarColumn(bar_width=24), "{task.description}"
+        self._has_bar = console.is_terminal and not console.is_dumb_terminal
         self._bar = rich.progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
         self._task = self._bar.add_task("", total=total, completed=done)
-        self._has_bar = console.is_terminal and not console.is_dumb_terminal
 
     def __enter__(self) -> Progress:
         if self._has_bar:
@@ -83,9 +81,3 @@ class Progress:
 
 def _clock(seconds: float) -> timedelta:
     return timedelta(seconds=round(seconds))
-
-
-def say(text: str) -> None:
-    """Prints on standard error. A closed pipe or a full log does not end the run."""
-    with suppress(OSError):
-        sys.stderr.write("".join(f"{visible(line)}\n" for line in text.split("\n")))

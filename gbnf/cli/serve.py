@@ -1,5 +1,7 @@
 """`gbnf serve`."""
 
+from dataclasses import fields
+from functools import partial
 from importlib.util import find_spec
 from typing import Annotated, Any
 
@@ -9,9 +11,7 @@ from gbnf.cli.model_options import open_model, plain_warnings, with_model_flags
 from gbnf.errors import Error
 from gbnf.server.settings import Settings, is_loopback
 
-
-def _access(*flags: str, **settings: Any) -> Any:
-    return typer.Option(*flags, rich_help_panel="Access", **settings)
+_access = partial(typer.Option, rich_help_panel="Access")
 
 
 def _limit(help: str, least: float = 1) -> Any:
@@ -20,6 +20,7 @@ def _limit(help: str, least: float = 1) -> Any:
 
 @with_model_flags()
 def serve(
+    context: typer.Context,
     *,
     loading: dict[str, Any],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = Settings.host,
@@ -30,11 +31,13 @@ def serve(
     no_api_key: Annotated[
         bool, _access("--no-api-key", help="Serve an address beyond loopback to anyone who can reach it.")
     ] = False,
-    allow_host: Annotated[
-        list[str] | None, _access(metavar="NAME", help="A Host header to take on loopback, as from a proxy.")
+    allowed_hosts: Annotated[
+        list[str] | None,
+        _access("--allow-host", metavar="NAME", help="A Host header to take on loopback, as from a proxy."),
     ] = None,
-    allow_origin: Annotated[
-        list[str] | None, _access(metavar="URL", help="An origin whose web pages may call the server (CORS).")
+    allowed_origins: Annotated[
+        list[str] | None,
+        _access("--allow-origin", metavar="URL", help="An origin whose pages may call the server (CORS)."),
     ] = None,
     show_cached_tokens: Annotated[
         bool, _access("--show-cached-tokens", help="Tell clients, who could then guess each other's prompts.")
@@ -65,19 +68,9 @@ def serve(
         raise Error("the server needs an extra: pip install 'llama-gbnf[serve]'")
     from gbnf.server import process
 
-    settings = Settings(
-        host=host,
-        port=port,
-        api_key=api_key,
-        allowed_hosts=allow_host or (),
-        allowed_origins=[origin.rstrip("/") for origin in allow_origin or ()],
-        show_cached_tokens=show_cached_tokens,
-        max_requests=max_requests,
-        max_body_mb=max_body_mb,
-        max_tokens=max_tokens,
-        timeout=timeout,
-        grammar_timeout=grammar_timeout,
-    )
+    given = {each.name: context.params[each.name] for each in fields(Settings)}
+    given["allowed_origins"] = [origin.rstrip("/") for origin in allowed_origins or ()]
+    settings = Settings(**given)
     with process.listen(settings) as listener:
         with plain_warnings():
             model = open_model(loading)

@@ -3,6 +3,9 @@
 import json
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -26,17 +29,15 @@ def paint(text: str, colour: str | None = None, *, stream: TextIO | None = None,
     return typer.style(visible(text), fg=colour, **style) if wanted else visible(text)
 
 
-def print_error(message: str) -> None:
-    _print_aside("error", message)
+def say(text: str, label: str = "") -> None:
+    """Prints on standard error. A closed pipe or a full log does not end the run."""
+    prefix = label and paint(f"{label}:", _COLOURS[label], stream=sys.stderr, bold=True) + " "
+    with suppress(OSError):
+        sys.stderr.write(prefix + "".join(f"{visible(line)}\n" for line in text.split("\n")))
 
 
-def print_warning(message: str) -> None:
-    _print_aside("warning", message)
-
-
-def _print_aside(severity: str, message: str) -> None:
-    label = paint(f"{severity}:", _COLOURS[severity], stream=sys.stderr, bold=True)
-    print(label, "\n".join(map(visible, message.split("\n"))), file=sys.stderr)
+print_error = partial(say, label="error")
+print_warning = partial(say, label="warning")
 
 
 def print_diagnostic(source: Source, diagnostic: Diagnostic, notes: dict[str, str] | None = None) -> None:
@@ -62,14 +63,25 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
-def write_output(path: Path, text: str, *, source: str | None) -> None:
+def check_outputs(written: Iterable[Path | None], read: Iterable[str | Path | None]) -> None:
+    """Refuses to write a file twice, or over an input, which may be named as `FILE#/a` or `FILE.py:Name`."""
+    names = [str(name) for name in read if name and name != "-"]
+    taken = [Path(file) for name in names for file in (name, split_pointer(name)[0], name.rpartition(":")[0])]
+    for path in filter(None, written):
+        if os.path.isdir(path) or not os.path.isdir(path.absolute().parent):
+            raise OSError(f"cannot write {path}: it is a folder, or lies in none that exists")
+        existing = filter(os.path.exists, taken) if path.exists() else ()
+        if os.path.abspath(path) in map(os.path.abspath, taken) or any(map(path.samefile, existing)):
+            raise typer.BadParameter(f"{visible(str(path))} is the input, or is named twice; choose another")
+        taken.append(path)
+
+
+def write_output(path: Path, text: str, *, source: str | None = None) -> None:
     """Write a command's result to a file, or for `-` to standard output."""
     if str(path) == "-":
         print(text, end="")
         return
-    read = [source, split_pointer(source)[0], source.rpartition(":")[0]] if source else []
-    if path.exists() and any(os.path.exists(file) and path.samefile(file) for file in read):
-        raise typer.BadParameter(f"{visible(str(path))} is the input; write to another file")
+    check_outputs([path], [source])
     try:
         path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
     except OSError as error:

@@ -26,7 +26,7 @@ class Matching:
     """JSON may have any layout. Values are validated, by a Python type's own validators too."""
 
     def __init__(self, given: inputs.Input, flags: inputs.ConstraintFlags) -> None:
-        self._given, self._flags = given, replace(flags, whitespace=inputs.Whitespace.flexible)
+        self._given, self._flags = given, replace(flags, whitespace="flexible")
         self.binding = given.binding(self._flags)
 
     @cached_property

@@ -9,27 +9,24 @@ import re
 import socket
 import sys
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unittest import mock
 
 from gbnf.errors import Error
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.identity import MAX_IMAGE_BYTES, model_mark
+from gbnf.jobs.identity import model_mark
 from gbnf.jobs.outcome import Outcome
-from gbnf.jobs.prompts import Task
 from gbnf.jobs.user_code import is_own
 from gbnf.jobs.worker import Numbered, Work, run_tasks
 from gbnf.llama.context import default_threads
+from gbnf.model import Model
 from gbnf.models.sources import ModelFiles, default_model, resolve
-
-if TYPE_CHECKING:
-    from gbnf.model import Model
 
 LOCAL = "local"
 _FIRST_CHUNK_ROWS = 4
@@ -39,7 +36,7 @@ _CLUSTER_THREADS = 4
 _RETRIES = 5
 _CONNECT_SECONDS = 15
 
-_loaded: dict[str, Model] = {}  # In a worker process: its one model.
+_loaded: dict[str, Model] = {}  # In a worker process, which Ray gives to one job only: its model, by mark.
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ class RayRunner:
             connection = local_ray(n_cpus=workers * threads)
         else:
             model = work.model or default_model()
-            work = replace(work, model=_for_other_machines(model), mmproj=_for_other_machines(work.mmproj))
+            work = replace(work, model=_absolute(model), mmproj=_absolute(work.mmproj))
             connection = _connected(self.address)
         with connection as ray:
             cpus = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
@@ -77,12 +74,10 @@ class RayRunner:
             work = replace(work, load_options=self.load_options(work, threads))
             if self.address == LOCAL and self.gpus > ray.cluster_resources().get("GPU", 0):
                 raise JobError(f"Ray finds too few GPUs on this machine for --worker-gpus {self.gpus:g}")
-            remote = ray.remote(num_cpus=threads, num_gpus=self.gpus, max_retries=_RETRIES, max_calls=0)(
-                _run_chunk
-            )
-            shared, mark = _put(ray, work), model_mark(files)
+            as_task = ray.remote(num_cpus=threads, num_gpus=self.gpus, max_retries=_RETRIES, max_calls=0)
+            submit = partial(as_task(_run_chunk).remote, _put(ray, work), model_mark(files))
             workers = self.workers or max(1, sum(count // threads for count in cpus))
-            yield from _gather(ray, lambda chunk: remote.remote(shared, mark, chunk), iter(tasks), workers)
+            yield from _gather(ray, submit, iter(tasks), workers)
 
 
 def _put(ray: Any, work: Work) -> Any:
@@ -108,7 +103,7 @@ def _gather(ray: Any, submit: Any, tasks: Iterator[Numbered], workers: int) -> I
             size = min(_MAX_CHUNK_ROWS, _FIRST_CHUNK_ROWS * (1 + submitted // workers))
             if not (chunk := list(islice(tasks, size))):
                 break
-            running[submit([(number, _with_image_data(task)) for number, task in chunk])] = submitted, chunk
+            running[submit([(number, task.with_image_data()) for number, task in chunk])] = submitted, chunk
             submitted += 1
         if not running:
             return
@@ -128,36 +123,20 @@ def _gather(ray: Any, submit: Any, tasks: Iterator[Numbered], workers: int) -> I
 
 def _run_chunk(work: Work, mark: str, chunk: list[Numbered]) -> list[tuple[int, Outcome]] | Error:
     """Runs in a worker. Ray keeps the process between tasks, so the model is loaded once."""
-    key = f"{mark} {work.load_options}"
     try:
-        if key not in _loaded:
-            while _loaded:
-                _loaded.popitem()[1].close()
+        if mark not in _loaded:
             files = resolve(work.model, work.mmproj)
             if model_mark(files) != mark:
                 raise JobError(f"{files.model} is not the same model as on the machine that started the job")
-            _loaded[key] = work.load(files)
-        return list(run_tasks(_loaded[key], work, chunk))
+            _loaded[mark] = work.load(files)
+        return list(run_tasks(_loaded[mark], work, chunk))
     except Error as error:
         return error
 
 
-def _for_other_machines(source: str | None) -> str | None:
-    if source and os.path.exists(path := os.path.expanduser(source)):
-        return os.path.abspath(path)
-    return source
-
-
-def _with_image_data(task: Task) -> Task:
-    """A worker may be on another machine. An image that cannot be read stays a path, for it to report."""
-
-    def data(image: str | bytes) -> str | bytes:
-        with suppress(OSError, ValueError):
-            if isinstance(image, str) and os.path.isfile(image) and os.path.getsize(image) < MAX_IMAGE_BYTES:
-                return Path(image).read_bytes()
-        return image
-
-    return replace(task, images=tuple(map(data, task.images)))
+def _absolute(source: str | None) -> str | None:
+    """Workers start in other folders. A name on the Hub stays as it is."""
+    return os.path.abspath(path) if source and os.path.exists(path := os.path.expanduser(source)) else source
 
 
 @contextmanager

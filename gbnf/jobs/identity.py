@@ -9,8 +9,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from gbnf.constraints.composition import bound_rules
 from gbnf.constraints.constraint import Constraint
 from gbnf.grammar import constraint_of
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.prompts import Prompter
+from gbnf.jobs.prompts import Prompter, Task
 from gbnf.jobs.readers.rows import Row
 from gbnf.jobs.worker import Work
 from gbnf.models.sources import ModelFiles
@@ -30,7 +29,6 @@ from gbnf.support.recursion import deep
 from gbnf.syntax import printer
 from gbnf.syntax.written import WrittenTree
 
-MAX_IMAGE_BYTES = 1 << 28
 _SAMPLES = 256
 _SAMPLE_BYTES = 1 << 16
 SCHEME = "v3-"
@@ -84,6 +82,11 @@ class Mark:
         return self._hash.hexdigest()[:10]
 
 
+def identity_of(input_mark: str, work: Work, files: ModelFiles, prompter: Prompter) -> Identity:
+    options = options_mark(chosen_options(work), prompter)
+    return Identity(input_mark, grammar_mark(work), model_mark(files), options, str(Mark(*work.code)))
+
+
 def add_row(mark: Mark, row: Row) -> None:
     """A row counts by its content, however the file was saved."""
     try:
@@ -99,11 +102,9 @@ def model_mark(files: ModelFiles) -> str:
         try:
             size = path.stat().st_size
             mark.add(size)
+            starts = [*range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)), max(0, size - _SAMPLE_BYTES)]
             with path.open("rb") as file:
-                for start in [
-                    *range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)),
-                    max(0, size - _SAMPLE_BYTES),
-                ]:
+                for start in starts:
                     file.seek(start)
                     mark.add(hashlib.sha256(file.read(_SAMPLE_BYTES)).digest())
         except OSError as error:
@@ -124,11 +125,8 @@ def _as_given(constraint: Constraint) -> object:
     """A schema with the files that it refers to, or a grammar's text with what is bound in it."""
     if constraint.schema:
         documents = constraint.schema.documents
-        return (
-            without_notes(documents.document),
-            documents.pointer,
-            sorted(map(ascii, documents.retrieved.values())),
-        )
+        referred = sorted(map(ascii, documents.retrieved.values()))
+        return without_notes(documents.document), documents.pointer, referred
     tree = constraint.tree
     if not isinstance(tree, WrittenTree) or _IMPORTS_FILE.search(tree.source.text):
         return printer.to_gbnf(tree)  # No one text holds all of it.
@@ -137,13 +135,12 @@ def _as_given(constraint: Constraint) -> object:
     return lines, tree.root, sorted(bound.items())
 
 
-def images_mark(images: Sequence[str | bytes]) -> str:
+def images_mark(task: Task) -> str:
     """Of the content of a row's image files. It is empty if there are none, or one cannot be read."""
-    paths = [Path(image) for image in images if isinstance(image, str) and os.path.isabs(image)]
-    with suppress(OSError, ValueError):
-        if paths and all(path.is_file() and path.stat().st_size < MAX_IMAGE_BYTES for path in paths):
-            return str(Mark(*(hashlib.sha256(path.read_bytes()).digest() for path in paths)))
-    return ""
+    read = task.with_image_data().images
+    files = [data for data, image in zip(read, task.images, strict=True) if os.path.isabs(image)]
+    digests = [hashlib.sha256(data).digest() for data in files if isinstance(data, bytes)]
+    return str(Mark(*digests)) if files and len(digests) == len(files) else ""
 
 
 def chosen_layout(work: Work) -> dict[str, Any]:

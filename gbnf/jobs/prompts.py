@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import difflib
 import json
-import math
 import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ _PLACEHOLDER = re.compile(r"""\{\{([^{}"\n]+)\}\}|\{([^{}"\n]*[^{}"\s][^{}"\n]*)
 _MESSAGES_COLUMN = "messages"
 _PROMPT_COLUMNS = ("prompt", _MESSAGES_COLUMN, LINE_COLUMN)
 _MESSAGES_AS_TEXT = re.compile(r"""\[\s*]\Z|(?:\[\s*)?\{\s*["'}]""")
+_MAX_IMAGE_BYTES = 1 << 28
 _MAX_CHARACTERS = 1 << 23  # More than a context holds. Tokenizing takes fifty times a text's memory.
 
 
@@ -39,6 +40,10 @@ class Task:
     images: tuple[str | bytes, ...] = ()
     problem: str | None = None
     source: list[str] | None = None
+
+    def with_image_data(self) -> Task:
+        """The task with its image files read. One that cannot be read stays a path, and fails later."""
+        return replace(self, images=tuple(map(_image_data, self.images)))
 
 
 @dataclass(frozen=True)
@@ -118,8 +123,7 @@ class Prompter:
 
     def task(self, row: Row) -> Task:
         identifier = find_column(row.columns, self.id_column or ID_COLUMN) if self.has_ids else row.line
-        if not _is_identifier(identifier):
-            identifier = None
+        identifier = _as_id(identifier)
         try:
             if row.problem:
                 raise RowError(row.problem)
@@ -241,13 +245,15 @@ def _as_text(value: Any) -> str:
     return "" if value is None else to_text(value)
 
 
-def _is_identifier(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        try:
-            json.dumps(value, allow_nan=False)
-        except (ValueError, RecursionError):
-            return False
-        return True
-    return (isinstance(value, str | int) and value != "") or (
-        isinstance(value, float) and math.isfinite(value)
-    )
+def _as_id(value: Any) -> Any:
+    """None for an id that is missing or empty, or that JSON cannot hold."""
+    with suppress(TypeError, ValueError, RecursionError):
+        return value if json.dumps(value, allow_nan=False) != '""' else None
+    return None
+
+
+def _image_data(image: str | bytes) -> str | bytes:
+    with suppress(OSError, ValueError):
+        if isinstance(image, str) and os.path.isfile(image) and os.path.getsize(image) < _MAX_IMAGE_BYTES:
+            return Path(image).read_bytes()
+    return image

@@ -32,7 +32,7 @@ from gbnf.jobs.readers.rows import Row, Rows
 from gbnf.jobs.readers.workbook import read_sheet
 from gbnf.jobs.survey import Survey
 from gbnf.jobs.worker import Work
-from gbnf.jobs.writers.output import Earlier, inspect
+from gbnf.jobs.writers.output import inspect
 from gbnf.models import cache
 from gbnf.models.names import HubName
 from gbnf.models.sources import ModelFiles
@@ -73,16 +73,6 @@ _OPTIONS = {
 def former_default() -> ModelFiles | None:
     """Its files, if they are in the cache."""
     return cache.finished(FORMER_DEFAULT, cache.place_of(HubName(FORMER_DEFAULT)))
-
-
-def began(earlier: Earlier) -> bool:
-    return earlier.identity is not None and earlier.identity.scheme in ("", "v2-")
-
-
-def first_line(output: Path) -> int | None:
-    """Where the release that began this output found the input's first row. It guessed more than we do."""
-    earlier = inspect(output)
-    return earlier.line if began(earlier) else None
 
 
 def on_its_model(work: Work, written: Identity) -> Work:

@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Protocol
 
 from gbnf.jobs import released
 from gbnf.jobs.errors import JobError
-from gbnf.jobs.identity import (
-    SCHEME,
-    Identity,
-    Mark,
-    chosen_options,
-    grammar_mark,
-    images_mark,
-    model_mark,
-    options_mark,
-)
+from gbnf.jobs.identity import identity_of, images_mark
 from gbnf.jobs.outcome import Outcome, Written
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.delimited import delimiter_named
@@ -57,54 +47,34 @@ class Tally:
         self.truncated += times * bool(row.truncated_tokens)
 
 
-class Watcher(Protocol):
-    def note(self, text: str) -> None:
-        """Something that the user should know, though the job goes on."""
-
-    def started(self, tally: Tally) -> None:
-        """The job is checked. `tally` stays up to date from here on."""
-
-    def finished(self, outcome: Outcome) -> None:
-        """A row is answered. It is written once those before it are."""
-
-
-def run_job(
+@contextmanager
+def open_job(
     rows: Rows,
     prompter: Prompter,
     work: Work,
     path: Path,
-    watcher: Watcher,
-    runner: Runner,
+    note: Callable[[str], None],
     delimiter: str | None = None,
-) -> Tally:
-    """`delimiter` is for an output that is a table, in place of the one that its suffix implies."""
+) -> Iterator[Job]:
+    """Checks the input, locks the output, and reads what earlier runs wrote to it.
+
+    `note` is told what the user should know. `delimiter` replaces the one that the output's suffix implies.
+    """
     earlier = inspect(path)
     surveyed = survey(rows, prompter)
     format = output_format(path, earlier, surveyed, work, delimiter)
-    for note in rows.notes:
-        watcher.note(note)
     if earlier.is_json_lines and path.suffix.lower() in DELIMITERS:
-        watcher.note(f"{path} was begun as JSON Lines, and stays so; a new output of that name is a table")
+        note(f"{path} was begun as JSON Lines, and stays so; a new output of that name is a table")
     if earlier.identity:
         work = released.on_its_model(work, earlier.identity)
     files = resolve(work.model, work.mmproj)
-    options = options_mark(chosen_options(work), prompter)
-    identity = Identity(
-        surveyed.marks[-1], grammar_mark(work), model_mark(files), options, str(Mark(*work.code))
-    )
-    if earlier.identity and released.began(earlier):
-        identity = released.identity(identity, earlier.identity, surveyed, work, path, watcher.note)
+    identity = identity_of(surveyed.marks[-1], work, files, prompter)
+    if earlier.identity and earlier.is_released:
+        identity = released.identity(identity, earlier.identity, surveyed, work, path, note)
+    # A cut row may fit a larger context. Under `max_tokens`, which releases always had, it never will.
+    retries_cut = not (earlier.is_released or work.options.get("max_tokens"))
     with closing(OutputFile(path, identity, format)) as output:
-        ledger = _Ledger(output, surveyed, watcher)
-        # A cut row may fit a larger context. Under `max_tokens`, which releases always had, it never will.
-        ledger.resume(retries_cut=identity.scheme == SCHEME and not work.options.get("max_tokens"))
-        tasks = ledger.tasks()
-        if first := list(islice(tasks, 1)):  # A finished job loads no model.
-            with closing(runner(work, files, chain(first, tasks))) as outcomes:
-                for number, outcome in outcomes:
-                    ledger.finish(number, outcome)
-        output.sync()
-    return ledger.tally
+        yield Job(surveyed, work, files, output, retries_cut)
 
 
 def output_format(
@@ -117,47 +87,55 @@ def output_format(
     if suffix in _NOT_WRITTEN:
         raise JobError(f"a {suffix} file cannot be resumed, so none is written; name a .csv or .jsonl output")
     delimiter = delimiter_named(delimiter) if delimiter else DELIMITERS.get(suffix)
-    own = released.TABLE_COLUMNS if released.began(earlier) else ()
+    own = released.TABLE_COLUMNS if earlier.is_released else ()
     return Table(surveyed.columns, work, delimiter, own) if delimiter else JsonLines()
 
 
-class _Ledger:
+class Job:
     """Knows which rows are still to do, by their numbers from 0, and writes them in the input's order."""
 
-    def __init__(self, output: OutputFile, surveyed: Survey, watcher: Watcher) -> None:
+    def __init__(
+        self, surveyed: Survey, work: Work, files: ModelFiles, output: OutputFile, retries_cut: bool
+    ) -> None:
         self.tally = Tally(surveyed.total)
-        self._output, self._surveyed, self._watcher = output, surveyed, watcher
-        self._again: dict[int, Written] = {}
-        self._running: dict[int, tuple[Row, str]] = {}
-        self._waiting: dict[int, Outcome] = {}
-
-    def resume(self, *, retries_cut: bool) -> None:
-        """Counts the rows of earlier runs, and picks those that another try may mend."""
-        prompter = self._surveyed.prompter
-        for number, (row, written) in enumerate(self._output.finished(self._surveyed.unchanged())):
+        self._surveyed, self._work, self._files, self._output = surveyed, work, files, output
+        self._again: dict[int, Written] = {}  # Rows of earlier runs that another try may mend.
+        self._running: dict[int, tuple[Row, str]] = {}  # Each with the mark of its images.
+        self._waiting: dict[int, Outcome] = {}  # Rows that are answered before an earlier one is.
+        for number, (row, written) in enumerate(output.finished(surveyed.unchanged())):
             self.tally.count(written)
             is_bad = written.error is not None or (retries_cut and written.stop_reason == "out_of_tokens")
             images = (written.digest or "").partition("-")[2]
-            if (is_bad or images) and (task := prompter.task(row)).problem is None:  # noqa: SIM102
-                if is_bad or images_mark(task.images) not in ("", images):
+            if (is_bad or images) and (task := surveyed.prompter.task(row)).problem is None:  # noqa: SIM102
+                if is_bad or images_mark(task) not in ("", images):
                     self._again[number] = written
         self.tally.resumed, self.tally.again = self.tally.done, len(self._again)
-        self._watcher.started(self.tally)
 
-    def tasks(self) -> Iterator[Numbered]:
+    def run(self, runner: Runner, report: Callable[[Outcome], None]) -> None:
+        """`report` gets each row as it is answered, and `tally` counts it once it is written."""
+        tasks = self._tasks(report)
+        if first := list(islice(tasks, 1)):  # A finished job loads no model.
+            with closing(runner(self._work, self._files, chain(first, tasks))) as outcomes:
+                for number, outcome in outcomes:
+                    report(outcome)
+                    self._finish(number, outcome)
+        self._output.rewrite()
+        self._output.sync()
+
+    def _tasks(self, report: Callable[[Outcome], None]) -> Iterator[Numbered]:
         """New rows come first, so that rows which always fail cannot keep a job from its end."""
         new = islice(enumerate(self._surveyed.unchanged()), self.tally.resumed, None)
         old = islice(enumerate(self._surveyed.unchanged()), max(self._again, default=-1) + 1)
         for number, row in chain(new, (each for each in old if each[0] in self._again)):
             task = self._surveyed.prompter.task(row)
-            self._running[number] = row, images_mark(task.images)
+            self._running[number] = row, images_mark(task)
             if task.problem is None:
                 yield number, task
             else:
-                self.finish(number, Outcome(task.line, task.id, error=task.problem))
+                report(outcome := Outcome(task.line, task.id, error=task.problem))
+                self._finish(number, outcome)
 
-    def finish(self, number: int, outcome: Outcome) -> None:
-        self._watcher.finished(outcome)
+    def _finish(self, number: int, outcome: Outcome) -> None:
         if number in self._again:
             self._write(number, outcome)
             self.tally.count(self._again.pop(number), -1)

@@ -5,20 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from gbnf.grammar import Grammar
 from gbnf.jobs.outcome import Outcome, to_text
 from gbnf.jobs.prompts import Task
 from gbnf.jobs.serializer import ABSENT, Serializer
 from gbnf.model import Model, load, runner_of
+from gbnf.models.sources import ModelFiles
+from gbnf.results import Result
 from gbnf.runtime.runner import PARALLEL
-
-if TYPE_CHECKING:
-    from gbnf.grammar import Grammar
-    from gbnf.models.sources import ModelFiles
-    from gbnf.results import Result
 
 Numbered = tuple[int, Task]
 
@@ -40,7 +38,7 @@ class Work:
     load_options: dict[str, Any] = field(default_factory=dict)
     parallel: int | None = None
     type: Any = None
-    code: tuple[str, ...] = ()
+    code: list[str] = field(default_factory=list)
 
     @property
     def output(self) -> Any:

@@ -1,12 +1,11 @@
 """Reads text and JSON as people save them, and finds the grammars and schemas that ship with the package."""
 
-import codecs
 import io
 import json
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, NoReturn, TextIO
+from typing import Any, BinaryIO, NoReturn, TextIO
 
 from gbnf import limits
 from gbnf.errors import Error, GrammarError, SchemaError
@@ -15,8 +14,6 @@ SCHEMA_SUFFIXES = (".json", ".jsonc", ".yaml", ".yml")
 
 _SHIPPED = {"grammar": ("grammars", ".gbnf"), "schema": ("schemas", ".json")}
 
-_KEEP_BAD_BYTES = "gbnf.keep-bad-bytes"
-_BAD_BYTE = re.compile("[\udc00-\udcff]")
 _YAML_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:---|%YAML|- |[ \t]*[\"']?[\w$-]+[\"']?:(?:\s|$))")
 _JSON_START = re.compile(r"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:[{\[]|(?:true|false)\s*\Z)")
 _LARK_LINE = re.compile(
@@ -24,6 +21,16 @@ _LARK_LINE = re.compile(
     re.MULTILINE,
 )
 _GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=|^root[ \t]*:", re.MULTILINE)
+# What the text starts with where JSON's parser stops, and the mistake that this shows.
+_JSON_MISTAKES = {
+    r"//|/\*|#": "JSON allows no comments; remove this one",
+    r"```": "it is inside a Markdown code fence; remove the ``` lines",
+    r",\s*[]}]": "JSON allows no trailing comma; remove the comma before the closing bracket",
+    r"'": "JSON strings take double quotes, not single quotes",
+    r"[“”‘’„]": 'JSON strings take straight double quotes ("), not curly quotes',
+    r"True|False|None": "this is Python's spelling; JSON has true, false and null",
+    r"\s*\Z": "it ends before its brackets are closed",
+}
 
 
 def read_text(path: str | PathLike[str], *, error: type[Error] | None = None) -> str:
@@ -41,7 +48,8 @@ def read_bytes(path: str | PathLike[str], *, error: type[Error] = GrammarError) 
             return file.read(limits.FILE_BYTES + 1)
     except (OSError, ValueError) as problem:
         reason = getattr(problem, "strerror", None) or problem
-        raise _failure(error, f"cannot read {_abridged(str(path))}: {reason}") from None
+        name = path if str(path).isprintable() and len(str(path)) < 300 else repr(str(path)[:60] + "...")
+        raise _failure(error, f"cannot read {name}: {reason}") from None
 
 
 def decode_text(
@@ -50,53 +58,19 @@ def decode_text(
     """What `read_text` gives for a file that holds `data`."""
     if len(data) > limits.FILE_BYTES:
         raise _failure(error, f"{file} is larger than the limit of {limits.FILE_BYTES >> 20} MB")
-    with open_text(io.BytesIO(data), newline=None if plain_line_ends else "") as stream:
-        text = stream.read()
-    if bad := bad_byte(text, stream.encoding):
-        line = text.count("\n", 0, bad.position) + 1
-        raise _failure(error, f"{file}:{line}: {bad.finding}; if this is a text file, save it as UTF-8")
-    return text.lstrip("\ufeff")
+    try:
+        return open_text(io.BytesIO(data), newline=None if plain_line_ends else "").read().lstrip("\ufeff")
+    except UnicodeDecodeError as bad:
+        line = bad.object.count(b"\n", 0, bad.start) + 1
+        finding = f"byte 0x{bad.object[bad.start]:02X} is not valid {bad.encoding.upper()}"
+        raise _failure(error, f"{file}:{line}: {finding}; if this is a text file, save it as UTF-8") from None
 
 
-def open_text(file: BinaryIO, encoding: str | None = None, *, newline: str | None = None) -> TextIO:
-    """The one place where users' bytes become text. `bad_byte` finds those that did not decode.
-
-    The text is UTF-8, UTF-16 or UTF-32, told apart as for JSON. Without a byte-order mark, it is in
-    `encoding` if one is given.
-    """
-    found = json.detect_encoding(file.read(4))
+def open_text(file: BinaryIO, encoding: str | None = None, **options: Any) -> TextIO:
+    """The one place where users' bytes become text. Without an `encoding`, it is JSON's: UTF-8, 16 or 32."""
+    start = file.read(4)
     file.seek(0)
-    is_marked = found in ("utf-8-sig", "utf-16", "utf-32")
-    chosen = found if is_marked or found.startswith(encoding or "") else encoding
-    return io.TextIOWrapper(file, chosen, _KEEP_BAD_BYTES, newline)
-
-
-class BadByte(NamedTuple):
-    position: int
-    finding: str
-    byte: bytes
-
-
-def bad_byte(text: str, encoding: str) -> BadByte | None:
-    """The first byte that `open_text` could not decode in this text."""
-    if not (bad := _BAD_BYTE.search(text)):
-        return None
-    byte = ord(bad[0]) - 0xDC00
-    finding = f"byte 0x{byte:02X} is not valid {encoding.removesuffix('-sig').upper()}"
-    return BadByte(bad.start(), finding, bytes([byte]))
-
-
-def _keep_bad_bytes(error: UnicodeError) -> tuple[str, int]:
-    # Unlike "surrogateescape", this also takes the bytes below 128 that broken UTF-16 has.
-    assert isinstance(error, UnicodeDecodeError)
-    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
-
-
-codecs.register_error(_KEEP_BAD_BYTES, _keep_bad_bytes)
-
-
-def _abridged(path: str) -> str:
-    return path if path.isprintable() and len(path) < 300 else repr(path[:60] + "...")
+    return io.TextIOWrapper(file, encoding or json.detect_encoding(start), **options)
 
 
 def _failure(kind: type[Error], message: str) -> Error:
@@ -165,10 +139,8 @@ def parse_json(text: str, *, file: str | None = None) -> Any:
     try:
         return json.loads(text, parse_constant=_refuse_constant)
     except json.JSONDecodeError as problem:
-        where = f"line {problem.lineno}, column {problem.colno}"
-        raise _failure(
-            SchemaError, f"{name} is not valid JSON ({where}): {json_mistake(problem)}"
-        ) from problem
+        where, mistake = f"line {problem.lineno}, column {problem.colno}", json_mistake(problem)
+        raise _failure(SchemaError, f"{name} is not valid JSON ({where}): {mistake}") from problem
     except RecursionError:
         raise _failure(SchemaError, f"{name} is nested too deeply to be read") from None
     except ValueError as problem:
@@ -180,6 +152,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 def json_mistake(problem: json.JSONDecodeError) -> str:
+    """In words, why a text is not JSON."""
     text, before, rest = problem.doc, problem.doc[: problem.pos].rstrip(), problem.doc[problem.pos :]
     if not text.strip():
         return "it is empty"
@@ -190,20 +163,11 @@ def json_mistake(problem: json.JSONDecodeError) -> str:
             return "it looks like YAML; load it from a file whose name ends in .yaml"
         if re.fullmatch(r"[^\n]+\.json", text.strip()):
             return "it looks like the path of a file; load files with Grammar.from_file"
-    if rest.startswith(("//", "/*", "#")):
-        return "JSON allows no comments; remove this one"
-    if rest.startswith("```"):
-        return "it is inside a Markdown code fence; remove the ``` lines"
-    if re.match(r",\s*[]}]", rest) or (before.endswith(",") and rest.startswith(("]", "}"))):
-        return "JSON allows no trailing comma; remove the comma before the closing bracket"
-    if rest.startswith("'"):
-        return "JSON strings take double quotes, not single quotes"
-    if rest.startswith(("“", "”", "‘", "’", "„")):
-        return 'JSON strings take straight double quotes ("), not curly quotes'
-    if rest.startswith(("True", "False", "None")):
-        return "this is Python's spelling; JSON has true, false and null"
-    if not rest.strip():
-        return "it ends before its brackets are closed"
+    if before.endswith(",") and rest.startswith(("]", "}")):  # Before Python 3.13, it stops at the bracket.
+        rest = "," + rest
+    for start, mistake in _JSON_MISTAKES.items():
+        if re.match(start, rest):
+            return mistake
     if rest[0].isspace() and rest[0] not in " \t\r\n":
         return f"U+{ord(rest[0]):04X} looks like a space but is none; replace it with one"
     if problem.msg.startswith("Invalid \\escape"):

@@ -6,6 +6,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+_RESULT_KEYS = {"content", "isError", "structuredContent", "_meta", "meta", "resultType"}
+_BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
+
 
 def content_of(result: object) -> str | list[dict[str, Any]]:
     """Text, or a list of parts if the result has images."""
@@ -16,9 +19,8 @@ def content_of(result: object) -> str | list[dict[str, Any]]:
     if not is_mcp_result(result):
         return to_json(result)
     plain = _plain_data(result, by_alias=True)
-    plain = (
-        {"content": plain} if isinstance(plain, list) else {"content": [plain]} if "type" in plain else plain
-    )
+    if isinstance(plain, list) or "type" in plain:  # Only the blocks, or only one.
+        plain = {"content": plain if isinstance(plain, list) else [plain]}
     parts = [_part(block) for block in plain["content"]]
     if not parts and plain.get("structuredContent") is not None:
         parts = [to_json(plain["structuredContent"])]
@@ -32,15 +34,8 @@ def is_mcp_result(result: object) -> bool:
     """Whether it is the MCP SDK's result of a call, as an object or a dict, or its content."""
     if isinstance(result, Mapping):
         blocks = result.get("content")
-        is_result = result.keys() <= {
-            "content",
-            "isError",
-            "structuredContent",
-            "_meta",
-            "meta",
-            "resultType",
-        }
-        return is_result and isinstance(blocks, list) and bool(blocks) and all(map(_is_block, blocks))
+        has_blocks = isinstance(blocks, list) and bool(blocks) and all(map(_is_block, blocks))
+        return has_blocks and result.keys() <= _RESULT_KEYS
     if isinstance(result, list):
         return bool(result) and all(_is_from_mcp(item) and hasattr(item, "type") for item in result)
     return _is_from_mcp(result) and (hasattr(result, "content") or hasattr(result, "type"))
@@ -68,13 +63,7 @@ def _is_from_mcp(value: object) -> bool:
 
 
 def _is_block(block: object) -> bool:
-    return isinstance(block, Mapping) and block.get("type") in (
-        "text",
-        "image",
-        "audio",
-        "resource",
-        "resource_link",
-    )
+    return isinstance(block, Mapping) and block.get("type") in _BLOCK_TYPES
 
 
 def _part(block: dict[str, Any]) -> str | dict[str, Any]:
@@ -86,6 +75,4 @@ def _part(block: dict[str, Any]) -> str | dict[str, Any]:
                 return {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}}
             return f"[{kind} data, which cannot be shown]"
         case other:
-            return to_json(
-                {key: value for key, value in other.items() if value is not None and key != "blob"}
-            )
+            return to_json({key: item for key, item in other.items() if item is not None and key != "blob"})

@@ -3,7 +3,6 @@
 import json
 import re
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -13,9 +12,9 @@ from gbnf.cli.main import app
 from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.rows import Rows
-from gbnf.jobs.running import run_job
 from gbnf.jobs.worker import Work
 from tests.support.checkpoints import tiny_gguf
+from tests.support.jobs import run_job
 
 PERSON = {
     "type": "object",
@@ -44,8 +43,7 @@ def finished(name, found=FOUND, source="rows.csv"):
             yield number, Outcome(task.line, task.id, json.dumps({"kind": kind, "age": age}), fields=fields)
 
     work = Work("model.gguf", grammar=Grammar.from_json_schema(PERSON), options={"confidence": True})
-    quiet = SimpleNamespace(started=lambda tally: None, finished=lambda outcome: None)
-    run_job(Rows(Path(source)), Prompter(), work, Path(name), quiet, answer)
+    run_job(Rows(Path(source)), Prompter(), work, Path(name), answer)
     return name
 
 

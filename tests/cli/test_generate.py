@@ -122,6 +122,14 @@ def test_json_and_html_show_spans_in_the_source(run, tmp_path):
     assert re.search("Zoë met <mark[^>]*>Ada</mark>", page.read_text(encoding="utf-8"))
 
 
+@pytest.mark.parametrize("flag", ["--source", "--examples", "--tools", "--image"])
+def test_the_page_never_takes_the_place_of_an_input(run, tmp_path, flag):
+    file = tmp_path / "mine.txt"
+    file.write_text("mine")
+    assert run(flag, str(file), "--html", str(file), "Go")[0] == 2
+    assert file.read_text() == "mine"
+
+
 def test_truncate_says_how_much_it_dropped(run):
     status, out, err = run("--truncate", "word " * 3000, reply="ok")
     assert (status, out) == (0, "ok\n")

@@ -17,12 +17,10 @@ from gbnf.jobs.identity import Identity
 from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.rows import Rows
-from gbnf.jobs.running import run_job
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers import output
 from gbnf.jobs.writers.output import OutputFile
-
-QUIET = SimpleNamespace(started=lambda tally: None, finished=lambda outcome: None)
+from tests.support.jobs import run_job
 
 
 def echo_backwards(work, files, tasks):
@@ -39,7 +37,7 @@ def job(tmp_path):
 
     def run(template=None, runner=echo_backwards, images=(), **work):
         prompter = Prompter(template, image_columns=images, folder=tmp_path)
-        return run_job(Rows(source), prompter, Work(str(model), **work), out, QUIET, runner)
+        return run_job(Rows(source), prompter, Work(str(model), **work), out, runner)
 
     return SimpleNamespace(run=run, source=source, out=out, model=model)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections import deque
@@ -18,7 +17,7 @@ from gbnf.jobs.readers.delimited import Cells, Dialect, Quoting, delimiter_named
 from gbnf.jobs.readers.header import LINE_COLUMN, Header, HeaderHints, column_key
 from gbnf.jobs.readers.parquet import parquet_rows
 from gbnf.jobs.readers.workbook import read_sheet
-from gbnf.support.files import bad_byte, open_text
+from gbnf.support.files import open_text
 
 Format = Literal["jsonl", "csv", "lines", "xlsx", "parquet"]
 
@@ -35,7 +34,8 @@ _NOT_TEXT = {
     b"PAR1\x15": "a Parquet file; add --format parquet",
     b"%PDF-": "a PDF; extract its text first",
 }
-_DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc00-\udcff\ufeff]")
+_BAD_BYTE = re.compile("[\udc80-\udcff]")  # As "surrogateescape" keeps it.
+_DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc80-\udcff\ufeff]")
 _LONE_NUL = re.compile("(?<!\0)\0(?![\0\n,;\t])")  # Not those with which fixed-width exports pad a cell.
 _SAMPLE_LINES = 20
 _QUALTRICS_ID = '{"ImportId":'
@@ -78,7 +78,7 @@ class Rows:
         self.notes: list[str] = []
         self.path = path
         self.hints = hints = hints or HeaderHints()
-        self._encoding = encoding and _encoding_named(encoding)
+        self._encoding = encoding
         suffix = path.suffix.lower()
         self.dialect = Dialect("" if delimiter is None else delimiter_named(delimiter), quoting, suffix)
         format = format or ("xlsx" if sheet else "csv" if delimiter or quoting else _SUFFIXES.get(suffix))
@@ -110,19 +110,14 @@ class Rows:
             yield from (Row(*each) for each in enumerate(parquet_rows(self.path, self.name), 1))
             return
         for number, line in self._filled_lines():
-            row = _json_row(number, line) if self.format == "jsonl" else _text_row(number, line)
-            yield Row(number, problem=problem) if (problem := self._undecodable(line)) else row
+            row = _json_row(number, line) if self.format == "jsonl" else Row(number, {LINE_COLUMN: line})
+            yield Row(number, problem=problem) if (problem := _undecodable(line)) else row
 
     def _settle(self, header: Header) -> None:
         """Deals with what lies around the header: a title, merged cells, and a survey's further headers."""
         if header.title:
-            self.notes.append(
-                f"The header of {self.name} is on line {header.line}; what is above it is skipped"
-            )
-        if self.format == "xlsx":  # A column of notes may have no name.
-            header.names.extend(
-                [""] * (max(len(cells) for _, cells in self.sheet.records) - len(header.names))
-            )
+            self.notes.append(f"The header of {self.name} is on line {header.line}; the title is skipped")
+        if self.format == "xlsx":
             self.sheet.unmerge(header, self.hints, self.name)
         if self.hints.first_line:
             return
@@ -130,9 +125,7 @@ class Rows:
             if record.cells and all(cell.startswith(_QUALTRICS_ID) for cell in record.cells):
                 lines = range(header.line + 1, record.line + 1)
                 self.hints = replace(self.hints, skipped=[*self.hints.skipped, lines])
-                self.notes.append(
-                    f"{self.name} is a Qualtrics export; lines {lines[0]}-{lines[-1]} are skipped"
-                )
+                self.notes.append(f"Lines {lines[0]}-{lines[-1]} are Qualtrics' headers, and are skipped")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -141,26 +134,20 @@ class Rows:
         except OSError as error:
             raise JobError(f"{self.name} cannot be read: {error.strerror}") from error
         except UnicodeError as error:
-            raise JobError(f"{self.name} cannot be read as {self._encoding}: {error}") from error
+            raise JobError(f"{self.name} cannot be read as text ({error}); see --encoding") from error
 
     def _lines(self) -> Iterator[tuple[int, str]]:
-        with self.path.open("rb") as file, open_text(file, self._encoding) as text:
-            self._encoding = text.encoding
+        with self.path.open("rb") as file:
+            try:
+                text = open_text(file, self._encoding, errors="surrogateescape")
+            except LookupError:
+                raise JobError(f"{self._encoding!r} is not the name of a text encoding; try cp1252") from None
             for number, line in enumerate(text, 1):
                 # Joined files have a byte order mark in the middle, and DOS programs end theirs with Ctrl-Z.
                 yield number, line.removeprefix("\ufeff").removesuffix("\x1a")
 
     def _filled_lines(self) -> Iterator[tuple[int, str]]:
         return ((number, line.strip()) for number, line in self._lines() if line.strip())
-
-    def _undecodable(self, text: str) -> str | None:
-        if not (bad := bad_byte(text, self._encoding or "")):
-            return None
-        return (
-            f"{bad.finding}. Name the file's encoding; if it was saved on Windows, add --encoding cp1252 "
-            f"(Western European, where this byte is {bad.byte.decode('cp1252', errors='replace')!r}), "
-            "or cp1250, cp1251, cp932 and so on"
-        )
 
     def _check_is_text(self) -> None:
         with self.path.open("rb") as file:
@@ -178,7 +165,7 @@ class Rows:
         """Stop if nothing beyond ASCII decodes: then the encoding is wrong, not a few rows."""
         if not any(_DECODED_NON_ASCII.search(line) for _, line in self._lines()):
             for number, line in self._lines():
-                if problem := self._undecodable(line):
+                if problem := _undecodable(line):
                     raise JobError(f"{self.name}, line {number}: {problem}")
 
     def _guess(self) -> Format:
@@ -215,7 +202,7 @@ class Rows:
             if record.line <= header.line or (record.cells == names and len(names) > 1 and header.line):
                 continue
             row = Row(record.line, cells=record.cells[: len(names)], has_stray_quote=record.has_stray_quote)
-            if problem := record.problem or self._undecodable("".join(record.lines)):
+            if problem := record.problem or _undecodable("".join(record.lines)):
                 yield replace(row, problem=problem)
             elif any(record.cells[len(names) :]):
                 problem = f"the row has {len(record.cells)} cells but the header has {len(names)}"
@@ -228,9 +215,8 @@ class Rows:
     def _records(self, header: Header) -> Iterator[Cells]:
         width = len(header.names)
         if self.format == "xlsx":
-            yield from (
-                Cells(line, cells + [""] * (width - len(cells)), []) for line, cells in self.sheet.records
-            )
+            for line, cells in self.sheet.records:
+                yield Cells(line, cells + [""] * (width - len(cells)), [])
             return
         for record in self.dialect.records(self._lines()):
             is_read = record.line > header.line and not self.hints.skips(record.line)
@@ -244,16 +230,13 @@ class Rows:
             yield record
 
 
-def _encoding_named(name: str) -> str:
-    try:
-        "".encode(name)
-        return codecs.lookup(name).name
-    except (LookupError, UnicodeError):
-        raise JobError(f"{name!r} is not the name of a text encoding; try utf-8 or cp1252") from None
-
-
-def _text_row(number: int, text: str) -> Row:
-    return Row(number, {LINE_COLUMN: text})
+def _undecodable(text: str) -> str | None:
+    if not (bad := _BAD_BYTE.search(text)):
+        return None
+    return (
+        f"byte 0x{ord(bad[0]) & 0xFF:02X} is not valid text. Name the file's encoding; if it was saved on "
+        "Windows, add --encoding cp1252 (Western European), or cp1250, cp1251, cp932 and so on"
+    )
 
 
 def _json_row(number: int, line: str) -> Row:
@@ -266,12 +249,9 @@ def _json_row(number: int, line: str) -> Row:
     if isinstance(value, dict):
         return Row(number, value)
     if isinstance(value, str):
-        return _text_row(number, value)
+        return Row(number, {LINE_COLUMN: value})
     return Row(number, problem="a row must be a JSON object or string")
 
 
 def _is_object(line: str) -> bool:
-    try:
-        return isinstance(json.loads(line, strict=False), dict)
-    except (RecursionError, ValueError):
-        return False
+    return line.startswith("{") and not _json_row(0, line).problem

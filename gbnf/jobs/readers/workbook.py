@@ -34,7 +34,8 @@ class Sheet:
         """Gives the text of a merged cell below the header to each cell that it covers."""
         from openpyxl.utils.cell import range_boundaries
 
-        width = len(header.names)
+        width = max(len(header.names), *(len(cells) for _, cells in self.records))
+        header.names.extend([""] * (width - len(header.names)))  # A column of notes may have no name.
         for place in self.merged:
             left, top, right, bottom = (number or 1 for number in range_boundaries(place))
             if top <= header.line < bottom and not (hints.first_line or hints.skips(bottom)):

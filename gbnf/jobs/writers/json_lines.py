@@ -16,43 +16,35 @@ _LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 class JsonLines:
-    """A `RowFormat` with one object a line."""
+    """One object a line. A record is the bytes of one row, and `job` is the job's identity."""
 
     header = b""
 
     def start(self, job: str, row: Row) -> bytes:
+        """How the row's record begins, whatever its outcome."""
         return f'{{"version": {VERSION}, "job": "{job}", '.encode()
 
     def encode(self, job: str, row: Row, outcome: Outcome, digest: str) -> bytes:
         usage = {"prompt_tokens": outcome.prompt_tokens, "completion_tokens": outcome.completion_tokens}
         usage |= {"truncated_tokens": outcome.truncated_tokens} if outcome.truncated_tokens else {}
-        asked_for = {
-            "fields": outcome.fields,
-            "probabilities": outcome.probabilities,
-            "looped": outcome.looped,
-        }
         end: dict[str, Any] = {"error": outcome.error, "stop_reason": outcome.stop_reason, "usage": usage}
-        end |= {key: value for key, value in asked_for.items() if value is not None} | {"digest": digest}
+        end |= {key: told for key in ("fields", "probabilities", "looped") if (told := vars(outcome)[key])}
+        end["digest"] = digest
         rest = f'"id": {to_json(outcome.id)}, "line": {outcome.line}, "value": {outcome.value}, '
         rest += f"{to_json(end)[1:]}\n"
         return self.start(job, row) + rest.translate(_LINE_SEPARATORS).encode(errors="backslashreplace")
 
     def split(self, lines: Iterable[bytes], job: str) -> Iterator[tuple[bytes, bool]]:
+        """Each record, and whether it is whole."""
         return ((line, line.endswith(b"\n")) for line in lines)
 
     def decode(self, record: bytes) -> Written | None:
-        row = _parsed(record)
-        if row.get("version") != VERSION or not {"job", "line", "error"} <= row.keys():
+        """None for what is no record."""
+        try:
+            row = from_json(record)
+            ending = row["error"], row.get("stop_reason"), row["usage"].get("truncated_tokens", 0)
+            digest = str(row["digest"]) if "digest" in row else None
+            written = Written(str(row["job"]), int(row["line"]), *ending, digest)
+            return written if row["version"] == VERSION else None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return None
-        usage = row.get("usage")
-        truncated = usage.get("truncated_tokens", 0) if isinstance(usage, dict) else 0
-        digest = str(row["digest"]) if "digest" in row else None
-        return Written(str(row["job"]), row["line"], row["error"], row.get("stop_reason"), truncated, digest)
-
-
-def _parsed(line: bytes) -> dict[str, Any]:
-    try:
-        row = from_json(line)
-    except (ValueError, RecursionError):
-        return {}
-    return row if isinstance(row, dict) else {}

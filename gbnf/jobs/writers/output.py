@@ -12,10 +12,10 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import SCHEME, Identity, Mark
@@ -28,22 +28,7 @@ _REWRITE_SECONDS = 10  # Or ten times as long as the last rewrite took.
 _SAMPLE_BYTES = 1 << 16
 _FIRST_ROW_BYTES = 1 << 24
 
-
-class RowFormat(Protocol):
-    """How results are written. A record is the bytes of one row, and `job` is the job's identity."""
-
-    header: bytes
-
-    def start(self, job: str, row: Row) -> bytes:
-        """How the row's record begins, whatever its outcome."""
-
-    def encode(self, job: str, row: Row, outcome: Outcome, digest: str) -> bytes: ...
-
-    def split(self, lines: Iterable[bytes], job: str) -> Iterator[tuple[bytes, bool]]:
-        """Each record, and whether it is whole."""
-
-    def decode(self, record: bytes) -> Written | None:
-        """None for what is no record."""
+RowFormat = json_lines.JsonLines | table.Table
 
 
 class Earlier(NamedTuple):
@@ -52,6 +37,11 @@ class Earlier(NamedTuple):
     identity: Identity | None = None
     is_json_lines: bool = False
     line: int | None = None
+
+    @property
+    def is_released(self) -> bool:
+        """Whether version 0.1 or 0.2 began the job."""
+        return self.identity is not None and self.identity.scheme in ("", "v2-")
 
 
 def inspect(path: Path) -> Earlier:
@@ -75,8 +65,7 @@ def inspect(path: Path) -> Earlier:
         _check_version(path, start)
         is_whole = start[row.end() :].startswith(b'"')
         first = json_lines.JsonLines().decode(start.partition(b"\n")[0])
-        line = first.line if first and isinstance(first.line, int) else None
-        return Earlier(Identity.parse(row["job"].decode()) if is_whole else None, True, line)
+        return Earlier(Identity.parse(row["job"].decode()) if is_whole else None, True, first and first.line)
     if end := table.ROW_END.search(start):
         return Earlier(Identity.parse(end["job"].decode()), line=int(end["line"] or 0) or None)
     return Earlier()
@@ -148,7 +137,7 @@ class OutputFile:
         else:
             self._append((b"" if self._size else self._format.header) + record)
         if time.monotonic() > self._rewrite_at:
-            self._rewrite()
+            self.rewrite()
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             self.sync()
 
@@ -162,7 +151,7 @@ class OutputFile:
 
     def close(self) -> None:
         try:
-            self._rewrite()
+            self.rewrite()
         finally:
             self._file.close()
         with suppress(OSError):
@@ -180,7 +169,7 @@ class OutputFile:
             raise self._unwritable(error) from error
         self._size, self._rows = size, self._rows + 1
 
-    def _rewrite(self) -> None:
+    def rewrite(self) -> None:
         """Copies the file with the replacements in it, so that a crash leaves the old file or the new one."""
         replacements, self._replacements, began = self._replacements, {}, time.monotonic()
         if not replacements:

@@ -23,7 +23,7 @@ _OWN_COLUMNS = ("error", "stop_reason", *_FACTS, "looped", *_TOKENS, "line", "di
 
 
 class Table:
-    """A `RowFormat` of CSV. `own` is for a table that was begun with other own columns, and without spans."""
+    """CSV, with the methods of `JsonLines`. `own` names the job's own columns in a table that 0.2 began."""
 
     def __init__(
         self, inputs: Sequence[str], work: Work, delimiter: str = ",", own: Sequence[str] = ()

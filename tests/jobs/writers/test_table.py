@@ -12,11 +12,10 @@ from gbnf.jobs.errors import JobError
 from gbnf.jobs.outcome import Outcome
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.rows import Rows
-from gbnf.jobs.running import run_job
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers.columns import fields_of
+from tests.support.jobs import run_job
 
-QUIET = SimpleNamespace(started=lambda tally: None, finished=lambda outcome: None)
 OWN = ["error", "stop_reason", "overruled", "closed_early", "wanted", "looped"]
 OWN += ["prompt_tokens", "completion_tokens", "truncated_tokens", "line", "digest", "job"]
 TEXT = {"type": "string"}
@@ -45,7 +44,7 @@ def job(tmp_path):
         (tmp_path / name).write_bytes(content.encode())
         grammar = schema and Grammar.from_json_schema(schema)
         work = Work(str(model), grammar=grammar, options=dict(options))
-        return run_job(Rows(tmp_path / name), Prompter(), work, out, QUIET, answer, delimiter)
+        return run_job(Rows(tmp_path / name), Prompter(), work, out, answer, delimiter)
 
     def cells(delimiter=","):
         with out.open(encoding="utf-8-sig", newline="") as file:
