@@ -40,6 +40,8 @@ def rewritings(wanted: str, parts: Sequence[Schema], said: str) -> Iterator[Any]
     yield from _truths(text, parts)
     if len(text) <= _LONGEST_NOTATION:
         yield from _notations(text, parts, said)
+    if text.islower() and re.search(rf"\d ?{re.escape(text)}\b", said):
+        yield from _codes(text, parts)  # After a number "yen" is a name, and not the code "YEN".
     yield from _spellings(text, parts)
     yield from _urls(text, parts)
     yield from _codes(text, parts)

@@ -178,6 +178,7 @@ def test_codes():
     check(text("[a-z]{2}"), {"French": "fr"})
     check(text(minLength=2, maxLength=2), {"New York": "NY", "USA": "US"})
     check({"enum": ["GA", "FL"]}, {"Georgia": "GA"})
+    check(text("[A-Z]{3}"), {"yen": "JPY", "usd": "USD", "kip": "KIP"}, said="500 yen or 3 usd, says kip")
     check(text("[A-Z]{2}-[A-Z]{2}"), {"Texas": "US-TX"})
     refuses(two, "Georgia", "Berlin", "Narnia")
     refuses(three, "pesos", "Liverpool")
