@@ -17,7 +17,7 @@ from gbnf.decoding.loops import LoopFinder, leave
 from gbnf.decoding.policies import Conversation, is_a_guess, may_need_reasoning
 from gbnf.decoding.reviser import Reviser
 from gbnf.decoding.transcript import Entry
-from gbnf.decoding.watching import may_end_amiss, may_hide_a_wish
+from gbnf.decoding.watching import may_end_amiss, may_hide_a_wish, may_misread_a_year
 from gbnf.decoding.writer import Setup, Writer
 from gbnf.errors import GenerationError
 from gbnf.matching.interface import Guide
@@ -159,10 +159,14 @@ class Decoder:
         is_overruled = guide is not None and not guide.allows(wish)
         token = None if is_overruled else self._draw(scores, guide)
         piece = self._table.pieces[wish if token is None else token]
-        watched = self._watched(text) if healed is None else None
-        if watched and (is_overruled or may_end_amiss(watched, text, piece, self._conversation.said)):
+        watched, said = self._watched(text) if healed is None else None, self._conversation.said
+        if watched and (is_overruled or may_end_amiss(watched, text, piece, said)):
             logits, scores = logits.copy(), scores.copy()
             if (yield from self._reviser.revise(watched, wish if token is None else token, scores)):
+                return
+        elif watched and token is not None and may_misread_a_year(watched, text, piece, said):
+            logits, scores = logits.copy(), scores.copy()
+            if (yield from self._reviser.mend_year(watched, token, scores)):
                 return
         if token is None:
             members.note_lost_item(writer, text + piece)

@@ -16,6 +16,7 @@ from gbnf.decoding.transcript import Outcome
 from gbnf.json.lenient import Scalar
 from gbnf.matching.filters.source import Source
 from gbnf.schema.parts import ValueSchema
+from gbnf.values.dates import with_stated_year
 from gbnf.values.durations import durations_in, iso_duration
 from gbnf.values.keywords import broken_keyword, format_of
 from gbnf.values.provenance import is_prose, is_subject, is_taken, whole_words
@@ -86,6 +87,12 @@ def actions(
         if is_whole:
             yield from map(Write, rewritings(text, schema.parts, conversation.said))
         yield from _for_misfit(wanted, schema, conversation)
+
+
+def for_date(wanted: Scalar, confidence: float, conversation: Conversation) -> Write | None:
+    """Made to write four digits for the "27" of "03/15/27", a small model guesses a year that it knows."""
+    stated = with_stated_year(wanted.text, conversation.said)
+    return Write(stated) if stated and confidence < _SURE else None
 
 
 def has_seen_enough(wanted: Scalar, schema: ValueSchema) -> bool:

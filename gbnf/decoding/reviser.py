@@ -77,6 +77,14 @@ class Reviser:
                     )
         return self._leave_to_mask(spot, wanted)
 
+    def mend_year(self, spot: Spot, token: int, logits: Logits) -> Steps[bool]:
+        """Looks at the date that the allowed `token` begins. Returns True if its year had to be replaced."""
+        branch = self._writer.branch()
+        branch.add(token, logits)
+        wanted = yield from self._wanted(spot, branch)
+        action = wanted and policies.for_date(wanted, math.exp(branch.logprob), self._conversation)
+        return action is not None and (yield from self._write(spot, action, wanted, branch))
+
     def _wanted(self, spot: Spot, branch: Branch) -> Steps[Scalar | None]:
         """The value that the model writes on the branch, or None if that is no scalar that can be read."""
 

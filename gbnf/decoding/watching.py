@@ -3,6 +3,8 @@
 import re
 
 from gbnf.decoding.cursor import Spot
+from gbnf.values.dates import short_dates
+from gbnf.values.keywords import is_date
 
 
 def is_watched(spot: Spot) -> bool:
@@ -24,6 +26,13 @@ def may_hide_a_wish(spot: Spot, text: bytes, piece: bytes) -> bool:
         return False
     closes = spot.read(text + piece + b",").text == written.text
     return not (closes and schema.is_choice and not schema.is_nullable)
+
+
+def may_misread_a_year(spot: Spot, text: bytes, piece: bytes, said: str) -> bool:
+    """Whether the token begins a date, which the model may have to convert from a year of two digits."""
+    if not piece.lstrip(b' "')[:1].isdigit() or text[spot.start :].strip(b' "'):
+        return False
+    return is_date(spot.schema.parts) and bool(short_dates(said))
 
 
 def may_end_amiss(spot: Spot, text: bytes, piece: bytes, said: str) -> bool:

@@ -20,7 +20,7 @@ from gbnf.results import Result, StopReason, Usage
 from gbnf.runtime.completion import Rounds
 from gbnf.runtime.scoring import Scores, score_texts
 from gbnf.sampling.chain import SamplerChain
-from gbnf.values.provenance import is_taken
+from gbnf.values.provenance import has_number, is_taken
 
 # For a reply that fails a check of the schema's own, even without `retries`.
 _ATTEMPTS = 3
@@ -43,12 +43,11 @@ class _Answering:
         self._progress = Progress.of(request)
         self._checker = Checker(setup.options["check"])
         self._attempts: list[Attempt] = []
-        self._reasoning_tokens = 0
+        self._reasoning_tokens = self._reasoning_in_prompt = 0
         self._scores: Scores | None = None
         self._faults = 0
-        self._misfit: MismatchError | None = (
-            None  # Of a call, about which the model was asked again unbidden.
-        )
+        # A call's mismatch, about which the model was told although the caller asked for no retries.
+        self._misfit: MismatchError | None = None
 
     def run(self) -> Rounds[Result[Any]]:
         budget, whole_reply = self._options["reasoning_budget"], None
@@ -62,7 +61,7 @@ class _Answering:
         while True:
             yield [attempt]
             if (guess := attempt.decoder.guess) is not None:
-                yield from self._reason(self._room_to_reason(_UNASKED_REASONING))
+                yield from self._reason(self._room_to_reason(_UNASKED_REASONING), is_for_a_number=True)
                 attempt = self._attempt(asked := self._request, back_to=guess)
                 continue
             try:
@@ -106,7 +105,7 @@ class _Answering:
         in_context = spare_tokens(request, self._setup, self._progress, None) - 48
         return max(0, min(most, 3 * min(spare, in_context) // 4))
 
-    def _reason(self, tokens: int) -> Rounds[None]:
+    def _reason(self, tokens: int, *, is_for_a_number: bool = False) -> Rounds[None]:
         request = self._request.free()
         progress = Progress.of(request, is_reasoning=True)
         attempt = Attempt(request, self._sampler.for_attempt(0), self._setup, progress, max_tokens=tokens)
@@ -116,7 +115,10 @@ class _Answering:
         attempt.send_chunk(reply)
         self._progress.detokenizer.add_reasoning(reply.text)
         self._reasoning_tokens = len(progress.transcript)
-        self._request = self._request.after_reasoning(reply.text)
+        # A reply without a number, such as an apology, would only lead the model away from its first answer.
+        if not is_for_a_number or has_number(reply.text):
+            self._request = self._request.after_reasoning(reply.text)
+            self._reasoning_in_prompt = self._reasoning_tokens
 
     def _score(self) -> Rounds[str | None]:
         """Finds the probabilities of a choice. Returns the likeliest value's JSON if that is the answer."""
@@ -176,7 +178,7 @@ class _Answering:
             reason = StopReason.end_of_message
         tokens, attempts = tuple(detokenizer.tokens), self._attempts
         usage = Usage(
-            prompt_tokens=cells(last.prompt) - self._reasoning_tokens,
+            prompt_tokens=cells(last.prompt) - self._reasoning_in_prompt,
             completion_tokens=len(tokens) + self._reasoning_tokens,
             forced_tokens=sum(token.forced for token in tokens),
             cached_tokens=min(attempts[0].cached_tokens or 0, cells(last.prompt)),

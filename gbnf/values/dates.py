@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import date, datetime
-from functools import cache
+from functools import cache, lru_cache
 
 from gbnf.values.spelling import folded
 
@@ -16,6 +16,9 @@ _ZONED_CLOCK = re.compile(
 )
 _LANGUAGES = ("en", "de", "es", "fr", "it", "nl", "pt", "ru")
 _YEARS_AHEAD = 15  # A year of two digits that lies further ahead may as well be of the last century.
+_SHORT_DATE = re.compile(
+    r"(?<![\w./-])\d\d?(?:([-/.])\d\d?\1|[ -][^\W\d]{3,9}\.?[ -]'?)\d\d(?![\w:]|[./-]\d)"
+)
 _FOR_DATEUTIL = {
     r"(\d+) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일]": r"\1-\2-\3 ",
     r"\b(?:utc|gmt)(?=[-+])|\b(?:de|the|le|um|uhr)\b|(?<=\d)er\b": "",  # It reads UTC+2 as -02:00.
@@ -58,6 +61,24 @@ def iso_moments(text: str, formats: set[str], said: str = "") -> Iterator[str]:
     zones = {zone for clock, zone in zoned if moment.time() in (each.time() for each in _readings(clock))}
     if len(zones) == 1:
         yield from iso_moments(f"{text} {zones.pop()}", formats)
+
+
+@lru_cache(maxsize=8)
+def short_dates(said: str) -> set[date]:
+    """Every reading of the dates that a text gives with a year of two digits."""
+    texts = {found[0] for found in _SHORT_DATE.finditer(said)}
+    return {moment.date() for text in texts for moment in _readings(text)}
+
+
+def with_stated_year(moment: str, said: str) -> str | None:
+    """An ISO date in the year that the text gives for that day: "2023-03-15" is "2027-03-15" by "03/15/27".
+
+    None if the text has the date's own year, or no single other one.
+    """
+    years = {day.year for day in short_dates(said) if f"{day:-%m-%d}" == moment[4:10]}
+    if len(years) != 1 or moment[:4] in said or f"{(year := years.pop()) % 100:02}" == moment[2:4]:
+        return None
+    return f"{year}{moment[4:]}" if year <= date.today().year + _YEARS_AHEAD else None
 
 
 def _readings(text: str) -> list[datetime]:

@@ -57,6 +57,10 @@ def format_of(part: Schema) -> str:
     return str(part.get(FORMAT_NAME, part.get("format", "")))
 
 
+def is_date(parts: Sequence[Schema]) -> bool:
+    return any(format_of(part) in ("date", "date-time") for part in parts)
+
+
 def regex_of(part: Schema) -> Regex:
     """A part's pattern, or else that of its format."""
     of_format = None if "pattern" in part else formats.regex_of(format_of(part))

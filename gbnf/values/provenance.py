@@ -19,6 +19,7 @@ _WORD_END = regex.compile(rf"(?r)(?<=\S)(?=\p{{P}}*(?:\s|$))|(?<={_UNSPACED}\p{{
 _ASKS_TO_WRITE = re.compile(
     r"(?im)(?:^|[.!?:] |please |you )(?:invent|make up|imagine|suggest|propose|come up with|think of"
     r"|summari[sz]e|sum \w* ?up|classify|(?:write|generate|pick|choose|name) (?:an?|one))\b"
+    r"|\b(?:keyword|tag|slug)s? (?:for|of)\b"
 )
 _PHONE_DIGITS = 7  # So many last digits are the same, whatever prefix the model has put before them.
 
@@ -43,13 +44,19 @@ def is_taken(wanted: str, said: str) -> bool:
     return is_taken(wanted.replace("@", " at "), said) if "@" in wanted else _has_moment(wanted, text)
 
 
+def has_number(text: str) -> bool:
+    return _NUMBER.search(folded(text)) is not None
+
+
 def is_subject(wanted: str, said: str) -> bool:
     """Whether the value only echoes what the model was asked to write about: "BAKERY", for "a bakery".
 
     Names, codes and numbers never do, and a request is only recognised in English.
     """
     words = re.sub("[-_]", " ", wanted.lower())
-    is_common = words.replace(" ", "").isalpha() and words in said
+    is_common = words.replace(" ", "").isalpha() and (
+        words in said or (" " in words and words.capitalize() in said)
+    )
     return is_common and bool(_ASKS_TO_WRITE.search(said))
 
 

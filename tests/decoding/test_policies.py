@@ -74,6 +74,33 @@ def test_a_value_is_written_rightly_or_made_null(vocab, said, written, kind, val
     assert not result.fields["/y"].overruled
 
 
+@pytest.mark.parametrize(
+    ("said", "is_sure", "year"),
+    [
+        ("Dated 03/15/27", False, 2027),
+        ("Dated 15 Mar 27", False, 2027),
+        ("Dated 03/15/27, four years too late", True, 2023),
+        ("Dated 03/16/27", False, 2023),
+        ("Dated 03/15/27, for 2023", False, 2023),
+        ("Dated 03/15/27 or 03/15/28", False, 2023),
+    ],
+)
+def test_a_guessed_year_gives_way_to_the_short_one_of_the_text(vocab, said, is_sure, year):
+    years = [2023] if is_sure else [2023, 2022]
+    scripts = [writes(vocab, f'{{"x": "{year}-03-15", "y": 5}}') for year in years]
+
+    def script(prompt, reply):
+        if vocab.detokenize(reply).startswith('{"x": "2027'):
+            return writes(vocab, '{"x": "2027-03-15", "y": 5}')(prompt, reply)
+        return np.max([each(prompt, reply) - 0.1 * n for n, each in enumerate(scripts)], axis=0)
+
+    result = streamed(scripted_model(vocab, script), said, output=record(date), confidence=True)
+    field = result.fields["/x"]
+    assert result.value.x == date(year, 3, 15)
+    assert field.wanted == ("2023-03-15" if year == 2027 else None)
+    assert (field.confidence > 0.7) == is_sure
+
+
 @pytest.mark.parametrize("can_rewind", [True, False])
 @pytest.mark.parametrize(
     ("written", "kind", "keyword"),

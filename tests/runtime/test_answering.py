@@ -119,13 +119,13 @@ def test_a_check_sees_each_call_once():
 WORKING = "Three bags of 14 make 42."
 
 
-def reckoning(vocab, frame, guesses):
+def reckoning(vocab, frame, guesses, working=WORKING):
     """A model that works the answer out when it is free, and otherwise is torn between its guesses."""
 
     def script(prompt, reply):
         asked = vocab.detokenize(prompt)
         texts = (
-            [WORKING] if "JSON" not in asked else [frame % n for n in ([42] if WORKING in asked else guesses)]
+            [working] if "JSON" not in asked else [frame % n for n in ([42] if working in asked else guesses)]
         )
         return np.max([writes(vocab, text)(prompt, reply) for text in texts], axis=0)
 
@@ -159,6 +159,13 @@ def test_a_model_reasons_when_asked_to_or_where_it_would_guess(vocab, output, fr
     assert result.usage.reasoning_tokens == len(vocab.tokenize(WORKING)) * (total == 42)
     assert result.usage.completion_tokens == result.usage.reasoning_tokens + len(result.tokens)
     assert not any(chunk.restarted for chunk in chunks)
+
+
+def test_reasoning_without_a_number_does_not_change_the_first_answer(vocab):
+    model = reckoning(vocab, " %d}", [17, 28], working="Sorry, I cannot look that up.")
+    result, at_once = (model.generate("Which ID?", output=int, reasoning_budget=n) for n in (None, 0))
+    assert result.reasoning.startswith("Sorry")
+    assert (result.value, result.usage.prompt_tokens) == (17, at_once.usage.prompt_tokens)
 
 
 def test_the_answer_follows_on_the_cache_of_the_reasoning(vocab):

@@ -32,6 +32,7 @@ def test_an_address_that_is_spelled_out_is_taken():
 
 def test_the_subject_of_a_request_to_invent_is_no_data():
     assert is_subject("BAKERY", "Make up a ticker symbol for a bakery.")
+    assert is_subject("Machine learning", "Give 2 keywords for: Machine learning helps doctors.")
     assert not is_subject("Maximiliana", "Write a card for Maximiliana.")
     assert not is_subject("a113", "Suggest a time for room a113.")
     assert not is_subject("gardener", "She is a gardener, and likes to invent things.")
