@@ -25,13 +25,18 @@ def refuse(value):
     raise ValueError("not today")
 
 accept = lambda value: None
-keep = lambda value: value
+
+def only_spam(value):
+    return value if value == "spam" else refuse(value)
+
+def only_ham(value):
+    return value if value == "ham" else refuse(value)
 """
 CLASSES = """
 from datetime import date
 from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, computed_field
-from house_rules import keep, refuse
+from house_rules import only_ham, only_spam, refuse
 import gbnf
 
 class Place(BaseModel):
@@ -50,7 +55,10 @@ class Refused(BaseModel):
 
 class Quoted(BaseModel):
     words: gbnf.Quote
-    ok: Annotated[bool, AfterValidator(keep)]
+    ok: bool
+
+Spam = Annotated[Literal["spam", "ham"], AfterValidator(only_spam)]
+Ham = Annotated[Literal["spam", "ham"], AfterValidator(only_ham)]
 
 class Hidden(BaseModel):
     name: Annotated[gbnf.Quote, AfterValidator(lambda _: "***")] = Field(alias="a", serialization_alias="out")
@@ -121,6 +129,33 @@ def test_examples_retries_quotes_and_confidence(batch, written):
         words = row["fields"]["/words"]
         assert cells["text"][slice(*words["span"])] == row["value"]["words"] == cells["words"] != ""
         assert 0 < words["confidence"] == pytest.approx(float(cells["words.confidence"]))
+
+
+@pytest.mark.parametrize("by", ["validator", "check"])
+def test_a_retry_mends_the_rows_that_were_refused(batch, written, by):
+    """Whichever label the random model likes for a row, one of the two rules refuses it."""
+    Path("kind.json").write_text('{"enum": ["spam", "ham"]}')
+    refused = []
+    for label in ("spam", "ham"):
+        command = ["in.csv", "--schema", "kind.json", "--check", f"code/house_rules.py:only_{label}"]
+        if by == "validator":
+            command = ["in.csv", "--schema", f"code/classes.py:{label.title()}"]
+        batch(*command, "--retries", "0", "-o", f"once-{label}.jsonl")
+        refused += [row["id"] for row in written(f"once-{label}.jsonl") if "not today" in str(row["error"])]
+        assert batch(*command, "--retries", "1", "-o", f"{label}.jsonl").exit_code == 0
+        assert [(row["value"], row["error"]) for row in written(f"{label}.jsonl")] == [(label, None)] * 2
+    assert sorted(refused) == ["a", "b"]
+
+
+def test_a_row_that_failed_is_mended_by_a_larger_context(batch, written):
+    Path("long.txt").write_text("short\n" + "word " * 30)
+    Path("kind.json").write_text('{"type": "boolean"}')
+    command = ["long.txt", "--schema", "kind.json", "--no-show-schema", "-o", "out.csv"]
+    assert "1 succeeded, 1 failed" in batch(*command, "--n-ctx", "64").stderr
+    kept = written("out.csv")[0]
+    assert "2 succeeded, 0 failed" in batch(*command, "--n-ctx", "512").stderr
+    first, second = written("out.csv")
+    assert (first, second["error"], second["value"] in ("true", "false")) == (kept, "", True)
 
 
 def test_confidence_and_spans_follow_a_field_to_its_alias(batch, written):
