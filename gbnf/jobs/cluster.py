@@ -81,7 +81,7 @@ class RayRunner:
 
 
 def _put(ray: Any, work: Work) -> Any:
-    """A worker may not find the file of the user's class, so code that is not installed goes along whole."""
+    """Stores the work in Ray, with the code of the user's own modules, which a worker may not have."""
     with ExitStack() as registered:
         for name, module in list(sys.modules.items()):
             if is_own(module) and module.__name__ == name:

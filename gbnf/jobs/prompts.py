@@ -70,7 +70,7 @@ class Prompter:
             )
 
     def expected_headers(self, *, with_answer: bool = False) -> list[list[str]]:
-        """Sets of columns, any one of which is enough."""
+        """Sets of columns. A header that has all the columns of one set can give prompts."""
         named = [*self._placeholders(), *self.image_columns, *filter(None, [self.id_column])]
         sets = [named] if self.template is not None else [[*named, column] for column in _PROMPT_COLUMNS]
         return [[*names, answer] for names in sets for answer in self.answer_columns] if with_answer else sets
@@ -82,9 +82,9 @@ class Prompter:
         return known or (tuple(free) if len(free) == 1 else ())
 
     def fitted(self, columns: Collection[str], candidates: Counter[tuple[str, ...]]) -> Prompter:
-        """The prompter for a whole file, so that a row which lacks a column does not use another.
+        """Chooses the prompt's column once for a file, so that a row which lacks it does not use another.
 
-        `candidates` counts the rows by their candidates.
+        `candidates` counts the rows by what the method of that name returns for them.
         """
         if self.template is None and {"custom_id", "url", "body"} <= set(columns):
             raise RowError(
@@ -105,7 +105,7 @@ class Prompter:
         return replace(self, prompt_columns=chosen, has_ids=has_ids)
 
     def for_header(self, header: Header) -> Prompter:
-        """As `fitted`, for a table. It stops at once for what would make every row fail, or lose one."""
+        """As `fitted`, for a table. Raises if a column is missing or doubled, or the header may be data."""
         names = header.names
         columns = dict.fromkeys(filter(None, names), "")
         fitted = self.fitted(columns, Counter([self.candidates(columns)]))
@@ -204,10 +204,8 @@ def _messages(column: str, value: Any) -> list[Any] | None:
             raise RowError(f"the column {column!r} must be a list of messages, each with a role and content")
     if not isinstance(value, list):
         return None
-    is_message = [
-        isinstance(each, dict) and not each.keys().isdisjoint(("role", "content")) for each in value
-    ]
-    if column != _MESSAGES_COLUMN and not any(is_message):
+    keys = {key for each in value if isinstance(each, dict) for key in each}
+    if column != _MESSAGES_COLUMN and keys.isdisjoint(("role", "content")):
         return None
     if not value:
         raise RowError(f"the column {column!r} is an empty list; it needs at least one message")

@@ -71,7 +71,7 @@ _OPTIONS = {
 
 
 def former_default() -> ModelFiles | None:
-    """Its files, if they are in the cache."""
+    """The files of the former default model, if they are in the cache."""
     return cache.finished(FORMER_DEFAULT, cache.place_of(HubName(FORMER_DEFAULT)))
 
 
@@ -87,7 +87,7 @@ def on_its_model(work: Work, written: Identity) -> Work:
 def identity(
     now: Identity, written: Identity, surveyed: Survey, work: Work, output: Path, note: Callable[[str], None]
 ) -> Identity:
-    """What the release that wrote `output` would call the job that is `now` called so."""
+    """Recomputes the identity `now` as the release did that wrote `output`, to compare with `written`."""
     chosen = chosen_options(work)
     chosen = {name: value for name, value in chosen.items() if (name, value) != ("max_tokens", _MAX_TOKENS)}
     options = options_mark(chosen if written.scheme else _OPTIONS | chosen, surveyed.prompter)
@@ -113,7 +113,7 @@ def identity(
 
 
 def _uses_shipped(work: Work) -> bool:
-    """Such as under another root, or bound to a rule."""
+    """Whether a shipped grammar is part of the constraint, such as under another root or bound to a rule."""
     trees = [constraint_of(work.grammar).tree] if work.grammar else []
     trees += [rule.binding.constraint.tree for tree in trees for rule in bound_rules(tree).values()]
     return any(isinstance(tree, WrittenTree) and tree.source.file in _SHIPPED for tree in trees)

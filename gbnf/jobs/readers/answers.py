@@ -38,7 +38,7 @@ class Answer(NamedTuple):
 
 
 def with_answers(prompter: Prompter, columns: Sequence[str]) -> Prompter:
-    """The prompter that sets those of the columns aside for answers which no prompt needs."""
+    """The prompter with these as its `answer_columns`, except those that the prompt itself needs."""
     used = {name: None for names in prompter.expected_headers() for name in names}
     return replace(prompter, answer_columns=[name for name in columns if find_column(used, name) is ABSENT])
 
@@ -105,7 +105,7 @@ class RightAnswers:
                     )
 
     def is_choice(self, name: str) -> bool:
-        """Without a schema, any field may be one."""
+        """Whether the field has a fixed set of labels. Without a schema, any field may."""
         parts = self._parts(name)
         return not parts or any(
             {"enum", "const"} & part.keys() or "boolean" in types_of(part) for part in parts
@@ -135,7 +135,7 @@ class RightAnswers:
         return [part for part in parts if not part or {"type", "enum", "const"} & part.keys()]
 
     def _allows(self, name: str, value: Any) -> bool:
-        """Only as far as it takes to tell a wrongly typed answer, such as `1,5` or `yes`."""
+        """Whether the value has the field's type or one of its labels. It catches typos such as `1,5`."""
         return any(_part_allows(part, value) for part in self._parts(name) or [{}])
 
 

@@ -60,7 +60,7 @@ def column_name(keys: Keys) -> str:
 
 
 def fields_of(work: Work) -> Field:
-    """A Python type is asked what it writes, which may have computed fields and other names."""
+    """The fields of a job's values. For a Python type, those that it serializes, computed ones included."""
     if work.grammar is None or (compiled := constraint_of(work.grammar).schema) is None:
         return Field()
     if work.type is not None:
@@ -118,7 +118,7 @@ def _has_quote(schema: Any, target: _Target, seen: set[int]) -> bool:
 
 
 def _may_hold_more(parts: list[dict[str, Any]], listed: set[str]) -> bool:
-    """In doubt it may, which costs no more than an empty column."""
+    """Whether a value may be more than the `listed` keys. A wrong yes costs only an empty column."""
     types = {kind for part in parts for kind in types_of(part)}
     return not {"object"} <= types <= {"object", "null"} or any(
         any(part.get(keyword, False) is not False for keyword in _ADDING_KEYS)
