@@ -22,6 +22,8 @@ from gbnf.support.recursion import deep
 from gbnf.support.threads import cached_property
 from gbnf.syntax import examples, printer
 from gbnf.syntax.llama_cpp import elements
+from gbnf.syntax.llama_cpp.compatibility import stock_tree
+from gbnf.syntax.llama_cpp.lowering import Element, Lowered
 from gbnf.syntax.tree import Tree
 from gbnf.syntax.written import for_examples
 
@@ -218,7 +220,7 @@ class Grammar:
         return grammar_of(Constraint(Tree({"root": text_without(checked_phrases(phrases))})))
 
     @property
-    def rules(self) -> tuple[tuple[elements.Element, ...], ...]:
+    def rules(self) -> tuple[tuple[Element, ...], ...]:
         """For each rule, its (type, value) elements, as llama.cpp's parser gives them."""
         return self._lowered.rules
 
@@ -241,7 +243,7 @@ class Grammar:
         """GBNF for the same texts, which stock llama.cpp loads. It warns where the texts must differ."""
         for note in self._constraint.export_notes:
             warnings.warn(note, stacklevel=3)
-        return printer.to_gbnf(elements.stock_tree(self._constraint.tree))
+        return printer.to_gbnf(stock_tree(self._constraint.tree))
 
     @deep
     def accepts(self, text: str) -> bool:
@@ -290,7 +292,7 @@ class Grammar:
 
     @cached_property
     @deep
-    def _lowered(self) -> elements.Lowered:
+    def _lowered(self) -> Lowered:
         return elements.lower(self._constraint.tree)
 
 
@@ -311,9 +313,9 @@ _fronts: WeakValueDictionary[int, Grammar] = WeakValueDictionary()
 
 def binding_of(value: Any, **schema_options: Any) -> Binding:
     """For a grammar, a compiled pattern, a JSON Schema or a Python type."""
-    return (
-        Binding(constraint_of(value)) if isinstance(value, Grammar) else Binding.of(value, **schema_options)
-    )
+    if isinstance(value, Grammar):
+        return Binding(constraint_of(value))
+    return Binding.of(value, **schema_options)
 
 
 def _bindings(rules: Mapping[str, Any] | None, **schema_options: Any) -> dict[str, Binding]:
@@ -336,20 +338,18 @@ def _checked(constraint: Constraint, strict: bool) -> Grammar:
     grammar = grammar_of(constraint)
     for notice in constraint.schema.notices if constraint.schema else ():
         warnings.warn(str(notice), stacklevel=4)
-    for gap in grammar.unenforced:
-        if strict and is_refused(gap):
-            reason = f"{gap.reason}. Pass strict=False to leave it out, or use generate(output=schema)"
-            raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
-        message = f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}"
-        warnings.warn(message, stacklevel=4)
+    report_unenforced(grammar, strict, "Pass strict=False to leave it out, or use generate(output=schema)")
     return grammar
 
 
-def is_refused(gap: Unenforced) -> bool:
-    """Whether a strict grammar fails for it. A check against the clock or the disk is only warned of."""
-    from gbnf.schema.parse.reader import CHECKED_LATER
+def report_unenforced(grammar: Grammar, strict: bool, advice: str) -> None:
+    """Warns of each keyword that the grammar does not hold. If `strict`, raises an error with the advice."""
+    for pointer, keyword, reason in grammar.unenforced:
+        from gbnf.schema.parse.reader import CHECKED_LATER
 
-    return gap.keyword != CHECKED_LATER
+        if strict and keyword != CHECKED_LATER:  # A check against the clock or the disk is only warned of.
+            raise SchemaError(f"{reason}. {advice}", pointer=pointer, keyword=keyword)
+        warnings.warn(f"the grammar does not enforce {keyword} at #{pointer}: {reason}", stacklevel=5)
 
 
 def _require_text(**arguments: object) -> None:

@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gbnf.errors import SchemaError
 from gbnf.support import files
 
 _FORMS = 'write "+ text" for a text that must match and "- text" for one that must not, or use JSON'
@@ -40,32 +39,12 @@ def _line_cases(text: str, file: str) -> Iterator[Case]:
 
 
 def _json_cases(text: str, file: str) -> Iterator[Case]:
-    """One object, a list of them, or one on each line."""
-    try:
-        whole = files.parse_json(text, file=file)
-        groups = (
-            {f"{file}#/{i}": each for i, each in enumerate(whole)}
-            if isinstance(whole, list)
-            else {f"{file}#": whole}
-        )
-    except SchemaError as error:
-        if getattr(error.__cause__, "msg", "") != "Extra data":
-            raise
-        lines = {f"{file}:{number}": line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
-        groups = {f"{place}#": files.parse_json(line, file=place) for place, line in lines.items()}
-    for place, group in groups.items():
-        yield from _group_cases(group, place)
-
-
-def _group_cases(group: Any, place: str) -> Iterator[Case]:
-    lists = (
-        {key for key, value in group.items() if isinstance(value, list)} if isinstance(group, dict) else None
-    )
-    if not lists or lists != group.keys() & _KEYS:
-        raise ValueError(
-            f'{place.rstrip("#")}: cases in JSON are written {{"accept": [...], "reject": [...]}}'
-        )
-    for key in (key for key in group if key in lists):
-        for index, value in enumerate(group[key]):
+    whole = files.parse_json(text, file=file)
+    members = whole.items() if isinstance(whole, dict) else ()
+    lists = {key: values for key, values in members if isinstance(values, list)}
+    if not lists or lists.keys() != whole.keys() & _KEYS:
+        raise ValueError(f'{file}: cases in JSON are written {{"accept": [...], "reject": [...]}}')
+    for key, values in lists.items():
+        for index, value in enumerate(values):
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield Case(text, _KEYS[key], f"{place}/{key}/{index}")
+            yield Case(text, _KEYS[key], f"{file}#/{key}/{index}")

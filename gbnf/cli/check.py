@@ -1,7 +1,5 @@
 """`gbnf check`."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """The commands that show a grammar in another form: `convert`, `dump`, `examples` and `diagram`."""
 
-from __future__ import annotations
-
 import json
 import random
 from pathlib import Path
@@ -10,18 +8,19 @@ from typing import Annotated
 import typer
 
 from gbnf.cli import inputs, terminal
-from gbnf.errors import SchemaError
-from gbnf.grammar import Grammar, constraint_of, is_refused
+from gbnf.debug.diagram import diagram_page
+from gbnf.grammar import Grammar, constraint_of, report_unenforced
+from gbnf.syntax.diagnostics import visible
+from gbnf.syntax.llama_cpp.elements import listing, lower
+from gbnf.syntax.llama_cpp.lowering import ElementType
+from gbnf.syntax.rewrite.runnable import resolve_tokens
 
 _TRIES = 20  # For an example that is new.
 
 
 @inputs.with_constraint_flags()
 def convert(
-    file: Annotated[
-        str | None,
-        typer.Argument(metavar="[FILE]", help=inputs.FILE_HELP),
-    ] = None,
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=inputs.FILE_HELP)] = None,
     regex: Annotated[
         str | None, typer.Option("--regex", metavar="PATTERN", help="Convert a regular expression instead.")
     ] = None,
@@ -42,18 +41,14 @@ def convert(
         raise typer.BadParameter("give either FILE or --regex")
     else:
         grammar = inputs.read_input(file).grammar(flags)
-    for gap in grammar.unenforced:
-        if strict and is_refused(gap):
-            reason = f"{gap.reason}. Pass --no-strict to leave {gap.keyword} out of the grammar"
-            raise SchemaError(reason, pointer=gap.pointer, keyword=gap.keyword)
-        terminal.print_warning(f"the grammar does not enforce {gap.keyword} at #{gap.pointer}: {gap.reason}")
+    report_unenforced(grammar, strict, "Pass --no-strict to leave it out of the grammar")
     text = grammar.to_gbnf()
     if (schema := constraint_of(grammar).schema) and (note := schema.size_warning(text)):
         terminal.print_warning(note)
     if output is not None:
         terminal.write_output(output, text, source=file)
     if as_json:
-        gaps = [{"pointer": g.pointer, "keyword": g.keyword, "reason": g.reason} for g in grammar.unenforced]
+        gaps = [gap._asdict() for gap in grammar.unenforced]
         terminal.print_json({"gbnf": text, "unenforced": gaps})
     elif output is None:
         print(text, end="")
@@ -68,18 +63,10 @@ def dump(
     as_json: terminal.JsonOption = False,
 ) -> None:
     """Print the rule elements, as llama.cpp lists them."""
-    from gbnf.syntax.diagnostics import visible
-    from gbnf.syntax.llama_cpp.elements import ElementType, listing, lower
-    from gbnf.syntax.rewrite.runnable import resolve_tokens
-
-    grammar = inputs.read_input(file).grammar(flags)
+    tree = inputs.read_input(file).binding(flags).constraint.tree
     # A token such as <think> has no id without a vocabulary, so it keeps its spelling.
     stand_ins: dict[str, int] = {}
-    lowered = lower(
-        resolve_tokens(
-            constraint_of(grammar).tree, lambda word: stand_ins.setdefault(word, -1 - len(stand_ins))
-        )
-    )
+    lowered = lower(resolve_tokens(tree, lambda word: stand_ins.setdefault(word, -1 - len(stand_ins))))
     spellings = {token: visible(word) for word, token in stand_ins.items()}
     rules = [[(kind, spellings.get(value, value)) for kind, value in rule] for rule in lowered.rules]
     if as_json:
@@ -143,10 +130,6 @@ def diagram(
     flags: inputs.ConstraintFlags,
 ) -> None:
     """Draw linked railroad diagrams, on one self-contained page."""
-    from gbnf.debug.diagram import diagram_page
-
     given = inputs.read_input(file)
-    grammar = given.grammar(flags)
-    terminal.write_output(
-        output, diagram_page(constraint_of(grammar).tree, Path(given.name).name), source=file
-    )
+    page = diagram_page(given.binding(flags).constraint.tree, Path(given.name).name)
+    terminal.write_output(output, page, source=file)

@@ -1,22 +1,19 @@
 """`gbnf match` and `gbnf next`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from gbnf.cli import inputs, terminal
 from gbnf.cli.terminal import paint
 from gbnf.cli.verdicts import Matching, alternatives, as_string, print_verdict, rule_stack, verdict_as_json
+from gbnf.debug.explain import Verdict, read, verdict_of
+from gbnf.debug.following import allowed_characters, allowed_tokens
 from gbnf.errors import Error
 from gbnf.support import files
 from gbnf.syntax.diagnostics import Diagnostic, Source
-
-if TYPE_CHECKING:
-    from gbnf.debug.explain import Verdict
 
 
 @inputs.with_constraint_flags(without=["whitespace"])
@@ -55,8 +52,6 @@ def match(
 
 def _match_file(path: str, explain: Callable[[str], Verdict]) -> tuple[Source, Verdict]:
     """Line ends count as line feeds, unless the grammar gets further with them as they are."""
-    from gbnf.debug.explain import Verdict
-
     name = inputs.STDIN if path == "-" else path
     try:
         data = inputs.read_bytes(path)
@@ -89,26 +84,25 @@ def next_(
     as_json: terminal.JsonOption = False,
 ) -> None:
     """Show what may follow a prefix: characters, forced text and, with a model, tokens."""
-    from gbnf.debug.following import allowed_tokens, following
-
-    grammar = inputs.read_input(file).grammar(flags)
-    found = following(grammar, prefix)
-    if found.verdict.refusal and found.verdict.refusal.code != "incomplete":
+    constraint = inputs.read_input(file).binding(flags).constraint
+    chart = read(constraint, prefix)
+    verdict = verdict_of(constraint.tree, chart, prefix)
+    if verdict.refusal and verdict.refusal.code != "incomplete":
         source = Source(prefix, "<prefix>")
         if as_json:
-            terminal.print_json(verdict_as_json(source, found.verdict))
+            terminal.print_json(verdict_as_json(source, verdict))
         else:
-            print_verdict(source, found.verdict)
+            print_verdict(source, verdict)
         raise typer.Exit(1)
     report: dict[str, Any] = {
-        "characters": found.characters,
-        "expected": found.verdict.expected,
-        "forced": found.forced,
-        "complete": found.verdict.refusal is None,
-        "rules": found.verdict.rules,
+        "characters": allowed_characters(chart),
+        "expected": verdict.expected,
+        "forced": chart.read_forced(),
+        "complete": verdict.refusal is None,
+        "rules": verdict.rules,
     }
     if model is not None:
-        tokens = allowed_tokens(grammar, prefix, model)
+        tokens = allowed_tokens(constraint, prefix, model)
         report["token_count"] = len(tokens)
         report["tokens"] = [{"id": token, "text": piece} for token, piece in tokens[: limit or None]]
     if as_json:

@@ -1,9 +1,7 @@
 """`gbnf test`."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 from unicodedata import category
 
 import typer
@@ -12,13 +10,12 @@ from gbnf.cli import inputs, terminal
 from gbnf.cli.cases import Case, read_cases
 from gbnf.cli.terminal import counted, paint
 from gbnf.cli.verdicts import Matching, as_string, print_verdict, verdict_as_json
+from gbnf.debug.coverage import Unreached, unreached
+from gbnf.debug.explain import Verdict
 from gbnf.support import files
 from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Source
 from gbnf.syntax.written import WrittenTree
-
-if TYPE_CHECKING:
-    from gbnf.debug.explain import Verdict
 
 _CASES_HELP = (
     'Lines of "+ text" (must match) and "- text" (must not), or JSON: {"accept": [...], "reject": [...]}.'
@@ -43,7 +40,7 @@ def run_tests(
     verdicts = [(case, matching.explain(case.text)) for case in cases]
     failures = [(case, verdict) for case, verdict in verdicts if case.must_match != (verdict.refusal is None)]
     passing = [case.text for case, verdict in verdicts if case.must_match and not verdict.refusal]
-    unreached = _unreached(matching, passing)
+    untried = unreached(matching.binding.constraint.tree, passing)
     refused = [case for case, verdict in verdicts if not case.must_match and verdict.refusal]
     doubtful = [doubt for case in refused if (doubt := _doubt(case, matching, passing))]
     if as_json:
@@ -60,7 +57,7 @@ def run_tests(
             "passed": len(cases) - len(failures),
             "failures": failed,
             "doubtful": doubtful,
-            "unreached": unreached,
+            "unreached": [each._asdict() for each in untried],
         }
         terminal.print_json(report)
     else:
@@ -68,7 +65,7 @@ def run_tests(
             _print_failure(case, verdict, matching)
         for doubt in doubtful:
             print(paint(f"{doubt['input']}: {doubt['message']}", "yellow"), end="\n\n")
-        _print_unreached(unreached)
+        _print_unreached(untried)
         summary = f"{len(cases) - len(failures):,} of {counted(len(cases), 'case')} passed"
         print(paint(f"{name}:"), paint(summary, "red" if failures else "green"))
     if failures:
@@ -81,26 +78,11 @@ def _doubt(case: Case, matching: Matching, passing: list[str]) -> dict[str, str]
     for text in dict.fromkeys([case.text, plain, case.text.rstrip(), plain.strip()]):
         for ending in ("", "\n", "\r\n", " "):
             if (near := text + ending) != case.text and not matching.explain(near).refusal:
-                unseen = ["an unseen space or newline"] * (text != case.text)
-                causes = unseen + [f"a missing final {'space' if ending == ' ' else 'newline'}"] * bool(
-                    ending
-                )
+                causes = ["an unseen space or newline"] if text != case.text else []
+                causes += [f"a missing final {'space' if ending == ' ' else 'newline'}"] if ending else []
                 message = f"this text is refused only for {' and '.join(causes)}: {as_string(near)} matches"
                 return None if near in passing else {"input": case.place, "message": message}
     return None
-
-
-def _unreached(matching: Matching, texts: list[str]) -> list[dict[str, Any]]:
-    """A schema has no rules that its author knows, so nothing is listed for it."""
-    from gbnf.debug.coverage import unreached
-
-    tree = matching.binding.constraint.tree
-    if not isinstance(tree, WrittenTree):
-        return []
-    return [
-        {"rule": rule, "alternative": alternative, "line": span and tree.source.locate(span.start)[0]}
-        for rule, alternative, span in unreached(tree, texts)
-    ]
 
 
 def _print_failure(case: Case, verdict: Verdict, matching: Matching) -> None:
@@ -115,10 +97,10 @@ def _print_failure(case: Case, verdict: Verdict, matching: Matching) -> None:
     print()
 
 
-def _print_unreached(unreached: list[dict[str, Any]]) -> None:
-    if unreached:
+def _print_unreached(untried: list[Unreached]) -> None:
+    if untried:
         print(paint("No text reached:", "yellow"))
-    for rule, alternative, line in map(dict.values, unreached):
+    for rule, alternative, line in untried:
         what = f"rule '{rule}'"
         if alternative is not None:
             what = f"in '{rule}', the alternative {alternative[:_SHOWN]}{'...' * (len(alternative) > _SHOWN)}"

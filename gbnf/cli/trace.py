@@ -1,20 +1,18 @@
 """`gbnf trace`."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from gbnf.cli import inputs, model_options, terminal
 from gbnf.cli.terminal import paint
+from gbnf.debug.explain import rules_of_pieces
+from gbnf.debug.trace import Decision, Trace, label, percent
+from gbnf.debug.trace_page import trace_page
 from gbnf.errors import MismatchError
 from gbnf.support import files
-
-if TYPE_CHECKING:
-    from gbnf.debug.trace import Trace
 
 
 @inputs.with_constraint_flags()
@@ -32,9 +30,6 @@ def trace(
     loading: dict[str, Any],
 ) -> None:
     """Generate, and show for each token how hard the grammar pushed the model."""
-    from gbnf.debug.explain import rules_of_pieces
-    from gbnf.debug.trace import Decision, Trace
-    from gbnf.debug.trace_page import trace_page
     from gbnf.model import runner_of
 
     if file == prompt == "-":
@@ -51,12 +46,12 @@ def trace(
             if isinstance(outcome, MismatchError)
             else (outcome.text, outcome.stop_reason)
         )
-        rules = rules_of_pieces(given.grammar(flags), pieces, text)
+        rules = rules_of_pieces(given.binding(flags).constraint.tree, pieces, text)
         decisions = [Decision(each.pointer, each.wanted, each.outcome) for each in revisions]
         names = Path(given.name).name, Path(loaded.path).stem
         found = Trace(*names, prompt, text, str(reason), steps, rules, decisions)
     if as_json:
-        terminal.print_json(_as_json(found))
+        terminal.print_json({**asdict(found), "hardest": [fight.number for fight in found.hardest()]})
     else:
         _print(found)
     if html is not None:
@@ -65,13 +60,7 @@ def trace(
         raise outcome
 
 
-def _as_json(found: Trace) -> dict[str, Any]:
-    return {**asdict(found), "hardest": [fight.index for fight in found.hardest()]}
-
-
 def _print(found: Trace) -> None:
-    from gbnf.debug.trace import label, percent
-
     width = min(max([len(paint(label(step.text))) for step in found.steps], default=0), 24)
     rules = [rule.ljust(max(map(len, ["rule", *found.rules])) + 2) for rule in ["rule", *found.rules]]
     heading, *rules = rules if any(found.rules) else [""] * len(rules)
@@ -92,14 +81,8 @@ def _print(found: Trace) -> None:
         print("\n" + paint("Values that did not fit:", bold=True))
         print(*(f"      {paint(decision.describe())}" for decision in found.decisions), sep="\n")
     fights = found.hardest()
-    print(
-        "\n"
-        + paint(
-            "Where the grammar fought the model hardest:"
-            if fights
-            else "The grammar hardly fought the model.",
-            bold=True,
-        )
-    )
+    title = "Where the grammar fought the model hardest:"
+    print("\n" + paint(title if fights else "The grammar hardly fought the model.", bold=True))
     for fight in fights:
-        print(f"{fight.index:>4}  {paint(fight.describe())}")
+        words = f"{fight.removed} removed {fight.place}: wanted {fight.wanted}, got {fight.got}"
+        print(f"{fight.number:>4}  {paint(words)}")

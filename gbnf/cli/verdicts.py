@@ -1,20 +1,17 @@
 """Matches texts against a constraint that was named on the command line, and prints the verdicts."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
 from gbnf.cli import inputs, terminal
 from gbnf.cli.terminal import paint
-from gbnf.grammar import Grammar, grammar_of
-from gbnf.support.threads import cached_property
+from gbnf.constraints.constraint import Constraint
+from gbnf.debug.explain import Verdict, explain, invalid_value
+from gbnf.grammar import Grammar
 from gbnf.syntax.diagnostics import Source
-
-if TYPE_CHECKING:
-    from gbnf.debug.explain import Verdict
-    from gbnf.syntax.earley import Parse
+from gbnf.syntax.earley import Parse
 
 _SHOWN_EXPECTED = 12
 _SHOWN_RULES = 10
@@ -23,27 +20,26 @@ _JSON_TREE_DEPTH = 200
 
 
 class Matching:
-    """JSON may have any layout. Values are validated, by a Python type's own validators too."""
+    """JSON may have any layout, unless a `Grammar` has fixed one. Values are validated too."""
 
     def __init__(self, given: inputs.Input, flags: inputs.ConstraintFlags) -> None:
-        self._given, self._flags = given, replace(flags, whitespace="flexible")
-        self.binding = given.binding(self._flags)
+        flags = replace(flags, whitespace="flexible")
+        self.binding = given.binding(flags)
+        self._any_layout = self.binding.constraint.schema and not isinstance(given.value, Grammar)
 
-    @cached_property
-    def _with_extra_keys(self) -> Grammar:
-        return self._given.grammar(replace(self._flags, extra_keys=True))
+        def in_any_order(extra_keys: bool) -> Constraint:
+            wider = replace(flags, key_order="any", extra_keys=extra_keys or flags.extra_keys)
+            return given.binding(wider).constraint
+
+        self._in_any_order = cache(in_any_order)
 
     def explain(self, text: str, *, with_parse: bool = False) -> Verdict:
-        from gbnf.debug.explain import explain
-        from gbnf.debug.values import invalid_value
-
-        grammar = grammar_of(self.binding.constraint)
-        if self.binding.constraint.schema:
+        if self._any_layout:
             from gbnf.debug.explain_json import explain_json
 
-            verdict = explain_json(grammar, lambda: self._with_extra_keys, text, with_parse=with_parse)
+            verdict = explain_json(self.binding.constraint, self._in_any_order, text, with_parse=with_parse)
         else:
-            verdict = explain(grammar, text, with_parse=with_parse)
+            verdict = explain(self.binding.constraint, text, with_parse=with_parse)
         return verdict if verdict.refusal else replace(verdict, refusal=invalid_value(self.binding, text))
 
 

@@ -20,7 +20,7 @@ from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.syntax.rewrite.loops import with_loops
 from gbnf.syntax.rewrite.runnable import resolve_tokens, runnable
 from gbnf.syntax.traversal import map_children
-from gbnf.syntax.tree import AnyOrder, Distinct, Node, Quoted, SpelledToken, Tree
+from gbnf.syntax.tree import AnyOrder, Distinct, Node, Quoted, SpelledToken, Tokens, Tree
 from gbnf.syntax.written import WrittenTree
 
 if TYPE_CHECKING:
@@ -129,11 +129,9 @@ class Constraint:
         """For llama.cpp, which takes the keys of an object in the order of the GBNF text."""
 
         def fixed(node: Node) -> Node:
-            return (
-                fixed(node.item)
-                if isinstance(node, AnyOrder) and not node.counts
-                else map_children(node, fixed)
-            )
+            if isinstance(node, AnyOrder) and not node.counts:
+                return fixed(node.item)
+            return map_children(node, fixed)
 
         tree = self.runnable
         return Constraint(Tree({name: fixed(body) for name, body in tree.rules.items()}, tree.root))
@@ -143,6 +141,10 @@ class Constraint:
         """How the texts of this constraint's GBNF differ from its own."""
         notes = (_export_note(node) for node in walk(*self.tree.rules.values()))
         return list(dict.fromkeys(filter(None, notes)))
+
+    @cached_property
+    def names_tokens(self) -> bool:
+        return any(isinstance(node, Tokens | SpelledToken) for node in walk(*self.tree.rules.values()))
 
     @cached_property
     def _spells_tokens(self) -> bool:

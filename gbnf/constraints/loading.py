@@ -16,14 +16,12 @@ from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.errors import SchemaError
 from gbnf.support import files
 from gbnf.syntax.diagnostics import Source
-from gbnf.syntax.parse.parser import parse
 
 if TYPE_CHECKING:
     from gbnf.lark.rules import LarkGrammar
 
-Format = Literal[
-    "gbnf", "lark", "json"
-]  # JSON is a schema, a document that holds schemas, or a list of tools.
+# JSON is a schema, a document that holds schemas, or a list of tools.
+Format = Literal["gbnf", "lark", "json"]
 
 _SUFFIXES: dict[str, Format] = {".gbnf": "gbnf", ".lark": "lark"}
 
@@ -82,6 +80,8 @@ class ConstraintText:
                 raise ValueError(f"{option} names a rule of a grammar, and {self.name} is a JSON Schema")
             return self._schema_constraint(schema_options)
         if self.format == "gbnf":
+            from gbnf.syntax.parse.parser import parse  # Late, so that work on schemas starts without lark.
+
             bound = self.left_open(bindings)
             tree = parse(self.text, root="root" if root is None else root, file=self.name, bound=bound)
             return Constraint(compose(tree, bindings))

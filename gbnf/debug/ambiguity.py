@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 
 from gbnf.errors import GrammarError
-from gbnf.support.spans import Span
-from gbnf.syntax.analysis import Lengths, cycles, references, walk
+from gbnf.syntax.analysis import Lengths, cycles, references, rule_graph, walk
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.earley import Parser
 from gbnf.syntax.examples import example
+from gbnf.syntax.parse.nodes import covering
 from gbnf.syntax.printer import operator, quoted, spelled
 from gbnf.syntax.tree import Choice, Group, Node, Ref, Repeat, Sequence, Tree
 
@@ -19,8 +19,8 @@ _SLOW = "which is slow in llama.cpp"
 
 
 def ambiguities(tree: Tree, lengths: Lengths) -> Iterator[Diagnostic]:
-    uses = {name: references(body) for name, body in tree.rules.items()}
-    cycle_of = {name: members for members in map(frozenset, cycles(uses)) for name in members}
+    recursions = map(frozenset, cycles(rule_graph(tree.rules)))
+    cycle_of = {name: members for members in recursions for name in members}
     for name, body in tree.rules.items():
         for node in walk(body):
             if isinstance(node, Sequence):
@@ -38,10 +38,6 @@ def _bare(node: Node) -> Node:
     return node
 
 
-def _span(first: Node, last: Node) -> Span | None:
-    return Span(first.span.start, last.span.end) if first.span and last.span else None
-
-
 def _chains(node: Sequence, tree: Tree) -> Iterator[Diagnostic]:
     """`x? x? x?` and `x* x*`, also where a rule is the `x?`."""
 
@@ -57,7 +53,7 @@ def _chains(node: Sequence, tree: Tree) -> Iterator[Diagnostic]:
             bounds = operator(sum(r.low for r in repeats), sum(highs) if len(highs) == len(items) else None)
             message = f"these {len(items)} repetitions can share one text in many ways, {_SLOW}"
             hint = f"write {spelled(repeated)}{bounds}"
-            yield warning("optional-chain", message, _span(items[0], items[-1]), hint)
+            yield warning("optional-chain", message, covering(items[0].span, items[-1].span), hint)
 
 
 def _counted_optionals(node: Repeat, lengths: Lengths) -> Iterator[Diagnostic]:
@@ -88,7 +84,7 @@ def _shared_starts(node: Choice, name: str, cycle: frozenset[str]) -> Iterator[D
                 f"alternatives share this start, so each level of nesting multiplies the readings, {_SLOW}"
             )
             hint = f"write it once: {spelled(Sequence(start))} ( ... | ... )"
-            yield warning("ambiguous", message, _span(start[0], start[-1]), hint)
+            yield warning("ambiguous", message, covering(start[0].span, start[-1].span), hint)
         options.add(option)
         if start:
             starts.add(start)

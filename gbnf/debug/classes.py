@@ -7,7 +7,7 @@ from collections.abc import Collection
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.parse.nodes import class_members
 from gbnf.syntax.printer import quoted, spelled
-from gbnf.syntax.ranges import intersection, merged
+from gbnf.syntax.ranges import LAST_CODE_POINT, intersection, merged
 from gbnf.syntax.tree import Chars
 
 _ESCAPE = re.compile(r"\\(?:x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|U[0-9A-Fa-f]{8}|.)", re.DOTALL)
@@ -22,7 +22,7 @@ _LONGEST = 400  # A longer class was not typed by hand.
 
 def doubtful_class(node: Chars, written: str, rules: Collection[str]) -> Diagnostic | None:
     """`written` is the class with its brackets, and `rules` are the names that the grammar defines."""
-    if len(written) > _LONGEST:
+    if len(written) > _LONGEST or max(map(max, node.ranges)) > LAST_CODE_POINT:
         return None
     inside = written[1 + node.negated : -1]
     plain = _ESCAPE.sub(_ESCAPED, inside)

@@ -1,18 +1,16 @@
 """Why a text does or does not match a grammar."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
-from gbnf.constraints.composition import reading
-from gbnf.grammar import Grammar, constraint_of
+from gbnf.constraints.composition import Binding, bound_rules, captures, reading
+from gbnf.constraints.constraint import Constraint
+from gbnf.support import files
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import walk
 from gbnf.syntax.diagnostics import Diagnostic
 from gbnf.syntax.earley import Chart, Parse, Parser
 from gbnf.syntax.printer import quoted
-from gbnf.syntax.tree import EMPTY, SpelledToken, Tokens, Tree
+from gbnf.syntax.tree import EMPTY, Tree
 from gbnf.syntax.written import WrittenTree, hidden_rules
 
 
@@ -28,64 +26,36 @@ class Verdict:
     parsed: str = ""
 
 
-def explain(grammar: Grammar, text: str, *, with_parse: bool = False) -> Verdict:
-    if not with_parse and _surely_accepts(grammar, text):
+def explain(constraint: Constraint, text: str, *, with_parse: bool = False) -> Verdict:
+    # The matcher is faster than the chart, but only the chart reads token terminals, as they are spelled.
+    if not with_parse and not constraint.names_tokens and constraint.accepts(text):
         return Verdict()
-    chart = read(grammar, text)
+    chart = read(constraint, text)
     if chart.accepted:
-        return Verdict(
-            parse=_shown_parse(constraint_of(grammar).tree, chart) if with_parse else None, parsed=text
-        )
-    verdict = verdict_of(grammar, chart, text)
+        hidden = constraint.tree.hidden if isinstance(constraint.tree, WrittenTree) else ()
+        return Verdict(parse=chart.parse(without=hidden) if with_parse else None, parsed=text)
+    verdict = verdict_of(constraint.tree, chart, text)
     assert verdict.refusal is not None
     line = text.removesuffix("\n").removesuffix("\r")
-    if line != text and chart.offset >= len(line) and read(grammar, line).accepted:
+    if line != text and chart.offset >= len(line) and read(constraint, line).accepted:
         message = "the only fault is the final newline: the text matches without it"
         hint = 'editors and `echo` add one; use --text or `printf`, or end the root rule with "\\n"?'
-        refusal = Diagnostic("final-newline", message, Span(len(line), len(text)), hint)
-        return Verdict(refusal)
-    if chart.offset == len(text) and chart.takes("\n") and read(grammar, text + "\n").accepted:
+        return Verdict(Diagnostic("final-newline", message, Span(len(line), len(text)), hint))
+    if chart.offset == len(text) and read(constraint, text + "\n").accepted:
         hint = "the only fault is a missing final newline: the text matches with one"
         return replace(verdict, refusal=replace(verdict.refusal, hint=hint))
     return verdict
 
 
-def _shown_parse(tree: Tree, chart: Chart) -> Parse:
-    """The parse without the hidden rules, unless there are no others."""
-    whole = chart.parse()
-    if not isinstance(tree, WrittenTree):
-        return whole
-    top: list[Parse] = []
-    pending = [(whole, top)]
-    while pending:
-        part, siblings = pending.pop()
-        if part.rule not in tree.hidden:
-            siblings.append(Parse(part.rule, part.start, part.end))
-            siblings = siblings[-1].children
-        pending += [(child, siblings) for child in reversed(part.children)]
-    return top[0]
+def read(constraint: Constraint, text: str) -> Chart:
+    constraint.runnable  # noqa: B018 (It raises if the grammar matches nothing.)
+    return Parser(constraint.tree).read(text)
 
 
-def read(grammar: Grammar, text: str) -> Chart:
-    constraint_of(grammar).runnable  # noqa: B018 (It raises if the grammar matches nothing.)
-    return Parser(constraint_of(grammar).tree).read(text)
-
-
-def names_tokens(grammar: Grammar) -> bool:
-    return any(
-        isinstance(node, Tokens | SpelledToken) for node in walk(*constraint_of(grammar).tree.rules.values())
-    )
-
-
-def _surely_accepts(grammar: Grammar, text: str) -> bool:
-    """The quick answer. With token terminals only the chart knows, which reads them as they are spelled."""
-    return not names_tokens(grammar) and grammar.accepts(text)
-
-
-def verdict_of(grammar: Grammar, chart: Chart, text: str) -> Verdict:
+def verdict_of(tree: Tree, chart: Chart, text: str) -> Verdict:
     """Where the chart stopped, and what could have come there."""
     offset = chart.offset
-    expected = _expected(constraint_of(grammar).tree, chart) + ["the end of the text"] * chart.may_end
+    expected = _expected(tree, chart) + ["the end of the text"] * chart.may_end
     if chart.accepted:
         refusal = None
     elif offset == len(text):
@@ -94,7 +64,7 @@ def verdict_of(grammar: Grammar, chart: Chart, text: str) -> Verdict:
     else:
         message = f"wrong: {quoted(text[offset])} cannot come here"
         refusal = Diagnostic("wrong", message, Span(offset, offset + 1))
-    hidden = hidden_rules(constraint_of(grammar).tree)
+    hidden = hidden_rules(tree)
     rules = [frame.rule for frame in chart.stack() if frame.rule not in hidden]
     return Verdict(refusal, expected, rules)
 
@@ -110,15 +80,44 @@ def _expected(tree: Tree, chart: Chart) -> list[str]:
     return list(dict.fromkeys(words if words or chart.may_end else ignored))
 
 
-def rules_of_pieces(grammar: Grammar, pieces: list[str], text: str) -> list[str]:
+def invalid_value(binding: Binding, text: str) -> Diagnostic | None:
+    """The first value in a matching text that fails its schema, or the validators of its Python type."""
+    tree = binding.constraint.tree
+    parts = [("wrong", binding, Span(0, len(text)))]
+    if any(rule.binding.constraint.schema for rule in bound_rules(tree).values()):
+        parts += [(f"wrong in '{name}'", inner, Span(*ends)) for name, inner, *ends in captures(tree, text)]
+    for heading, inner, span in parts:
+        if problem := _problem(inner, text[slice(*span)]):
+            return Diagnostic("wrong", f"{heading}: {problem}", span)
+    return None
+
+
+def _problem(binding: Binding, text: str) -> Exception | None:
+    if binding.constraint.schema:
+        from gbnf.schema.compiler import Mismatch
+
+        try:
+            binding.constraint.schema.validate(files.parse_json(text))
+        except Mismatch as mismatch:
+            return mismatch
+    if binding.convert:
+        from gbnf.schema.python.types import ConversionError
+
+        try:
+            binding.convert(text)
+        except ConversionError as error:
+            return error
+    return None
+
+
+def rules_of_pieces(tree: Tree, pieces: list[str], text: str) -> list[str]:
     """For each piece of a reply, the innermost of the author's rules that holds its last character, or "".
 
     `text` is the part of the reply that the grammar matches.
     """
-    tree = constraint_of(grammar).tree
     owners = [""] * len(text)
     if isinstance(tree, WrittenTree) and (chart := reading(tree, text)).accepted:
-        for _, use in _shown_parse(tree, chart).uses():
+        for _, use in chart.parse(without=tree.hidden).uses():
             owners[use.start : use.end] = [use.rule] * (use.end - use.start)
     start = "".join(pieces).rfind(text)
     lasts = (end - 1 - start for end in accumulate(map(len, pieces)))

@@ -12,10 +12,11 @@ from gbnf.debug.classes import doubtful_class
 from gbnf.debug.operators import two_sided_recursions
 from gbnf.debug.whitespace import unbounded_whitespace
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import NEVER, Lengths, components, reachable, references, walk
-from gbnf.syntax.diagnostics import Diagnostic, escaped_code, warning
+from gbnf.syntax.analysis import NEVER, Lengths, components, reachable, references, rule_graph, walk
+from gbnf.syntax.diagnostics import Diagnostic, escaped_code, in_order, warning
 from gbnf.syntax.llama_cpp.compatibility import objections
 from gbnf.syntax.parse.mistakes import comments
+from gbnf.syntax.parse.nodes import covering
 from gbnf.syntax.parse.parser import parse_leniently, slips
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.rewrite.runnable import matches_nothing
@@ -29,8 +30,10 @@ def lint(text: str, *, root: str = "root", bound: Collection[str] = ()) -> list[
     found = [*errors, *slips(tree, reading)]
     if not reading.stopped:
         whole = _with_missing_rules(tree)
-        found += [*_findings(whole), *_gbnf_findings(whole)]
-        found += _unused_bindings(whole, bound)
+        lengths = Lengths(whole)
+        found += [*_findings(whole, lengths, bound), *_doubtful_spellings(whole)]
+        found += islice(_swallowing_comments(tree.source.text), limits.REPORTED_MISTAKES)
+        found += [*ambiguities(whole, lengths), *objections(whole, lengths)]
         # A rule may seem unused just because its user is unreadable or misspells it.
         if root in tree.rules and not reading.unreadable:
             found += _unused(tree, {error.hint for error in errors})
@@ -38,7 +41,7 @@ def lint(text: str, *, root: str = "root", bound: Collection[str] = ()) -> list[
             message = "llama.cpp ends the rule at the line break before this"
             hint = "end the previous line with the |, put the body in ( ), or run `gbnf convert`"
             found.append(warning("stock-line-break", message, span, hint))
-    return _in_order(found)
+    return in_order(found)
 
 
 def lint_lark(written: ConstraintText, *, start: str | None, bound: Collection[str]) -> list[Diagnostic]:
@@ -47,11 +50,7 @@ def lint_lark(written: ConstraintText, *, start: str | None, bound: Collection[s
     if tree is None:
         return found
     whole = _with_missing_rules(tree)
-    return _in_order([*found, *_findings(whole), *_unused_bindings(whole, bound)])
-
-
-def _in_order(found: list[Diagnostic]) -> list[Diagnostic]:
-    return sorted(dict.fromkeys(found), key=lambda item: (item.severity, item.span or (0, 0)))
+    return in_order([*found, *_findings(whole, Lengths(whole), bound)])
 
 
 def _with_missing_rules(tree: WrittenTree) -> WrittenTree:
@@ -60,26 +59,15 @@ def _with_missing_rules(tree: WrittenTree) -> WrittenTree:
     return replace(tree, rules=tree.rules | {name: Literal(f"<{name}>") for name in used - tree.rules.keys()})
 
 
-def _unused_bindings(tree: Tree, bound: Collection[str]) -> Iterator[Diagnostic]:
-    for name in bound:
-        if name not in tree.rules:
-            yield warning("unused-rule", f"rule '{name}' is bound, but never used", None, "remove its --rule")
-
-
-def _findings(tree: WrittenTree) -> Iterator[Diagnostic]:
-    lengths = Lengths(tree)
-    uses = {name: references(body) for name, body in tree.rules.items()}
+def _findings(tree: WrittenTree, lengths: Lengths, bound: Collection[str]) -> Iterator[Diagnostic]:
+    """Those that GBNF and Lark have in common."""
+    uses = rule_graph(tree.rules)
     yield from _dead_rules(tree, lengths, uses)
     yield from unbounded_whitespace(tree, uses)
     yield from two_sided_recursions(tree, uses)
-
-
-def _gbnf_findings(tree: WrittenTree) -> Iterator[Diagnostic]:
-    lengths = Lengths(tree)
-    yield from _doubtful_spellings(tree)
-    yield from islice(_swallowing_comments(tree.source.text), limits.REPORTED_MISTAKES)
-    yield from ambiguities(tree, lengths)
-    yield from objections(tree, lengths)
+    for name in bound:
+        if name not in tree.rules:
+            yield warning("unused-rule", f"rule '{name}' is bound, but never used", None, "remove its --rule")
 
 
 def _dead_rules(tree: Tree, lengths: Lengths, uses: dict[str, list[str]]) -> Iterator[Diagnostic]:
@@ -127,18 +115,13 @@ def _dotted_ranges(node: Sequence) -> Iterator[Diagnostic]:
     """`"a".."z"`, which is four items in GBNF."""
     for low, dot, other_dot, last in zip(*(node.items[skipped:] for skipped in range(4)), strict=False):
         high = last.item if isinstance(last, Repeat) else last
-        if isinstance(low, Literal) and isinstance(high, Literal) and dot == other_dot == AnyChar():
-            touch = dot.span and other_dot.span and dot.span.end == other_dot.span.start
-            if (
-                touch
-                and low.span
-                and high.span
-                and len(low.text) == len(high.text) == 1
-                and low.text < high.text
-            ):
-                message = "this is a range in Lark and ANTLR, but in GBNF each dot is any one character"
-                hint = f"write {spelled(Chars(((ord(low.text), ord(high.text)),)))}"
-                yield warning("other-syntax", message, Span(low.span.start, high.span.end), hint)
+        if not (isinstance(low, Literal) and isinstance(high, Literal) and dot == other_dot == AnyChar()):
+            continue
+        touch = dot.span and other_dot.span and dot.span.end == other_dot.span.start
+        if touch and len(low.text) == len(high.text) == 1 and low.text < high.text:
+            message = "this is a range in Lark and ANTLR, but in GBNF each dot is any one character"
+            hint = f"write {spelled(Chars(((ord(low.text), ord(high.text)),)))}"
+            yield warning("other-syntax", message, covering(low.span, high.span), hint)
 
 
 def _swallowing_comments(text: str) -> Iterator[Diagnostic]:

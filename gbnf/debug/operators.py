@@ -6,26 +6,15 @@ suffix is optional after the prefix, as with a dangling `else`. Helper rules in 
 """
 
 from collections.abc import Iterator
+from itertools import product, starmap
 
 from gbnf.syntax.analysis import NEVER, Lengths, cycles
+from gbnf.syntax.builder import repeated
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.printer import quoted, spelled
 from gbnf.syntax.ranges import characters_of, holds
-from gbnf.syntax.traversal import children
-from gbnf.syntax.tree import (
-    AnyChar,
-    Automaton,
-    Chars,
-    Choice,
-    Literal,
-    Node,
-    Ref,
-    Repeat,
-    Sequence,
-    SpelledToken,
-    Tokens,
-    Tree,
-)
+from gbnf.syntax.traversal import children, ways
+from gbnf.syntax.tree import EMPTY, AnyChar, Chars, Literal, Node, Ref, Repeat, Sequence, Tree
 from gbnf.syntax.written import hidden_rules, span_of_rule
 
 _LONGEST = 200  # Of one part of a witness.
@@ -42,27 +31,19 @@ class _Texts:
         self.lengths = Lengths(tree)
         self._hidden = hidden_rules(tree)
 
-    def shortest(self, node: Node) -> str:
-        if self.lengths.nullable(node):
+    def shortest(self, node: Node, index: int = 0) -> str:
+        if not index and self.lengths.nullable(node):
             return ""
         if self._steps.of(node) > 10 * _LONGEST:
             return "…"
-        if isinstance(node, Choice):
-            return self.shortest(min(node.options, key=self._steps.of))
-        if isinstance(node, Automaton):
-            text, state, endings = "", 0, self._steps.endings(node)
-            while endings[state]:
-                label, state = min(
-                    node.edges[state], key=lambda way: self._steps.of(way[0]) + endings[way[1]]
-                )
-                text += self.shortest(label)
-            return text
+        if onward := ways(node, index):
+            return "".join(starmap(self.shortest, min(onward, key=self._steps.of_way)))
+        if isinstance(node, Ref):
+            return self.shortest(self._rules[node.name])
         if isinstance(node, Chars | AnyChar):
             ranges = characters_of(node)
             return next((each for each in _FAVOURITES if holds(ranges, ord(each))), chr(ranges[0][0]))
-        if isinstance(node, Literal | Tokens | SpelledToken):
-            return node.text if isinstance(node, Literal) else spelled(node)
-        return "".join(map(self.shortest, self._parts(node))) * (node.low if isinstance(node, Repeat) else 1)
+        return node.text if isinstance(node, Literal) else spelled(node)
 
     def visible(self, node: Node) -> str:
         """A short text that is not all whitespace, or else "". Outer optional parts come first."""
@@ -75,11 +56,13 @@ class _Texts:
                 return text
             is_unused = isinstance(part, Repeat) and part.high == 0
             if not text and not is_unused and not (isinstance(part, Ref) and part.name in self._hidden):
-                pending += self._parts(part)
+                pending += (self._rules[part.name],) if isinstance(part, Ref) else children(part)
         return ""
 
-    def _parts(self, node: Node) -> tuple[Node, ...]:
-        return (self._rules[node.name],) if isinstance(node, Ref) else children(node)
+    def variants(self, node: Node) -> list[str]:
+        """The shortest text, and a visible one if that differs."""
+        shortest = self.shortest(node)
+        return list(dict.fromkeys([shortest, self.visible(node) or shortest]))
 
 
 def two_sided_recursions(tree: Tree, uses: dict[str, list[str]]) -> Iterator[Diagnostic]:
@@ -105,7 +88,7 @@ def _readings(tree: Tree, texts: _Texts, name: str, members: set[str]) -> tuple[
     if texts.lengths.rules[name] == NEVER:
         return None
     around = list(_contexts(tree, texts, name, members))
-    operand = texts.visible(Ref(name)) or texts.shortest(Ref(name))
+    operand = texts.variants(Ref(name))[-1]
     prefixes = [before for before, after in around if before.strip() and not after]
     suffixes = [after for before, after in around if after.strip() and not before]
     if prefixes and suffixes:
@@ -126,35 +109,24 @@ def _contexts(tree: Tree, texts: _Texts, name: str, members: set[str]) -> Iterat
         if key in seen or texts.lengths.of(node) == NEVER or len(before + after) > _LONGEST:
             continue
         seen.add(key)
-        if isinstance(node, Ref):
-            if node.name == name:
-                yield before, after
-            elif node.name in members:
-                pending.append((tree.rules[node.name], before, after))
-        elif isinstance(node, Sequence):
-            for index, item in enumerate(node.items[:_LONGEST]):
-                if children(item) or (isinstance(item, Ref) and item.name in members):
-                    sides = Sequence(node.items[:index]), Sequence(node.items[index + 1 :])
-                    lefts, rights = (
-                        {texts.shortest(side): 0, texts.visible(side) or texts.shortest(side): 0}
-                        for side in sides
-                    )
-                    pending += [(item, before + left, right + after) for left in lefts for right in rights]
-        elif isinstance(node, Repeat):
-            pending += [
-                (node.item, before + left, right + after) for left, right in _other_rounds(node, texts)
-            ]
-        else:
-            pending += [(part, before, after) for part in children(node)]
+        if node == Ref(name):
+            yield before, after
+        elif isinstance(node, Ref) and node.name in members:
+            pending.append((tree.rules[node.name], before, after))
+        for left, part, right in _with_sides(node):
+            if children(part) or (isinstance(part, Ref) and part.name in members):
+                sides = product(texts.variants(left), texts.variants(right))
+                pending += [(part, before + earlier, later + after) for earlier, later in sides]
 
 
-def _other_rounds(node: Repeat, texts: _Texts) -> list[tuple[str, str]]:
-    """Texts of the rounds before and after one round."""
-    if node.high == 0 or node.low > _LONGEST:
-        return []
-    needed = texts.shortest(node.item) * max(node.low - 1, 0)
-    ways = [(needed, ""), ("", needed)]
-    if node.high is None or node.high > max(node.low, 1):
-        one = texts.visible(node.item)
-        ways += [(needed, one), (one, needed)]
-    return ways
+def _with_sides(node: Node) -> list[tuple[Node, Node, Node]]:
+    """Each part of a node, between what the node matches before and after it."""
+    if isinstance(node, Sequence):
+        items, places = node.items, range(min(len(node.items), _LONGEST))
+        return [(Sequence(items[:at]), items[at], Sequence(items[at + 1 :])) for at in places]
+    if isinstance(node, Repeat):
+        rounds = max(node.low, 1)
+        needed = repeated(node.item, rounds - 1, rounds - 1)
+        optional = repeated(node.item, 0, node.high and node.high - rounds)
+        return [] if node.high == 0 else [(needed, node.item, optional), (optional, node.item, needed)]
+    return [(EMPTY, part, EMPTY) for part in children(node)]

@@ -12,7 +12,7 @@ from gbnf.schema.compiler import compile_schema
 from gbnf.schema.parse.envelopes import Unwrapped, tools_in, unwrapped
 from gbnf.schema.parse.locations import Finding
 from gbnf.schema.parse.spelling import misspellings
-from gbnf.syntax.diagnostics import Diagnostic, Severity, warning
+from gbnf.syntax.diagnostics import Diagnostic, Severity, in_order, warning
 
 _PLACED = 200  # Finding a place reads the whole text, so only so many findings get one.
 
@@ -37,7 +37,7 @@ def lint_schema(text: str, document: Any, path: Path | None, pointer: str = "") 
     for key, span in islice(repeated_keys(text), _PLACED):
         message = f"{spelled_path(key)} is given again, which discards its earlier value"
         found.append(warning("duplicate-key", message, span, "join the two, or remove one"))
-    return sorted(found, key=lambda item: (item.severity, item.span or (0, 0)))
+    return in_order(found)
 
 
 def _finding(error: SchemaError) -> Finding:

@@ -3,43 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gbnf.syntax.diagnostics import visible
 
 if TYPE_CHECKING:
-    from gbnf.results import TraceStep
+    from gbnf.results import TraceChoice, TraceStep
 
 _FIGHTS = 5
 _LEAST_FIGHT = 0.1  # Of the probability removed.
 _CONTEXT = 24
 
 
-@dataclass(frozen=True)
-class Fight:
-    index: int
-    before: str
-    step: TraceStep
+class Fight(NamedTuple):
+    """The step with this `number`, in words. `wanted` is the likeliest token that was not allowed."""
 
-    @property
-    def place(self) -> str:
-        more = "..." * (len(self.before) > _CONTEXT)
-        return f"after {label(more + self.before[-_CONTEXT:])}" if self.before else "at the start"
-
-    @property
-    def wanted(self) -> str:
-        """The likeliest token that was not allowed."""
-        refused = next((choice for choice in self.step.top if not choice.allowed), None)
-        return (
-            f"{label(refused.text)} ({percent(refused.probability)})" if refused else "many unlikely tokens"
-        )
-
-    @property
-    def got(self) -> str:
-        return f"{label(self.step.text)} ({percent(self.step.probability)})"
-
-    def describe(self) -> str:
-        return f"{percent(self.step.removed_mass)} removed {self.place}: wanted {self.wanted}, got {self.got}"
+    number: int
+    removed: str
+    place: str
+    wanted: str
+    got: str
 
 
 @dataclass(frozen=True)
@@ -67,12 +50,21 @@ class Trace:
     decisions: list[Decision]
 
     def hardest(self) -> list[Fight]:
-        ranked = sorted(enumerate(self.steps), key=lambda pair: -pair[1].removed_mass)
-        return [
-            Fight(index, "".join(earlier.text for earlier in self.steps[:index]), step)
-            for index, step in ranked[:_FIGHTS]
-            if step.removed_mass >= _LEAST_FIGHT
-        ]
+        """The steps at which the grammar removed the most probability."""
+        fought = [number for number, step in enumerate(self.steps) if step.removed_mass >= _LEAST_FIGHT]
+        return list(map(self._fight, sorted(fought, key=lambda at: -self.steps[at].removed_mass)[:_FIGHTS]))
+
+    def _fight(self, number: int) -> Fight:
+        step, before = self.steps[number], "".join(earlier.text for earlier in self.steps[:number])
+        more = "..." * (len(before) > _CONTEXT)
+        place = f"after {label(more + before[-_CONTEXT:])}" if before else "at the start"
+        wanted = next((each for each in step.top if not each.allowed), None)
+        words = _with_probability(wanted) if wanted else "many unlikely tokens"
+        return Fight(number, percent(step.removed_mass), place, words, _with_probability(step))
+
+
+def _with_probability(token: TraceStep | TraceChoice) -> str:
+    return f"{label(token.text)} ({percent(token.probability)})"
 
 
 def label(text: str) -> str:

@@ -15,14 +15,7 @@ def trace_page(trace: Trace) -> str:
     forced = sum(step.forced for step in trace.steps)
     prompt = "\n".join(map(shown, trace.prompt.split("\n")))
     tokens = "".join(_token(index, step) for index, step in enumerate(trace.steps))
-    fights = [
-        [
-            _link(fight.index),
-            shown(percent(fight.step.removed_mass)),
-            *map(_code, (fight.place, fight.wanted, fight.got)),
-        ]
-        for fight in trace.hardest()
-    ]
+    fights = [[_link(number), *map(_code, words)] for number, *words in trace.hardest()]
     steps = [
         [
             _link(index),

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from gbnf.syntax.analysis import components, cycles, references, walk
+from gbnf.syntax.analysis import components, cycles, rule_graph, walk
 from gbnf.syntax.builder import NOTHING, is_nothing, map_flat
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.ranges import characters_of, merged, without
@@ -16,25 +16,21 @@ _MESSAGE = "this whitespace has no bound, so a model can write it for ever"
 
 
 def unbounded_whitespace(tree: WrittenTree, uses: dict[str, list[str]]) -> Iterator[Diagnostic]:
-    comments = {
-        name for name, body in tree.rules.items() if "comment" in name.lower() and isinstance(body, Sequence)
-    }
+    rules = tree.rules
+    comments = {name for name in rules if "comment" in name.lower() and isinstance(rules[name], Sequence)}
 
     def uncommented(node: Node) -> Node:
         """The node without the ways that pass through a comment."""
-        is_comment = isinstance(node, Sequence) and len(node.items) > 1 and _opens_comment(node.items[0])
-        return (
-            NOTHING
-            if is_comment or (isinstance(node, Ref) and node.name in comments)
-            else map_flat(node, uncommented)
-        )
+        if isinstance(node, Sequence) and len(node.items) > 1 and _opens_comment(node.items[0]):
+            return NOTHING
+        return NOTHING if isinstance(node, Ref) and node.name in comments else map_flat(node, uncommented)
 
     bodies: dict[str, Node] = {}
     for name in (name for component in components(uses) for name in component):
-        bodies[name] = uncommented(tree.rules[name])
+        bodies[name] = uncommented(rules[name])
         if is_nothing(bodies[name]):
             comments.add(name)
-    graph = {name: references(body) for name, body in bodies.items()}
+    graph = rule_graph(bodies)
     blank: set[str] = set()
     for component in components(graph):
         if _is_blank(Sequence(tuple(bodies[name] for name in component)), blank, component):
@@ -43,15 +39,11 @@ def unbounded_whitespace(tree: WrittenTree, uses: dict[str, list[str]]) -> Itera
         if first in blank:
             hint = "write it without recursion and with a bound, such as [ \\t\\n]{0,20}"
             yield warning("unbounded-whitespace", _MESSAGE, tree.spans.get(first), hint)
-    for name, body in tree.rules.items():
-        for node in walk(body):
-            if (
-                isinstance(node, Repeat)
-                and node.high is None
-                and _is_blank(uncommented(node.item), blank, ())
-            ):
-                hint = f"give it a bound, such as {{{node.low},{node.low + 20}}}"
-                yield warning("unbounded-whitespace", _MESSAGE, node.span or tree.spans.get(name), hint)
+    for name, body in rules.items():
+        for loop in (node for node in walk(body) if isinstance(node, Repeat) and node.high is None):
+            if _is_blank(uncommented(loop.item), blank, ()):
+                hint = f"give it a bound, such as {{{loop.low},{loop.low + 20}}}"
+                yield warning("unbounded-whitespace", _MESSAGE, loop.span or tree.spans.get(name), hint)
 
 
 def _opens_comment(node: Node) -> bool:

@@ -17,8 +17,7 @@ from gbnf.support import files
 from gbnf.support.spans import Span
 from gbnf.syntax.analysis import components
 from gbnf.syntax.diagnostics import Diagnostic, Mistake
-from gbnf.syntax.parse.mistakes import wrong_quotes
-from gbnf.syntax.parse.parser import undefined_hint
+from gbnf.syntax.parse.mistakes import too_deep, too_long, undefined_hint, wrong_quotes
 from gbnf.syntax.written import defined_and_bound
 
 _IMPORTS = 200  # Files that one grammar may import; lark itself follows a cycle without end.
@@ -61,9 +60,8 @@ def load(
     A statement with a mistake is left out, and the mistake added to `errors`. A fatal one is raised.
     A relative `%import` starts from `folder`; without a folder only lark's own grammars can be imported.
     """
-    if len(text) > limits.GRAMMAR_CHARACTERS:
-        message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
-        raise Mistake("limit", message, Span(0, 1), "put what is written many times into a rule")
+    if refusal := too_long(text):
+        raise refusal
     extensions = Extensions(text, bound)
     errors += extensions.errors[: limits.REPORTED_MISTAKES]
     plain, names = extensions.plain, extensions.names
@@ -108,8 +106,7 @@ def _check_sizes(text: str, place: Span | None = None) -> None:
     """Refuses what lark's loader would take too long for. An error stands at `place`, if that is given."""
     brackets = re.findall(r"[][()]", _WORD.sub("", text))
     if max(accumulate(1 if each in "([" else -1 for each in brackets), default=0) > limits.GRAMMAR_NESTING:
-        message = f"groups are nested deeper than the limit of {limits.GRAMMAR_NESTING:,} levels"
-        raise Mistake("limit", message, place, "move inner groups into rules of their own")
+        raise too_deep(place)
     # lark writes out the terminals inside a terminal, which can double at each level.
     starts = list(_DEFINITION.finditer(text))
     uses: dict[str, list[str]] = {}

@@ -16,13 +16,14 @@ from gbnf.lark.loading import definition_spans, first_mention, load
 from gbnf.lark.terminals import Lexeme, looks_beyond, pattern_of, terminal_of, text_of
 from gbnf.regular.dfa import TooLarge
 from gbnf.support.spans import Span
-from gbnf.syntax.analysis import NEVER, Lengths, reachable, walk
+from gbnf.syntax.analysis import reachable, walk
 from gbnf.syntax.builder import NOTHING, Rules, either, repeated, then
-from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, warning
+from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, in_order, warning
 from gbnf.syntax.parse.mistakes import top_rule
 from gbnf.syntax.parse.nodes import bounds_of
+from gbnf.syntax.parse.parser import too_long_a_text
 from gbnf.syntax.printer import operator
-from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Repeat, Tree
+from gbnf.syntax.tree import EMPTY, Automaton, Node, Ref, Repeat
 from gbnf.syntax.written import Caption, Definition, WrittenTree
 
 _TEMPLATE_USES = 2_000  # A template can use itself with ever new arguments.
@@ -53,6 +54,7 @@ def read_lark(
             raise Mistake("syntax", f"'{bad}' is no name in Lark", None, "write it in one case")
         translator = _Translator(source, folder, bound, found)
         tree = translator.tree(start)
+        found += too_long_a_text(tree, [*bound, *translator.schemas])
         for name, (schema, span) in translator.schemas.items():
             try:
                 schemas[name] = bind(schema)
@@ -60,7 +62,7 @@ def read_lark(
                 found.append(Diagnostic("bad-schema", f"in this schema, {error}", span))
     except Mistake as mistake:
         found.append(mistake.diagnostic)
-    found = sorted(dict.fromkeys(found), key=lambda each: (each.severity, each.span or (0, 0)))
+    found = in_order(found)
     return LarkGrammar(None if found and found[0].severity == "error" else tree, schemas, found)
 
 
@@ -114,14 +116,8 @@ class _Translator:
             self._owner = name
             self._named[name] = self._node(body, arguments, rivals)
         bodies = {**self._named, **self._rules.bodies}
-        used = reachable(bodies, root) if root in bodies else set()
+        used = reachable(bodies, root)
         rules = {name: body for name, body in bodies.items() if name in used}
-        lengths = Lengths(Tree({**rules, **dict.fromkeys([*self._bound, *self.schemas], EMPTY)}))
-        if limits.SHORTEST_TEXT < lengths.rules[root] < NEVER:
-            message = (
-                f"the shortest text of '{start}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
-            )
-            raise Mistake("limit", message, self._place(start), "lower the repetitions' bounds")
         stand_ins = {**dict.fromkeys(ignoring, EMPTY), **self._stand_ins}
         example_bodies = dict(self._ignored.example_bodies)
         if root != start:
@@ -203,9 +199,8 @@ class _Translator:
             return value
         parts: list[Any] = inner.children
         template, *given = parts
-        return arguments.get(template.name, str(template.name)), *[
-            self._argument(each, arguments) for each in given
-        ]
+        name = arguments.get(template.name, str(template.name))
+        return name, *(self._argument(each, arguments) for each in given)
 
     def _use(self, argument: Any, rivals: Names) -> Node:
         if not isinstance(argument, LarkTree):

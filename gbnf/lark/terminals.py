@@ -124,24 +124,15 @@ def _first_match(expression: Expression, rest: Expression, ordered: bool) -> Exp
         return Look(concat(earlier, rest), behind=False, negated=True)
 
     if isinstance(expression, Concat):
-        items = expression.items
-        return concat(
-            *(
-                item
-                if isinstance(item, OneOf)
-                else _first_match(item, concat(*items[at + 1 :], rest), ordered)
-                for at, item in enumerate(items)
-            )
-        )
+        items = list(expression.items)
+        for at, item in enumerate(items):
+            if not isinstance(item, OneOf):
+                items[at] = _first_match(item, concat(*items[at + 1 :], rest), ordered)
+        return concat(*items)
     if isinstance(expression, Either) and len(expression.options) <= _ORDERED_OPTIONS:
-        options = []
-        for index, option in enumerate(expression.options):
-            alike = [
-                each for each in expression.options[:index] if ordered and _may_start_alike(each, option)
-            ]
-            options.append(
-                concat(*[unless(either(*alike))] * bool(alike), _first_match(option, rest, ordered))
-            )
+        options = [_first_match(option, rest, ordered) for option in expression.options]
+        for at in range(1, len(options)) if ordered else ():
+            options[at] = concat(unless(either(*expression.options[:at])), options[at])
         return Either(tuple(options))
     if not isinstance(expression, Times):
         return expression
@@ -155,16 +146,6 @@ def _first_match(expression: Expression, rest: Expression, ordered: bool) -> Exp
         return Times(item, low, high)
     further = times(concat(unless(EMPTY), item), 0, None if high is None else high - low)
     return concat(times(item, low, low), further)
-
-
-def _may_start_alike(one: Expression, other: Expression) -> bool:
-    rows = (each.items if isinstance(each, Concat) else (each,) for each in (one, other))
-    for left, right in zip(*rows, strict=False):
-        if not isinstance(left, OneOf) or not isinstance(right, OneOf):
-            break
-        if not charsets.intersection(left.ranges, right.ranges):
-            return False
-    return True
 
 
 def looks_beyond(pattern: str) -> bool:

@@ -2,12 +2,12 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, KeysView, Mapping
 from typing import TypeVar
 
 from gbnf.support.threads import check_cancelled
 from gbnf.syntax.ranges import is_empty_class
-from gbnf.syntax.traversal import WITH_CHILDREN, children
+from gbnf.syntax.traversal import WITH_CHILDREN, Stage, children
 from gbnf.syntax.tree import (
     Automaton,
     Chars,
@@ -45,14 +45,21 @@ def references(node: Node) -> list[str]:
     return list({part.name: None for part in walk(node) if type(part) is Ref})
 
 
-def reachable(rules: Mapping[str, Node], root: str) -> set[str]:
-    seen, pending = {root}, [root]
+def reachable(rules: Mapping[str, Node], root: str) -> KeysView[str]:
+    """The rules that `root` leads to, each soon after its first mention."""
+    found: dict[str, None] = {}
+    pending = [root]
     while pending:
-        for name in references(rules[pending.pop()]):
-            if name not in seen and name in rules:
-                seen.add(name)
-                pending.append(name)
-    return seen
+        name = pending.pop()
+        if name not in found and name in rules:
+            found[name] = None
+            pending += reversed(references(rules[name]))
+    return found.keys()
+
+
+def rule_graph(rules: Mapping[str, Node]) -> dict[str, list[str]]:
+    """For each rule, those that it uses."""
+    return {name: references(body) for name, body in rules.items()}
 
 
 def components(graph: Mapping[K, Iterable[K]]) -> list[list[K]]:
@@ -120,7 +127,7 @@ class Lengths:
         self._rule_cost = rule_cost
         self._endings: dict[Automaton, list[int]] = {}
         self._known: dict[int, tuple[Node, int]] = {}
-        uses = {name: references(body) for name, body in tree.rules.items()}
+        uses = rule_graph(tree.rules)
         for component in components(uses):
             self._settle(component, uses, tree)
 
@@ -145,6 +152,12 @@ class Lengths:
         if id(node) not in self._known:
             self._known[id(node)] = node, self._measure(node, self.of)
         return self._known[id(node)][1]
+
+    def of_way(self, way: tuple[Stage, ...]) -> int:
+        """For choosing between the `ways` of a stage. Going round again costs 1, even for an empty item."""
+        if len(way) == 2 and isinstance(automaton := way[1][0], Automaton):
+            return self.of(way[0][0]) + self.endings(automaton)[way[1][1]]
+        return self.of(way[0][0]) + len(way) - 1 if way else 0
 
     def nullable(self, node: Node) -> bool:
         return self.of(node) == 0

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,6 +31,11 @@ class Diagnostic:
 
 def warning(code: str, message: str, span: Span | None, hint: str) -> Diagnostic:
     return Diagnostic(code, message, span, hint, "warning")
+
+
+def in_order(found: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Each finding once: the errors and then the warnings, both in the order of the text."""
+    return sorted(dict.fromkeys(found), key=lambda each: (each.severity, each.span or (0, 0)))
 
 
 class Mistake(Exception):

@@ -6,7 +6,7 @@ with the highest *score*, which each character earns by the rank of the rules th
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -128,9 +128,6 @@ class Chart:
     def accepted(self) -> bool:
         return self.may_end and self.offset == len(self._text)
 
-    def takes(self, character: str) -> bool:
-        return any(terminal.takes(ord(character)) for terminal, _ in self._scanning)
-
     def expected(self) -> list[Expected]:
         return list(dict.fromkeys(terminal for terminal, _ in self._scanning))
 
@@ -157,8 +154,8 @@ class Chart:
             common.append(frames[0])
         return common
 
-    def parse(self) -> Parse:
-        """One parse of the accepted text."""
+    def parse(self, without: Container[str] = ()) -> Parse:
+        """One parse of the accepted text. The children of a rule in `without` go to the rule around it."""
         assert self._whole.last_end is not None
         top: list[Parse] = []
         pending = [(part, top) for part in _passed(self._whole.last_end.trail)]
@@ -169,7 +166,7 @@ class Chart:
                 passed = _Ended(call, call, end, trail)
                 _, call, before = call.waiting[0]
                 trail = (passed, before, 0)
-            if call.enter.rule is not None:
+            if call.enter.rule is not None and call.enter.rule not in without:
                 siblings.append(Parse(call.enter.rule, call.start, end))
                 siblings = siblings[-1].children
             pending += [(part, siblings) for part in _passed(trail)]

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,14 +10,13 @@ from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.json import scanner as json_scanner
 from gbnf.json.values import identity
-from gbnf.syntax.analysis import NEVER, Lengths, cycles, references
+from gbnf.syntax.analysis import NEVER, Lengths, cycles, rule_graph
 from gbnf.syntax.printer import spelled
 from gbnf.syntax.ranges import characters_of, intersection, merged
 from gbnf.syntax.rewrite.runnable import matches_nothing
 from gbnf.syntax.traversal import Stage, ways
 from gbnf.syntax.tree import (
     AnyChar,
-    Automaton,
     Chars,
     Distinct,
     Except,
@@ -26,7 +25,6 @@ from gbnf.syntax.tree import (
     Ranges,
     Ref,
     Repeat,
-    Sequence,
     SpelledToken,
     Tokens,
     Tree,
@@ -60,7 +58,7 @@ def _lengths(tree: Tree) -> Lengths:
 
 @lru_cache(maxsize=4)
 def _recursive_rules(tree: Tree) -> set[str]:
-    return set().union(*cycles({name: references(body) for name, body in tree.rules.items()}))
+    return set().union(*cycles(rule_graph(tree.rules)))
 
 
 @lru_cache(maxsize=1024)
@@ -74,13 +72,9 @@ def _palettes(node: Chars | AnyChar) -> tuple[list[Ranges], list[int]]:
 
 def _breadth(node: Node) -> int:
     """A class of many characters is taken more often than a single way, such as an escape."""
-    if not isinstance(node, Chars | AnyChar):
-        return 1
-    size = (
-        sum(high - low + 1 for low, high in node.ranges)
-        if isinstance(node, Chars) and not node.negated
-        else 999
-    )
+    if not isinstance(node, Chars):
+        return 12 if isinstance(node, AnyChar) else 1
+    size = 999 if node.negated else sum(high - low + 1 for low, high in node.ranges)
     return 1 if size < 5 else 3 if size < 100 else 12
 
 
@@ -91,18 +85,12 @@ class _Check(NamedTuple):
     start: int
 
 
-_LEAVE: Stage = (Sequence(()), 0)  # Stands at the end of a recursive rule.
-
-
-class _Todo:
+class _Todo(NamedTuple):
     """A linked stack, so that going back to an earlier decision is cheap."""
 
-    __slots__ = ("depth", "rest", "task")
-
-    def __init__(self, task: Stage | _Check, rest: "_Todo | None") -> None:
-        self.task = task
-        self.rest = rest
-        self.depth: int = (rest.depth if rest else 0) + (task is _LEAVE)
+    task: Stage | _Check
+    depth: int  # The recursive rules around the task.
+    rest: "_Todo | None"
 
 
 class _Sampler:
@@ -121,7 +109,7 @@ class _Sampler:
         tree = self._tree
         if self._lengths.of(start) == NEVER:
             raise error_in(tree, matches_nothing(tree, tree.root))
-        todo: _Todo | None = _Todo((start, 0), None)
+        todo: _Todo | None = _Todo((start, 0), 0, None)
         for _ in range(_STEPS if self._lengths.of(start) < _STEPS else 0):
             if todo is None:
                 return "".join(self._text)
@@ -138,8 +126,7 @@ class _Sampler:
         if isinstance(node, Literal):
             self._text += node.text
         elif isinstance(node, Ref):
-            rest = _Todo(_LEAVE, rest) if node.name in self._recursive else rest
-            return _Todo((self._tree.rules[node.name], 0), rest)
+            return _Todo((self._tree.rules[node.name], 0), todo.depth + (node.name in self._recursive), rest)
         elif isinstance(node, Chars | AnyChar):
             self._decide(todo, cost=0)
             self._text.append(self._character(node))
@@ -147,9 +134,9 @@ class _Sampler:
             self._text += self._rng.choice("abcdefgh") if node.negated else spelled(node)
         elif onward := ways(node, index):
             if isinstance(node, Except | Distinct):
-                rest = _Todo(_Check(node, len(self._text)), rest)
+                rest = _Todo(_Check(node, len(self._text)), todo.depth, rest)
             for stage in reversed(onward[0] if len(onward) == 1 else self._pick(todo, node, onward)):
-                rest = _Todo(stage, rest)
+                rest = _Todo(stage, todo.depth, rest)
         return rest
 
     def _decide(self, todo: _Todo, cost: float = 1) -> bool:
@@ -164,16 +151,10 @@ class _Sampler:
         if isinstance(node, Repeat):
             is_cheap = node.high != 1 and self._lengths.of(node.item) <= 2
             weights = [4, 1] if is_cheap else [1, 1] if node.high == 1 else [2, 1]
-        lengths = [self._length(way) for way in onward]
+        lengths = [self._lengths.of_way(way) for way in onward]
         longest = min(lengths) + _LONGEST_DETOUR * self._decide(todo, cost=_CHEAP if is_cheap else 1)
         weights = [weight * (length <= longest) for weight, length in zip(weights, lengths, strict=True)]
         return self._rng.choices(onward, weights)[0]
-
-    def _length(self, way: tuple[Stage, ...]) -> int:
-        """Of its shortest text. Going round a repetition again counts 1 more, even for an empty item."""
-        if len(way) == 2 and isinstance(automaton := way[1][0], Automaton):
-            return self._lengths.of(way[0][0]) + self._lengths.endings(automaton)[way[1][1]]
-        return self._lengths.of(way[0][0]) + len(way) - 1 if way else 0
 
     def _character(self, node: Chars | AnyChar) -> str:
         palettes, weights = _palettes(node)
@@ -205,18 +186,11 @@ class _Sampler:
 def _ends_before_repeat(text: str) -> list[int]:
     """0 and where each item or member ends, up to the first that repeats an earlier one; else nothing."""
     ends, seen = [0], set()
-    try:
-        for member, end in _members(text):
+    with suppress(ValueError):
+        for value in (each for each in json_scanner.values(text) if len(each.path) == 1):
+            member = identity(json.loads(text[slice(*(value.key or value.span))]))
             if member in seen:
                 return ends
             seen.add(member)
-            ends.append(end)
-    except ValueError:
-        pass
+            ends.append(value.span.end)
     return []
-
-
-def _members(text: str) -> Iterator[tuple[Hashable, int]]:
-    for value in json_scanner.values(text):
-        if len(value.path) == 1:
-            yield identity(json.loads(text[slice(*(value.key or value.span))])), value.span.end

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from typing import Any
 
 from gbnf.syntax.analysis import NEVER, Lengths
 from gbnf.syntax.member_sets import Written, bits
@@ -53,10 +54,10 @@ class Expected:
 
 @dataclass(eq=False, slots=True)
 class Position:
-    """`node` from `index` on (a character, a count or a state), and then `after`."""
+    """`node` from `index` on (a character, a count, a state or the members so far), and then `after`."""
 
     node: Node | None
-    index: int
+    index: Any
     after: Position | None
     moves: Moves | None = None
 
@@ -89,16 +90,14 @@ class Positions:
     def __init__(self, tree: Tree) -> None:
         self._rules = tree.rules
         self._lengths = Lengths(tree)
-        self._positions: dict[tuple[int, int, Position], Position] = {}
+        self._positions: dict[tuple[int, Any, Position], Position] = {}
         self._enters: dict[str | int, Enter] = {}
-        self._written: list[Written] = []
-        self._numbers: dict[Written, int] = {}
         self._classes: dict[Node, Expected] = {}
 
     def first(self, node: Node) -> Position:
         return self._at(node, 0, END)
 
-    def _at(self, node: Node, index: int, after: Position) -> Position:
+    def _at(self, node: Node, index: Any, after: Position) -> Position:
         key = id(node), index, after
         if key not in self._positions:
             self._positions[key] = Position(node, index, after)
@@ -124,7 +123,7 @@ class Positions:
         elif self._lengths.of(node) == NEVER:
             pass
         elif isinstance(node, AnyOrder):
-            return self._any_order(node, index, after)
+            return self._any_order(node, index or None, after)
         elif isinstance(node, Except):
             moves.enters.append((self._part(node, node.words), after))
         elif (onward := ways(node, index)) is not None:
@@ -155,19 +154,16 @@ class Positions:
             after = self._at(node, index, after)
         return after
 
-    def _any_order(self, node: AnyOrder, index: int, after: Position) -> list[Position]:
-        """The positions of the members that may come next. `index` numbers the set written so far."""
-        written = self._written[index - 1] if index else node.sets.start
+    def _any_order(self, node: AnyOrder, index: Written | None, after: Position) -> list[Position]:
+        """The positions of the members that may come next."""
+        written = index or node.sets.start
         open_members, may_end = node.sets.outlook(written)
         onward = []
         for member in bits(open_members):
-            following = node.sets.after(written, member)
-            if following not in self._numbers:
-                self._written.append(following)
-                self._numbers[following] = len(self._written)
-            position = self._at(node.members[member], 0, self._at(node, self._numbers[following], after))
+            rest = self._at(node, node.sets.after(written, member), after)
+            position = self._at(node.members[member], 0, rest)
             onward.append(self._at(node.separator, 0, position) if index else position)
-        return onward + [after] * (may_end and index > 0)
+        return onward + [after] * (may_end and index is not None)
 
     def _part(self, node: Repeat | Except, refused: frozenset[str]) -> Enter:
         if id(node) not in self._enters:

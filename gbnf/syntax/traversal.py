@@ -3,7 +3,7 @@
 A pass names only the nodes that it treats specially.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 from gbnf.syntax.tree import (
@@ -60,25 +60,17 @@ def ways(node: Node, index: int) -> list[tuple[Stage, ...]] | None:
     return [((node.item, 0),)] if isinstance(node, _WRAPPERS) else None
 
 
-def with_children(node: Node, parts: Iterable[Node]) -> Node:
-    """A node like this one, with other parts in the order of `children`."""
-    if isinstance(node, Sequence):
-        return Sequence(tuple(parts), span=node.span)
-    if isinstance(node, Choice):
-        return Choice(tuple(parts), span=node.span)
-    if isinstance(node, AnyOrder):
-        item, separator, *members = parts
-        return replace(node, item=item, separator=separator, members=tuple(members))
-    if isinstance(node, _WRAPPERS):
-        (item,) = parts
-        return replace(node, item=item)
-    return node
-
-
 def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
+    """A node like this one, with `function` applied to each of its parts."""
     if type(node) not in WITH_CHILDREN:
         return node
-    return with_children(node, [function(part) for part in children(node)])
+    parts = tuple([function(part) for part in children(node)])
+    if isinstance(node, Sequence | Choice):
+        return type(node)(parts, span=node.span)
+    if isinstance(node, AnyOrder):
+        return replace(node, item=parts[0], separator=parts[1], members=parts[2:])
+    assert isinstance(node, _WRAPPERS)
+    return replace(node, item=parts[0])
 
 
 def leaf_mapper(function: Callable[[Node], Node]) -> Callable[[Node], Node]:

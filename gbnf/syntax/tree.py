@@ -57,7 +57,7 @@ class SpelledToken(Node):
 
 @dataclass(slots=True, unsafe_hash=True)
 class Ref(Node):
-    """A rule that many grammars have, such as JSON's string, comes as a `common` tree too, compiled once."""
+    """A use of a rule. `common` is a shared rule's own tree, as for JSON's string, which compiles once."""
 
     name: str
     common: Tree | None = field(default=None, compare=False, repr=False)
@@ -98,15 +98,14 @@ class Automaton(Node):
 
     One that counts characters has many states. `counted` is then a short form for the numpy engine: an
     automaton whose labels are single characters, and the most edges that a text may take in it.
+    `written`, if given, has the same texts in far less GBNF, which may be ambiguous.
     """
 
     name: str
     edges: tuple[tuple[tuple[Node, int], ...], ...]
     accepting: frozenset[int]
     counted: tuple[Automaton, int | None] | None = field(default=None, repr=False)
-    written: Node | None = field(
-        default=None, repr=False
-    )  # The same texts in far less GBNF, maybe ambiguous.
+    written: Node | None = field(default=None, repr=False)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

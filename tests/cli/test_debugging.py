@@ -188,6 +188,17 @@ def test_many_optional_keys_in_reverse_are_only_a_key_order():
     assert found[0]["status"] == "key-order"
 
 
+def test_the_order_of_keys_is_given_for_the_object_at_fault():
+    [found] = report("match", "order.json", "--text", '{"items": [{"b": 1, "a": "é"}]}', status=1)
+    assert 'in $.items[0]: "a", "b";' in found["hint"]
+
+
+def test_a_grammar_object_is_matched_in_its_own_layout():
+    Path("ages_to_match.py").write_text("import gbnf\nAGES = gbnf.Grammar.from_type(dict[str, int])")
+    found = report("match", "ages_to_match.py:AGES", "-t", '{"a": 1, "b": 2}', "-t", '{"a":1}', status=1)
+    assert [each["status"] for each in found] == ["accepted", "wrong"]
+
+
 def test_examples_are_one_a_line_and_repeatable():
     lines = run("examples", "list", "-n", "7", "--seed", "3").stdout.split("\n")[:-1]
     texts = [json.loads(line) if line.startswith('"') else line for line in lines]

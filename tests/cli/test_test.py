@@ -29,7 +29,7 @@ def run(cases, *flags, grammar="menu.gbnf", status=0):
         '# drinks\n+ small tea\n\n+"large tea\\n"\n- tea\n-\n',
         '+ small tea\r\n+"large tea\\n"\r\n- tea\r\n-'.encode("utf-8-sig"),
         '{"accept": ["small tea", "large tea\\n"],\n "reject": ["tea", ""]}',
-        '{"accept": ["small tea", "large tea\\n"], "note": "x"}\n{"reject": ["tea", ""]}\n',
+        '{"accept": ["small tea", "large tea\\n"], "note": "x", "reject": ["tea", ""]}\n',
     ],
 )
 def test_each_form_of_cases(cases):
@@ -72,6 +72,7 @@ def test_a_schema_takes_values():
         ("+ small tea\nsmall tea\n", "cases:2: this line is no case"),
         ('+"open\n', "cases:1 is not valid JSON"),
         ('{"accept": ["small tea"], "rejects": ["x"]}', '"reject": [...]'),
+        ('{"accept": ["small tea"]}\n{"reject": ["x"]}', "not valid JSON"),
         ('{"accept": ["small tea"], "reject": "x"}', '"reject": [...]'),
     ],
 )

@@ -50,9 +50,9 @@ def test_names_never_clash():
 
 
 def test_each_piece_of_a_reply_has_the_users_rule():
-    grammar = Grammar.from_string('root ::= "Found " n "."', rules={"n": list[int]})
+    tree = constraint_of(Grammar.from_string('root ::= "Found " n "."', rules={"n": list[int]})).tree
     pieces = ["hm ", "Found", " [", "1]", ".", ""]
-    assert rules_of_pieces(grammar, pieces, "Found [1].") == ["", "root", "n", "n", "root", "root"]
+    assert rules_of_pieces(tree, pieces, "Found [1].") == ["", "root", "n", "n", "root", "root"]
 
 
 def test_a_recursive_schema_is_one_capture():

@@ -218,6 +218,11 @@ def test_syntax_of_other_tools_is_named(body, said):
     assert any(said in item.message + item.hint for item in lint(f"root ::= {body}"))
 
 
+@pytest.mark.parametrize("written", [r"[\UFFFFFFFF\UFFFFFFFF]", r"[a-\UFFFFFFFF]", r"[aa\U00110000]"])
+def test_a_class_past_the_last_character_can_be_checked(written):
+    assert lint(f'root ::= "a" | {written}') == []
+
+
 def test_a_comment_about_a_code_is_no_mistake():
     assert lint('#x20 is the space\nroot ::= "#x20" # xylophone') == []
 

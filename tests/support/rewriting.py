@@ -2,7 +2,7 @@
 
 from gbnf.syntax.analysis import NEVER, Lengths, left_recursions, reachable, walk
 from gbnf.syntax.earley import Parser
-from gbnf.syntax.llama_cpp.elements import stock_tree
+from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf
 from gbnf.syntax.rewrite.runnable import runnable

@@ -11,7 +11,8 @@ import gbnf
 from gbnf.debug.lint import lint
 from gbnf.syntax.earley import Parser
 from gbnf.syntax.examples import example
-from gbnf.syntax.llama_cpp.elements import lower, stock_tree
+from gbnf.syntax.llama_cpp.compatibility import stock_tree
+from gbnf.syntax.llama_cpp.elements import lower
 from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf
 from gbnf.syntax.rewrite.runnable import resolve_tokens

@@ -4,7 +4,7 @@ from gbnf.constraints.constraint import Constraint
 from gbnf.syntax import tree
 from gbnf.syntax.builder import Rules
 from gbnf.syntax.parse.parser import parse
-from gbnf.syntax.traversal import WITH_CHILDREN, children, leaf_mapper, with_children
+from gbnf.syntax.traversal import WITH_CHILDREN, children, leaf_mapper, map_children
 from gbnf.syntax.tree import Literal, Ref, Sequence, Tree
 
 
@@ -16,7 +16,7 @@ def test_every_node_that_holds_nodes_is_traversed():
 
 def test_a_rebuilt_node_keeps_its_bounds_and_place():
     node = parse('root ::= "a"{2,5}').rules["root"]
-    rebuilt = with_children(node, [Literal("b")])
+    rebuilt = map_children(node, lambda _: Literal("b"))
     assert (children(rebuilt), rebuilt.low, rebuilt.high, rebuilt.span) == ((Literal("b"),), 2, 5, node.span)
 
 

@@ -10,13 +10,10 @@ from typing import Any
 from gbnf import limits
 from gbnf.errors import GrammarError
 from gbnf.syntax.diagnostics import Diagnostic
-from gbnf.syntax.llama_cpp.compatibility import stock_tree
-from gbnf.syntax.llama_cpp.lowering import Element, ElementType, Lowered, Lowering, TooLarge
+from gbnf.syntax.llama_cpp.lowering import ElementType, Lowered, Lowering, TooLarge
 from gbnf.syntax.llama_cpp.portable import portable
 from gbnf.syntax.tree import Tree
 from gbnf.syntax.written import error_in
-
-__all__ = ["CElement", "Element", "ElementType", "Lowered", "c_rules", "listing", "lower", "stock_tree"]
 
 
 def lower(tree: Tree) -> Lowered:

@@ -1,7 +1,10 @@
-"""Writes "any of these texts but those words" in plain rules, by following the words letter by letter."""
+"""Writes "any of these texts but those words" in plain rules, by following the words letter by letter.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+A *rest* is a row of nodes that must still match. The state after a prefix is the rests that it can lead to.
+"""
+
+from collections.abc import Callable
+from functools import cache
 from itertools import groupby, starmap
 
 from gbnf.errors import GrammarError
@@ -11,16 +14,7 @@ from gbnf.syntax.traversal import ways
 from gbnf.syntax.tree import EMPTY, AnyChar, Chars, Choice, Literal, Node, Ranges, Ref, Repeat, Sequence
 
 Rest = tuple[Node, ...]
-
-
-@dataclass
-class _State:
-    """What may follow some prefix: the end, or a character and then a rest."""
-
-    may_end: bool = False
-    steps: dict[Rest, Ranges] = field(default_factory=dict)
-    after: dict[str, "_State"] = field(default_factory=dict)
-    others: dict[tuple[str, ...], Node] = field(default_factory=dict)
+State = tuple[Rest, ...]
 
 
 class WordRemover:
@@ -28,87 +22,61 @@ class WordRemover:
 
     def __init__(self, body: Callable[[str], Node], add: Callable[[str, Node], Ref]) -> None:
         self._body, self._add = body, add
-        self._states: dict[tuple[Rest, ...], _State] = {}
-        self._rests: dict[Rest, Node] = {}
+        self._steps = cache(self._find_steps)
+        self._otherwise, self._rest = cache(self._write_otherwise), cache(self._write_rest)
 
     def remove(self, item: Node, words: frozenset[str], name: str) -> Node:
-        if not words:
-            return item
-        return self._add(name, self._avoiding(self._state(((item,),)), sorted(words), 0))
+        return self._add(name, self._avoiding(((item,),), sorted(words), 0)) if words else item
 
-    def _avoiding(self, state: _State, words: list[str], position: int) -> Node:
+    def _avoiding(self, state: State, words: list[str], position: int) -> Node:
         """What may follow the prefix that all these words share."""
+        steps, may_end = self._steps(state)
         options: list[Node] = []
-        letters = []
+        letters = ""
         for letter, group in groupby((word for word in words if len(word) > position), lambda w: w[position]):
-            letters.append(letter)
-            following = self._after(state, letter)
-            if following.steps or following.may_end:
+            letters += letter
+            if following := tuple(rest for rest, ranges in steps.items() if holds(ranges, ord(letter))):
                 options.append(then(Literal(letter), self._avoiding(following, list(group), position + 1)))
-        options.append(self._starting_otherwise(state, tuple(letters)))
-        if state.may_end and len(words[0]) > position:
+        options.append(self._otherwise(state, letters))
+        if may_end and len(words[0]) > position:
             options.append(EMPTY)
         return either(*options)
 
-    def _after(self, state: _State, letter: str) -> _State:
-        if letter not in state.after:
-            rests = tuple(rest for rest, ranges in state.steps.items() if holds(ranges, ord(letter)))
-            state.after[letter] = self._state(rests)
-        return state.after[letter]
+    def _write_otherwise(self, state: State, letters: str) -> Node:
+        """What may follow that starts with none of the letters."""
+        taken = merged((ord(letter), ord(letter)) for letter in letters)
+        left = ((without(ranges, taken), rest) for rest, ranges in self._steps(state)[0].items())
+        node = either(*(then(_terminal(ranges), self._rest(rest)) for ranges, rest in left if ranges))
+        spelled = "".join(c if c.isascii() and c.isalnum() else f"x{ord(c):02x}" for c in letters[:8])
+        return node if is_nothing(node) else self._add(f"not-{spelled or 'end'}", node)
 
-    def _starting_otherwise(self, state: _State, letters: tuple[str, ...]) -> Node:
-        if letters not in state.others:
-            taken = merged((ord(letter), ord(letter)) for letter in letters)
-            left = ((without(ranges, taken), rest) for rest, ranges in state.steps.items())
-            node = either(*(then(_terminal(ranges), self._rest(rest)) for ranges, rest in left if ranges))
-            spelled = "".join(c if c.isascii() and c.isalnum() else f"x{ord(c):02x}" for c in letters[:8])
-            state.others[letters] = node if is_nothing(node) else self._add(f"not-{spelled or 'end'}", node)
-        return state.others[letters]
+    def _write_rest(self, rest: Rest) -> Node:
+        node = then(*rest)
+        return self._add("rest", node) if isinstance(node, Sequence | Choice) and rest else node
 
-    def _rest(self, rest: Rest) -> Node:
-        if rest not in self._rests:
-            node = then(*rest)
-            self._rests[rest] = (
-                self._add("rest", node) if isinstance(node, Sequence | Choice) and rest else node
-            )
-        return self._rests[rest]
-
-    def _state(self, rests: tuple[Rest, ...]) -> _State:
-        if rests not in self._states:
-            state = self._states[rests] = _State()
-            for step in self._steps(rests):
-                if step is None:
-                    state.may_end = True
-                else:
-                    ranges, rest = step
-                    state.steps[rest] = merged(state.steps.get(rest, ()) + ranges)
-        return self._states[rests]
-
-    def _steps(self, rests: tuple[Rest, ...]) -> Iterator[tuple[Ranges, Rest] | None]:
-        pending, seen = list(reversed(rests)), set()
+    def _find_steps(self, state: State) -> tuple[dict[Rest, Ranges], bool]:
+        """The characters that lead to each rest, and whether the text may end."""
+        steps: dict[Rest, Ranges] = {}
+        pending, seen = list(reversed(state)), set()
         while pending:
             nodes = pending.pop()
-            if nodes in seen:
-                continue
+            is_new = nodes not in seen
             seen.add(nodes)
-            if not nodes:
-                yield None
+            if not is_new or not nodes:
                 continue
             node, rest = nodes[0], nodes[1:]
             if isinstance(node, Literal):
-                if node.text:
-                    code = ord(node.text[0])
-                    yield ((code, code),), (Literal(node.text[1:]), *rest) if node.text[1:] else rest
-                else:
-                    pending.append(rest)
+                first = [Chars(((ord(letter), ord(letter)),)) for letter in node.text[:1]]
+                pending.append((*first, Literal(node.text[1:]), *rest) if node.text[1:] else (*first, *rest))
             elif isinstance(node, Chars | AnyChar):
-                yield characters_of(node), rest
+                steps[rest] = merged(steps.get(rest, ()) + characters_of(node))
             elif isinstance(node, Ref):
                 pending.append((self._body(node.name), *rest))
             elif (onward := ways(node, 0)) is not None:
                 pending += [(*starmap(_remainder, way), *rest) for way in reversed(onward)]
             else:
                 raise GrammarError("words cannot be excepted from a text that holds token terminals")
+        return steps, () in seen
 
 
 def _remainder(node: Node, index: int) -> Node:

@@ -1,10 +1,9 @@
 """Rewrites any tree into plain GBNF nodes that stay inside llama.cpp's limits."""
 
 import re
-from collections.abc import Callable
 from functools import cache
 
-from gbnf.syntax.analysis import Lengths, components, references, walk
+from gbnf.syntax.analysis import Lengths, components, reachable, walk
 from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, map_flat, repeated, then
 from gbnf.syntax.llama_cpp import limits as stock
 from gbnf.syntax.llama_cpp.automata import automaton_rules
@@ -47,23 +46,11 @@ def portable(tree: Tree) -> Tree:
     rules = _Expander(tree).expand()
     _Grouper(rules).group_all()
     _cut_long_chains(rules)
-    return Tree({name: rules.bodies[name] for name in _reading_order(rules.bodies)})
+    return Tree({name: rules.bodies[name] for name in reachable(rules.bodies, "root")})
 
 
 def _plain_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9-]+", "-", name).strip("-") or "rule"
-
-
-def _reading_order(bodies: dict[str, Node]) -> list[str]:
-    """The rules in use, each soon after its first mention."""
-    order: dict[str, None] = {}
-    pending = ["root"]
-    while pending:
-        name = pending.pop()
-        if name not in order:
-            order[name] = None
-            pending += reversed(references(bodies[name]))
-    return list(order)
 
 
 class _Expander:
@@ -79,7 +66,7 @@ class _Expander:
                 self._names[name] = name if name in kept else self._rules.name(_plain_name(name))
         self._originals = {new: name for name, new in self._names.items()}
         self._owner = "root"
-        self._expanded: dict[Node, Node] = {}
+        self._expanded = cache(self._expand)
         self._named: dict[Node, Ref] = {}
         self._remover = WordRemover(self._body, self._rules.add)
 
@@ -98,19 +85,14 @@ class _Expander:
     def _plain(self, node: Node) -> Node:
         if isinstance(node, Ref):
             return Ref(self._names[node.name])
-        if isinstance(node, AnyOrder) and node.counts:
-            return self._once(node, lambda: self._every_order(node))
+        if isinstance(node, Automaton) and node.written:
+            return self._plain(node.written)
+        if isinstance(node, Automaton | Except) or (isinstance(node, AnyOrder) and node.counts):
+            return self._expanded(node)
         if isinstance(node, Mark):
             return self._plain(node.item)
         if isinstance(node, Repeat):
             return self._repeat(self._plain(node.item), node.low, node.high)
-        if isinstance(node, Automaton) and node.written:
-            return self._plain(node.written)
-        if isinstance(node, Automaton):
-            return self._once(node, lambda: self._automaton(node))
-        if isinstance(node, Except):
-            name = f"{self._owner}-other"
-            return self._once(node, lambda: self._remover.remove(self._plain(node.item), node.words, name))
         if isinstance(node, Chars):
             return _tidy_class(node) if node.ranges else AnyChar() if node.negated else either()
         if isinstance(node, Tokens) and not node.ranges:
@@ -118,10 +100,10 @@ class _Expander:
             return Tokens(((last, last),), negated=True) if node.negated else either()
         return map_flat(node, self._plain)
 
-    def _once(self, node: Node, expand: Callable[[], Node]) -> Node:
-        if node not in self._expanded:
-            self._expanded[node] = expand()
-        return self._expanded[node]
+    def _expand(self, node: Automaton | Except | AnyOrder) -> Node:
+        if isinstance(node, Except):
+            return self._remover.remove(self._plain(node.item), node.words, f"{self._owner}-other")
+        return self._automaton(node) if isinstance(node, Automaton) else self._every_order(node)
 
     def _rule_for(self, node: Node, name: str) -> Ref:
         if isinstance(node, Ref):

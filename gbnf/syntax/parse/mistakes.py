@@ -110,11 +110,21 @@ _KNOWN = [
 ]
 
 
+def too_long(text: str) -> Mistake | None:
+    message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
+    hint = "put what is written many times into a rule"
+    return Mistake("limit", message, Span(0, 1), hint) if len(text) > limits.GRAMMAR_CHARACTERS else None
+
+
+def too_deep(span: Span | None) -> Mistake:
+    message = f"groups are nested deeper than the limit of {limits.GRAMMAR_NESTING:,} levels"
+    return Mistake("limit", message, span, "move inner groups into rules of their own")
+
+
 def not_gbnf(text: str) -> Diagnostic | None:
     """What the text is, if it cannot be a grammar at all."""
-    if len(text) > limits.GRAMMAR_CHARACTERS:
-        message = f"the grammar is longer than the limit of {limits.GRAMMAR_CHARACTERS:,} characters"
-        return Diagnostic("limit", message, Span(0, 1), "put what is written many times into a rule")
+    if mistake := too_long(text):
+        return mistake.diagnostic
     if len(text) > limits.GRAMMAR_PARTS and (
         part := next(islice(_PART.finditer(text), limits.GRAMMAR_PARTS, None), None)
     ):
@@ -237,14 +247,18 @@ def top_rule(text: str, starts: dict[str, int]) -> str | None:
     spares = iter(range(20))  # Looking for a similar name is slow, so only so many misspellings get one.
     for name, end in zip(order, [*(starts[name] for name in order[1:]), len(text)], strict=False):
         words = filter(None, _WORD.findall(text, starts[name] + len(name), end))
-        meant = (w if w in starts or next(spares, None) is None else similar_name(w, order) for w in words)
+        meant = (w if w in starts or next(spares, None) is None else _similar_name(w, order) for w in words)
         uses[name] = Sequence(tuple(Ref(word) for word in meant if word and word != name))
     used = {word for body in uses.values() for word in references(body)}
     tops = [name for name in order if name not in used or name == order[0]][:50]
     return max(tops, key=lambda name: len(reachable(uses, name)), default=None)
 
 
-def similar_name(name: str, names: list[str]) -> str | None:
+def undefined_hint(name: str, names: list[str]) -> str | None:
+    return (meant := _similar_name(name, names)) and f"did you mean '{meant}'?"
+
+
+def _similar_name(name: str, names: list[str]) -> str | None:
     """The one of `names` that was likely meant."""
     by_spelling = {other[:80].lower(): other for other in names[:5000]}
     close = get_close_matches(name[:80].lower(), by_spelling, n=1)

@@ -47,7 +47,7 @@ def span_of(token: Token) -> Span:
     return Span(start, start + len(token))
 
 
-def _covering(first: Span | None, last: Span | None) -> Span | None:
+def covering(first: Span | None, last: Span | None) -> Span | None:
     return Span(first.start, last.end) if first and last else first or last
 
 
@@ -61,16 +61,16 @@ class NodeBuilder(Transformer[Token, Any]):
     def choice(self, options: list[Node]) -> Node:
         if len(options) == 1:
             return options[0]
-        return Choice(tuple(options), span=_covering(options[0].span, options[-1].span))
+        return Choice(tuple(options), span=covering(options[0].span, options[-1].span))
 
     def sequence(self, items: list[Node]) -> Node:
         if len(items) == 1:
             return items[0]
-        return Sequence(tuple(items), span=_covering(items[0].span, items[-1].span) if items else None)
+        return Sequence(tuple(items), span=covering(items[0].span, items[-1].span) if items else None)
 
     def group(self, parts: list[Any]) -> Node:
         opening, item, closing = parts
-        return Group(item, span=_covering(span_of(opening), span_of(closing)))
+        return Group(item, span=covering(span_of(opening), span_of(closing)))
 
     def ref(self, parts: list[Token]) -> Node:
         return Ref(str(parts[0]), span=span_of(parts[0]))
@@ -106,7 +106,7 @@ class NodeBuilder(Transformer[Token, Any]):
     def repeat(self, parts: list[Any]) -> Node:
         item, operator = parts
         low, high = bounds_of(str(operator), span_of(operator))
-        return Repeat(item, low, high, span=_covering(item.span, span_of(operator)))
+        return Repeat(item, low, high, span=covering(item.span, span_of(operator)))
 
 
 def token_ids(written: str, span: Span, *, negated: bool) -> Tokens:

@@ -1,23 +1,19 @@
 """GBNF text to a checked syntax tree."""
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from gbnf import limits
 from gbnf.support.spans import Span
 from gbnf.syntax.analysis import NEVER, Lengths, references, walk
 from gbnf.syntax.diagnostics import Diagnostic, Mistake, Source, warning
+from gbnf.syntax.parse.mistakes import top_rule, undefined_hint
+from gbnf.syntax.parse.nodes import class_members
+from gbnf.syntax.parse.statements import Reading, read
 from gbnf.syntax.tree import EMPTY, Chars, Literal, Ref, Tree
-from gbnf.syntax.written import WrittenTree, defined_and_bound, span_of_rule
-
-# The modules that use lark are imported late, so that work on schemas starts without it.
-if TYPE_CHECKING:
-    from gbnf.syntax.parse.statements import Reading
+from gbnf.syntax.written import WrittenTree, defined_and_bound
 
 _SUGGESTIONS = 20  # Looking for a similar name is slow in a large grammar, so only so many get one.
 _FOREIGN_WORDS = {
@@ -49,12 +45,6 @@ def parse_leniently(
     text: str, *, root: str = "root", file: str | None = None, bound: Collection[str] = ()
 ) -> tuple[WrittenTree, Reading, list[Diagnostic]]:
     """The rules that can be read, and every error that keeps them from being a grammar."""
-    from gbnf.syntax.parse.statements import read
-
-    if not isinstance(text, str):
-        raise TypeError(f"a grammar's text must be a str, not {type(text).__name__}")
-    if not isinstance(root, str):
-        raise TypeError(f"root must be the name of a rule, not {type(root).__name__}")
     source = Source(text.lstrip("\ufeff"), file)
     reading = read(source.text)
     rules = {definition.name: definition.body for definition in reading.definitions}
@@ -67,11 +57,16 @@ def parse_leniently(
         errors += [defined_and_bound(name, spans[name]).diagnostic for name in bound if name in rules]
         if root not in known and (reading.written() or not errors):
             errors.append(_no_root(root, source.text, reading))
-    whole = Tree({**rules, **dict.fromkeys(bound, EMPTY)})
-    if not errors and limits.SHORTEST_TEXT < Lengths(whole).rules[root] < NEVER:
-        message = f"the shortest text of '{root}' is past the limit of {limits.SHORTEST_TEXT:,} characters"
-        errors.append(Diagnostic("limit", message, span_of_rule(tree, root), "lower the repetitions' bounds"))
-    return tree, reading, errors
+    return tree, reading, errors or too_long_a_text(tree, bound)
+
+
+def too_long_a_text(tree: WrittenTree, bound: Iterable[str]) -> list[Diagnostic]:
+    """The error for a grammar whose shortest text is past the limit, if it is."""
+    whole = Tree(tree.rules | dict.fromkeys(bound, EMPTY))
+    if limits.SHORTEST_TEXT < Lengths(whole).rules[tree.root] < NEVER:
+        message = f"the grammar's shortest text is past the limit of {limits.SHORTEST_TEXT:,} characters"
+        return [Diagnostic("limit", message, tree.spans.get(tree.root), "lower the repetitions' bounds")]
+    return []
 
 
 def _undefined(reading: Reading, known: list[str]) -> Iterator[Diagnostic]:
@@ -93,23 +88,13 @@ def _undefined(reading: Reading, known: list[str]) -> Iterator[Diagnostic]:
                 yield Diagnostic("undefined-rule", f"rule '{node.name}' is not defined", node.span, hint)
 
 
-def undefined_hint(name: str, names: list[str]) -> str | None:
-    from gbnf.syntax.parse.mistakes import similar_name
-
-    return (meant := similar_name(name, names)) and f"did you mean '{meant}'?"
-
-
 def _no_root(root: str, text: str, reading: Reading) -> Diagnostic:
-    from gbnf.syntax.parse.mistakes import top_rule
-
     starts = reading.unreadable | {name: span.start for name, _, span in reading.written() if span}
     start = next((name for name in starts if name.lower() == root.lower()), None) or top_rule(text, starts)
     if start is None:
         return Diagnostic("no-root", "the grammar is empty", Span(0, 0), f'start with {root} ::= "..."')
-    message, span = (
-        f"there is no rule '{root}', where matching starts",
-        Span(starts[start], starts[start] + len(start)),
-    )
+    message = f"there is no rule '{root}', where matching starts"
+    span = Span(starts[start], starts[start] + len(start))
     return Diagnostic("no-root", message, span, f"add the line {root} ::= {start}")
 
 
@@ -133,8 +118,6 @@ def slips(tree: WrittenTree, reading: Reading) -> Iterator[Diagnostic]:
 
 
 def _reversed_ranges(text: str, whole: Span) -> Iterator[Diagnostic]:
-    from gbnf.syntax.parse.nodes import class_members
-
     for (low, high), span in class_members(text[whole.start : whole.end], whole.start):
         if low > high:
             message = f"the range {text[span.start : span.end]} is reversed, so it holds no character"

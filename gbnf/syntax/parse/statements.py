@@ -106,7 +106,7 @@ def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
     """The tokens of each rule. A line break ends a rule, but not inside ( ), after ::= or |, or before |."""
     tokens: list[Token] = []
     offset = reading.offset
-    depth = stacked = 0
+    depth = 0
     after_break = False
     for token in _lark().lex(text[offset:]):
         kind = token.type
@@ -131,9 +131,6 @@ def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
             reading.line_breaks.add(span_of(token))
         depth += (kind == "OPEN") - (kind == "CLOSE")
         reading.parts += 1
-        stacked = stacked + 1 if kind == "REPEAT" else 0
-        if max(depth, stacked - 1) > limits.GRAMMAR_NESTING:
-            raise _too_deep(span_of(token))
         tokens.append(token)
         if start in reading.wrong_defines:
             tokens.append(Token("_DEFINE", "=", reading.wrong_defines[start]))
@@ -150,9 +147,8 @@ def _definition(text: str, tokens: list[Token]) -> Definition:
             parser.feed_token(token)
         definition: Definition = parser.feed_token(Token("$END", ""))
     except UnexpectedToken as error:
-        raise mistakes.unclosed_on_its_line(tokens) or mistakes.unexpected(
-            text, tokens, error.token
-        ) from None
+        cause = mistakes.unclosed_on_its_line(tokens) or mistakes.unexpected(text, tokens, error.token)
+        raise cause from None
     except Mistake as mistake:
         raise mistakes.unclosed_on_its_line(tokens) or mistake from None
     _check_nesting(definition.body)
@@ -170,10 +166,5 @@ def _check_nesting(body: Node) -> None:
         if isinstance(node, Group) or (isinstance(node, Repeat) and isinstance(node.item, Repeat)):
             depth += 1
             if depth > limits.GRAMMAR_NESTING:
-                raise _too_deep(node.span)
+                raise mistakes.too_deep(node.span)
         pending.extend((child, depth, repetitions) for child in children(node))
-
-
-def _too_deep(span: Span | None) -> Mistake:
-    message = f"this is nested deeper than the limit of {limits.GRAMMAR_NESTING:,} levels"
-    return Mistake("limit", message, span, "move inner groups into rules of their own")

@@ -1,4 +1,4 @@
-"""Rewrites grammars as people write them into grammars that a top-down matcher can run."""
+"""The rewrites in their order, and ids for the tokens that a grammar spells."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,14 +10,7 @@ from gbnf.syntax.ranges import LAST_CODE_POINT, characters_of, class_of
 from gbnf.syntax.rewrite.left_recursion import without_left_recursion
 from gbnf.syntax.rewrite.nonempty import without_empty_loops
 from gbnf.syntax.traversal import map_children
-from gbnf.syntax.tree import (
-    Chars,
-    Node,
-    Repeat,
-    SpelledToken,
-    Tokens,
-    Tree,
-)
+from gbnf.syntax.tree import Chars, Node, Repeat, SpelledToken, Tokens, Tree
 from gbnf.syntax.written import WrittenTree, error_in, span_of_rule
 
 

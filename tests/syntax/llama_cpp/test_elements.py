@@ -5,7 +5,8 @@ import pytest
 
 import gbnf
 from gbnf import limits
-from gbnf.syntax.llama_cpp.elements import ElementType, listing, lower
+from gbnf.syntax.llama_cpp.elements import listing, lower
+from gbnf.syntax.llama_cpp.lowering import ElementType
 from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf
 from tests.support import stock

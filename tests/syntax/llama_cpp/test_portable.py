@@ -6,7 +6,8 @@ from gbnf.support.recursion import deep
 from gbnf.syntax import tree as t
 from gbnf.syntax.earley import Parser
 from gbnf.syntax.llama_cpp import limits as stock_limits
-from gbnf.syntax.llama_cpp.elements import lower, stock_tree
+from gbnf.syntax.llama_cpp.compatibility import stock_tree
+from gbnf.syntax.llama_cpp.elements import lower
 from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf
 from tests.support import stock

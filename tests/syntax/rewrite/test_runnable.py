@@ -3,7 +3,7 @@ from hypothesis import given, settings
 
 import gbnf
 from gbnf.syntax.analysis import walk
-from gbnf.syntax.llama_cpp.elements import stock_tree
+from gbnf.syntax.llama_cpp.compatibility import stock_tree
 from gbnf.syntax.parse.parser import parse
 from gbnf.syntax.printer import to_gbnf
 from gbnf.syntax.rewrite.runnable import resolve_tokens, runnable
