@@ -25,8 +25,7 @@ _BYTES_OF_A_STEP = 4096
 # Scratch results are mostly of use to one grammar. Kept longer, they only slow the garbage collector.
 _MOST_SCRATCH_BYTES = 32 << 20
 _MOST_DEAD_GRAMMARS = 1000
-_BYTES_OF_A_MASKED_STATE = 200
-_BYTES_OF_A_SUCCESSOR = 200
+_BYTES_OF_A_MEMO_ENTRY = 200
 
 
 class Tables:
@@ -70,25 +69,20 @@ class Weighed(Protocol):
 class Memo:
     """The masks and transitions that one grammar has met on one vocabulary. Get one from `Caches.memo`."""
 
-    __slots__ = ("__weakref__", "facts", "last_used", "masks", "successors")
+    __slots__ = ("__weakref__", "last_used", "masks", "successors")
 
     def __init__(self) -> None:
         self.masks: dict[Any, Any] = {}
         self.successors: dict[tuple[int, int], Any] = {}
-        self.facts: dict[tuple[int, object], Any] = {}  # By a state's serial, and what was asked of it.
         self.last_used = time.monotonic()
 
     def weight(self) -> int:
         """The estimated bytes of its entries, not counting the masks, which may be shared."""
-        return (
-            len(self.masks) * _BYTES_OF_A_MASKED_STATE
-            + (len(self.successors) + len(self.facts)) * _BYTES_OF_A_SUCCESSOR
-        )
+        return (len(self.masks) + len(self.successors)) * _BYTES_OF_A_MEMO_ENTRY
 
     def clear(self) -> None:
         self.masks.clear()
         self.successors.clear()
-        self.facts.clear()
 
 
 class _Step(threading.local):
@@ -120,17 +114,11 @@ class Caches:
         self._memos[id(memo)] = memo
         return memo
 
-    def add_mask(self, memo: Memo, state: object, mask: Weighed) -> None:
-        memo.masks[state] = mask
-        self._memo_bytes += _BYTES_OF_A_MASKED_STATE
-
-    def add_successor(self, memo: Memo, key: tuple[int, int], state: object) -> None:
-        memo.successors[key] = state
-        self._memo_bytes += _BYTES_OF_A_SUCCESSOR
-
-    def add_fact(self, memo: Memo, key: tuple[int, object], fact: object) -> None:
-        memo.facts[key] = fact
-        self._memo_bytes += _BYTES_OF_A_SUCCESSOR
+    def remember(self, table: dict[Any, T], key: object, value: T) -> T:
+        """Add an entry to one of a memo's tables, and return its value."""
+        table[key] = value
+        self._memo_bytes += _BYTES_OF_A_MEMO_ENTRY
+        return value
 
     def run(self, function: Callable[..., T], /, *args: object) -> T:
         """Run one step on expressions, within the limits on work, depth and memory."""

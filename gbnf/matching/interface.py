@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
     from typing_extensions import Self
-
-
-class OpenQuote(NamedTuple):
-    start: int  # The byte offset of its first character in the reply.
-    escaped: bool  # Whether it is spelled as in JSON, and not raw.
 
 
 class Matcher(ABC):
@@ -72,16 +67,6 @@ class Guide(Matcher):
     def decided(self, logits: NDArray[np.float32]) -> Guide:
         """The guide to go on with, now that the model's logits for the next token are known."""
         return self
-
-    @property
-    def unfiltered(self) -> Guide:
-        """The guide in this state that takes any string for a quote. Copy it before moving it."""
-        return self
-
-    @property
-    def open_quote(self) -> OpenQuote | None:
-        """The quote that the text so far ends in, if it does."""
-        return None
 
     @property
     def quote_starts(self) -> tuple[int, ...]:

@@ -19,8 +19,6 @@ from gbnf.matching.tokens import TokenTable
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_LONGEST_REMEMBERED = 200  # Forced bytes. More are seldom asked for twice.
-
 
 def _memo(pool: Pool, start: Expr, vocabulary: int) -> Memo:
     """For `Pool.interned`, so that equal grammars share their cached masks and transitions."""
@@ -82,15 +80,7 @@ class TextMatcher(Guide):
         return twin
 
     def forced_bytes(self) -> bytes:
-        state = self.state
-        if state.nullable or state.first.bit_count() != 1:
-            return b""
-        forced: bytes | None = self._memo.facts.get((state.serial, "forced"))
-        if forced is None:
-            forced = text.forced_bytes(state)
-            if len(forced) <= _LONGEST_REMEMBERED:
-                self._caches.add_fact(self._memo, (state.serial, "forced"), forced)
-        return forced
+        return text.forced_bytes(self.state)
 
     @property
     def must_end(self) -> bool:
@@ -100,16 +90,10 @@ class TextMatcher(Guide):
         return self.spell(self.run(endings.shortest_ending, self.state))
 
     def ending_bound(self) -> int:
-        key = (self.state.serial, "bound")
-        bound: int | None = self._memo.facts.get(key)
-        if bound is None:
-            self._caches.add_fact(self._memo, key, bound := self.run(self._speller.bound, self.state))
-        return bound
+        return self.run(self._speller.bound, self.state)
 
     def _find_mask(self) -> Mask:
-        mask = self.run(self.scanner.find_mask, self.state)
-        self._caches.add_mask(self._memo, self.state, mask)
-        return mask
+        return self._caches.remember(self._masks, self.state, self.run(self.scanner.find_mask, self.state))
 
     def successor(self, token: int) -> Expr | None:
         """The state after the token, or None if it is not allowed."""
@@ -124,7 +108,7 @@ class TextMatcher(Guide):
         key = (state.serial, token)
         successor = self._successors.get(key)
         if successor is None and (successor := self.run(advance, state, piece)) is not None:
-            self._caches.add_successor(self._memo, key, successor)
+            self._caches.remember(self._successors, key, successor)
         return successor
 
     def spell(self, ending: endings.Ending) -> list[int]:

@@ -6,14 +6,13 @@ As in llama.cpp, a token that any terminal names is never matched as text.
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gbnf.errors import GenerationError, GrammarError
-from gbnf.matching.expressions import core as ex
 from gbnf.matching.expressions.compiler import Program
-from gbnf.matching.expressions.core import EMPTY, TERMINAL_BIT, Expr, Pool, Terminal
+from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Terminal
 from gbnf.matching.masks.scanner import Scanner
 from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.matcher import TextMatcher
@@ -24,31 +23,6 @@ from gbnf.syntax.tree import Ranges
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-Openings: TypeAlias = dict[Terminal, Expr]
-
-
-def openings(expr: Expr) -> Openings:
-    """The terminals that can come first, each with what remains after it."""
-    return expr.pool.interned(_openings, expr) if expr.first & TERMINAL_BIT else {}
-
-
-def _openings(pool: Pool, expr: Expr) -> Openings:
-    pairs: list[tuple[Terminal, Expr]]
-    if isinstance(expr, Terminal):
-        pairs = [(expr, EMPTY)]
-    elif isinstance(expr, ex.Seq):
-        pairs = [(terminal, pool.push(rest, expr.tail)) for terminal, rest in openings(expr.head).items()]
-        pairs += openings(expr.tail).items() if expr.head.nullable else ()
-    elif isinstance(expr, ex.Alt):
-        pairs = [pair for option in expr.options for pair in openings(option).items()]
-    else:
-        assert isinstance(expr, ex.Named)
-        pairs = list(openings(expr.body).items())
-    found: Openings = {}
-    for terminal, rest in pairs:
-        found[terminal] = pool.union((found[terminal], rest)) if terminal in found else rest
-    return found
 
 
 class TerminalMatcher(TextMatcher):
@@ -64,13 +38,14 @@ class TerminalMatcher(TextMatcher):
                 " token ids differ between models"
             )
         self._named = named
+        self._terminals = program.terminals
         self._utf8 = Utf8Matcher(table, scanner)
 
     def mask(self, out: Flags | None = None) -> Flags:
         table, utf8 = self.table, self._utf8
         flags = super().mask() & ~self._flags(self._named)
-        for terminal, rest in self.run(openings, self.state).items():
-            fitting = (utf8.mask() if rest.first & TERMINAL_BIT else utf8.mask_of_character_ends()).copy()
+        for terminal, rest in self._openings():
+            fitting = (utf8.mask() if rest.first > ALL_BYTES else utf8.mask_of_character_ends()).copy()
             if utf8.is_complete:
                 fitting[[token for token in table.control if table.pieces[token]]] = True
             flags |= fitting & (self._flags(terminal.ranges) ^ terminal.negated)
@@ -100,7 +75,7 @@ class TerminalMatcher(TextMatcher):
         return twin
 
     def ending(self) -> list[int]:
-        if self._utf8.is_complete or not self.state.first & TERMINAL_BIT:
+        if self._utf8.is_complete or self.state.first <= ALL_BYTES:
             return super().ending()
         twin = self.copy()
         tokens = self._utf8.ending()
@@ -120,15 +95,20 @@ class TerminalMatcher(TextMatcher):
             return None
         states = [
             rest
-            for terminal, rest in self.run(openings, self.state).items()
+            for terminal, rest in self._openings()
             if holds(terminal.ranges, token) != terminal.negated
-            and (is_control or rest.first & TERMINAL_BIT or utf8.ends_character(token))
+            and (is_control or rest.first > ALL_BYTES or utf8.ends_character(token))
         ]
         if not holds(self._named, token) and (as_text := super().successor(token)) is not None:
             states.append(as_text)
         if len(states) > 1:
             return self.run(self.state.pool.union, states)
         return states[0] if states else None
+
+    def _openings(self) -> list[tuple[Terminal, Expr]]:
+        """The terminals that can come next, each with what remains after it."""
+        moves = self.run(self.state.moves) if self.state.first > ALL_BYTES else []
+        return [(self._terminals[bits], rest) for bits, rest in moves if bits > ALL_BYTES]
 
     def _token_for(self, terminal: Terminal) -> int:
         table, utf8 = self.table, Utf8Matcher(self.table, self.scanner)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from gbnf.matching.expressions import endings
 from gbnf.matching.expressions.compiler import Program
 from gbnf.matching.masks.scanner import Scanner
 from gbnf.matching.masks.sets import Flags
 from gbnf.matching.matcher import TextMatcher
 from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.ranges import EVERY_CHARACTER
+
+# Finds at least the tokens that stop inside a character.
+_UNFINISHED = rb"(?:[\xc0-\xff]|[\xe0-\xff].|[\xf0-\xff]..|\A[\x80-\xbf]+)\Z"
 
 
 class Utf8Matcher(TextMatcher):
@@ -27,22 +27,10 @@ class Utf8Matcher(TextMatcher):
 
     def mask_of_character_ends(self) -> Flags:
         """`ends_character` for every text token."""
-        state = self.state
-        cache = self.scanner.character_ends
-        flags = cache.get(state)
+        flags = self.scanner.character_ends.get(self.state)
         if flags is None:
             flags = self.mask().copy()
-            pieces = self.table.pieces
-            missing = endings.distance(state)
-            for token in np.flatnonzero(flags).tolist():
-                flags[token] = len(pieces[token]) >= missing and _decodes(pieces[token][missing:])
-            cache[state] = flags
+            for token in self.scanner.corpus.tokens_matching(_UNFINISHED, flags):
+                flags[token] = self.ends_character(token)
+            self.scanner.character_ends[self.state] = flags
         return flags
-
-
-def _decodes(piece: bytes) -> bool:
-    try:
-        piece.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

@@ -10,7 +10,7 @@ from typing import TypeVar
 from gbnf import limits
 from gbnf.regular import charsets
 from gbnf.support.threads import cached_property, check_cancelled
-from gbnf.syntax.analysis import NEVER, distances
+from gbnf.syntax.analysis import NEVER, components, distances
 from gbnf.syntax.tree import Ranges
 
 S = TypeVar("S", bound=Hashable)
@@ -78,18 +78,11 @@ class Dfa:
     def longest(self) -> list[int | None]:
         """For each state, the most characters to an accepting state, or None if there is no bound."""
         result: list[int | None] = [None] * len(self.rows)
-        waiting = [len(edges) for edges in self.edges]
-        order = [state for state, count in enumerate(waiting) if not count]
-        sources: list[list[int]] = [[] for _ in self.rows]
-        for state, edges in enumerate(self.edges):
-            for _, target in edges:
-                sources[target].append(state)
-        for state in order:
-            result[state] = max(((result[target] or 0) + 1 for _, target in self.edges[state]), default=0)
-            for source in sources[state]:
-                waiting[source] -= 1
-                if not waiting[source]:
-                    order.append(source)
+        targets = {state: [target for _, target in edges] for state, edges in enumerate(self.edges)}
+        for state, *_ in components(targets):  # In a cycle, some target has no length yet.
+            lengths = [length for target in targets[state] if (length := result[target]) is not None]
+            if len(lengths) == len(targets[state]):
+                result[state] = max(lengths, default=-1) + 1
         return result
 
 

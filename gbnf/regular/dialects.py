@@ -8,6 +8,7 @@ from gbnf.errors import GrammarError
 from gbnf.regular import charsets
 from gbnf.regular.expression import EMPTY, Expression, Look, OneOf, concat
 from gbnf.regular.parser import Parsed, Parser, parse
+from gbnf.syntax.ranges import without
 from gbnf.syntax.tree import Ranges
 
 DIALECT_KEYWORD = "x-pattern-dialect"  # Stands beside `pattern`, and names a key of PARSERS.
@@ -48,14 +49,10 @@ _WORD_EDGES = {
 _TURKISH_I = charsets.of("\u0130\u0131")  # Python takes these for cases of "i", and Rust does not.
 
 
-def _without(ranges: Ranges, removed: Ranges) -> Ranges:
-    return charsets.intersection(ranges, charsets.complement(removed))
-
-
 _SET_OPERATIONS: dict[str, Callable[[Ranges, Ranges], Ranges]] = {
     "&&": charsets.intersection,
-    "--": _without,
-    "~~": lambda left, right: charsets.merged(_without(left, right) + _without(right, left)),
+    "--": without,
+    "~~": lambda left, right: charsets.merged(without(left, right) + without(right, left)),
 }
 
 
@@ -102,8 +99,8 @@ class _RustParser(Parser):
         return charsets.complement(charsets.of("\r\n" if self.flags & _CRLF else "\n"))
 
     def cased(self, ranges: Ranges) -> Ranges:
-        folded = super().cased(_without(ranges, _TURKISH_I))
-        return charsets.merged(ranges + _without(folded, _TURKISH_I))
+        folded = super().cased(without(ranges, _TURKISH_I))
+        return charsets.merged(ranges + without(folded, _TURKISH_I))
 
     def shorthand(self, letter: str) -> Ranges:
         return charsets.python_class(letter, ascii_only=True) if self.flags & re.A else _unicode_class(letter)

@@ -1,18 +1,22 @@
 """Writes an automaton, cut to a range of lengths, as a node of the syntax tree."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
-from itertools import product
+from functools import cache, lru_cache, partial
+from typing import TypeAlias
 
 from gbnf import limits
 from gbnf.regular.dfa import DEAD, Dfa, TooLarge, crawl
-from gbnf.regular.nodes import Spelling, repeated
-from gbnf.support.threads import check_cancelled
+from gbnf.regular.nodes import Spelling, automaton_node, repeated
+from gbnf.syntax.analysis import NEVER
 from gbnf.syntax.tree import EMPTY, Automaton, Node, Ranges
 
 _EARLY = 64
 _MANY_STATES = 4_000
+
+_Counted: TypeAlias = tuple[int, int]  # A state of the `Dfa`, and the characters read so far.
+_FINAL: _Counted = (DEAD, 0)
 
 
 def dfa_node(
@@ -39,12 +43,12 @@ def dfa_node(
 @lru_cache(maxsize=256)
 def _at_least(name: str, dfa: Dfa, spell: Spelling, low: int) -> Node | None:
     """Pairs each state with the length so far, up to `low`. All upper bounds share it, and its masks."""
-    spell, size = cache(spell), len(dfa.rows)
-    edges = [
-        [(spell(ranges), min(length + 1, low) * size + target) for ranges, target in row]
-        for length, row in product(range(low + 1), dfa.edges)
-    ]
-    return _trimmed(name, edges, {low * size + state for state in dfa.accepting})
+    spell = cache(spell)
+
+    def follow(pair: _Counted) -> list[tuple[Node, _Counted]]:
+        return [(spell(ranges), (target, min(pair[1] + 1, low))) for ranges, target in dfa.edges[pair[0]]]
+
+    return automaton_node(name, (0, 0), follow, lambda pair: pair[0] in dfa.accepting and pair[1] == low)
 
 
 def _expanded(
@@ -83,25 +87,20 @@ def _in_blocks(name: str, dfa: Dfa, spell: Spelling, low: int, high: int | None,
 
         return _expanded(name, crawl(dfa.classes, start, follow, ends.__contains__), spell, least, most)
 
-    size = len(dfa.rows)
-    last = -(-low // block) if high is None else high // block
-    final = (last + 1) * size
-    edges: list[list[tuple[Node, int]]] = []
-    accepting = {final}
-    for count, state in product(range(last + 1), range(size)):
-        length = count * block
-        if state in dfa.accepting and length >= low:
-            accepting.add(len(edges))
-        row = []
-        most = block - 1 if count < last else None if high is None else high - length
+    def follow(pair: _Counted) -> Iterator[tuple[Node, _Counted]]:
+        state, length = pair
+        if pair == _FINAL:
+            return
+        is_last = length >= low if high is None else length + block > high
+        most = block - 1 if not is_last else None if high is None else high - length
         least = max(1, low - length)
         if (most is None or least <= most) and (rest := paths(state, dfa.accepting, least, most)):
-            row.append((rest, final))
-        for end in range(size) if count < last else ():
+            yield rest, _FINAL
+        for end in () if is_last else range(len(dfa.rows)):
             if whole := paths(state, frozenset({end}), block, block):
-                row.append((whole, (count + 1) * size + end))
-        edges.append(row)
-    return _trimmed(name, [*edges, []], accepting)
+                yield whole, (end, length + block)
+
+    return automaton_node(name, (0, 0), follow, partial(_accepts, dfa, low))
 
 
 def _counted(
@@ -111,63 +110,26 @@ def _counted(
     labelled = [[(spell(ranges), target) for ranges, target in row] for row in dfa.edges]
     late = [[(spell(ranges), to) for ranges, to in row if ranges != early] for row in dfa.edges]
     shortest, longest = dfa.shortest, dfa.longest
-    final = (-1, 0)
-    states = [(0, 0)]
-    numbers = {(0, 0): 0}
-    edges: list[list[tuple[Node, int]]] = []
-    accepting = set()
 
-    def number(state: tuple[int, int]) -> int:
-        if state not in numbers:
-            numbers[state] = len(states)
-            states.append(state)
-        return numbers[state]
-
-    for state, length in states:
-        check_cancelled()
-        if len(states) > most:
-            raise TooLarge
-        if state < 0 or (state in dfa.accepting and (length < 0 or length >= low)):
-            accepting.add(len(edges))
-        row: list[tuple[Node, int]] = []
-        edges.append(row)
-        if state < 0:
-            continue
-        if length < 0:  # The bounds no longer matter.
-            row += [(label, number((target, -1))) for label, target in labelled[state]]
+    def follow(pair: _Counted) -> Iterator[tuple[Node, _Counted]]:
+        state, length = pair
+        if pair == _FINAL:
+            return
+        if length == NEVER:  # The bounds no longer matter.
+            yield from ((label, (target, NEVER)) for label, target in labelled[state])
         elif state in dfa.accepting and [target for _, target in labelled[state]] == [state]:
             if length != high:
                 room = None if high is None else high - length
-                row.append((repeated(labelled[state][0][0], max(1, low - length), room), number(final)))
+                yield repeated(labelled[state][0][0], max(1, low - length), room), _FINAL
         else:
             for label, target in (labelled if length < _EARLY else late)[state]:
                 least, reach = length + 1 + shortest[target], longest[target]
                 if high is None or least <= high:
                     free = least >= low and (high is None or (reach is not None and length + reach < high))
-                    row.append((label, number((target, -1 if free else length + 1))))
-    if high is not None and shortest[0] > high:
-        return None
-    return _trimmed(name, edges, accepting)
+                    yield label, (target, NEVER if free else length + 1)
+
+    return automaton_node(name, (0, 0), follow, partial(_accepts, dfa, low), most)
 
 
-def _trimmed(name: str, edges: list[list[tuple[Node, int]]], accepting: set[int]) -> Node | None:
-    sources: list[list[int]] = [[] for _ in edges]
-    for state, row in enumerate(edges):
-        for _, target in row:
-            sources[target].append(state)
-    live = set(accepting)
-    pending = list(live)
-    while pending:
-        found = set(sources[pending.pop()]) - live
-        live |= found
-        pending += found
-    if 0 not in live:
-        return None
-    order, number = [0], {0: 0}
-    for state in order:
-        for _, target in edges[state]:
-            if target in live and target not in number:
-                number[target] = len(order)
-                order.append(target)
-    rows = tuple(tuple((label, number[to]) for label, to in edges[state] if to in live) for state in number)
-    return Automaton(name, rows, frozenset(number[s] for s in accepting if s in number)) if rows[0] else EMPTY
+def _accepts(dfa: Dfa, low: int, pair: _Counted) -> bool:
+    return pair == _FINAL or (pair[0] in dfa.accepting and pair[1] >= low)

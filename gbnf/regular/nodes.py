@@ -1,15 +1,17 @@
-"""Writes regular expressions as nodes of the syntax tree."""
+"""Writes regular expressions and automata as nodes of the syntax tree."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeAlias, TypeVar
 
 from gbnf import limits
 from gbnf.regular import charsets
 from gbnf.regular.dfa import TooLarge
 from gbnf.regular.expression import Concat, Either, Expression, OneOf, Times, children
 from gbnf.support.threads import check_cancelled
+from gbnf.syntax.analysis import NEVER, distances
 from gbnf.syntax.tree import (
     EMPTY,
+    Automaton,
     Chars,
     Literal,
     Node,
@@ -19,6 +21,8 @@ from gbnf.syntax.tree import (
     choice,
     sequence,
 )
+
+S = TypeVar("S", bound=Hashable)
 
 Spelling: TypeAlias = Callable[[Ranges], Node]
 Run: TypeAlias = tuple[Ranges, int, int | None]
@@ -49,6 +53,37 @@ def repeated(item: Node, low: int, high: int | None) -> Node:
     if high == 0:
         return EMPTY
     return item if low == high == 1 else Repeat(item, low, high)
+
+
+def automaton_node(
+    name: str,
+    start: S,
+    follow: Callable[[S], Iterable[tuple[Node, S]]],
+    accepts: Callable[[S], bool],
+    most: int = NEVER,
+) -> Node | None:
+    """The automaton of the states on a way from `start` to acceptance, or None if there is no way.
+
+    `follow` gives a state's labels, each with the next state. Raises TooLarge past `most` states.
+    """
+    states, numbers, rows = [start], {start: 0}, []
+    for state in states:  # The list grows meanwhile.
+        check_cancelled()
+        if len(states) > most:
+            raise TooLarge
+        row = []
+        for label, target in follow(state):
+            if (number := numbers.setdefault(target, len(states))) == len(states):
+                states.append(target)
+            row.append((label, number))
+        rows.append(row)
+    accepting = [number for number, state in enumerate(states) if accepts(state)]
+    if not accepting:
+        return None
+    left = distances([[(1, target) for _, target in row] for row in rows], accepting)
+    live = {old: new for new, old in enumerate(old for old in range(len(rows)) if left[old] < NEVER)}
+    edges = tuple(tuple((label, live[to]) for label, to in rows[old] if to in live) for old in live)
+    return Automaton(name, edges, frozenset(live[old] for old in accepting)) if edges[0] else EMPTY
 
 
 def runs_node(expression: Expression, spell: Spelling, low: int = 0, high: int | None = None) -> Node | None:

@@ -75,7 +75,6 @@ class Parser:
         self.python = python_flags is not None
         self.flags = python_flags or 0
         self.group_count = 0
-        self.group_names: set[str] = set()
         self.back_references: list[tuple[str, int]] = []
         self.groups: dict[str, Expression] = {}
         self.irregulars: list[Irregular] = []
@@ -88,7 +87,7 @@ class Parser:
         if self.at < len(self.pattern):
             self.fail("this ')' closes no group")
         for name, position in self.back_references:
-            if name not in self.group_names:
+            if name not in self.groups:
                 self.fail(f"there is no group {name}", position)
         return Parsed(expression, next(iter(self.irregulars), None), "".join(self.translation))
 
@@ -225,7 +224,6 @@ class Parser:
         elif (match := self.scan(r"\?P?<([^\W\d]\w*)>")) or not self.take("?"):
             self.group_count += 1
             names = [str(self.group_count), *([match[1]] if match else [])]
-            self.group_names.update(names)
             self.translation.append(f"(?P<{match[1]}>" if match else "(")
         else:
             self.fail("this kind of group is not supported", start)

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from gbnf import limits
 from gbnf.errors import GrammarError
-from gbnf.syntax.tree import Automaton, Chars, Literal, Node
+from gbnf.regular.nodes import automaton_node
+from gbnf.syntax.tree import Chars, Literal, Node
 
 # Stands before the first character, so that a word can be tied to the start of the text.
 _START = "\ud800"
@@ -31,7 +32,7 @@ def checked_phrases(phrases: tuple[object, ...]) -> frozenset[str]:
 
 
 @lru_cache(maxsize=32)
-def text_without(words: frozenset[str], openings: frozenset[str] = frozenset()) -> Automaton:
+def text_without(words: frozenset[str], openings: frozenset[str] = frozenset()) -> Node:
     """Text that holds none of `words`, and after any white space starts with none of `openings`.
 
     A state is the longest end of the text that begins a forbidden word (Aho and Corasick).
@@ -58,16 +59,13 @@ def text_without(words: frozenset[str], openings: frozenset[str] = frozenset()) 
                 fallbacks[longer] = fallback
     moves[_START] = dict.fromkeys(_WHITE_SPACE, _START) | moves[_START]
 
-    states = [_START if openings else ""]
-    numbers = {states[0]: 0}
-    edges: list[tuple[tuple[Node, int], ...]] = []
-    for state in states:  # The list grows meanwhile.
+    def follow(state: str) -> list[tuple[Node, str]]:
         special = sorted(moves[state].items())
         listed = tuple((ord(character), ord(character)) for character, _ in special)
         others = Chars(listed, negated=True) if listed else Chars(((0, 0x10FFFF),))
         ways = [(Literal(character), target) for character, target in special if target is not None]
-        for target in (*(target for _, target in ways), ""):
-            if numbers.setdefault(target, len(states)) == len(states):
-                states.append(target)
-        edges.append((*((label, numbers[target]) for label, target in ways), (others, numbers[""])))
-    return Automaton("text", tuple(edges), frozenset(range(len(states))))
+        return [*ways, (others, "")]
+
+    node = automaton_node("text", _START if openings else "", follow, lambda state: True)
+    assert node is not None
+    return node

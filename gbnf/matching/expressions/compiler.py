@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 from gbnf.matching.caches import Caches, Memo
@@ -38,6 +38,7 @@ class Program:
     pool: Pool
     start: Expr = EMPTY
     named_tokens: Ranges = ()
+    terminals: dict[int, ex.Terminal] = field(default_factory=dict)  # By their `first`.
     spells_tokens: bool = False
     has_distinct_marks: bool = False
     has_binding_marks: bool = False
@@ -54,27 +55,9 @@ def compile_tree(
     forbid_repeats: bool = False,
     quote_filter: QuoteFilter | None = None,
 ) -> Program:
-    """`Distinct` marks take effect with `forbid_repeats`, and `Quoted` ones with a `quote_filter`.
-
-    Recursive rules are shared between the grammars of a pool by a guess: the latest rule of the same name is
-    taken to be this one. That is right if each such rule's definition then compiles to the object it has.
-    """
+    """`Distinct` marks take effect with `forbid_repeats`, and `Quoted` ones with a `quote_filter`."""
     pool = pool or Pool(Caches())
-    pool = LocalPool(pool) if quote_filter else pool
-    guesses = pool.latest_rules
-    order = _dependencies_first(tree) if len(tree.rules) > _MANY_RULES else []
-    for last_try in (False, False, True):
-        compiler = _Compiler(tree, pool, {} if last_try else guesses, forbid_repeats, quote_filter)
-        for name in order:
-            compiler.rule(name)
-        compiler.program.start = compiler.rule(tree.root)
-        if not compiler.wrong_guesses:
-            break
-        for name in compiler.wrong_guesses:
-            guesses.pop(name, None)
-    guesses.update(compiler.recursive)
-    compiler.program.named_tokens = merged(compiler.named_tokens)
-    return compiler.program
+    return _Compiler(tree, LocalPool(pool) if quote_filter else pool, forbid_repeats, quote_filter).run()
 
 
 def _dependencies_first(tree: Tree) -> list[str]:
@@ -84,18 +67,8 @@ def _dependencies_first(tree: Tree) -> list[str]:
     return [component[0] for component in components(graph)]
 
 
-def _compile_common(pool: Pool, tree: Tree, forbid_repeats: bool) -> Program:
-    if (tree, forbid_repeats) not in pool.common:
-        compiler = _Compiler(tree, pool, {}, forbid_repeats)
-        compiler.is_common = True
-        compiler.program.start = compiler.rule(tree.root)
-        pool.common[tree, forbid_repeats] = compiler.program
-    program: Program = pool.common[tree, forbid_repeats]
-    return program
-
-
 def _compile_label(pool: Pool, label: Node) -> Expr:
-    return _Compiler(Tree({}), pool, {}, False).expression(label)
+    return _Compiler(Tree({}), pool, False).expression(label)
 
 
 def _class(pool: Pool, ranges: Ranges, negated: bool) -> Expr:
@@ -105,62 +78,110 @@ def _class(pool: Pool, ranges: Ranges, negated: bool) -> Expr:
 
 
 class _Compiler:
-    is_common = False
+    _is_common = False
 
     def __init__(
-        self,
-        tree: Tree,
-        pool: Pool,
-        guesses: dict[str, Rule],
-        forbid_repeats: bool,
-        quote_filter: QuoteFilter | None = None,
+        self, tree: Tree, pool: Pool, forbid_repeats: bool, quote_filter: QuoteFilter | None = None
     ) -> None:
+        self._tree = tree
         self._pool = pool
         self._shared = pool.shared
         self._choices = Choices(pool)
-        self._rules = tree.rules
-        self._guesses = guesses
         self._forbid_repeats = forbid_repeats
         self._quote_filter = quote_filter
         self._done: dict[str, Expr] = {}
         self._started: set[str] = set()
+        self._recursive: dict[str, Rule] = {}
         self._openings: dict[str, tuple[int, bool]] = {}
-        self.recursive: dict[str, Rule] = {}
-        self.wrong_guesses: list[str] = []
-        self.named_tokens: set[tuple[int, int]] = set()
-        self.program = Program(pool)
+        self._terminals: dict[nodes.Tokens, int] = {}
+        self._program = Program(pool)
         self._lengths = cache(lambda: Lengths(tree))
 
-    def expression(self, node: Node) -> Expr:
-        return _BUILDERS[type(node)](self, node)
+    def run(self) -> Program:
+        for name in _dependencies_first(self._tree) if len(self._tree.rules) > _MANY_RULES else ():
+            self._rule(name)
+        self._program.start = self._rule(self._tree.root)
+        self._program.named_tokens = merged(pair for each in self._terminals for pair in each.ranges)
+        return self._program
 
-    def rule(self, name: str) -> Expr:
-        done = self._done.get(name)
-        if done is not None:
-            return done
+    def expression(self, node: Node) -> Expr:
+        match node:
+            case nodes.Ref():
+                return self._rule(node.name) if node.common is None else self._common(node.common)
+            case nodes.Literal():
+                return self._literal(node.text.encode())
+            case nodes.Sequence():
+                expr = EMPTY
+                for item in reversed(node.items):
+                    expr = self._pool.concat(self.expression(item), expr)
+                return expr
+            case nodes.Choice():
+                return self._choices.of([self.expression(option) for option in node.options])
+            case nodes.Repeat():
+                return self._repeat(node)
+            case nodes.Chars():
+                return self._shared.interned(_class, node.ranges, node.negated)
+            case nodes.AnyChar():
+                return self._shared.characters(EVERY_CHARACTER)
+            case nodes.Group():
+                return self.expression(node.item)
+            case nodes.Automaton():
+                automaton, room = node.counted or (node, None)
+                machine = self._shared.interned(Machine, automaton, _compile_label)
+                return machine.state(0) if room is None else capped(machine, machine.state(0), room)
+            case nodes.Except():
+                expr = self.expression(node.item)
+                return without(expr.pool, expr, frozenset(map(str.encode, node.words)))
+            case nodes.Distinct():
+                return self._distinct(node)
+            case nodes.AnyOrder():
+                return self._any_order(node)
+            case nodes.Quoted():
+                expr = self._program.quotes[node] = self.expression(node.item)
+                quote_filter = self._quote_filter
+                return self._pool.interned(Filtered, expr, quote_filter(node)) if quote_filter else expr
+            case nodes.Tokens():
+                number = self._terminals.setdefault(node, len(self._terminals))
+                terminal = self._shared.interned(ex.Terminal, node.ranges, node.negated, number)
+                return self._program.terminals.setdefault(terminal.first, terminal)
+        assert isinstance(node, nodes.SpelledToken)
+        self._program.spells_tokens = True
+        return ex.Terminal(self._pool, (), node.negated, 0)
+
+    def _rule(self, name: str) -> Expr:
+        """A rule that turns out to use itself becomes a `Rule`. Any other is just its definition."""
+        if name in self._done:
+            return self._done[name]
         check_cancelled()
         if name in self._started:
-            rule = self._guesses.get(name) or Rule(self._pool, *self._opening(nodes.Ref(name)))
-            self._done[name] = self.recursive[name] = self._pool.hide(rule) if self.is_common else rule
-            return rule
+            rule = self._done[name] = self._recursive[name] = Rule(
+                self._pool, *self._opening(nodes.Ref(name))
+            )
+            return self._pool.hide(rule) if self._is_common else rule
         self._started.add(name)
-        node = self._rules[name]
-        definition = _BUILDERS[type(node)](self, node)
-        if name not in self.recursive:
-            self._done[name] = definition
-            return definition
-        rule = self.recursive[name]
-        if not hasattr(rule, "definition"):
-            rule.definition = definition
-        elif rule.definition is not definition:
-            self.wrong_guesses.append(name)
-        return rule
+        definition = self.expression(self._tree.rules[name])
+        if name in self._recursive:
+            self._recursive[name].definition = definition
+        return self._done.setdefault(name, definition)
+
+    def _common(self, tree: Tree) -> Expr:
+        """A rule that many grammars have. It is compiled once, and kept for good."""
+        key = (tree, self._forbid_repeats)
+        if key not in self._shared.common:
+            compiler = _Compiler(tree, self._shared, self._forbid_repeats)
+            compiler._is_common = True
+            self._shared.common[key] = compiler.run()
+        program: Program = self._shared.common[key]
+        self._program.has_distinct_marks |= program.has_distinct_marks
+        self._program.has_binding_marks |= program.has_binding_marks
+        self._program.containers |= program.containers
+        return program.start
 
     def _opening(self, node: Node) -> tuple[int, bool]:
         """`first` and `nullable` of a node whose rules may not be compiled yet."""
         if isinstance(node, nodes.Ref):
             if node.name not in self._openings:
-                self._openings[node.name] = self._opening(self._rules[node.name])
+                self._openings[node.name] = self._opening(self._tree.rules[node.name])
             return self._openings[node.name]
         if isinstance(node, nodes.Repeat):
             return (0, True) if node.high == 0 else (self._opening(node.item)[0], node.low == 0)
@@ -182,53 +203,13 @@ class _Compiler:
         leaf = self.expression(node)
         return leaf.first, leaf.nullable
 
-    def _literal(self, node: nodes.Literal) -> Expr:
-        text = node.text.encode()
+    def _literal(self, text: bytes) -> Expr:
         if len(text) <= _LONGEST_LITERAL:
             return self._shared.literal(text)
         expr = EMPTY
         for start in reversed(range(0, len(text), _LONGEST_LITERAL)):
             expr = self._pool.concat(self._shared.literal(text[start : start + _LONGEST_LITERAL]), expr)
         return expr
-
-    def _chars(self, node: nodes.Chars) -> Expr:
-        return self._shared.interned(_class, node.ranges, node.negated)
-
-    def _any_char(self, node: nodes.AnyChar) -> Expr:
-        return self._shared.characters(EVERY_CHARACTER)
-
-    def _tokens(self, node: nodes.Tokens) -> Expr:
-        self.named_tokens.update(node.ranges)
-        return self._shared.interned(ex.Terminal, node.ranges, node.negated)
-
-    def _spelled_token(self, node: nodes.SpelledToken) -> Expr:
-        self.program.spells_tokens = True
-        return ex.Terminal(self._pool, (), node.negated)
-
-    def _ref(self, node: nodes.Ref) -> Expr:
-        if node.common is None:
-            return self._done.get(node.name) or self.rule(node.name)
-        program = _compile_common(self._shared, node.common, self._forbid_repeats)
-        self.program.has_distinct_marks |= program.has_distinct_marks
-        self.program.has_binding_marks |= program.has_binding_marks
-        self.program.containers |= program.containers
-        return program.start
-
-    def _sequence(self, node: nodes.Sequence) -> Expr:
-        expr = EMPTY
-        for item in reversed(node.items):
-            expr = self._pool.concat(_BUILDERS[type(item)](self, item), expr)
-        return expr
-
-    def _choice(self, node: nodes.Choice) -> Expr:
-        return self._choices.of([_BUILDERS[type(option)](self, option) for option in node.options])
-
-    def _group(self, node: nodes.Group) -> Expr:
-        return self.expression(node.item)
-
-    def _quoted(self, node: nodes.Quoted) -> Expr:
-        item = self.program.quotes[node] = self.expression(node.item)
-        return self._pool.interned(Filtered, item, self._quote_filter(node)) if self._quote_filter else item
 
     def _repeat(self, node: nodes.Repeat) -> Expr:
         if node.high == 0:
@@ -254,47 +235,19 @@ class _Compiler:
         other = pool.alternatives(option for option in choice.options if option not in units)
         return pool.concat(run, pool.repeat(pool.concat(other, run), 0, None))
 
-    def _automaton(self, node: nodes.Automaton) -> Expr:
-        automaton, room = node.counted or (node, None)
-        machine = self._shared.interned(Machine, automaton, _compile_label)
-        return machine.state(0) if room is None else capped(machine, machine.state(0), room)
-
-    def _except(self, node: nodes.Except) -> Expr:
-        item = self.expression(node.item)
-        return without(item.pool, item, frozenset(map(str.encode, node.words)))
-
     def _distinct(self, node: nodes.Distinct) -> Expr:
-        self.program.has_distinct_marks = True
-        self.program.has_binding_marks |= node.binding
+        self._program.has_distinct_marks = True
+        self._program.has_binding_marks |= node.binding
         item = self.expression(node.item)
         if self._forbid_repeats:
             item = item.pool.interned(Filtered, item, NOT_BEGUN[node.needs_members])
-            self.program.containers.add(item)
+            self._program.containers.add(item)
         return item
 
     def _any_order(self, node: nodes.AnyOrder) -> Expr:
-        self.program.has_any_order |= not node.counts
+        self._program.has_any_order |= not node.counts
         each = tuple([self.expression(member) for member in node.members])
         members = self._pool.interned(Members, node.sets, each, self.expression(node.separator))
         lengths = self._lengths
         members.measure = lambda: [lengths().of(member) for member in node.members]
         return members.start
-
-
-_BUILDERS: dict[type[Node], Callable[[_Compiler, Any], Expr]] = {
-    nodes.Literal: _Compiler._literal,
-    nodes.Chars: _Compiler._chars,
-    nodes.AnyChar: _Compiler._any_char,
-    nodes.Tokens: _Compiler._tokens,
-    nodes.SpelledToken: _Compiler._spelled_token,
-    nodes.Ref: _Compiler._ref,
-    nodes.Sequence: _Compiler._sequence,
-    nodes.Choice: _Compiler._choice,
-    nodes.Group: _Compiler._group,
-    nodes.Repeat: _Compiler._repeat,
-    nodes.Automaton: _Compiler._automaton,
-    nodes.Except: _Compiler._except,
-    nodes.Distinct: _Compiler._distinct,
-    nodes.Quoted: _Compiler._quoted,
-    nodes.AnyOrder: _Compiler._any_order,
-}

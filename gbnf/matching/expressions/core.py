@@ -10,15 +10,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Iterable
 from gc import is_tracked
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from gbnf.matching.caches import Caches
 from gbnf.matching.expressions import utf8
 from gbnf.support.caches import untrack
 from gbnf.syntax.tree import Ranges
 
-TERMINAL_BIT = 1 << 256
-ALL_BYTES = TERMINAL_BIT - 1
+ALL_BYTES = (1 << 256) - 1
 
 Fed: TypeAlias = "tuple[Expr | None, tuple[bytes, ...]]"
 Moves: TypeAlias = "list[tuple[int, Expr]]"
@@ -35,7 +34,7 @@ _MOST_FED = 400  # These results seldom help beyond the next few steps.
 
 
 class Expr:
-    """`first` has a bit for each byte that a text can start with, and `TERMINAL_BIT` for a token.
+    """`first` has a bit for each byte that a text can start with, and a higher one for each such terminal.
 
     Large caches are keyed by `serial`, since the garbage collector skips tuples of plain numbers.
     """
@@ -73,6 +72,8 @@ class Expr:
 
     def moves(self) -> Moves:
         """Disjoint sets of next bytes, each with what remains after any of them."""
+        if not self.first:
+            return []
         moves = self.pool.moves.get(self)
         if moves is None:
             moves = self.pool.moves[self] = self.find_moves()
@@ -80,24 +81,14 @@ class Expr:
         return moves
 
     def find_moves(self) -> Moves:
-        return []
+        raise NotImplementedError
 
     def shortest(self) -> Expr | None:
         """An expression to measure and end in place of this one, or None if `endings` knows this kind."""
         return None
 
 
-class _Empty(Expr):
-    """The empty text, which belongs to no pool."""
-
-    def __init__(self) -> None:
-        self.serial, self.first, self.nullable = new_serial(), 0, True
-
-    def moves(self) -> Moves:
-        return []
-
-
-EMPTY: Expr = _Empty()
+EMPTY = Expr(cast("Pool", None), 0, nullable=True)  # The empty text, which belongs to no pool.
 untrack(EMPTY)
 
 
@@ -154,14 +145,17 @@ class Branch(Expr):
 
 
 class Terminal(Expr):
-    """One whole token, chosen by its id."""
+    """One whole token, chosen by its id. The terminals of a grammar are numbered, each for its own bit."""
 
     __slots__ = ("negated", "ranges")
 
-    def __init__(self, pool: Pool, ranges: Ranges, negated: bool) -> None:
-        super().__init__(pool, TERMINAL_BIT, nullable=False)
+    def __init__(self, pool: Pool, ranges: Ranges, negated: bool, number: int) -> None:
+        super().__init__(pool, 1 << (256 + number), nullable=False)
         self.ranges = ranges
         self.negated = negated
+
+    def find_moves(self) -> Moves:
+        return [(self.first, EMPTY)]
 
 
 class Seq(Expr):
@@ -368,7 +362,6 @@ class Pool:
         self.distances: dict[Expr, int] = tables.new(100)
         self.plans: dict[Expr, Expr | None] = tables.new(100)
         self.common: dict[Hashable, Any] = {}  # The few rules that many grammars have, kept for good.
-        self.latest_rules: dict[str, Rule] = tables.new(200)
         self._literals: dict[bytes, Lit] = tables.new(260)
         self._classes: dict[tuple[Ranges, int], Class] = tables.new(900)
         self._sequences: dict[tuple[int, int], Seq] = tables.new(230)

@@ -1,7 +1,7 @@
 """Matches plain text, without a vocabulary and without numpy."""
 
 from gbnf import limits
-from gbnf.matching.expressions.core import TERMINAL_BIT, Expr, Lit, Seq, advance
+from gbnf.matching.expressions.core import ALL_BYTES, Expr, Lit, Seq, advance
 
 _CHUNK_BYTES = 24
 
@@ -27,7 +27,7 @@ def after_bytes(state: Expr, data: bytes) -> Expr | None:
 def forced_bytes(state: Expr) -> bytes:
     forced = bytearray()
     while not state.nullable and state.first.bit_count() == 1 and len(forced) < limits.FORCED_BYTES:
-        if state.first == TERMINAL_BIT:
+        if state.first > ALL_BYTES:
             break
         head = state.head if isinstance(state, Seq) else state
         text = head.text if isinstance(head, Lit) else bytes([state.first.bit_length() - 1])

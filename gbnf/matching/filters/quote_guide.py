@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gbnf.errors import GenerationError
-from gbnf.matching.expressions.core import TERMINAL_BIT, Expr, advance
+from gbnf.matching.expressions.core import ALL_BYTES, Expr, advance
 from gbnf.matching.filters.guide import FilterGuide
 from gbnf.matching.filters.interface import Filtered, leading
 from gbnf.matching.filters.quotes import Place
-from gbnf.matching.interface import Guide, GuideWrapper, OpenQuote
+from gbnf.matching.interface import Guide, GuideWrapper
 from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.masks.suffixes import END_OF_TOKEN, Indexes
 from gbnf.matching.matcher import TextMatcher
-
-if TYPE_CHECKING:
-    pass
 
 _DRAFT_BYTES = 24
 _MANY_TOKENS = 100
@@ -41,15 +37,6 @@ class QuoteGuide(GuideWrapper):
         self._starts: tuple[int, ...] = (0,) if _places(self._first.inner.state) else ()
 
     @property
-    def unfiltered(self) -> Guide:
-        return self.inner
-
-    @property
-    def open_quote(self) -> OpenQuote | None:
-        places = _places(self._filtered.inner.state)
-        return OpenQuote(self._offset - places[0].length, places[0].spans.escaped) if places else None
-
-    @property
     def quote_starts(self) -> tuple[int, ...]:
         return self._starts
 
@@ -66,11 +53,7 @@ class QuoteGuide(GuideWrapper):
             return False
         piece = matcher.table.pieces[token]
         for length in range(1, len(piece) + 1):
-            state = (
-                after.inner.state
-                if length == len(piece)
-                else matcher.run(advance, matcher.state, piece[:length])
-            )
+            state = matcher.run(advance, matcher.state, piece[:length])
             if state is not None and any(not place.length for place in _places(state)):
                 self._starts += (self._offset + length,)
         self._filtered = after
@@ -92,11 +75,11 @@ class QuoteGuide(GuideWrapper):
         matcher, allowed = self._filtered.inner, self.inner.mask()
         flags = np.zeros_like(allowed)
         for part in leading(matcher.state) if np.count_nonzero(allowed) > _MANY_TOKENS else ():
-            is_free = part.first.bit_count() > _MANY_BYTES or part.first & TERMINAL_BIT
+            is_free = part.first.bit_count() > _MANY_BYTES or part.first > ALL_BYTES
             if is_free and part.pool is matcher.scanner.pool and not isinstance(part, Filtered):
                 flags |= matcher.at(part).mask() & allowed
         doubtful, corpus = allowed & ~flags, matcher.scanner.corpus
-        if matcher.state.first & TERMINAL_BIT:
+        if matcher.state.first > ALL_BYTES:
             tokens = np.flatnonzero(doubtful).tolist()
         else:
             positions = corpus.whole_tokens.positions

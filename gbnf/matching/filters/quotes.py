@@ -7,49 +7,44 @@ from itertools import count, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnf.matching.expressions.core import Expr, advance
+from gbnf.matching.expressions.core import Expr
 from gbnf.matching.expressions.endings import Deferred
 from gbnf.matching.filters.interface import Filter, Filtered
+from gbnf.matching.masks.transitions import DEAD, UNKNOWN, WIDTH, Transitions
 
 BARRIER = b"\xff"  # No UTF-8 text has it, so no quote goes past it.
-_UNKNOWN, _DEAD = -2, -1
 _SHORT_WALK = 16  # Most quotes can close at the end of their word, which so many bytes show.
 _FEW_WALKS = 32  # Plain Python follows so many faster than numpy.
 _MILESTONE = 64  # Walks that pass a multiple of this offset in the same state end alike.
 
 
 class Spans:
-    """A source as quotes spell it, with a flag for each byte offset at which a span may end.
+    """A source as quotes spell it, with a flag for each byte offset at which a span may end."""
 
-    It numbers the grammar states that it meets, so that many walks can step through one table together.
-    """
-
-    def __init__(self, data: bytes, is_edge: NDArray[np.bool_], *, escaped: bool) -> None:
+    def __init__(self, data: bytes, is_edge: NDArray[np.bool_]) -> None:
         self.data = data + BARRIER
         self.symbols = np.frombuffer(self.data, np.uint8)
         self.is_edge = is_edge
-        self.escaped = escaped
-        self._states: list[Expr] = []
-        self._numbers: dict[Expr, int] = {}
-        self._table = np.full((16, 256), _UNKNOWN, np.int32)
+        self._transitions = Transitions()
         self._ends: dict[tuple[int, int], int | None] = {}
 
     def rest(self, item: Expr, offsets: NDArray[np.intp]) -> slice | None:
         """A short part of the data that starts at one of the offsets, matches `item` and ends at an edge."""
-        states = np.full(len(offsets), self._number(item))
+        transitions = self._transitions
+        states = np.full(len(offsets), transitions.row_of(item), np.int32)
         if len(offsets) > _FEW_WALKS and (end := self._walk(int(states[0]), int(offsets[0]), _SHORT_WALK)):
             return slice(int(offsets[0]), end)
-        last_seen = np.full(len(self.data) if len(offsets) > _FEW_WALKS else 0, _DEAD)
+        last_seen = np.full(len(self.data) if len(offsets) > _FEW_WALKS else 0, DEAD)
         for length in count(1):
             if len(offsets) <= _FEW_WALKS:
                 break
             # A walk that another has made before it, from the same state, can find nothing new.
             is_new = last_seen[offsets] != states
             last_seen[offsets] = states
-            states = self._steps(states, self.symbols[offsets])
-            goes_on = is_new & (states != _DEAD)
+            states = transitions.targets(states, self.symbols[offsets])
+            goes_on = is_new & (states != DEAD)
             offsets, states = offsets[goes_on] + 1, states[goes_on]
-            closes = np.array([state.nullable for state in self._states])[states] & self.is_edge[offsets]
+            closes = transitions.nullable[states // WIDTH] & self.is_edge[offsets]
             if closes.any():
                 return slice((end := int(offsets[closes.argmax()])) - length, end)
         walks = zip(states.tolist(), offsets.tolist(), strict=True)
@@ -58,11 +53,13 @@ class Spans:
 
     def _walk(self, state: int, start: int, most: int | None) -> int | None:
         """The first edge after `start` at which the state has matched."""
-        passed, end = [], None
+        transitions, passed, end = self._transitions, [], None
         for offset, byte in enumerate(memoryview(self.data)[start:][:most], start + 1):
-            if (state := self._step(state, byte)) == _DEAD:
+            if transitions.table.item(state) == UNKNOWN:
+                transitions.fill(state)
+            if (state := transitions.table.item(state + byte)) == DEAD:
                 break
-            if self._states[state].nullable and self.is_edge[offset]:
+            if self.is_edge[offset] and transitions.nullable[state // WIDTH]:
                 end = offset
                 break
             if offset % _MILESTONE == 0 and most is None:
@@ -72,27 +69,6 @@ class Spans:
                 passed.append((state, offset))
         self._ends.update(dict.fromkeys(passed, end))
         return end
-
-    def _step(self, state: int, byte: int) -> int:
-        target: int = self._table.item(state, byte)
-        if target == _UNKNOWN:
-            following = advance(self._states[state], bytes([byte]))
-            target = _DEAD if following is None else self._number(following)
-            self._table[state, byte] = target
-        return target
-
-    def _steps(self, states: NDArray[np.integer], data: NDArray[np.uint8]) -> NDArray[np.integer]:
-        for key in np.unique((states * 256 + data)[self._table[states, data] == _UNKNOWN]).tolist():
-            self._step(*divmod(key, 256))
-        return np.asarray(self._table[states, data])
-
-    def _number(self, state: Expr) -> int:
-        if state not in self._numbers:
-            self._numbers[state] = len(self._states)
-            self._states.append(state)
-            if len(self._states) > len(self._table):
-                self._table = np.concatenate([self._table, np.full_like(self._table, _UNKNOWN)])
-        return self._numbers[state]
 
 
 class Place(Filter):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import string
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
 
 from gbnf import limits
 from gbnf.matching.expressions import utf8
@@ -19,8 +18,6 @@ PLAIN_BYTES = sum(1 << byte for byte in (string.ascii_lowercase + string.digits)
 
 _LONG_DETOUR = 64  # Bytes by which the filters inside the region lengthen its ending.
 
-_Trail: TypeAlias = "tuple[_Trail, int] | None"
-
 
 def search(start: Filtered, is_goal: Callable[[Expr], bool], seed: int) -> tuple[bytes, Expr] | None:
     """A short text that leads to a goal, and the state after it.
@@ -28,40 +25,36 @@ def search(start: Filtered, is_goal: Callable[[Expr], bool], seed: int) -> tuple
     It always takes the step that would leave the least to write without the filter. Among equals it goes
     deeper, with bytes that vary, since that soonest leads away from what the filter has seen.
     """
-    queue: list[tuple[tuple[int, int, int], int, Expr, int, _Trail]] = []
+    queue: list[tuple[tuple[int, int, int], int, Expr, int]] = []
     order = itertools.count()
-    seen: set[Expr] = {start}
+    came_from: dict[Expr, tuple[Expr, int]] = {start: (start, 0)}  # The state before, and the byte between.
 
-    def expand(state: Expr, depth: int, trail: _Trail) -> None:
+    def expand(state: Expr, depth: int) -> None:
         if isinstance(state, Filtered) and (inner := plan(state.item)) is not None:
             detours = max(distance(inner) - distance(state.item), 0) // _LONG_DETOUR
             for bits, target in state.moves():
                 if bits := bits & state.first:
-                    heapq.heappush(
-                        queue, ((detours, distance(target), -depth), next(order), state, bits, trail)
-                    )
+                    heapq.heappush(queue, ((detours, distance(target), -depth), next(order), state, bits))
 
-    expand(start, 0, None)
+    expand(start, 0)
     for turn in range(limits.DISTINCT_SEARCH_STEPS + 100 * distance(start)):
         if not queue:
             break
         check_cancelled()
-        rank, _, state, bits, trail = heapq.heappop(queue)
+        rank, _, state, bits = heapq.heappop(queue)
         plain = utf8.members(bits & PLAIN_BYTES)
         byte = plain[hash((seed, turn)) // 7 % len(plain)] if plain else plainest(bits)
         if others := bits & ~(1 << byte):
-            heapq.heappush(queue, (rank, next(order), state, others, trail))
-        if (following := advance(state, bytes([byte]))) is not None and following not in seen:
+            heapq.heappush(queue, (rank, next(order), state, others))
+        if (following := advance(state, bytes([byte]))) is not None and following not in came_from:
+            came_from[following] = (state, byte)
             if is_goal(following):
-                return _text_of((trail, byte)), following
-            seen.add(following)
-            expand(following, 1 - rank[2], (trail, byte))
+                return bytes(reversed([*_bytes_back(came_from, following, start)])), following
+            expand(following, 1 - rank[2])
     return None
 
 
-def _text_of(trail: _Trail) -> bytes:
-    text = bytearray()
-    while trail is not None:
-        trail, byte = trail
-        text.append(byte)
-    return bytes(text[::-1])
+def _bytes_back(came_from: dict[Expr, tuple[Expr, int]], state: Expr, start: Expr) -> Iterator[int]:
+    while state is not start:
+        state, byte = came_from[state]
+        yield byte

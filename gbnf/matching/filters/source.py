@@ -45,7 +45,7 @@ class Source:
             offsets = np.cumsum([0, *map(len, parts)])
             is_edge = np.zeros(offsets[-1] + 1, np.bool_)
             is_edge[offsets[self._is_edge]] = True
-            spans = Spans(b"".join(parts), is_edge, escaped=escaped)
+            spans = Spans(b"".join(parts), is_edge)
             is_blank = np.array([*map(str.isspace, self.text), True])
             self._starts[escaped] = Place(spans, offsets[self._is_edge & ~is_blank])
         return self._starts[escaped]

@@ -13,8 +13,9 @@ from gbnf.matching.expressions.core import ALL_BYTES, Expr, Loop
 from gbnf.matching.masks.sets import Masks, Parts, Tokens
 from gbnf.matching.masks.shapes import NEVER, Costs, Shapes, Table, alphabet_of, table_of
 from gbnf.matching.masks.suffixes import Corpus, Indexes, Suffixes
+from gbnf.matching.masks.transitions import byte_flags
 from gbnf.matching.masks.trie import Trie
-from gbnf.matching.masks.walk import Walked, Walker, byte_flags
+from gbnf.matching.masks.walk import Walked, Walker
 
 # The tokens whose suffix fits inside an expression, and what is left of those that run past its end.
 Split: TypeAlias = tuple[Parts, Suffixes | None]
@@ -25,6 +26,7 @@ _SHORT_BOUND = 12
 _FEW_BYTES = 16
 _FEW_CLASSES = 8
 _FEW_STATES = 8
+_NO_CAP = NEVER - 1
 _MOST_LEFTOVERS = 250_000  # For one mask.
 
 
@@ -146,31 +148,24 @@ class RegularSplits:
         flags = tokens if tokens.dtype == np.bool_ else self._masks.flags_of(tokens)
         return positions[~flags.take(self._corpus.token_at.take(positions))]
 
-    def state(self, state: State, suffixes: Suffixes, follow: int) -> Split:
-        key = (state.serial, suffixes.serial, follow)
-        split = self._splits.get(key)
-        if split is None:
-            if suffixes is self._corpus.whole_tokens and suffixes.count_starting(state.first) > _MANY_TOKENS:
-                split = self._endless(state, follow) or self._by_shapes(state, None, follow)
-            split = self._splits[key] = split or self.plain(state, suffixes, follow)
-        return split
-
-    def capped(self, expr: Capped, suffixes: Suffixes, follow: int) -> Split:
-        item = expr.item
-        if expr.room >= suffixes.longest + expr.machine.greatest_need:
-            return (
-                self.state(item, suffixes, follow)
-                if type(item) is State
-                else self.plain(item, suffixes, follow)
-            )
+    def automaton(self, expr: State | Capped, suffixes: Suffixes, follow: int) -> Split:
+        """Where it takes many tokens, an automaton's states share one walk."""
+        state, room = (expr.item, expr.room) if isinstance(expr, Capped) else (expr, _NO_CAP)
+        if (
+            state is not expr
+            and type(state) is State
+            and room >= suffixes.longest + state.machine.greatest_need
+        ):
+            return self.automaton(state, suffixes, follow)
         key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is None:
             is_wide = (
                 suffixes is self._corpus.whole_tokens and suffixes.count_starting(expr.first) > _MANY_TOKENS
             )
-            if is_wide and type(item) is State:
-                split = self._by_shapes(item, expr.room, follow)
+            if is_wide and type(state) is State:
+                split = self._endless(state, follow) if state is expr else None
+                split = split or self._by_shapes(state, room, follow)
             split = self._splits[key] = split or self.plain(expr, suffixes, follow)
         return split
 
@@ -190,8 +185,8 @@ class RegularSplits:
             rest = self._corpus.suffixes(walked.exits)
         return parts, rest
 
-    def _by_shapes(self, state: State, room: int | None, follow: int) -> Split | None:
-        found = self._shapes_for(state.machine, is_capped=room is not None)
+    def _by_shapes(self, state: State, room: int, follow: int) -> Split | None:
+        found = self._shapes_for(state.machine, is_capped=room < _NO_CAP)
         if found is None:
             return None
         shapes, table = found
@@ -199,7 +194,6 @@ class RegularSplits:
         if costs is None:
             costs = self._costs[state.serial] = shapes.walk(table, state.index)
             self._tables.spend(costs.inside.nbytes + costs.whole.nbytes)
-        room = NEVER - 1 if room is None else room
         fitting = costs.inside <= room
         # Many states and counts allow the same shapes.
         key = (shapes.serial, 0, int.from_bytes(np.packbits(fitting), "little"))

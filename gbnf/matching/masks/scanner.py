@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.tree import Ranges
 
 _NOTHING: Split = (NO_PARTS, None)
-_FEW_UNDECIDED = 3000
 _FEW_PARTS = 12
 _MANY_PARTS = 150  # Long chains of choices and ambiguous grammars would pile them up.
 
@@ -45,7 +44,7 @@ class Scanner:
         self.character_ends: dict[Expr, Flags] = tables.new(200 + len(table))
         self._spellers: dict[Ranges, Speller] = tables.new(1000)
         self._end = tuple(table.end)
-        self._regular = RegularSplits(self.corpus, self.masks, tables, pool.caches)
+        self._regular = regular = RegularSplits(self.corpus, self.masks, tables, pool.caches)
         self.start_afresh()
         self._exact_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
         self._greedy_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
@@ -53,6 +52,22 @@ class Scanner:
         self._outside: dict[Mask, Suffixes | None] = tables.new(200)
         self._literals: dict[tuple[int, int], Split] = tables.new(320, scratch=True)
         self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = tables.new(500)
+        self._splitters: dict[type[Expr], Callable[[Any, Suffixes, int], Split]] = {
+            ex.Lit: self._literal,
+            ex.Seq: self._sequence,
+            ex.Stack: self._sequence,
+            ex.Alt: self._choice,
+            ex.Rule: self._named,
+            ex.Rep: self._repeat,
+            Without: self._without,
+            NextMember: self._next_member,
+            Filtered: self._filtered,
+            ex.Class: regular.plain,
+            ex.Branch: regular.plain,
+            ex.Loop: regular.loop,
+            State: regular.automaton,
+            Capped: regular.automaton,
+        }
 
     def start_afresh(self) -> None:
         """Drop all that a thread may be in the middle of, as a forked process must."""
@@ -81,15 +96,14 @@ class Scanner:
         others = self._undecided(self.masks.mask(sure))
         if others is None or not others.first & state.first:
             return sure
-        if len(others.positions) > _FEW_UNDECIDED or self.pool.interned(_is_recursive, state):
-            with suppress(TooAmbiguous):
-                return sure + self._read(LoopMode.EVERY, state, others)
+        with suppress(TooAmbiguous):
+            return sure + self._read(LoopMode.EVERY, state, others)
         return sure + self._regular.plain(state, others, 0)[0]
 
     def _read(self, mode: LoopMode, state: Expr, tokens: Suffixes) -> Parts:
         self._regular.start(mode)
         self._splits = self._greedy_splits if mode is LoopMode.GREEDY else self._exact_splits
-        return _SPLITTERS[type(state)](self, state, tokens, 0)[0]
+        return self._splitters[type(state)](state, tokens, 0)[0]
 
     def _undecided(self, sure: Mask) -> Suffixes | None:
         if sure not in self._outside:
@@ -107,8 +121,6 @@ class Scanner:
         key = (expr.serial, suffixes.serial)
         split = self._literals.get(key)
         if split is None:
-            if suffixes.members:
-                return self._each(expr, suffixes, follow)
             tokens, longer = suffixes.along(expr.text)
             parts = tokens if isinstance(tokens, tuple) else self.masks.parts(tokens)
             split = self._literals[key] = (parts, None if longer is None else self.corpus.suffixes(longer))
@@ -124,15 +136,15 @@ class Scanner:
         rest = None
         if not head.nullable or head.first & suffixes.first:
             after_head = tail.first | follow if tail.nullable else tail.first
-            parts, middle = _SPLITTERS[type(head)](self, head, suffixes, after_head)
+            parts, middle = self._splitters[type(head)](head, suffixes, after_head)
         if middle is not None:
             if middle.first & tail.first:
-                more, rest = _SPLITTERS[type(tail)](self, tail, middle, follow)
+                more, rest = self._splitters[type(tail)](tail, middle, follow)
                 parts += more
             if tail.nullable and middle.first & follow:
                 rest = middle if rest is None else self.corpus.union((rest, middle))
         if head.nullable and suffixes.first & tail.first:
-            more, other = _SPLITTERS[type(tail)](self, tail, suffixes, follow)
+            more, other = self._splitters[type(tail)](tail, suffixes, follow)
             parts += more
             if other is not None:
                 rest = other if rest is None else self.corpus.union((rest, other))
@@ -146,7 +158,7 @@ class Scanner:
             return split
         first = suffixes.first
         splits = [
-            _SPLITTERS[type(option)](self, option, suffixes, follow)
+            self._splitters[type(option)](option, suffixes, follow)
             for option in expr.options
             if option.first & first
         ]
@@ -155,21 +167,21 @@ class Scanner:
 
     def _named(self, expr: ex.Named, suffixes: Suffixes, follow: int) -> Split:
         body = expr.body
-        return _SPLITTERS[type(body)](self, body, suffixes, follow)
+        return self._splitters[type(body)](body, suffixes, follow)
 
     def _next_member(self, expr: NextMember, suffixes: Suffixes, follow: int) -> Split:
         """Splits by the one member if no token runs past it, since that split is shared by many states."""
         member, joining = expr.one_member()
-        parts, rest = _SPLITTERS[type(member)](self, member, suffixes, follow | joining)
+        parts, rest = self._splitters[type(member)](member, suffixes, follow | joining)
         return (parts, None) if rest is None else self._named(expr, suffixes, follow)
 
     def _filtered(self, expr: Filtered, suffixes: Suffixes, follow: int) -> Split:
-        return _SPLITTERS[type(expr.item)](self, expr.item, suffixes, follow)
+        return self._splitters[type(expr.item)](expr.item, suffixes, follow)
 
     def _repeat(self, expr: ex.Rep, suffixes: Suffixes, follow: int) -> Split:
         if expr.low:
             body = self._within_reach(expr).body
-            return _SPLITTERS[type(body)](self, body, suffixes, follow)
+            return self._splitters[type(body)](body, suffixes, follow)
         key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is None:
@@ -178,14 +190,14 @@ class Scanner:
 
     def _rounds(self, item: Expr, most: int | None, suffixes: Suffixes, follow: int) -> Split:
         """Items, one after another. A suffix that an earlier round has left needs no later one."""
-        splitter, onward = _SPLITTERS[type(item)], follow | item.first
-        parts, left = splitter(self, item, suffixes, onward)
+        splitter, onward = self._splitters[type(item)], follow | item.first
+        parts, left = splitter(item, suffixes, onward)
         new, rounds = left, 1
         while left is not None and new is not None and new.first & item.first and rounds != most:
-            more, rest = splitter(self, item, new, onward)
+            more, rest = splitter(item, new, onward)
             parts += more
             rounds += 1
-            new = rest and self.corpus.difference(rest, left)
+            new = rest and self.corpus.difference(rest, left.positions)
             if new is not None:
                 left = self.corpus.union((left, new))
         parts = self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts
@@ -195,8 +207,6 @@ class Scanner:
         key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is None:
-            if suffixes.members:
-                return self._each(expr, suffixes, follow)
             first = suffixes.first
             spelled = frozenset(
                 [word for word in expr.words if first >> word[0] & 1 and suffixes.under(word)]
@@ -204,26 +214,8 @@ class Scanner:
             others = self._other_than(suffixes, spelled) if spelled else suffixes
             if others is None or not others.first & expr.first:
                 return _NOTHING
-            split = self._splits[key] = _SPLITTERS[type(expr.item)](self, expr.item, others, follow)
+            split = self._splits[key] = self._splitters[type(expr.item)](expr.item, others, follow)
         return split
-
-    def _loop(self, expr: ex.Loop, suffixes: Suffixes, follow: int) -> Split:
-        return (self._each if suffixes.members else self._regular.loop)(expr, suffixes, follow)
-
-    def _state(self, expr: State, suffixes: Suffixes, follow: int) -> Split:
-        return (self._each if suffixes.members else self._regular.state)(expr, suffixes, follow)
-
-    def _capped(self, expr: Capped, suffixes: Suffixes, follow: int) -> Split:
-        return (self._each if suffixes.members else self._regular.capped)(expr, suffixes, follow)
-
-    def _plain(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
-        return (self._each if suffixes.members else self._regular.plain)(expr, suffixes, follow)
-
-    def _each(self, expr: Expr, bundle: Suffixes, follow: int) -> Split:
-        splitter = _SPLITTERS[type(expr)]
-        return self._joined(
-            [splitter(self, expr, each, follow) for each in bundle.members if each.first & expr.first]
-        )
 
     def _joined(self, splits: list[Split]) -> Split:
         if len(splits) == 1:
@@ -252,46 +244,8 @@ class Scanner:
 
     def _other_than(self, suffixes: Suffixes, prefixes: frozenset[bytes]) -> Suffixes | None:
         key = (suffixes, prefixes)
-        if key not in self._reduced:
-            dropped = [position for prefix in prefixes for position in suffixes.under(prefix)]
-            others = self.corpus.suffixes(suffixes.positions[~np.isin(suffixes.positions, dropped)])
-            self._reduced[key] = others
-            return others
-        return self._reduced.get(key)
-
-
-def _is_recursive(pool: Pool, expr: Expr) -> bool:
-    """If not, it has few derivatives, and is quickly walked as one automaton."""
-    parts: tuple[Expr, ...] = ()
-    if isinstance(expr, ex.Seq):
-        parts = (expr.head, expr.tail)
-    elif isinstance(expr, ex.Alt | ex.Rep):
-        parts = expr.options if isinstance(expr, ex.Alt) else (expr.item,)
-    return isinstance(expr, ex.Rule) or any(pool.interned(_is_recursive, part) for part in parts)
-
-
-_Splitter: TypeAlias = Callable[[Scanner, Any, Suffixes, int], Split]
-
-
-class _Splitters(dict[type[Expr], _Splitter]):
-    def __missing__(self, kind: type[Expr]) -> _Splitter:
-        """Any other expression is split by its body if it has one, and else walked as an automaton."""
-        self[kind] = Scanner._named if issubclass(kind, ex.Named) else Scanner._plain
-        return self[kind]
-
-
-_SPLITTERS = _Splitters(
-    {
-        ex.Lit: Scanner._literal,
-        ex.Seq: Scanner._sequence,
-        ex.Stack: Scanner._sequence,
-        ex.Alt: Scanner._choice,
-        ex.Rep: Scanner._repeat,
-        ex.Loop: Scanner._loop,
-        Without: Scanner._without,
-        State: Scanner._state,
-        Capped: Scanner._capped,
-        NextMember: Scanner._next_member,
-        Filtered: Scanner._filtered,
-    }
-)
+        others = self._reduced.get(key)
+        if others is None:
+            dropped = np.array([position for prefix in prefixes for position in suffixes.under(prefix)])
+            others = self._reduced[key] = self.corpus.difference(suffixes, dropped)
+        return others

@@ -20,7 +20,6 @@ Indexes: TypeAlias = NDArray[np.intp]
 END_OF_TOKEN = 256
 
 _FEW = 30  # Plain Python sorts so many faster than numpy.
-_LARGE = 4000
 _LARGEST_BUCKET = 150  # Beyond it, a few passes over the suffixes cost less than their index.
 
 
@@ -77,33 +76,18 @@ class Corpus:
         return found
 
     def union(self, sets: Iterable[Suffixes]) -> Suffixes:
-        """The union. Large sets are not merged but bundled, so that their cached splits stay of use."""
         key = frozenset(sets)
-        found = self._unions.get(key)
-        if found is None:
-            members = {member for each in key for member in each.members or (each,)}
-            large = {member for member in members if len(member.positions) > _LARGE}
-            small = [member.positions for member in members - large]
-            if small and (merged := self.suffixes(np.concatenate(small))):
-                large.add(merged)
-            if len(large) == 1:
-                found = large.pop()
-            else:
-                found = self._unions.setdefault(frozenset(large), Bundle(tuple(large)))
-            self._unions[key] = found
+        found = self._unions.get(key) or self.suffixes(np.concatenate([each.positions for each in key]))
+        assert found is not None
+        self._unions[key] = found
         return found
 
-    def difference(self, some: Suffixes, others: Suffixes) -> Suffixes | None:
-        """`some`, without most of what `others` holds."""
-        known = others.members or (others,)
-        seen = np.sort(min(known, key=lambda member: len(member.positions)).positions)
-        left = []
-        for member in some.members or (some,):
-            if member not in known:
-                positions = member.positions
-                is_new = seen.take(seen.searchsorted(positions), mode="clip") != positions
-                left.append(member if len(positions) > _LARGE else self.suffixes(positions[is_new]))
-        return self.union(filter(None, left)) if any(left) else None
+    def difference(self, suffixes: Suffixes, dropped: Indexes) -> Suffixes | None:
+        """The suffixes without those at some positions, of which there is at least one."""
+        dropped, positions = np.sort(dropped), suffixes.positions
+        return self.suffixes(
+            positions[dropped.take(dropped.searchsorted(positions), mode="clip") != positions]
+        )
 
     def tokens_matching(self, pattern: bytes, among: NDArray[np.bool_] | None = None) -> list[int]:
         """The text tokens in which a regular expression finds a match."""
@@ -147,14 +131,13 @@ class Corpus:
 class Suffixes:
     """Suffixes that are not empty, ordered by their first byte. `first` has a bit for each such byte."""
 
-    __slots__ = ("_buckets", "_corpus", "_initials", "first", "longest", "members", "positions", "serial")
+    __slots__ = ("_buckets", "_corpus", "_initials", "first", "longest", "positions", "serial")
 
     def __init__(self, corpus: Corpus, positions: Indexes) -> None:
         self._corpus = corpus
         self.serial = new_serial()
         self._buckets: dict[int, Bucket] = {}
         self.positions = positions
-        self.members: tuple[Suffixes, ...] = ()
         self._initials = initials = corpus.symbols.take(positions).astype(np.uint8).tobytes()
         lengths = corpus.end_at.take(positions) - positions
         self.longest = int(lengths[lengths.argmax()]) if len(lengths) else 0
@@ -211,19 +194,6 @@ class Suffixes:
             return ()
         low = bisect_left(texts, prefix)
         return positions[low : bisect_left(texts, prefix + b"\xff" * 256, low)]
-
-
-class Bundle(Suffixes):
-    """Several sets as one. It has only `first`, `serial` and its `members`, which are split one by one."""
-
-    __slots__ = ()
-
-    def __init__(self, members: tuple[Suffixes, ...]) -> None:
-        self.serial = new_serial()
-        self.members = members
-        self.first = 0
-        for member in members:
-            self.first |= member.first
 
 
 @lru_cache(maxsize=4096)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,16 +9,12 @@ from gbnf.matching.expressions import utf8
 from gbnf.matching.expressions.core import ALL_BYTES, Expr
 from gbnf.matching.masks.sets import Tokens
 from gbnf.matching.masks.suffixes import END_OF_TOKEN, Corpus, Indexes
+from gbnf.matching.masks.transitions import DEAD, INSIDE, UNKNOWN, WIDTH, Transitions, byte_flags
 from gbnf.matching.masks.trie import Trie
 from gbnf.support.threads import cached_property
 
-_WIDTH = END_OF_TOKEN + 1
 _FEW_SUFFIXES = 48
 _FEW_NODES = 2000
-_MOST_STATES = 7000
-
-# A table entry is one of these, or the offset of the next state's row.
-_UNKNOWN, _DEAD, _INSIDE = -1, 0, 1
 
 
 class Walked:
@@ -54,38 +48,27 @@ class Walked:
         return int(self._inside_counts[self._inside_counts.argmax()]) if len(self._inside_counts) else 0
 
 
-class Walker:
-    """A transition table over all expressions walked so far, with each row filled on first use."""
-
+class Walker(Transitions):
     def __init__(self, corpus: Corpus) -> None:
+        super().__init__()
         self._corpus = corpus
-        self._states: list[Expr | None] = [None]
-        self._offsets: dict[Expr, int] = {}
-        self._table = np.full(64 * _WIDTH, _UNKNOWN, np.int32)
-        self._table[:_WIDTH] = _DEAD
-        self._nullable = np.zeros(64, np.bool_)
-
-    @property
-    def is_full(self) -> bool:
-        """Whether to start a new walker, so that the table stays near 8 MB."""
-        return len(self._states) > _MOST_STATES
 
     def walk_trie(self, start: Expr, trie: Trie, follow: int, *, count: bool) -> Walked:
         """`walk` for all whole tokens, in which a prefix that they share is read once."""
-        origin = self._offset(start)
+        origin = self.row_of(start)
         rows = np.zeros(trie.size, np.int32)
         rows[0] = origin
         counts = np.zeros(trie.size if count else 0, np.int16)
         for nodes, parents, symbols in trie.levels_from(start.first & ALL_BYTES):
             above = rows.take(parents)
-            rows[nodes] = targets = self._targets(above, symbols)
+            rows[nodes] = targets = self.targets(above, symbols)
             if count:
                 counts[nodes] = counts.take(parents) + (above == origin)
             if len(parents) < _FEW_NODES and not np.count_nonzero(targets):
                 break
         inside = rows.take(trie.node_of_token).astype(np.bool_)
         leaving = trie.inner_nodes(utf8.members(follow))
-        exits, owners = trie.suffixes_from(leaving[self._nullable[rows[trie.parents[leaving]] // _WIDTH]])
+        exits, owners = trie.suffixes_from(leaving[self.nullable[rows[trie.parents[leaving]] // WIDTH]])
         if not count:
             return Walked(inside, counts, exits, counts)
         inside_counts = counts.take(trie.node_of_token) * inside
@@ -98,7 +81,7 @@ class Walker:
         with a byte in `follow`.
         """
         symbols = self._corpus.symbols
-        origin = self._offset(start)
+        origin = self.row_of(start)
         if len(positions) <= _FEW_SUFFIXES:
             lists = self._walk_each([(each, origin, 0) for each in positions.tolist()], origin, follow, False)
             ends, *others = [np.array(each, np.intp) for each in lists]
@@ -114,13 +97,13 @@ class Walker:
             if follow and moved:
                 leaving = may_follow.take(here).nonzero()[0]
                 if len(leaving):
-                    leaving = leaving[self._nullable[rows[leaving] // _WIDTH]]
+                    leaving = leaving[self.nullable[rows[leaving] // WIDTH]]
                     exits.append(positions[leaving])
                     if count:
                         exit_counts.append(counts[leaving])
-            targets = self._targets(rows, here)
-            ended = (targets == _INSIDE).nonzero()[0]
-            going = (targets > _INSIDE).nonzero()[0]
+            targets = self.targets(rows, here)
+            ended = (targets == INSIDE).nonzero()[0]
+            going = (targets > INSIDE).nonzero()[0]
             inside.append(positions.take(ended))
             if count:
                 inside_counts.append(counts.take(ended))
@@ -141,19 +124,19 @@ class Walker:
         """The same walk in plain Python, which is faster for a few suffixes."""
         found: tuple[list[int], ...] = ([], [], [], [])
         inside, inside_counts, exits, exit_counts = found
-        symbols, table = self._corpus.symbols.data, self._table.data
+        symbols, table = self._corpus.symbols.data, self.table.data
         for position, row, count in suffixes:
             may_exit = moved
             while (symbol := symbols[position]) != END_OF_TOKEN:
-                if may_exit and follow >> symbol & 1 and self._nullable[row // _WIDTH]:
+                if may_exit and follow >> symbol & 1 and self.nullable[row // WIDTH]:
                     exits.append(position)
                     exit_counts.append(count)
-                if table[row] == _UNKNOWN:
-                    self._fill(row)
-                    table = self._table.data
+                if table[row] == UNKNOWN:
+                    self.fill(row)
+                    table = self.table.data
                 count += row == origin
                 row = table[row + symbol]
-                if row == _DEAD:
+                if row == DEAD:
                     break
                 position += 1
                 may_exit = True
@@ -161,46 +144,3 @@ class Walker:
                 inside.append(position)
                 inside_counts.append(count)
         return found
-
-    def _targets(self, rows: NDArray[np.int32], symbols: NDArray[np.integer]) -> NDArray[np.int32]:
-        cells = rows + symbols
-        targets = self._table.take(cells)
-        if targets[targets.argmin()] == _UNKNOWN:
-            unknown = rows[targets == _UNKNOWN]
-            for row in set(unknown[np.diff(unknown, prepend=0) != 0].tolist()):
-                self._fill(row)
-            targets = self._table.take(cells)
-        return targets
-
-    def _fill(self, offset: int) -> None:
-        state = self._states[offset // _WIDTH]
-        assert state is not None
-        row = np.zeros(_WIDTH, np.int32)
-        row[END_OF_TOKEN] = _INSIDE
-        for bits, target in state.moves():
-            row[_members(bits)] = self._offset(target)
-        self._table[offset : offset + _WIDTH] = row
-
-    def _offset(self, state: Expr) -> int:
-        offset = self._offsets.get(state)
-        if offset is None:
-            index = len(self._states)
-            if index * _WIDTH == len(self._table):
-                self._nullable = np.concatenate((self._nullable[:index], np.zeros(index, np.bool_)))
-                self._table = np.concatenate((self._table, np.full(index * _WIDTH, _UNKNOWN, np.int32)))
-            self._nullable[index] = state.nullable
-            self._states.append(state)
-            offset = self._offsets[state] = index * _WIDTH
-        return offset
-
-
-@lru_cache(maxsize=2048)
-def _members(bits: int) -> Indexes:
-    return np.frombuffer(utf8.members(bits), np.uint8).astype(np.intp)
-
-
-@lru_cache(maxsize=2048)
-def byte_flags(bits: int) -> NDArray[np.bool_]:
-    flags = np.zeros(_WIDTH, np.bool_)
-    flags[_members(bits & ALL_BYTES)] = True
-    return flags

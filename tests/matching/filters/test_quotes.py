@@ -102,9 +102,8 @@ def test_a_token_may_run_from_free_text_into_a_quote(vocab):
 
 def test_a_guide_tells_of_its_quotes():
     guide = guide_after('["Ann", "me', "Ann met Bob", {"type": "array", "items": QUOTE})
-    assert (guide.quote_starts, guide.open_quote, guide.continuation()) == ((2, 9), (9, True), b"t Bob")
+    assert (guide.quote_starts, guide.continuation()) == ((2, 9), b"t Bob")
     [other] = tokenizer_of(family("plain")).tokenize_continuation(b"x")
-    assert guide.unfiltered.allows(other) and not guide.allows(other)
+    assert not guide.allows(other)
     plain = guide_after('"me', "", {"type": "string"})
-    assert (plain.quote_starts, plain.open_quote, plain.continuation()) == ((), None, b"")
-    assert plain.unfiltered is plain
+    assert (plain.quote_starts, plain.continuation()) == ((), b"")
