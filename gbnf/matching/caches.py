@@ -9,7 +9,8 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from functools import cache
+from typing import Any, Protocol, TypeVar, cast
 from weakref import WeakSet, WeakValueDictionary
 
 from gbnf import limits
@@ -19,6 +20,7 @@ from gbnf.support.recursion import deep
 from gbnf.support.threads import check_cancelled
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _CHECK_EVERY_BYTES = 1 << 20
 _BYTES_OF_A_STEP = 4096
@@ -29,36 +31,39 @@ _BYTES_OF_A_MEMO_ENTRY = 200
 
 
 class Tables:
-    """Dictionaries that all grammars share, weighed and emptied together. Get them from `Caches.tables`."""
+    """Tables that all grammars share, weighed and emptied together. Get them from `Caches.tables`."""
 
-    def __init__(self, caches: Caches) -> None:
+    def __init__(self, caches: Caches, is_scratch: bool) -> None:
+        self.is_scratch = is_scratch
         self._caches = caches
-        self._tables: list[tuple[dict[Any, Any], int, bool]] = []
+        self._tables: list[
+            tuple[Callable[[], int], Callable[[], None], int]
+        ] = []  # Size, clear, entry bytes.
         self._extra_bytes = 0
 
-    def new(self, entry_bytes: int, *, scratch: bool = False) -> dict[Any, Any]:
-        """Another table. Scratch results are quick to work out again, so they are dropped first."""
+    def new(self, entry_bytes: int) -> dict[Any, Any]:
         table: dict[Any, Any] = {}
-        self._tables.append((table, entry_bytes, scratch))
+        self._tables.append((table.__len__, table.clear, entry_bytes))
         return table
+
+    def cached(self, function: F, entry_bytes: int) -> F:
+        """`functools.cache`, within the budget. For few results, as the collector sees its keys."""
+        cached = cache(function)
+        self._tables.append((lambda: cached.cache_info().currsize, cached.cache_clear, entry_bytes))
+        return cast(F, cached)
 
     def spend(self, size: int) -> None:
         """Count memory that an entry holds beyond its table's usual weight."""
         self._extra_bytes += size
         self._caches.unchecked_bytes += size
 
-    def weight(self, *, only_scratch: bool = False) -> int:
-        tables = sum(
-            len(table) * size for table, size, scratch in self._tables if scratch or not only_scratch
-        )
-        return tables if only_scratch else tables + self._extra_bytes
+    def weight(self) -> int:
+        return self._extra_bytes + sum(size() * entry_bytes for size, _, entry_bytes in self._tables)
 
-    def clear(self, *, only_scratch: bool = False) -> None:
-        for table, _, scratch in self._tables:
-            if scratch or not only_scratch:
-                table.clear()
-        if not only_scratch:
-            self._extra_bytes = 0
+    def clear(self) -> None:
+        for _, clear, _ in self._tables:
+            clear()
+        self._extra_bytes = 0
 
 
 class Weighed(Protocol):
@@ -104,8 +109,9 @@ class Caches:
         self._grammars_in_tables = 0
         self._step = _Step()
 
-    def tables(self) -> Tables:
-        tables = Tables(self)
+    def tables(self, *, scratch: bool = False) -> Tables:
+        """Scratch results are quick to work out again, so they are dropped first."""
+        tables = Tables(self, scratch)
         self._groups[id(tables)] = tables
         return tables
 
@@ -173,10 +179,10 @@ class Caches:
 
     def _keep_budget(self) -> None:
         self.unchecked_bytes = 0
-        groups = _living(self._groups)
-        if sum(group.weight(only_scratch=True) for group in groups) > _MOST_SCRATCH_BYTES:
-            for group in groups:
-                group.clear(only_scratch=True)
+        scratch = [group for group in _living(self._groups) if group.is_scratch]
+        if sum(group.weight() for group in scratch) > _MOST_SCRATCH_BYTES:
+            for group in scratch:
+                group.clear()
         if self.weight() > budget() - _CHECK_EVERY_BYTES:
             self._evict(budget() // 2)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gbnf.matching.expressions.compiler import Program
+from gbnf.matching.expressions.core import Expr, advance
 from gbnf.matching.masks.scanner import Scanner
 from gbnf.matching.masks.sets import Flags
 from gbnf.matching.matcher import TextMatcher
@@ -27,10 +28,12 @@ class Utf8Matcher(TextMatcher):
 
     def mask_of_character_ends(self) -> Flags:
         """`ends_character` for every text token."""
-        flags = self.scanner.character_ends.get(self.state)
-        if flags is None:
-            flags = self.mask().copy()
-            for token in self.scanner.corpus.tokens_matching(_UNFINISHED, flags):
-                flags[token] = self.ends_character(token)
-            self.scanner.character_ends[self.state] = flags
-        return flags
+        return self.scanner.interned(_character_ends, self.state)
+
+
+def _character_ends(scanner: Scanner, state: Expr) -> Flags:
+    flags = scanner.find_mask(state).array().copy()
+    for token in scanner.corpus.tokens_matching(_UNFINISHED, flags):
+        flags[token] = (after := advance(state, scanner.corpus.pieces[token])) and after.nullable
+    scanner.tables.spend(flags.nbytes)
+    return flags

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from gbnf.matching.expressions.core import EMPTY, NO_MATCH, Alt, Branch, Expr, Fed, Moves, Named, Pool, Seq
+from gbnf.matching.expressions.core import EMPTY, Alt, Branch, Expr, Fed, Moves, Pool, Seq
 from gbnf.support.threads import cached_property
 from gbnf.syntax.analysis import NEVER, distances
 from gbnf.syntax.tree import Automaton, Node
@@ -48,8 +48,8 @@ class Machine:
         return expr
 
 
-class State(Named):
-    """What the automaton accepts from one state on. The body leaves out the empty text."""
+class State(Expr):
+    """What the automaton accepts from one state on."""
 
     __slots__ = ("index", "machine")
 
@@ -60,15 +60,6 @@ class State(Named):
         self.index = index
         for label, _ in machine.edges(index):
             self.first |= label.first
-
-    feed = Expr.feed
-
-    @property
-    def body(self) -> Expr:
-        machine, pool = self.machine, self.pool
-        return pool.alternatives(
-            pool.concat(label, machine.state(target)) for label, target in machine.edges(self.index)
-        )
 
     def find_moves(self) -> Moves:
         machine, push = self.machine, self.pool.push
@@ -107,7 +98,7 @@ class Capped(Expr):
                     state = target
                     break
             else:
-                return (None, rests) if rests else NO_MATCH
+                return None, rests
         return capped(self.machine, state, room) if _need(state) <= room else None, rests
 
     def find_moves(self) -> Moves:

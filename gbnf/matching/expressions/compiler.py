@@ -161,7 +161,7 @@ class _Compiler:
         self._started.add(name)
         definition = self.expression(self._tree.rules[name])
         if name in self._recursive:
-            self._recursive[name].definition = definition
+            self._recursive[name].body = definition
         return self._done.setdefault(name, definition)
 
     def _common(self, tree: Tree) -> Expr:

@@ -272,18 +272,11 @@ class Named(Expr):
 class Rule(Named):
     """A recursive rule. Rules that are not recursive are compiled inline."""
 
-    __slots__ = ("definition",)
-    definition: Expr
-
-    @property
-    def body(self) -> Expr:
-        return self.definition
-
-    def feed(self, data: bytes, follow: int) -> Fed:
-        return self.definition.feed(data, follow)
+    __slots__ = ("body",)
+    body: Expr
 
     def shortest(self) -> Expr:
-        return self.definition
+        return self.body
 
 
 class Rep(Named):
@@ -357,8 +350,9 @@ class Pool:
         self._is_lasting = is_lasting
         self.shared = self
         self.tables = tables = caches.tables()
-        self.moves: dict[Expr, Moves] = tables.new(400, scratch=True)
-        self.fed: dict[tuple[int, bytes, int], Fed] = tables.new(280, scratch=True)
+        self._scratch = scratch = caches.tables(scratch=True)
+        self.moves: dict[Expr, Moves] = scratch.new(400)
+        self.fed: dict[tuple[int, bytes, int], Fed] = scratch.new(280)
         self.distances: dict[Expr, int] = tables.new(100)
         self.plans: dict[Expr, Expr | None] = tables.new(100)
         self.common: dict[Hashable, Any] = {}  # The few rules that many grammars have, kept for good.
@@ -368,7 +362,7 @@ class Pool:
         self._stacks: dict[tuple[int, int], Expr] = tables.new(230)
         self._unions: dict[tuple[int, ...], Expr] = tables.new(300)
         self._repeats: dict[tuple[int, int, int | None], Rep] = tables.new(300)
-        self._covering: dict[tuple[int, int], bool] = tables.new(150, scratch=True)
+        self._covering: dict[tuple[int, int], bool] = scratch.new(150)
         self._others: dict[tuple[Hashable, ...], Any] = tables.new(500)
 
     def hide(self, holder: T, *parts: Expr) -> T:

@@ -47,7 +47,7 @@ def distance(state: Expr) -> int:
         result = measure(state)
         before = estimates.copy()
         for rule in reversed(before):
-            estimates[rule] = min(estimates[rule], measure(rule.definition))
+            estimates[rule] = min(estimates[rule], measure(rule.body))
         if estimates == before:
             for expr, length in measure.found.items():
                 expr.pool.distances[expr] = length

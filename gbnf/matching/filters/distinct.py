@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gbnf.matching.expressions import core as ex
 from gbnf.matching.expressions.any_order import NextMember
-from gbnf.matching.expressions.core import EMPTY, Expr, Pool
+from gbnf.matching.expressions.core import EMPTY, Expr
 from gbnf.matching.expressions.endings import Deferred, shortest_text
 from gbnf.matching.filters.interface import Filter, Filtered, plan
 from gbnf.matching.filters.search import search
@@ -227,8 +227,8 @@ def _spare_members(member: Expr, closing: bytes, count: int) -> _Spares | None:
     return spares if len(spares.texts) >= count else None
 
 
-def notes_on(pool: Pool, *key: object) -> dict[Any, Any]:
-    """For `Pool.interned`: a place in the caches for what is found out about the key."""
+def notes_on(*key: object) -> dict[Any, Any]:
+    """For `interned`: a place in the caches for what is found out about the key."""
     return {}
 
 

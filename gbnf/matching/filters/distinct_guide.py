@@ -11,13 +11,15 @@ import numpy as np
 
 from gbnf.errors import GenerationError
 from gbnf.matching.expressions import core as ex
-from gbnf.matching.expressions.core import Expr, Pool
+from gbnf.matching.expressions.core import Expr, Pool, advance
 from gbnf.matching.expressions.without import Without
 from gbnf.matching.filters.distinct import Repeats, atom_text, notes_on
 from gbnf.matching.filters.guide import FilterGuide
 from gbnf.matching.filters.interface import Filtered, plan
 from gbnf.matching.filters.search import PLAIN_BYTES
-from gbnf.matching.masks.sets import Flags, handed_out
+from gbnf.matching.masks.scanner import Scanner
+from gbnf.matching.masks.sets import Flags, Mask, handed_out
+from gbnf.matching.masks.suffixes import Indexes
 from gbnf.matching.matcher import TextMatcher
 
 _FEW_TOKENS = 40
@@ -77,24 +79,22 @@ class DistinctGuide(FilterGuide):
             yield from self.refused(corpus.tokens_matching(rb'"', flags))
         elif opened[0].in_string:
             atoms = _atoms_from(text, tracked)
-            yield from self._refused_closers(plain, flags, opened, text, atoms)
+            yield from self._refused_closers(plain, opened, text, atoms)
             if not _is_free_text(plain.state):
                 yield from self._refused_continuations(plain, flags, text, atoms)
         else:
-            yield from self._refused_outside_strings(plain, flags, bool(text), tracked)
+            yield from self._refused_outside_strings(plain, bool(text), tracked)
             yield from self._refused_digits(plain, flags, text, tracked)
 
     def _refused_closers(
-        self, plain: TextMatcher, flags: Flags, opened: list[Repeats], text: bytes, atoms: set[bytes]
+        self, plain: TextMatcher, opened: list[Repeats], text: bytes, atoms: set[bytes]
     ) -> Iterator[int]:
         """The refused tokens that close the string. Unless it is a repeat, those with one tail fare alike."""
-        groups = self._groups(plain, flags, in_string=True)
+        groups = plain.scanner.interned(_groups, plain.stored_mask(), True)
         heads = groups.by_head.items() if atoms else ()
         old = {token for head, tokens in heads if atom_text(text + head) in atoms for token in tokens}
         yield from self.refused(old)
-        verdicts = self._pool.interned(
-            notes_on, plain.scanner.serial, plain.state, *[repeats.members for repeats in opened]
-        )
+        verdicts = plain.scanner.interned(notes_on, plain.state, *[repeats.members for repeats in opened])
         for tail, tokens in groups.by_text.items():
             if tail not in verdicts and (new := next((t for t in tokens if t not in old), None)) is not None:
                 verdicts[tail] = self.allows(new)
@@ -102,12 +102,13 @@ class DistinctGuide(FilterGuide):
                 yield from (token for token in tokens if token not in old)
 
     def _refused_outside_strings(
-        self, plain: TextMatcher, flags: Flags, in_atom: bool, tracked: list[Repeats]
+        self, plain: TextMatcher, in_atom: bool, tracked: list[Repeats]
     ) -> Iterator[int]:
         count = sum(len(repeats.atoms) for repeats in tracked)
         verdicts: dict[object, bool] = {}
-        for text, tokens in self._groups(plain, flags, in_string=False).by_text.items():
-            if not in_atom and _STARTS_AN_ATOM.fullmatch(text) and self._ways(plain, tokens[0]) > count:
+        for text, tokens in plain.scanner.interned(_groups, plain.stored_mask(), False).by_text.items():
+            is_start = not in_atom and _STARTS_AN_ATOM.fullmatch(text)
+            if is_start and plain.scanner.interned(_ways, plain.state, tokens[0]) > count:
                 continue
             whole = _WHOLE_STRING.match(text)
             is_new = whole and not any(whole[1] in repeats.atoms for repeats in tracked)
@@ -123,12 +124,7 @@ class DistinctGuide(FilterGuide):
         """The refused tokens of digits. Only one with few continuations, such as 0, can have all used up."""
         if not (count := sum(len(repeats.atoms) for repeats in tracked)):
             return
-        notes = self._pool.interned(notes_on, plain.scanner.serial, plain.state)
-        if not notes:
-            digits = list(plain.scanner.corpus.tokens_matching(rb"\A\d+\Z", flags))
-            notes["digits"] = np.array(digits, int), np.array([self._ways(plain, token) for token in digits])
-            self._pool.tables.spend(16 * len(digits))
-        tokens, ways = notes["digits"]
+        tokens, ways = plain.scanner.interned(_digits, plain.state, plain.stored_mask())
         if len(doubtful := tokens[ways <= count]) <= _FEW_TOKENS:
             yield from self.refused(doubtful.tolist())
         else:
@@ -144,29 +140,36 @@ class DistinctGuide(FilterGuide):
             taken.update([rest[:size] for size in range(1, len(rest) + 1)])
         for piece, count in taken.items():
             for token in plain.text_tokens(piece):
-                if flags[token] and self._ways(plain, token) <= count and not self.allows(token):
+                is_doubtful = flags[token] and plain.scanner.interned(_ways, plain.state, token) <= count
+                if is_doubtful and not self.allows(token):
                     yield token
 
-    def _groups(self, plain: TextMatcher, flags: Flags, *, in_string: bool) -> _Groups:
-        notes = self._pool.interned(notes_on, plain.scanner.serial, in_string, plain.stored_mask())
-        if not notes:
-            groups = _Groups({}, {})
-            for token in plain.scanner.corpus.tokens_matching(rb'"' if in_string else rb"\D", flags):
-                text = plain.table.pieces[token]
-                if in_string:
-                    if (head := _UP_TO_A_QUOTE.match(text)) is None:
-                        continue
-                    groups.by_head.setdefault(head[0], []).append(token)
-                    text = text[head.end() + 1 :]
-                groups.by_text.setdefault(text if b'"' in text else _BLANKS.sub(b" ", text), []).append(token)
-            notes["groups"] = groups
-            self._pool.tables.spend(200 * (len(groups.by_text) + len(groups.by_head)))
-        found: _Groups = notes["groups"]
-        return found
 
-    def _ways(self, plain: TextMatcher, token: int) -> int:
-        state = plain.successor(token)
-        return 0 if state is None else self._run(self._pool.interned, _ways_to_go_on, state)
+def _groups(scanner: Scanner, mask: Mask, in_string: bool) -> _Groups:
+    groups = _Groups({}, {})
+    for token in scanner.corpus.tokens_matching(rb'"' if in_string else rb"\D", mask.array()):
+        text = scanner.corpus.pieces[token]
+        if in_string:
+            if (head := _UP_TO_A_QUOTE.match(text)) is None:
+                continue
+            groups.by_head.setdefault(head[0], []).append(token)
+            text = text[head.end() + 1 :]
+        groups.by_text.setdefault(text if b'"' in text else _BLANKS.sub(b" ", text), []).append(token)
+    scanner.tables.spend(200 * (len(groups.by_text) + len(groups.by_head)))
+    return groups
+
+
+def _digits(scanner: Scanner, state: Expr, mask: Mask) -> tuple[Indexes, Indexes]:
+    """The state's tokens of digits, and the ways to go on after each."""
+    tokens = scanner.corpus.tokens_matching(rb"\A\d+\Z", mask.array())
+    scanner.tables.spend(16 * len(tokens))
+    return np.array(tokens, int), np.array([_ways(scanner, state, token) for token in tokens])
+
+
+def _ways(scanner: Scanner, state: Expr, token: int) -> int:
+    """A lower bound on the number of different alphanumeric texts that may follow the token."""
+    after = scanner.pool.caches.run(advance, state, scanner.corpus.pieces[token])
+    return 0 if after is None else scanner.pool.caches.run(scanner.pool.interned, _ways_to_go_on, after)
 
 
 def _atoms_from(text: bytes, containers: list[Repeats]) -> set[bytes]:
@@ -199,7 +202,6 @@ def _is_free_text(state: Expr) -> bool:
 
 
 def _ways_to_go_on(pool: Pool, state: Expr) -> int:
-    """A lower bound on the number of different alphanumeric texts that may follow."""
     ways = 1
     for _ in range(12):
         moves = [((bits & PLAIN_BYTES).bit_count(), target) for bits, target in state.moves()]

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from gbnf.matching.expressions import core as ex
-from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, NO_MATCH, Expr, Fed, Moves, Pool
+from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Fed, Moves, Pool
 from gbnf.matching.expressions.endings import distance
 from gbnf.matching.expressions.without import Without
 
@@ -51,7 +51,7 @@ class Filtered(Expr):
         if remains is EMPTY:
             return (EMPTY if self._finishes(data) else None), rests
         if remains is None or (filter := self.pool.interned(_step, self.filter, data)) is None:
-            return (None, rests) if rests else NO_MATCH
+            return None, rests
         return self.pool.interned(Filtered, remains, filter), rests
 
     def _finishes(self, data: bytes) -> bool:

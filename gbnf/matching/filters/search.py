@@ -23,7 +23,8 @@ def search(start: Filtered, is_goal: Callable[[Expr], bool], seed: int) -> tuple
     """A short text that leads to a goal, and the state after it.
 
     It always takes the step that would leave the least to write without the filter. Among equals it goes
-    deeper, with bytes that vary, since that soonest leads away from what the filter has seen.
+    deeper, with bytes that vary, since that soonest leads away from what the filter has seen. After a
+    refusal it changes the earliest byte, since the neighbours of a used value tend to be used too.
     """
     queue: list[tuple[tuple[int, int, int], int, Expr, int]] = []
     order = itertools.count()
@@ -41,16 +42,16 @@ def search(start: Filtered, is_goal: Callable[[Expr], bool], seed: int) -> tuple
         if not queue:
             break
         check_cancelled()
-        rank, _, state, bits = heapq.heappop(queue)
+        (detours, left, tie), _, state, bits = heapq.heappop(queue)
         plain = utf8.members(bits & PLAIN_BYTES)
         byte = plain[hash((seed, turn)) // 7 % len(plain)] if plain else plainest(bits)
         if others := bits & ~(1 << byte):
-            heapq.heappush(queue, (rank, next(order), state, others))
+            heapq.heappush(queue, ((detours, left, abs(tie)), next(order), state, others))
         if (following := advance(state, bytes([byte]))) is not None and following not in came_from:
             came_from[following] = (state, byte)
             if is_goal(following):
                 return bytes(reversed([*_bytes_back(came_from, following, start)])), following
-            expand(following, 1 - rank[2])
+            expand(following, abs(tie) + 1)
     return None
 
 

@@ -53,12 +53,17 @@ class RegularSplits:
         self._trie = Trie(corpus, masks.size)
         self._walker = Walker(corpus)
         self.start(LoopMode.UNAMBIGUOUS)
-        self._splits: dict[tuple[int, ...], Split] = tables.new(300)
-        self._counted: dict[tuple[int, ...], Walked] = tables.new(800)
-        self._insides: dict[tuple[int, int, int], Parts] = tables.new(150)
+        self.plain = tables.cached(self._plain, 300)
+        self.automaton = tables.cached(self._automaton, 300)
+        self._loops: dict[tuple[int, ...], Split] = tables.new(300)
+        self._counted = tables.cached(self._counted_walk, 800)
+        self._of_others = tables.cached(self._walk_of_others, 800)
+        self._inside_loop = tables.cached(self._tokens_inside_loop, 150)
+        self._of_shapes = tables.cached(self._tokens_of_shapes, 150)
+        self._costs = tables.cached(self._costs_of, 500)
+        self._exits = tables.cached(Shapes.exits, 300)
+        self._shaped = tables.cached(self._shapes_for, 300)
         self._shapes: dict[tuple[Expr, ...], Shapes | None] = tables.new(300)
-        self._shaped: dict[Machine, tuple[Shapes, Table] | None] = tables.new(300)
-        self._costs: dict[int, Costs] = tables.new(500)
 
     def start(self, mode: LoopMode) -> None:
         self._mode = mode
@@ -67,15 +72,10 @@ class RegularSplits:
     def drop_walker(self) -> None:
         self._walker = Walker(self._corpus)
 
-    def plain(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
+    def _plain(self, expr: Expr, suffixes: Suffixes, follow: int) -> Split:
         """Walks the expression as an automaton over bytes."""
-        key = (expr.serial, suffixes.serial, follow)
-        split = self._splits.get(key)
-        if split is None:
-            walked = self._walk(expr, suffixes, follow, count=False)
-            inside = walked.inside()
-            split = self._splits[key] = (self._masks.parts(inside), self._leftovers(walked.exits, inside))
-        return split
+        walked = self._walk(expr, suffixes, follow, count=False)
+        return self._masks.parts(walked.inside), self._leftovers(walked.exits, walked.inside)
 
     def loop(self, loop: Loop, suffixes: Suffixes, follow: int) -> Split:
         """One walk serves all bounds, since it counts each token's units."""
@@ -88,28 +88,24 @@ class RegularSplits:
             elif self._is_wide(item, suffixes, high):
                 raise TooAmbiguous
         key = (item.serial, suffixes.serial, follow, low, high)
-        split = self._splits.get(key)
+        split = self._loops.get(key)
         if split is not None:
             return split
         is_ambiguous = follow & item.first
         # Many different bytes to leave at would each need a walk.
-        walked = self._counted_walk(
-            item,
-            suffixes,
-            0 if is_ambiguous else ALL_BYTES & ~item.first if follow.bit_count() > _FEW_BYTES else follow,
+        leaving = (
+            0 if is_ambiguous else ALL_BYTES & ~item.first if follow.bit_count() > _FEW_BYTES else follow
         )
-        most = walked.longest_within(high)
-        parts = self._insides.get((item.serial, suffixes.serial, most))
-        if parts is None:
-            parts = self._insides[item.serial, suffixes.serial, most] = self._masks.parts(walked.inside(most))
-        if is_ambiguous:
-            walked = self._walk_of_others(item, suffixes, walked, most)
-        exits, counts = walked.exits, walked.exit_counts
+        walked, greatest = self._counted(item, suffixes, leaving)
+        most = min(high, greatest)
+        _, _, exits, counts = self._of_others(item, suffixes, most) if is_ambiguous else walked
         if len(exits):
-            exits = exits[
-                (counts >= low) & (counts <= high) & byte_flags(follow).take(self._corpus.symbols.take(exits))
-            ]
-        split = self._splits[key] = (parts, self._leftovers(exits, None))
+            may_follow = byte_flags(follow).take(self._corpus.symbols.take(exits))
+            exits = exits[(counts >= low) & (counts <= high) & may_follow]
+        split = self._loops[key] = (
+            self._inside_loop(item, suffixes, leaving, most),
+            self._leftovers(exits, None),
+        )
         return split
 
     def _is_wide(self, item: Expr, suffixes: Suffixes, high: int) -> bool:
@@ -119,27 +115,21 @@ class RegularSplits:
             count > _MANY_TOKENS and high < _SHORT_BOUND
         )
 
-    def _counted_walk(self, item: Expr, suffixes: Suffixes, follow: int) -> Walked:
-        key = (item.serial, suffixes.serial, follow)
-        walked = self._counted.get(key)
-        if walked is None:
-            walked = self._counted[key] = self._walk(
-                item.pool.repeat(item, 0, None), suffixes, follow, count=True
-            )
-            self._tables.spend(walked.nbytes)
-        return walked
+    def _counted_walk(self, item: Expr, suffixes: Suffixes, follow: int) -> tuple[Walked, int]:
+        """The walk of any number of items, and the most that one token holds."""
+        walked = self._walk(item.pool.repeat(item, 0, None), suffixes, follow, count=True)
+        self._tables.spend(sum(array.nbytes for array in walked))
+        return walked, int(walked.inside_counts.max(initial=0))
 
-    def _walk_of_others(self, item: Expr, suffixes: Suffixes, whole: Walked, most: int) -> Walked:
+    def _tokens_inside_loop(self, item: Expr, suffixes: Suffixes, follow: int, most: int) -> Parts:
+        return self._masks.parts(self._counted(item, suffixes, follow)[0].inside_within(most))
+
+    def _walk_of_others(self, item: Expr, suffixes: Suffixes, most: int) -> Walked:
         """Finds every exit from a loop, but only for tokens that do not fit inside it and so need one."""
-        key = (item.serial, suffixes.serial, ALL_BYTES, most)
-        walked = self._counted.get(key)
-        if walked is None:
-            positions = self._without(suffixes.starting_with(item.first), whole.inside(most))
-            endless = item.pool.repeat(item, 0, None)
-            walked = self._counted[key] = self._usable_walker().walk(
-                endless, positions, ALL_BYTES, count=True
-            )
-            self._tables.spend(walked.nbytes)
+        inside = self._counted(item, suffixes, 0)[0].inside_within(most)
+        positions = self._without(suffixes.starting_with(item.first), inside)
+        walked = self._usable_walker().walk(item.pool.repeat(item, 0, None), positions, ALL_BYTES, count=True)
+        self._tables.spend(sum(array.nbytes for array in walked))
         return walked
 
     def _without(self, positions: Indexes, tokens: Tokens) -> Indexes:
@@ -148,26 +138,17 @@ class RegularSplits:
         flags = tokens if tokens.dtype == np.bool_ else self._masks.flags_of(tokens)
         return positions[~flags.take(self._corpus.token_at.take(positions))]
 
-    def automaton(self, expr: State | Capped, suffixes: Suffixes, follow: int) -> Split:
+    def _automaton(self, expr: State | Capped, suffixes: Suffixes, follow: int) -> Split:
         """Where it takes many tokens, an automaton's states share one walk."""
         state, room = (expr.item, expr.room) if isinstance(expr, Capped) else (expr, _NO_CAP)
-        if (
-            state is not expr
-            and type(state) is State
-            and room >= suffixes.longest + state.machine.greatest_need
-        ):
-            return self.automaton(state, suffixes, follow)
-        key = (expr.serial, suffixes.serial, follow)
-        split = self._splits.get(key)
-        if split is None:
-            is_wide = (
-                suffixes is self._corpus.whole_tokens and suffixes.count_starting(expr.first) > _MANY_TOKENS
-            )
-            if is_wide and type(state) is State:
+        split = None
+        if type(state) is State:
+            if state is not expr and room >= suffixes.longest + state.machine.greatest_need:
+                return self.automaton(state, suffixes, follow)
+            if suffixes is self._corpus.whole_tokens and suffixes.count_starting(expr.first) > _MANY_TOKENS:
                 split = self._endless(state, follow) if state is expr else None
                 split = split or self._by_shapes(state, room, follow)
-            split = self._splits[key] = split or self.plain(expr, suffixes, follow)
-        return split
+        return split or self._plain(expr, suffixes, follow)
 
     def _endless(self, state: State, follow: int) -> Split | None:
         """For a state that reads any row of some characters, as one that searches for a pattern does.
@@ -186,41 +167,39 @@ class RegularSplits:
         return parts, rest
 
     def _by_shapes(self, state: State, room: int, follow: int) -> Split | None:
-        found = self._shapes_for(state.machine, is_capped=room < _NO_CAP)
-        if found is None:
+        machine = state.machine
+        pays = room < _NO_CAP or (
+            len(machine.automaton.edges) > _FEW_STATES and len(machine.labels) <= _FEW_CLASSES
+        )
+        if not (pays or machine.labels in self._shapes) or (found := self._shaped(machine)) is None:
             return None
         shapes, table = found
-        costs = self._costs.get(state.serial)
-        if costs is None:
-            costs = self._costs[state.serial] = shapes.walk(table, state.index)
-            self._tables.spend(costs.inside.nbytes + costs.whole.nbytes)
+        costs = self._costs(shapes, table, state.index)
         fitting = costs.inside <= room
-        # Many states and counts allow the same shapes.
-        key = (shapes.serial, 0, int.from_bytes(np.packbits(fitting), "little"))
-        parts = self._insides.get(key)
-        if parts is None:
-            parts = self._insides[key] = self._masks.parts(fitting.take(shapes.of_token))
-            self._tables.spend(len(fitting) // 8)
-        positions, before = shapes.exits(follow & ALL_BYTES)
+        positions, before = self._exits(shapes, follow & ALL_BYTES)
         exits = positions[costs.whole.take(before) <= room]
         inside = fitting.take(shapes.of_token) if follow & shapes.alphabet.first else None
-        return parts, self._leftovers(exits, inside)
+        return self._of_shapes(shapes, np.packbits(fitting).tobytes()), self._leftovers(exits, inside)
 
-    def _shapes_for(self, machine: Machine, *, is_capped: bool) -> tuple[Shapes, Table] | None:
-        """The shapes and table for an automaton, or None if it has too few states to repay their cost."""
-        if machine in self._shaped:
-            return self._shaped.get(machine)
+    def _tokens_of_shapes(self, shapes: Shapes, bits: bytes) -> Parts:
+        """Many states and counts allow the same shapes."""
+        self._tables.spend(len(bits))
+        fitting = np.unpackbits(np.frombuffer(bits, np.uint8)).view(np.bool_)
+        return self._masks.parts(fitting.take(shapes.of_token))
+
+    def _costs_of(self, shapes: Shapes, table: Table, state: int) -> Costs:
+        costs = shapes.walk(table, state)
+        self._tables.spend(costs.inside.nbytes + costs.whole.nbytes)
+        return costs
+
+    def _shapes_for(self, machine: Machine) -> tuple[Shapes, Table] | None:
         labels = machine.labels
-        shapes = self._shapes.get(labels)
-        if shapes is None:
-            if not is_capped and (len(machine.automaton.edges) <= _FEW_STATES or len(labels) > _FEW_CLASSES):
-                return None
+        if (shapes := self._shapes.get(labels)) is None:
             alphabet = alphabet_of(labels)
             shapes = self._shapes[labels] = alphabet and Shapes(alphabet, self._trie, self._tables)
         table = shapes and table_of(machine, shapes.alphabet)
         self._tables.spend(table.targets.nbytes + table.needs.nbytes if table else 0)
-        found = self._shaped[machine] = (shapes, table) if shapes and table else None
-        return found
+        return (shapes, table) if shapes and table else None
 
     def _leftovers(self, exits: Indexes, allowed: Tokens | None) -> Suffixes | None:
         """The suffixes that start at the exits, less those of tokens that are allowed already."""

@@ -8,9 +8,9 @@ remembered, and since equal expressions and equal sets are one object, grammars 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,13 +21,16 @@ from gbnf.matching.expressions.core import Expr, Pool
 from gbnf.matching.expressions.without import Without
 from gbnf.matching.filters.interface import Filtered
 from gbnf.matching.masks.regular import LoopMode, RegularSplits, Split, TooAmbiguous
-from gbnf.matching.masks.sets import NO_PARTS, Flags, Mask, Masks, Parts
+from gbnf.matching.masks.sets import NO_PARTS, Mask, Masks, Parts
 from gbnf.matching.masks.spelling import Speller
 from gbnf.matching.masks.suffixes import Corpus, Suffixes
 from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.tree import Ranges
 
+T = TypeVar("T")
+
 _NOTHING: Split = (NO_PARTS, None)
+_FEW_UNDECIDED = 3000
 _FEW_PARTS = 12
 _MANY_PARTS = 150  # Long chains of choices and ambiguous grammars would pile them up.
 
@@ -39,19 +42,20 @@ class Scanner:
         self.pool = pool
         self.serial = ex.new_serial()
         self.tables = tables = pool.caches.tables()
+        self._scratch = scratch = pool.caches.tables(scratch=True)
         self.corpus = Corpus(table, tables)
         self.masks = Masks(len(table), tables)
-        self.character_ends: dict[Expr, Flags] = tables.new(200 + len(table))
+        self._interned = tables.cached(lambda make, *arguments: make(self, *arguments), 500)
         self._spellers: dict[Ranges, Speller] = tables.new(1000)
         self._end = tuple(table.end)
         self._regular = regular = RegularSplits(self.corpus, self.masks, tables, pool.caches)
         self.start_afresh()
-        self._exact_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
-        self._greedy_splits: dict[tuple[int, int, int], Split] = tables.new(320, scratch=True)
+        self._exact_splits: dict[tuple[int, int, int], Split] = scratch.new(320)
+        self._greedy_splits: dict[tuple[int, int, int], Split] = scratch.new(320)
         self._splits = self._exact_splits
-        self._outside: dict[Mask, Suffixes | None] = tables.new(200)
-        self._literals: dict[tuple[int, int], Split] = tables.new(320, scratch=True)
-        self._reduced: dict[tuple[Suffixes, frozenset[bytes]], Suffixes | None] = tables.new(500)
+        self._undecided = tables.cached(self._tokens_outside, 200)
+        self._literals: dict[tuple[int, int], Split] = scratch.new(320)
+        self._other_than = tables.cached(self._not_starting_with, 500)
         self._splitters: dict[type[Expr], Callable[[Any, Suffixes, int], Split]] = {
             ex.Lit: self._literal,
             ex.Seq: self._sequence,
@@ -73,6 +77,10 @@ class Scanner:
         """Drop all that a thread may be in the middle of, as a forked process must."""
         self._lock = threading.Lock()
         self._regular.drop_walker()
+
+    def interned(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """`make(scanner, *arguments)`, made once: a fact about this vocabulary."""
+        return cast(T, self._interned(make, *arguments))
 
     def speller(self, named: Ranges, *, is_shared: bool) -> Speller:
         """One that avoids the tokens in `named`. A shared one remembers the endings that it has spelled."""
@@ -96,8 +104,9 @@ class Scanner:
         others = self._undecided(self.masks.mask(sure))
         if others is None or not others.first & state.first:
             return sure
-        with suppress(TooAmbiguous):
-            return sure + self._read(LoopMode.EVERY, state, others)
+        if len(others.positions) > _FEW_UNDECIDED or self.pool.interned(_is_recursive, state):
+            with suppress(TooAmbiguous):
+                return sure + self._read(LoopMode.EVERY, state, others)
         return sure + self._regular.plain(state, others, 0)[0]
 
     def _read(self, mode: LoopMode, state: Expr, tokens: Suffixes) -> Parts:
@@ -105,13 +114,9 @@ class Scanner:
         self._splits = self._greedy_splits if mode is LoopMode.GREEDY else self._exact_splits
         return self._splitters[type(state)](state, tokens, 0)[0]
 
-    def _undecided(self, sure: Mask) -> Suffixes | None:
-        if sure not in self._outside:
-            starts = self.corpus.whole_tokens.positions
-            self._outside[sure] = self.corpus.suffixes(
-                starts[~sure.array().take(self.corpus.token_at.take(starts))]
-            )
-        return self._outside.get(sure)
+    def _tokens_outside(self, mask: Mask) -> Suffixes | None:
+        starts = self.corpus.whole_tokens.positions
+        return self.corpus.suffixes(starts[~mask.array().take(self.corpus.token_at.take(starts))])
 
     # Each splitter is given suffixes of which some start with a byte in the expression's `first`.
     # Its leftovers come from matches that are not empty, and hold at least those that start with
@@ -142,12 +147,12 @@ class Scanner:
                 more, rest = self._splitters[type(tail)](tail, middle, follow)
                 parts += more
             if tail.nullable and middle.first & follow:
-                rest = middle if rest is None else self.corpus.union((rest, middle))
+                rest = middle if rest is None else self.corpus.union(rest, middle)
         if head.nullable and suffixes.first & tail.first:
             more, other = self._splitters[type(tail)](tail, suffixes, follow)
             parts += more
             if other is not None:
-                rest = other if rest is None else self.corpus.union((rest, other))
+                rest = other if rest is None else self.corpus.union(rest, other)
         split = self._splits[key] = (self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts, rest)
         return split
 
@@ -199,7 +204,7 @@ class Scanner:
             rounds += 1
             new = rest and self.corpus.difference(rest, left.positions)
             if new is not None:
-                left = self.corpus.union((left, new))
+                left = self.corpus.union(left, new)
         parts = self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts
         return parts, left if left is not None and left.first & follow else None
 
@@ -230,7 +235,7 @@ class Scanner:
         if len(parts) > _FEW_PARTS:
             parts = tuple(dict.fromkeys(parts))
             parts = self.masks.condensed(parts) if len(parts) > _MANY_PARTS else parts
-        return parts, self.corpus.union(rests) if len(rests) > 1 else rests.pop() if rests else None
+        return parts, self.corpus.union(*rests) if len(rests) > 1 else rests.pop() if rests else None
 
     def _within_reach(self, expr: ex.Rep) -> ex.Rep:
         """The repeat without the bounds that no single token can reach."""
@@ -242,10 +247,16 @@ class Scanner:
         assert isinstance(simpler, ex.Rep)
         return simpler
 
-    def _other_than(self, suffixes: Suffixes, prefixes: frozenset[bytes]) -> Suffixes | None:
-        key = (suffixes, prefixes)
-        others = self._reduced.get(key)
-        if others is None:
-            dropped = np.array([position for prefix in prefixes for position in suffixes.under(prefix)])
-            others = self._reduced[key] = self.corpus.difference(suffixes, dropped)
-        return others
+    def _not_starting_with(self, suffixes: Suffixes, prefixes: frozenset[bytes]) -> Suffixes | None:
+        dropped = [position for prefix in prefixes for position in suffixes.under(prefix)]
+        return self.corpus.difference(suffixes, np.array(dropped))
+
+
+def _is_recursive(pool: Pool, expr: Expr) -> bool:
+    """If not, it has few derivatives, and is quickly walked as one automaton."""
+    parts: tuple[Expr, ...] = ()
+    if isinstance(expr, ex.Seq):
+        parts = (expr.head, expr.tail)
+    elif isinstance(expr, ex.Alt | ex.Rep):
+        parts = expr.options if isinstance(expr, ex.Alt) else (expr.item,)
+    return isinstance(expr, ex.Rule) or any(pool.interned(_is_recursive, part) for part in parts)

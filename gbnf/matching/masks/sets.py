@@ -72,7 +72,7 @@ class Masks:
         self.size = size
         self._tables = tables
         self._bulks: dict[bytes, bytes] = tables.new(100)
-        self._bases: dict[tuple[bytes, ...], Flags] = tables.new(300)
+        self._flags = tables.cached(self._union_of, 300)
         self._masks: dict[Parts, Mask] = tables.new(350)
 
     def parts(self, tokens: Tokens) -> Parts:
@@ -97,17 +97,7 @@ class Masks:
 
     def condensed(self, parts: Parts) -> Parts:
         """The same set in few parts."""
-        flagged, arrays = [], [np.array([part for part in parts if type(part) is int], np.intp)]
-        for bulk in dict.fromkeys(part for part in parts if type(part) is bytes):
-            if bulk[-1]:
-                flagged.append(bulk)
-            else:
-                arrays.append(np.frombuffer(bulk, np.intp))
-        flags = self.flags_of(np.concatenate(arrays))
-        if len(flagged) > _MOST_LOOSE_TOKENS:
-            while flagged:
-                flags |= np.frombuffer(flagged.pop(), np.bool_, self.size)
-        return (*flagged, *self.parts(flags))
+        return self.parts(self.mask(parts).array())
 
     def mask(self, parts: Parts) -> Mask:
         mask = self._masks.get(parts)
@@ -132,13 +122,9 @@ class Masks:
         self._tables.spend(tokens.nbytes + 8 * len(parts))
         return mask
 
-    def _flags(self, base: tuple[bytes, ...]) -> Flags:
-        flags = self._bases.get(base)
-        if flags is None:
-            arrays = [np.frombuffer(bulk, np.bool_, self.size) for bulk in set(base)]
-            if len(arrays) != 1:
-                either = reduce(np.logical_or, arrays, np.zeros(self.size, np.bool_))
-                arrays = [np.frombuffer(either.tobytes(), np.bool_)]
-                self._tables.spend(self.size)
-            flags = self._bases[base] = arrays[0]
-        return flags
+    def _union_of(self, flagged: tuple[bytes, ...]) -> Flags:
+        arrays = [np.frombuffer(bulk, np.bool_, self.size) for bulk in set(flagged)]
+        if len(arrays) == 1:
+            return arrays[0]
+        self._tables.spend(self.size)
+        return np.frombuffer(reduce(np.logical_or, arrays, np.zeros(self.size, np.bool_)).tobytes(), np.bool_)

@@ -7,6 +7,7 @@ hundred shapes, so a state is walked over the trie of those.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from gbnf.matching.caches import Tables
 from gbnf.matching.expressions import utf8
 from gbnf.matching.expressions.automata import Machine
-from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, new_serial
+from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr
 from gbnf.matching.masks.suffixes import Indexes
 from gbnf.matching.masks.trie import Trie
 
@@ -87,7 +88,8 @@ def _by_next_byte(candidates: _Candidates) -> list[tuple[int, _Candidates]]:
     return [region for region in regions if region[1]]
 
 
-class Table(NamedTuple):
+@dataclass(eq=False)
+class Table:
     """An automaton over classes. A state is the offset of its row; the first row is dead."""
 
     targets: Indexes
@@ -126,9 +128,7 @@ class Shapes:
     """The trie of the tokens' shapes, by depth. Shape 0 is what the alphabet cannot read, and 1 is empty."""
 
     def __init__(self, alphabet: Alphabet, trie: Trie, tables: Tables) -> None:
-        self.serial = new_serial()
         self._tables = tables
-        self._exits: dict[int, tuple[Indexes, Indexes]] = {}
         self.alphabet = alphabet
         self._trie = trie
         self._width = width = len(alphabet.classes)
@@ -178,13 +178,11 @@ class Shapes:
 
     def exits(self, follow: int) -> tuple[Indexes, Indexes]:
         """Where a byte in `follow` comes after whole characters, and the shape of those."""
-        if follow not in self._exits:
-            trie = self._trie
-            nodes = trie.inner_nodes(utf8.members(follow))
-            positions, owners = trie.suffixes_from(nodes[self._of_node[trie.parents[nodes]] > 0])
-            self._exits[follow] = positions, self._of_node[trie.parents[owners]].astype(np.intp)
-            self._tables.spend(2 * positions.nbytes)
-        return self._exits[follow]
+        trie = self._trie
+        nodes = trie.inner_nodes(utf8.members(follow))
+        positions, owners = trie.suffixes_from(nodes[self._of_node[trie.parents[nodes]] > 0])
+        self._tables.spend(2 * positions.nbytes)
+        return positions, self._of_node[trie.parents[owners]].astype(np.intp)
 
 
 class _Growing:

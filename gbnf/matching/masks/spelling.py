@@ -23,7 +23,7 @@ class Speller:
         self._whole_tokens = corpus.whole_tokens
         self._tables = tables = caches.tables()
         self._named = named
-        self._spelled: dict[bytes, tuple[int, ...]] = tables.new(200)
+        self._fewest_tokens = tables.cached(self._find_fewest, 200)
         self._bounds: dict[int, int] = tables.new(100)
 
     def tokens_of(self, piece: bytes) -> tuple[int, ...]:
@@ -79,14 +79,8 @@ class Speller:
         simpler = expr.shortest()
         return distance(expr) if simpler is None else self._part_by_part(simpler)
 
-    def _fewest_tokens(self, data: bytes) -> tuple[int, ...] | None:
-        found = self._spelled.get(data)
-        if found is None and (found := self._find_fewest(data)) is not None:
-            self._spelled[data] = found
-            self._tables.spend(4 * len(data))
-        return found
-
     def _find_fewest(self, data: bytes) -> tuple[int, ...] | None:
+        self._tables.spend(4 * len(data))
         best_from = {len(data): (0, 0, 0)}  # For each offset: tokens needed, the first, and its end.
         for start in reversed(range(len(data))):
             prefixes = self._whole_tokens.bucket(data[start]).tokens

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,9 +39,9 @@ class Corpus:
     def __init__(self, table: TokenTable, tables: Tables) -> None:
         self._tables = tables
         self._sets: dict[bytes, Suffixes] = tables.new(600)
-        self._unions: dict[frozenset[Suffixes], Suffixes] = tables.new(350)
-        self._pieces = table.pieces
-        self._matching: dict[bytes, Indexes] = {}
+        self.union = tables.cached(self._union, 350)
+        self.pieces = table.pieces
+        self._matching = cache(self._find_matching)
         special = table.control | table.end
         tokens = [token for token in table.order if table.pieces[token] and token not in special]
         pieces = [table.pieces[token] for token in tokens]
@@ -75,12 +74,8 @@ class Corpus:
             self._tables.spend(9 * len(found.positions))
         return found
 
-    def union(self, sets: Iterable[Suffixes]) -> Suffixes:
-        key = frozenset(sets)
-        found = self._unions.get(key) or self.suffixes(np.concatenate([each.positions for each in key]))
-        assert found is not None
-        self._unions[key] = found
-        return found
+    def _union(self, *sets: Suffixes) -> Suffixes:
+        return self.suffixes(np.concatenate([each.positions for each in sets])) or sets[0]
 
     def difference(self, suffixes: Suffixes, dropped: Indexes) -> Suffixes | None:
         """The suffixes without those at some positions, of which there is at least one."""
@@ -91,15 +86,14 @@ class Corpus:
 
     def tokens_matching(self, pattern: bytes, among: NDArray[np.bool_] | None = None) -> list[int]:
         """The text tokens in which a regular expression finds a match."""
-        tokens = self._matching.get(pattern)
-        if tokens is None:
-            search, pieces = re.compile(pattern, re.DOTALL).search, self._pieces
-            texts = self.token_at.take(self.whole_tokens.positions).tolist()
-            tokens = self._matching[pattern] = np.array(
-                [token for token in texts if search(pieces[token])], np.intp
-            )
+        tokens = self._matching(pattern)
         found: list[int] = (tokens if among is None else tokens[among.take(tokens)]).tolist()
         return found
+
+    def _find_matching(self, pattern: bytes) -> Indexes:
+        search, pieces = re.compile(pattern, re.DOTALL).search, self.pieces
+        tokens = self.token_at.take(self.whole_tokens.positions).tolist()
+        return np.array([token for token in tokens if search(pieces[token])], np.intp)
 
     def along(self, text: bytes, positions: Indexes) -> tuple[NDArray[np.integer], Indexes]:
         """`Suffixes.along` for suffixes that start with the text's first byte."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,41 +13,22 @@ from gbnf.matching.masks.sets import Tokens
 from gbnf.matching.masks.suffixes import END_OF_TOKEN, Corpus, Indexes
 from gbnf.matching.masks.transitions import DEAD, INSIDE, UNKNOWN, WIDTH, Transitions, byte_flags
 from gbnf.matching.masks.trie import Trie
-from gbnf.support.threads import cached_property
 
 _FEW_SUFFIXES = 48
 _FEW_NODES = 2000
 
 
-class Walked:
+class Walked(NamedTuple):
     """Where the suffixes ended up. The counts, if asked for, say how often each left the start state."""
 
-    def __init__(
-        self,
-        inside: Tokens,
-        inside_counts: NDArray[np.integer],
-        exits: Indexes,
-        exit_counts: NDArray[np.integer],
-    ) -> None:
-        self._inside = inside
-        self._inside_counts = inside_counts
-        self.exits = exits
-        self.exit_counts = exit_counts
-        self.nbytes = inside.nbytes + inside_counts.nbytes + exits.nbytes + exit_counts.nbytes
+    inside: Tokens
+    inside_counts: NDArray[np.integer]
+    exits: Indexes
+    exit_counts: NDArray[np.integer]
 
-    def inside(self, most: int | None = None) -> Tokens:
-        """The tokens that fit inside, with a count up to `most`."""
-        if most is None or most >= self._greatest_count:
-            return self._inside
-        fitting = self._inside_counts <= most
-        return self._inside & fitting if self._inside.dtype == np.bool_ else self._inside[fitting]
-
-    def longest_within(self, most: int) -> int:
-        return min(most, self._greatest_count)
-
-    @cached_property
-    def _greatest_count(self) -> int:
-        return int(self._inside_counts[self._inside_counts.argmax()]) if len(self._inside_counts) else 0
+    def inside_within(self, most: int) -> Tokens:
+        fitting = self.inside_counts <= most
+        return self.inside & fitting if self.inside.dtype == np.bool_ else self.inside[fitting]
 
 
 class Walker(Transitions):
@@ -82,10 +65,6 @@ class Walker(Transitions):
         """
         symbols = self._corpus.symbols
         origin = self.row_of(start)
-        if len(positions) <= _FEW_SUFFIXES:
-            lists = self._walk_each([(each, origin, 0) for each in positions.tolist()], origin, follow, False)
-            ends, *others = [np.array(each, np.intp) for each in lists]
-            return Walked(self._corpus.token_at.take(ends), *others)
         may_follow = byte_flags(follow)
         found: tuple[list[Indexes], ...] = ([], [], [], [])
         inside, inside_counts, exits, exit_counts = found

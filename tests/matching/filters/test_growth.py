@@ -97,3 +97,11 @@ def test_work_grows_linearly(name):
     order = "any" if "listed" in name else "declared"
     small, large = (calls_to_decode(*CASES[name](count), order) for count in (5, 50))
     assert large < 18 * small
+
+
+def test_a_set_may_use_every_value_of_a_range():
+    small, large = (
+        calls_to_decode(set_of({**INTEGER, "maximum": count - 1}, count), list(range(count)), "declared")
+        for count in (110, 440)
+    )
+    assert large < 7 * small
