@@ -279,9 +279,9 @@ class Grammar:
         self, llama: Any
     ) -> Callable[[NDArray[np.intc], NDArray[np.single]], NDArray[np.single]]:
         """A logits processor that holds an existing `llama_cpp.Llama` to this grammar."""
-        from gbnf.llama.processor import logits_processor
+        from gbnf.llama.processor import LogitsProcessor
 
-        return logits_processor(deep(self._constraint.matcher), llama)
+        return LogitsProcessor(deep(self._constraint.matcher), llama)
 
     def __repr__(self) -> str:
         return f"<Grammar of {len(self._constraint.tree.rules):,} rules>"

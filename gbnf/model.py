@@ -12,6 +12,8 @@ from contextlib import ExitStack, aclosing, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
+import psutil
+
 from gbnf.constraints.constraint import MATCHERS
 from gbnf.documents.extraction import Extraction, Extractor
 from gbnf.errors import ModelError
@@ -27,7 +29,6 @@ from gbnf.llama.weights import Weights
 from gbnf.models.sources import ModelFiles, projector_beside, resolve
 from gbnf.options import CHUNK_TOKENS, BatchOptions, ExtractOptions, Options, split_batch
 from gbnf.results import Chunk, Result
-from gbnf.runtime.backend import Backend
 from gbnf.runtime.completion import Completion
 from gbnf.runtime.runner import PARALLEL, Runner
 from gbnf.support import checks, forking
@@ -36,7 +37,6 @@ from gbnf.vocabulary import Vocabulary, tokenizer_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self, TypeForm, Unpack
-
 
 T = TypeVar("T")
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]] | Sequence[int]
@@ -73,7 +73,8 @@ def load(
     named |= {"n_threads": default_threads() if n_threads is None else n_threads}
     named |= {} if n_ctx is None else {"n_ctx": n_ctx}
     of_model, of_context = split_parameters({**named, **(llama or {})})
-    cache_mb = checks.integer("cache_mb", _default_cache_mb() if cache_mb is None else cache_mb, 0)
+    usual_cache_mb = min(_DEFAULT_CACHE_MB, psutil.virtual_memory().total // 8 >> 20)
+    cache_mb = checks.integer("cache_mb", usual_cache_mb if cache_mb is None else cache_mb, 0)
     template = None if chat_template is None else read_template(chat_template)
     library.set_verbose(checks.flag("verbose", verbose))
     files = resolve(source, mmproj)
@@ -110,12 +111,6 @@ def _indexed_meanwhile(tokenizer: Tokenizer) -> Iterator[None]:
             sys.setswitchinterval(usual)
 
 
-def _default_cache_mb() -> int:
-    import psutil
-
-    return min(_DEFAULT_CACHE_MB, psutil.virtual_memory().total // 8 >> 20)
-
-
 def _projector(files: ModelFiles, weights: Weights, parameters: Mapping[str, Any]) -> Projector | None:
     """The projector that was named, or one that lies beside the model and fits it."""
     path = files.mmproj or projector_beside(files.model)
@@ -125,9 +120,7 @@ def _projector(files: ModelFiles, weights: Weights, parameters: Mapping[str, Any
     except ModelError as error:
         if files.mmproj:
             raise
-        warnings.warn(
-            f"images are off, as the projector beside the model does not fit: {error}", stacklevel=3
-        )
+        warnings.warn(f"images are off: the projector beside the model does not fit: {error}", stacklevel=3)
         return None
 
 
@@ -136,7 +129,7 @@ class Model:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Context,
         vocabulary: Vocabulary,
         path: Path,
         projector: Projector | None = None,

@@ -1,17 +1,16 @@
 """`load` and `Model` on a real model."""
 
-import gc
 import pickle
-import re
-import tracemalloc
-from itertools import pairwise
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import gbnf
 from gbnf.model import runner_of
 from tests.conftest import THREADS
-from tests.support.scripted import random_logits, scripted_model
+from tests.support.checkpoints import tiny_gguf
 
 PERSON = {
     "type": "object",
@@ -114,23 +113,25 @@ def test_bad_load_options(name, value, error):
         gbnf.load("never opened", **{name: value})
 
 
-def test_finished_completions_leave_nothing_behind(vocab):
-    model = scripted_model(vocab, random_logits(vocab))
-    output = re.compile("[a-z]{3}, [0-9]")
+MEMORY_AFTER_ROUNDS = """
+import gc, re, sys, tracemalloc, gbnf
+from tests.support.scripted import random_logits, scripted_model
 
-    def memory_after(numbers):
-        for number in numbers:
-            model.generate(f"Prompt {number}", output=output)
-            model.backend.prompts.clear()
-            model.backend.decodes.clear()
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    memory_after(range(20))
+vocab = gbnf.Vocabulary.from_gguf(sys.argv[1])
+model = scripted_model(vocab, random_logits(vocab))
+for round in range(5):
+    for number in range(100):
+        model.generate(f"Prompt {number}", output=re.compile("[a-z]{3}, [0-9]"))
+        model.backend.prompts.clear()
+        model.backend.decodes.clear()
+    gc.collect()
+    print(tracemalloc.get_traced_memory()[0])
     tracemalloc.start()
-    try:
-        # A leak grows in every round. A table that earlier tests have filled is resized in one at most.
-        sizes = [memory_after(range(count)) for count in (20, 100, 100, 100)]
-        assert min(after - before for before, after in pairwise(sizes)) < 50_000
-    finally:
-        tracemalloc.stop()
+"""
+
+
+def test_finished_completions_leave_nothing_behind(tmp_path):
+    """In a new process, whose shared caches and threads owe nothing to other tests."""
+    command = [sys.executable, "-c", MEMORY_AFTER_ROUNDS, tiny_gguf(tmp_path)]
+    *_, before, after = map(int, subprocess.check_output(command, cwd=Path(__file__).parents[1]).split())
+    assert after - before < 20_000

@@ -1,10 +1,9 @@
 """The tokens of one decode."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gbnf.llama import library
 
@@ -58,18 +57,13 @@ class Batch:
 
     def __init__(self, size: int) -> None:
         self._tokens, self._positions, self._sequences = np.zeros((3, size), np.int32)
-        self._counting = np.arange(size, dtype=np.int32)
         self._wanted = np.zeros(size, np.int8)
         self._ones = np.ones(size, np.int32)
         # Each token has a list of sequences, here always of one.
         self._lists = np.arange(size, dtype=np.uintp) * 4 + np.uintp(self._sequences.ctypes.data)
         self.native = library.load().llama_batch()
-        arrays: dict[str, NDArray[Any]] = {
-            "token": self._tokens,
-            "pos": self._positions,
-            "logits": self._wanted,
-        }
-        for name, array in (arrays | {"n_seq_id": self._ones, "seq_id": self._lists}).items():
+        arrays = (self._tokens, self._positions, self._wanted, self._ones, self._lists)
+        for name, array in zip(("token", "pos", "logits", "n_seq_id", "seq_id"), arrays, strict=True):
             setattr(self.native, name, array.ctypes.data_as(type(getattr(self.native, name))))
 
     def fill(self, spans: Sequence[Span]) -> list[list[int]]:
@@ -78,7 +72,7 @@ class Batch:
         for span in spans:
             end = start + len(span.tokens)
             self._tokens[start:end] = span.tokens
-            self._positions[start:end] = self._counting[: end - start] + span.position
+            self._positions[start:end] = np.arange(span.position, span.position + end - start)
             self._sequences[start:end] = span.sequence
             outputs.append([start + offset for offset in span.outputs])
             start = end

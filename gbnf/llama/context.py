@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
@@ -37,7 +38,11 @@ _PARTIAL = 1
 
 
 class Context:
-    """Not thread-safe. `parameters` are fields of `llama_context_params`, `n_ctx` among them.
+    """The scheduler's *backend*. Not thread-safe. `parameters` are fields of `llama_context_params`.
+
+    All `n_sequences` share `n_ctx` cells, one for each token. With `can_rewind`, a sequence can go back to
+    any position. Without, as in a recurrent model, it needs checkpoints for more than `n_undo` tokens of its
+    last decode, and has its own copy of any sliding `window`. Since `failure`, nothing could be decoded.
 
     A sliding window's cache normally has room for all cells, and is made to act as a plain one: llama.cpp
     overwrites an old cell only if just one sequence has it, so each has a *twin* with the same cells.
@@ -210,8 +215,6 @@ def _free(native: NativeContext, projector: Projector | None, weights: Weights) 
 
 def default_threads() -> int:
     """A thread for each physical core that this process may use. More would spin, and slow llama.cpp down."""
-    import psutil
-
     logical = psutil.cpu_count() or 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else logical
     threads = usable * (psutil.cpu_count(logical=False) or logical) // logical

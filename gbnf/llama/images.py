@@ -7,7 +7,7 @@ import io
 import os
 import re
 import warnings
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, unquote_to_bytes
 
@@ -108,12 +108,6 @@ def _as_rgb(image: Image) -> Image:
     if image.has_transparency_data:
         colours = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
         return PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "white"), colours).convert("RGB")
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        with suppress(Exception):  # With a broken profile, or without littlecms, the plain formula serves.
-            from PIL import ImageCms
-
-            inks, screen = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
     return image.convert("RGB")
 
 

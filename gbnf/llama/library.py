@@ -95,21 +95,17 @@ def set_verbose(verbose: bool) -> None:
     _log.verbose = verbose
 
 
-def recent_errors() -> str:
-    """The errors that llama.cpp logged since the last call, on one line."""
+def failure(action: str, advice: str = "") -> ModelError:
+    """The error for a call that failed, with the reasons that llama.cpp has logged since the last one."""
     lines = [text.decode(errors="replace").strip() for text in _log.errors]
     _log.errors.clear()
-    return "; ".join(line for line in lines if line) or "it gave no reason"
-
-
-def failure(action: str, advice: str = "") -> ModelError:
-    """The error for a call that failed, with llama.cpp's own reason."""
-    return ModelError(f"llama.cpp cannot {action}: {recent_errors()}{advice}")
+    reasons = "; ".join(filter(None, lines)) or "it gave no reason"
+    return ModelError(f"llama.cpp cannot {action}: {reasons}{advice}")
 
 
 @contextmanager
 def logged_call() -> Iterator[list[BaseException]]:
-    """Wrap a call that logs, so that `recent_errors` tells of it alone and no signal is lost.
+    """Wrap a call that logs, so that `failure` tells of it alone and no signal is lost.
 
     Python runs signal handlers inside the log callback, where ctypes would swallow what they raise. So that
     is held until the block ends, and the list that this yields has those exceptions.

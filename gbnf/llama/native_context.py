@@ -15,8 +15,9 @@ from gbnf.llama.weights import Weights
 BATCH_TOKENS = 512
 # llama.cpp makes no smaller cache than this.
 FEWEST_CELLS = 256
-# The largest decodes before llama.cpp may change kernels: for K-quants, to BLAS, and for attention.
-KERNEL_LIMITS = (7, 31, 63)
+# The largest decodes before llama.cpp may change kernels: for repacked weights, for K-quants, to BLAS,
+# and for attention.
+KERNEL_LIMITS = (3, 7, 31, 63)
 # llama.cpp reserves room for this many rows of logits, and ends the process on more.
 _OUTPUTS = 96
 
@@ -47,7 +48,6 @@ class NativeContext:
         self._uses_gpu = weights.uses_gpu
         self._batch = Batch(self.n_batch)
         self._n_vocab = len(weights.tokenizer)
-        self._row_type = ctypes.c_float * self._n_vocab
         self._suppressed = weights.tokenizer.suppressed
         if not self.memory:
             self.close()
@@ -131,8 +131,7 @@ class NativeContext:
         pointer = self._llama.llama_get_logits_ith(self.pointer, index)
         if not pointer:
             raise library.failure("give logits")
-        row = self._row_type.from_address(ctypes.addressof(pointer.contents))
-        logits = np.frombuffer(memoryview(row), np.float32)
+        logits: NDArray[np.float32] = np.ctypeslib.as_array(pointer, (self._n_vocab,))
         if self._suppressed:
             logits[self._suppressed] = -np.inf
         return logits

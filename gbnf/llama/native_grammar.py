@@ -128,8 +128,6 @@ class NativeGrammar:
 
     def _own(self, pointer: Any) -> None:
         if not pointer:
-            raise GrammarError(
-                f'llama.cpp refused the grammar ({library.recent_errors()}); use engine="numpy"'
-            )
+            raise GrammarError(f'{library.failure("load the grammar")}; use engine="numpy"')
         self._pointer = pointer
         library.freed_with(self, self._route.free, pointer)

@@ -18,12 +18,15 @@ _tokenizers: WeakKeyDictionary[Any, Tokenizer] = WeakKeyDictionary()
 class LogitsProcessor:
     """Goes into a `LogitsProcessorList`, or stands in for one. It serves one completion at a time."""
 
-    def __init__(self, matcher: Matcher, tokenizer: Tokenizer, llama: Any) -> None:
-        self._matcher = matcher
+    def __init__(self, make_matcher: Callable[[Tokenizer], Matcher], llama: Any) -> None:
+        tokenizer = tokenizer_of_llama(llama)
+        if llama.draft_model is not None:
+            raise ValueError("no grammar can follow a Llama with a draft_model, which shows it guesses")
+        self._matcher = make_matcher(tokenizer)
         self._end_tokens = tokenizer.table.end
         self._llama = llama
         self._run: object = None
-        self._seen: NDArray[Any] | None = None
+        self._seen: NDArray[Any] = np.empty(0)
 
     def __call__(self, input_ids: NDArray[np.intc], scores: NDArray[np.single]) -> NDArray[np.single]:
         ids = np.array(input_ids)
@@ -36,11 +39,9 @@ class LogitsProcessor:
 
     def _follow(self, ids: NDArray[Any]) -> bool:
         """Move past the newest token, unless the ids cannot belong to the same completion."""
-        if self._seen is None:
-            return False
         if np.array_equal(ids, self._seen):
             return True
-        if len(ids) == 0 or not np.array_equal(ids[:-1], self._seen):
+        if not len(self._seen) or not np.array_equal(ids[:-1], self._seen):
             return False
         token = int(ids[-1])
         return token not in self._end_tokens and self._matcher.accept(token)
@@ -60,12 +61,3 @@ def tokenizer_of_llama(llama: Any) -> Tokenizer:
     if llama not in _tokenizers:
         _tokenizers[llama] = Tokenizer(read_header(llama.model_path))
     return _tokenizers[llama]
-
-
-def logits_processor(make_matcher: Callable[[Tokenizer], Matcher], llama: Any) -> LogitsProcessor:
-    tokenizer = tokenizer_of_llama(llama)
-    if llama.draft_model is not None:
-        raise ValueError(
-            "a Llama with a draft_model shows processors its guesses, so no grammar can follow it"
-        )
-    return LogitsProcessor(make_matcher(tokenizer), tokenizer, llama)

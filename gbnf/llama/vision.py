@@ -195,11 +195,7 @@ def _check_settings(header: Header) -> None:
 
 
 def _padded_if_thin(image: Image) -> Image:
-    import PIL.Image
+    from PIL.ImageOps import expand
 
     least = math.ceil(max(image.size) / _MAX_ASPECT)
-    if min(image.size) >= least:
-        return image
-    page = PIL.Image.new("RGB", (max(image.width, least), max(image.height, least)), "white")
-    page.paste(image)
-    return page
+    return expand(image, (0, 0, max(0, least - image.width), max(0, least - image.height)), "white")

@@ -25,8 +25,10 @@ def fetch(name: HubName, *, with_projector: bool) -> ModelFiles:
         if not is_offered and _is_convertible(name, files, has_gguf=bool(filenames.models_among(files))):
             checkpoint = partial(hub.download_checkpoint, name, files)
             return cache.converted(name.repo, record.parent, checkpoint, name.quantization)
+        if file is None and name.quantization:
+            raise ModelError(f"{name} has no {name.quantization} GGUF.{hub.gguf_choices(name, files)}")
         if file is None:
-            raise ModelError(_what_is_missing(name, files))
+            raise ModelError(f"{name} holds no model: no GGUF, and no config.json with model.safetensors.")
     print(f"Using {name}/{file}", file=sys.stderr)
     model = hub.download_gguf(name, file, with_projector=with_projector)
     with suppress(OSError):  # The cache may be read-only.
@@ -49,9 +51,3 @@ def _is_convertible(name: HubName, files: list[str], *, has_gguf: bool) -> bool:
             raise
         return False
     return True
-
-
-def _what_is_missing(name: HubName, files: list[str]) -> str:
-    if not name.quantization:
-        return f"{name} holds no model: it has no GGUF of one, and no config.json with model.safetensors."
-    return f"{name} has no {name.quantization} GGUF.{hub.gguf_choices(name, files)}"

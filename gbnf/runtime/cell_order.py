@@ -15,14 +15,14 @@ from itertools import chain
 
 from gbnf.decoding.items import Item, cells
 from gbnf.decoding.sequence import Sequence
-from gbnf.runtime.backend import Backend
+from gbnf.llama.context import Context
 from gbnf.runtime.prefixes import Slot
 
 
 class CellOrder:
     """Mirrors llama.cpp's choice of cells, so every change to a slot's cells must go through it."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Context) -> None:
         self.guarded: list[Slot] = []
         self._backend = backend
         self._owners: Counter[int] = Counter()
@@ -46,10 +46,6 @@ class CellOrder:
 
     def must_guard(self, sequence: Sequence) -> bool:
         return sequence.is_seeded and self._backend.n_exact_batch > 0
-
-    def may_learn_drafts(self, sequence: Sequence) -> bool:
-        """Where drafts change the rounding, those of a seeded call must not depend on earlier calls."""
-        return not sequence.is_seeded or self.must_guard(sequence)
 
     def below_gaps(self, slot: Slot, length: int) -> int:
         """How many of the slot's first `length` items lie below every free cell."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gbnf.decoding.sequence import Sequence
 from gbnf.errors import ModelError
-from gbnf.runtime.backend import Backend
+from gbnf.llama.context import Context
 from gbnf.runtime.scheduler import Scheduler
 from gbnf.support import forking
 
@@ -35,17 +35,12 @@ class Engine:
     Callers share no lock with it that Ctrl-C could leave held.
     """
 
-    def __init__(self, backend: Backend, host_bytes: int) -> None:
+    def __init__(self, backend: Context, host_bytes: int) -> None:
         self.backend = backend
         self.scheduler = Scheduler(backend, host_bytes)
         self._is_closed = False
         self._reset_threads()
         _engines.add(self)
-
-    @property
-    def failure(self) -> Exception | None:
-        """The error since which the backend cannot decode at all, as Metal cannot after any."""
-        return self.backend.failure
 
     def run(self, sequences: Collection[Sequence], wake: Callable[[], object]) -> None:
         """Decode the sequences from the next step on, and call `wake` as soon as one of them has news."""

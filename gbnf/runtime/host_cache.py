@@ -6,8 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gbnf.decoding.items import positions
-from gbnf.llama.context import State
-from gbnf.runtime.backend import Backend
+from gbnf.llama.context import Context, State
 from gbnf.runtime.prefixes import Prefix, Query, Slot, longest
 
 # Every new prompt is compared with each entry.
@@ -30,7 +29,7 @@ class Saved(Prefix):
     blocks: list[Block]
 
 
-def saved_copy(backend: Backend, slot: Slot, others: Iterable[Saved]) -> Saved:
+def saved_copy(backend: Context, slot: Slot, others: Iterable[Saved]) -> Saved:
     """A copy of the slot in host memory, made of the blocks of `others` as far as those match."""
     blocks: list[Block] = []
     cuts = [0, len(slot.items)]
@@ -57,7 +56,7 @@ def saved_copy(backend: Backend, slot: Slot, others: Iterable[Saved]) -> Saved:
 
 
 class HostCache:
-    def __init__(self, backend: Backend, most_bytes: int) -> None:
+    def __init__(self, backend: Context, most_bytes: int) -> None:
         self.entries: list[Saved] = []  # The least recently used first.
         self._backend = backend
         self._most_bytes = most_bytes

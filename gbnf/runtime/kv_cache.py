@@ -8,7 +8,7 @@ later prompts are likely to part from this one, and every few tokens of a reply,
 
 from gbnf.decoding.items import Item, cells, positions
 from gbnf.decoding.sequence import Feed, Sequence
-from gbnf.runtime.backend import Backend
+from gbnf.llama.context import Context
 from gbnf.runtime.cell_order import CellOrder
 from gbnf.runtime.host_cache import HostCache, Saved, saved_copy
 from gbnf.runtime.prefixes import WORTH_REUSING, Query, Slot, longest
@@ -22,7 +22,7 @@ _REPLY_CHECKPOINTS = 3
 
 
 class KVCache:
-    def __init__(self, backend: Backend, host_bytes: int) -> None:
+    def __init__(self, backend: Context, host_bytes: int) -> None:
         self._backend = backend
         self.host = HostCache(backend, host_bytes)
         self._reset()

@@ -17,12 +17,12 @@ from gbnf.decoding.logit_bias import biases_by_id
 from gbnf.decoding.transcript import Revision
 from gbnf.decoding.writer import Setup
 from gbnf.errors import Error, MismatchError
+from gbnf.llama.context import Context
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.options import Options, checked
 from gbnf.results import Chunk, Result, TraceStep
 from gbnf.runtime.answering import answer
-from gbnf.runtime.backend import Backend
 from gbnf.runtime.completion import Completion
 from gbnf.runtime.engine import Engine
 from gbnf.sampling.chain import SamplerChain
@@ -41,7 +41,7 @@ class Runner:
     """`options` are the keywords of `Model.generate`, `output` among them."""
 
     def __init__(
-        self, backend: Backend, tokenizer: Tokenizer, projector: Projector | None, host_bytes: int
+        self, backend: Context, tokenizer: Tokenizer, projector: Projector | None, host_bytes: int
     ) -> None:
         self.engine = Engine(backend, host_bytes)
         self._tokenizer = tokenizer

@@ -7,8 +7,8 @@ from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.decoding.items import Item, cells
 from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.llama.batch import Span
+from gbnf.llama.context import Context
 from gbnf.runtime import fairness
-from gbnf.runtime.backend import Backend
 from gbnf.runtime.kv_cache import KVCache
 from gbnf.runtime.prefixes import Slot
 
@@ -24,7 +24,7 @@ class Scheduler:
     caller has more than its share. It then waits again, and its tokens stay cached like any others.
     """
 
-    def __init__(self, backend: Backend, host_bytes: int) -> None:
+    def __init__(self, backend: Context, host_bytes: int) -> None:
         self.waiting: list[Sequence] = []
         self.running: dict[Sequence, Slot] = {}  # The oldest first.
         self.cache = KVCache(backend, host_bytes)
@@ -89,7 +89,8 @@ class Scheduler:
     def _feed(self, sequence: Sequence, company: int) -> Feed | None:
         if sequence.is_paused:
             return None
-        may_learn = self.cache.order.may_learn_drafts(sequence)
+        # Where drafts change the rounding, those of a seeded call must not depend on earlier calls.
+        may_learn = not sequence.is_seeded or self.cache.order.must_guard(sequence)
         return sequence.feed(company, self._estimates if may_learn else self._new_estimates())
 
     def _admit(self, company: int) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -48,14 +48,7 @@ class _Node:
     children: dict[int, _Node] = field(default_factory=dict)
     text: str | None = None
     logprob: float = 0.0
-
-    def texts(self) -> Iterator[str]:
-        pending = [self]
-        while pending:
-            node = pending.pop()
-            pending += node.children.values()
-            if node.text is not None:
-                yield node.text
+    texts_below: list[str] = field(default_factory=list)
 
 
 class _Branch(Sequence):
@@ -106,8 +99,7 @@ def score_texts(
             found |= branch.found
             unexplored += branch.forks
     for node in unexplored:
-        below = list(node.texts())
-        found |= dict.fromkeys(below, node.logprob + math.log(_KEPT_SHARE / len(below)))
+        found |= dict.fromkeys(node.texts_below, node.logprob + math.log(_KEPT_SHARE / len(node.texts_below)))
     total = _total(found.values())
     if not math.isfinite(total):
         raise GenerationError("the model's output is unusable: it gives none of the choices a probability")
@@ -127,11 +119,12 @@ def _trie(texts: Collection[str], setup: Setup, *, room: int) -> tuple[list[int]
     paths = [path[len(start) :] for path in paths]
     shared_end = map(setup.tokenizer.piece, _shared_start([path[::-1] for path in paths]))
     end = len(list(takewhile(_CLOSING.fullmatch, shared_end)))
-    root = _Node([])
+    root = _Node([], texts_below=list(texts))
     for text, path in zip(texts, paths, strict=True):
         node = root
         for token in path[: len(path) - end]:
             node = node.children.setdefault(token, _Node([*node.path, token]))
+            node.texts_below.append(text)
         if node.text is not None:
             raise GenerationError(f"the model's tokens do not tell {text!r} from {node.text!r}")
         node.text = text

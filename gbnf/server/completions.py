@@ -35,7 +35,7 @@ async def in_time(work: Callable[[], T], params: Mapping[str, str], limit: float
 
 
 def check_engine(runner: Runner) -> None:
-    if runner.engine.failure is not None:
+    if runner.engine.backend.failure is not None:
         message = "llama.cpp has failed and can decode no more; the server must be restarted"
         raise ApiError(message, status=503, code="backend_failed")
 

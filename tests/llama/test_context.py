@@ -1,5 +1,6 @@
 """The real llama.cpp context, on tiny models with random weights."""
 
+import platform
 import re
 import subprocess
 import sys
@@ -115,7 +116,7 @@ def test_a_seeded_call_depends_on_no_other_wherever_decodes_are_taken_for_exact(
     convert(tmp_path, "tiny", tmp_path / "tiny.gguf", tmp_path / "unused.gguf", kind)
     options = {"raw": True, "temperature": 1.0, "output": WORDS, "logprobs": True}
     with gbnf.load(tmp_path / "tiny.gguf", n_threads=1) as model:
-        if not runner_of(model).engine.backend.n_exact_batch:
+        if platform.machine() != "x86_64" and not runner_of(model).engine.backend.n_exact_batch:
             pytest.skip("this build of llama.cpp rounds differently for each size of decode")
         alone = model.generate(PROMPTS[0], seed=0, **options)
         runner_of(model).engine.clear_cache()
@@ -133,9 +134,9 @@ def test_a_backend_has_failed_for_good_only_if_it_decodes_nothing_more(transform
         )
         with pytest.raises(gbnf.ModelError, match="status -3") as caught:
             model.generate("a", max_tokens=1)
-        assert runner_of(model).engine.failure is (caught.value if failures == 2 else None)
+        assert runner_of(model).engine.backend.failure is (caught.value if failures == 2 else None)
         model.generate("a", max_tokens=1)
-        assert runner_of(model).engine.failure is None
+        assert runner_of(model).engine.backend.failure is None
 
 
 def test_a_model_that_is_still_open_is_freed_at_exit(transformer):
