@@ -1,4 +1,4 @@
-"""The public grammar: every front end's way in, and every engine's way out."""
+"""The public `Grammar`: built from any format, and turned into GBNF, examples or matchers."""
 
 from __future__ import annotations
 
@@ -297,14 +297,14 @@ class Grammar:
 
 
 def grammar_of(constraint: Constraint) -> Grammar:
-    """The public front of a constraint. While one is in use, it is the only one."""
+    """Wraps a constraint as a `Grammar`: the same object each time, for as long as that is in use."""
     grammar = object.__new__(Grammar)
     grammar._constraint = constraint
     return _fronts.setdefault(id(constraint), grammar)
 
 
 def constraint_of(grammar: Grammar) -> Constraint:
-    """The inside of a grammar."""
+    """The constraint that a `Grammar` wraps."""
     return grammar._constraint
 
 

@@ -80,9 +80,10 @@ def _print(found: Trace) -> None:
     if found.decisions:
         print("\n" + paint("Values that did not fit:", bold=True))
         print(*(f"      {paint(decision.describe())}" for decision in found.decisions), sep="\n")
-    fights = found.hardest()
-    title = "Where the grammar fought the model hardest:"
-    print("\n" + paint(title if fights else "The grammar hardly fought the model.", bold=True))
+    if fights := found.hardest():
+        print("\n" + paint("Where the grammar fought the model hardest:", bold=True))
+    elif not found.decisions:
+        print("\n" + paint("The grammar hardly fought the model.", bold=True))
     for fight in fights:
         words = f"{fight.removed} removed {fight.place}: wanted {fight.wanted}, got {fight.got}"
         print(f"{fight.number:>4}  {paint(words)}")

@@ -35,7 +35,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Constraint:
-    """What the inside of the package knows of a `Grammar`. `schema` is the one that it came from, if any."""
+    """The internal form of a `Grammar`: its tree, and the schema that the tree came from, if any."""
 
     def __init__(self, tree: Tree, schema: CompiledSchema | None = None) -> None:
         """A generated tree must be runnable already. One that was parsed is rewritten on first use."""
@@ -76,11 +76,11 @@ class Constraint:
         return self._program.quotes
 
     def quoting(self, quote_filter: QuoteFilter) -> Program:
-        """The program with all its filters. It holds one request's source, so it is not kept."""
+        """Compiles it with filters for quotes and repeats. Not cached, as it holds one request's source."""
         return MATCHERS.compile(self._for_matching, forbid_repeats=True, quote_filter=quote_filter)
 
     def as_run_by(self, tokenizer: Tokenizer, engine: str) -> Constraint:
-        """With ids for the tokens that it spells, and its keys in one order if the engine knows no other."""
+        """A copy with ids for tokens such as `<think>`. For llama.cpp, it also fixes the order of keys."""
         resolved = self._with_token_ids(tokenizer)
         return resolved._in_one_order if engine != "numpy" and resolved._program.has_any_order else resolved
 

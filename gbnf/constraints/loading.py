@@ -42,7 +42,7 @@ def split_pointer(name: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class ConstraintText:
-    """Errors call it `name`. `$ref` and `%import` start from `path`. `pointer` picks a part of JSON."""
+    """Errors show `name`, `$ref` and `%import` start from `path`, and `pointer` picks part of JSON."""
 
     text: str
     format: Format
@@ -72,7 +72,7 @@ class ConstraintText:
     def constraint(
         self, root: str | None = None, bindings: Mapping[str, Binding] | None = None, **schema_options: Any
     ) -> Constraint:
-        """All that a grammar can hold of it. `root` and `bindings` are for grammars; the rest is for JSON."""
+        """Compiles the text. `root` and `bindings` apply to grammars, and the other options to schemas."""
         bindings = bindings or {}
         if self.format == "json":
             if root is not None or bindings:
@@ -93,7 +93,7 @@ class ConstraintText:
         return Constraint(compose(lark_tree, {**bindings, **schemas}))
 
     def left_open(self, bound: Collection[str]) -> Collection[str]:
-        """The bound names, but for a shipped grammar's own rules: a binding may replace those."""
+        """The bound names that the text must not define. A shipped grammar's rules may be replaced."""
         is_shipped = self.path and self.path == files.shipped_path(self.path.name)
         return [name for name in bound if not (is_shipped and f"\n{name} " in self.text)]
 

@@ -9,6 +9,7 @@ from gbnf.syntax.parse.nodes import class_members
 from gbnf.syntax.printer import quoted, spelled
 from gbnf.syntax.ranges import LAST_CODE_POINT, intersection, merged
 from gbnf.syntax.tree import Chars
+from gbnf.syntax.written import WrittenRange
 
 _ESCAPE = re.compile(r"\\(?:x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|U[0-9A-Fa-f]{8}|.)", re.DOTALL)
 _ESCAPED = "\ue000"  # Stands for an escape, which shows that its author meant one character.
@@ -50,11 +51,11 @@ def _misread(node: Chars, inside: str, plain: str, rules: Collection[str]) -> tu
         return f"not the range {dots[0]}", "write a range of characters with a dash, as in [a-z]"
     if count := re.search(r"\{\d+(?:,\d*)?\}", plain):
         return f"and does not repeat {count[0]} times", "put the count after the ]"
-    if re.search(r"\S - \S", plain):
-        return (
-            "as spaces count in a class",
-            f"for a range write [{'^' * node.negated}{inside.replace(' - ', '-')}]",
-        )
+    if spaced := [at for at, pair in enumerate(node.ranges) if _is_spaced_dash(pair)]:
+        opening, around = "[^" if node.negated else "[", node.ranges[max(spaced[0] - 1, 0) : spaced[0] + 2]
+        if len(around) == 3 and around[0][0] == around[0][1] < around[2][0] == around[2][1]:
+            return "as spaces count in a class", f"for a range write {opening}{inside.replace(' - ', '-')}]"
+        return 'as " - " is a range', f"for a dash itself, write {opening}{inside.replace(' - ', ' ')}-]"
     singles = Counter(low for low, high in node.ranges if low == high)
     twice = [chr(code) for code, times in singles.items() if times > 1]
     if _LIST.fullmatch(plain) and not node.negated:
@@ -81,6 +82,10 @@ def _misread(node: Chars, inside: str, plain: str, rules: Collection[str]) -> tu
     return None
 
 
+def _is_spaced_dash(member: tuple[int, int]) -> bool:
+    return isinstance(member, WrittenRange) and member.low == member.high == ord(" ")
+
+
 def _stray_range(written: str) -> tuple[str, str] | None:
     """A range that takes in more than its author saw. The hint is the class without it."""
     members = [(ends, written[slice(*span)], span) for ends, span in class_members(written, 0)]
@@ -93,8 +98,9 @@ def _stray_range(written: str) -> tuple[str, str] | None:
             parts = intersection(((low, high),), ((48, 57), (65, 90), (97, 122)))
             return f"as {text} also holds punctuation", f"write {before}{spelled(Chars(parts))[1:-1]}{after}"
         if not (first.isalnum() and last.isalnum()) and (low, high) != (ord(","), ord(".")):
-            rest = "".join(part for _, part, _ in members if part not in (text, "-"))
-            listed = (re.sub(r"(?<=.)-", "", text, count=1) + rest).replace("^", "\\x5E")
+            ends = re.sub(r"(?<=.)-", "", text, count=1)
+            listed = "".join(ends if part == text else part for _, part, _ in members if part != "-")
+            listed = listed.replace("^", "\\x5E")
             listed = listed[1:-1] if _QUOTED.fullmatch(listed) else listed  # A class needs no quotes.
             return (
                 f"as {text} is a range",

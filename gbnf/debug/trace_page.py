@@ -38,7 +38,7 @@ def trace_page(trace: Trace) -> str:
 <span class="token forced">forced</span> by the grammar · Point at a token for more.</p>
 {f"<h2>Values that did not fit</h2><ul>{decisions}</ul>" if decisions else ""}
 <h2>Where the grammar fought the model hardest</h2>
-{hardest if fights else "<p>Nowhere: the model wanted much the same.</p>"}
+{hardest if fights else "<p>At none of these tokens did it remove much.</p>"}
 <details><summary>Every token</summary>
 {_table(["Token", "Text", "How", "Removed", "The model wanted"], steps)}
 </details>""",

@@ -130,7 +130,7 @@ class Except(Node):
 
 @dataclass(slots=True, unsafe_hash=True)
 class Mark(Node):
-    """Says more of `item` than GBNF can. Whatever does not know the mark reads `item` alone."""
+    """Adds a condition to `item` that GBNF cannot express. A pass that ignores the mark sees just `item`."""
 
     item: Node
 

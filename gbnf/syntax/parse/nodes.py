@@ -93,6 +93,8 @@ class NodeBuilder(Transformer[Token, Any]):
 
     def chars(self, parts: list[Token]) -> Node:
         span = span_of(parts[0])
+        if parts[0] in (r"[\s\S]", r"[\S\s]", r"[\d\D]", r"[\w\W]"):
+            raise Mistake("bad-escape", f"GBNF has no {parts[0]} for any character", span, "write .")
         ranges = tuple(member for member, _ in class_members(parts[0], span.start))
         # To llama.cpp, [] and [^] are the empty text.
         return Chars(ranges, parts[0][1] == "^", span=span) if ranges else Literal("", span=span)
