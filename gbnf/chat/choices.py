@@ -4,8 +4,6 @@ Forced to spell a label in one way, a model picks among continuations that it fi
 and spelling decides more than meaning does.
 """
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from itertools import pairwise

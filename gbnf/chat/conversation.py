@@ -1,17 +1,18 @@
 """Adds our instructions to a conversation, and rewrites what a template could not show as it is."""
 
-from __future__ import annotations
-
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
 
 from gbnf.chat.formats.description import ReplyFormat, Thinking
 from gbnf.chat.formats.history import write_calls
-from gbnf.chat.instructions import describe_choices_about_images
-from gbnf.chat.messages import Markup, Part, Picture, Turn, pictures_in
+from gbnf.chat.instructions import BESIDE_TOOLS, describe_choices_about_images
+from gbnf.chat.messages import Markup, Part, Turn, pictures_in
 from gbnf.chat.outputs import Output
-from gbnf.chat.tool_wording import BESIDE_TOOLS, NO_RESULT, ask_for_answer, describe_result, describe_tools
+from gbnf.chat.tool_schemas import describe_tools
 from gbnf.chat.tools import Toolbox
+
+_NO_RESULT = "No result has come."
 
 
 def briefed(
@@ -33,28 +34,24 @@ def briefed(
     if tools and not family.lists_tools:
         # Last, or a small model never makes a call.
         instructions += describe_tools(tools, family.calls, room)
-    in_json = bool(output and output.shape and not output.choices)
-    after_results = [] if toolbox and toolbox.required else [ask_for_answer(in_json)]
-    return _showable(turns, family, after_results), instructions
-
-
-def _showable(turns: list[Turn], reply: ReplyFormat, after_results: list[str]) -> list[Turn]:
-    """Results that become a user's message end with the lines `after_results`."""
+    # Without this, a small model answers a tool's result by making the same call again.
+    form = "JSON" if output and output.shape and not output.choices else "words"
+    after_results = [] if toolbox and toolbox.required else [f"Now answer in {form}, unless you need more."]
     turns = _results_after_calls([turn for turn in turns if not _is_empty_reply(turn)] or turns)
-    if not reply.shows_calls:
-        turns = [_calls_as_text(turn, reply) if turn.calls else turn for turn in turns]
-    elif not reply.shows_parallel_calls:
+    if not family.shows_calls:
+        turns = [_calls_as_text(turn, family) if turn.calls else turn for turn in turns]
+    elif not family.shows_parallel_calls:
         turns = _one_call_each(turns)
-    return turns if reply.shows_results else _results_as_user(turns, after_results)
+    return turns if family.shows_results else _results_as_user(turns, after_results), instructions
 
 
 def _is_empty_reply(turn: Turn) -> bool:
-    """Such as one that was cancelled. Some templates refuse it, and a model would learn from it."""
+    """An empty reply, such as a cancelled one, is refused by some templates and imitated by models."""
     return turn.role == "assistant" and not (turn.calls or turn.text.strip() or pictures_in([turn]))
 
 
 def thought_apart(turn: Turn, thinking: Thinking | None) -> Turn:
-    """Some programs keep a thought in the reply's text, where its markup would be taken for text."""
+    """Moves a thought that a client has left in a reply's text to the turn's `reasoning`."""
     if not (thinking and turn.role == "assistant" and turn.parts and isinstance(text := turn.parts[0], str)):
         return turn
     thought, ended, answer = text.partition(thinking.end)
@@ -73,20 +70,16 @@ def _calls_as_text(turn: Turn, reply: ReplyFormat) -> Turn:
 def _results_as_user(turns: list[Turn], after_results: list[str]) -> list[Turn]:
     plain: list[Turn] = []
     for are_results, run in groupby(turns, lambda turn: turn.role == "tool"):
-        if are_results:
-            plain.append(
-                Turn("user", (*(part for turn in run for part in _result_parts(turn)), *after_results))
-            )
-        else:
-            plain += run
+        alike = list(run)
+        plain += [_as_user(alike, after_results)] if are_results else alike
     return plain
 
 
-def _result_parts(turn: Turn) -> list[str | Picture]:
-    return [
-        describe_result(turn.name, turn.text),
-        *(part for part in turn.parts if isinstance(part, Picture)),
-    ]
+def _as_user(results: Iterable[Turn], last_lines: Iterable[str] = ()) -> Turn:
+    parts: list[Part] = []
+    for turn in results:
+        parts += [f"{turn.name or 'The function'} returned: {turn.text}", *pictures_in([turn])]
+    return Turn("user", (*parts, *last_lines))
 
 
 def _results_after_calls(turns: list[Turn]) -> list[Turn]:
@@ -103,19 +96,19 @@ def _results_after_calls(turns: list[Turn]) -> list[Turn]:
             ordered[place] = replace(turn, parts=(*earlier, *turn.parts))
             answered.add(place)
         elif turn.role == "tool" and turn.call_id:
-            ordered.append(Turn("user", tuple(_result_parts(turn))))
+            ordered.append(_as_user([turn]))
         else:
             ordered.append(turn)
         if turn.role == "assistant":
             places = {call.call_id: len(ordered) + index for index, call in enumerate(turn.calls)}
             ordered += [
-                Turn("tool", (NO_RESULT,), call_id=call.call_id, name=call.name) for call in turn.calls
+                Turn("tool", (_NO_RESULT,), call_id=each.call_id, name=each.name) for each in turn.calls
             ]
     return ordered
 
 
 def _one_call_each(turns: list[Turn]) -> list[Turn]:
-    """The calls of each turn must be followed by their results."""
+    """Splits a turn with several calls into one for each, followed by that call's result."""
     split, rest = [], iter(turns)
     for turn in rest:
         for index, call in enumerate(turn.calls):

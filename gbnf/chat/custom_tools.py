@@ -3,8 +3,6 @@
 No template knows them, so each is offered as a function with one string parameter, `input`.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -44,9 +42,8 @@ class InputGrammar:
         if notation:  # Escapes are JSON's, which leave a single quote bare.
             notation = replace(notation, strings=tuple(q for q in notation.strings if q.open != "'"))
         # A quote's mark shows where the string's characters stand, and whether they are escaped.
-        frame = schema_constraint(
-            _parameters({"x-quote": True}), whitespace=whitespace, notation=notation
-        ).tree
+        marked = _parameters({"x-quote": True})
+        frame = schema_constraint(marked, whitespace=whitespace, notation=notation).tree
         rules = Rules(frame.rules)
 
         def filled(node: Node) -> Node:

@@ -1,10 +1,8 @@
 """Turns `examples` into earlier exchanges, with each answer written as the grammar would have it."""
 
-from __future__ import annotations
-
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -14,12 +12,10 @@ from gbnf.chat.outputs import Output, Shape
 from gbnf.chat.quoting import quotes_only_from
 from gbnf.chat.reply import InvalidReply
 from gbnf.errors import GenerationError
-from gbnf.schema.compiler import CompiledSchema
-from gbnf.schema.parts import applying
-from gbnf.schema.python import decimals
-from gbnf.schema.python.keywords import FORMAT_NAME
+from gbnf.json.scanner import compacted
+from gbnf.schema.parts import ValueSchema
+from gbnf.schema.python.display import is_second_spelling
 
-_SEPARATORS = ((", ", ": "), (",", ":"))
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 
 
@@ -53,52 +49,40 @@ def _plain(value: Any, output: Output | None, where: str) -> str:
 
 def _json(value: Any, shape: Shape, where: str) -> str:
     try:
-        data = to_jsonable_python(value, by_alias=True)
-        texts = [_written(data, [shape.compiled.schema], shape.compiled, *each) for each in _SEPARATORS]
-        shape.read(texts[0], subject=where, reply=texts[0])
+        schema = ValueSchema(shape.compiled, [shape.compiled.schema])
+        spaced = _written(to_jsonable_python(value, by_alias=True), schema)
+        shape.read(spaced, where, spaced)
     except PydanticSerializationError as error:
         raise TypeError(f"{where} cannot be written as JSON: {error}") from None
     except (InvalidReply, GenerationError) as error:
         raise ValueError(str(error)) from None
-    if text := next(filter(shape.constraint.accepts, texts), None):
+    if text := next(filter(shape.constraint.accepts, (spaced, compacted(spaced)[0])), None):
         return text
     raise ValueError(f"{where} cannot be written by the model; has it a key that the schema does not list?")
 
 
-def _written(value: Any, schemas: list[Any], compiled: CompiledSchema, comma: str, colon: str) -> str:
-    """JSON with its keys in their declared order. Any of the schemas may describe the value."""
-    parts = list(applying(schemas, compiled))
+def _written(value: Any, schema: ValueSchema) -> str:
+    """JSON with its keys in their declared order."""
     if isinstance(value, dict):
-        listings = [part["properties"] for part in parts if isinstance(part.get("properties"), dict)]
-        listings.sort(
-            key=lambda listing: (
-                len(value.keys() ^ listing.keys()) * (len(listings) > 1 and not _is_merged(parts))
-            )
+        keys = dict.fromkeys([*_declared(value.keys(), schema.parts), *value])
+        members = (
+            f"{json.dumps(key, ensure_ascii=False)}: {_written(value[key], schema.inside(key))}"
+            for key in keys
         )
-        members = []
-        for key in dict.fromkeys([*(key for listing in listings for key in listing if key in value), *value]):
-            inner = [listing[key] for listing in listings if key in listing]
-            inner = inner or [part.get("additionalProperties") for part in parts]
-            members.append(
-                json.dumps(key, ensure_ascii=False)
-                + colon
-                + _written(value[key], inner, compiled, comma, colon)
-            )
-        return "{" + comma.join(members) + "}"
+        return "{" + ", ".join(members) + "}"
     if isinstance(value, list):
-        inner = [part.get(keyword) for part in parts for keyword in ("items", "prefixItems")]
-        return "[" + comma.join(_written(item, inner, compiled, comma, colon) for item in value) + "]"
-    if isinstance(value, str) and _NUMBER.fullmatch(value) and _is_number(parts):
-        return value
+        return "[" + ", ".join(_written(item, schema.inside(index)) for index, item in enumerate(value)) + "]"
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        # Pydantic dumps a Decimal as a string, and the model is shown the number.
+        kinds = str([part.get("type") for part in schema.parts if not is_second_spelling(part)])
+        if "number" in kinds and "string" not in kinds:
+            return value
     return json.dumps(value, ensure_ascii=False)
 
 
-def _is_number(parts: list[dict[str, Any]]) -> bool:
-    """Whether a numeral in a string, which is how pydantic dumps a Decimal, can only mean the number."""
-    kinds = str([part.get("type") for part in parts if part.get(FORMAT_NAME) != decimals.FORMAT])
-    return "number" in kinds and "string" not in kinds
-
-
-def _is_merged(parts: list[dict[str, Any]]) -> bool:
-    """Whether the parts all hold at once, so that none of them is a better fit than another."""
-    return not any("anyOf" in part or "oneOf" in part for part in parts)
+def _declared(keys: Set[str], parts: list[dict[str, Any]]) -> list[str]:
+    """The keys that the parts list, in their order. In a union, the member with the closest keys decides."""
+    listings = [part["properties"] for part in parts if isinstance(part.get("properties"), dict)]
+    if any("anyOf" in part or "oneOf" in part for part in parts):
+        listings.sort(key=lambda listing: len(keys ^ listing.keys()))
+    return [key for listing in listings for key in listing if key in keys]

@@ -4,14 +4,14 @@ They are short because every token costs prompt time. benchmarks/accuracy.py mea
 A quote is shown as any string: told to copy, a model fills absent fields with some span.
 """
 
-from __future__ import annotations
-
 import json
 
 from gbnf.chat.choices import Choices
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.labels import telling_names
 from gbnf.schema.outline import listing, outline, parts_of
+
+BESIDE_TOOLS = "When no function call is needed:"
 
 
 def describe_output(
@@ -41,7 +41,3 @@ def describe_choices_about_images(compiled: CompiledSchema, choices: Choices, ro
     descriptions += [f"{value}: {name}" for part in parts_of(compiled) for value, name in telling_names(part)]
     options = f"Options: {listing(sorted(choices.names), ', ', room)}"
     return "\n".join([*descriptions, options, "Answer the question using a single word or phrase."])
-
-
-def ask_again(fault: str) -> str:
-    return f"That is not right: {fault}\nAnswer again, and correct this."

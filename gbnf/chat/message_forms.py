@@ -1,7 +1,5 @@
 """The forms in which chat templates want their messages. `ChatTemplate` finds out which ones it needs."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,6 +7,26 @@ from typing import Any, TypeAlias
 
 Message: TypeAlias = dict[str, Any]
 Form: TypeAlias = Callable[[Message], Message]
+
+
+def as_message(
+    role: str, content: str, thought: str = "", calls: Sequence[tuple[str, str, Any]] = ()
+) -> Message:
+    """A message in OpenAI's form, which the others are made from. A call is its id, name and arguments."""
+    message: Message = {"role": role}
+    if thought:
+        message["reasoning_content"] = thought
+    if calls:
+        message["tool_calls"] = [
+            {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+            for call_id, name, arguments in calls
+        ]
+    return message | {"content": content}
+
+
+def as_tool(name: str, description: str, parameters: dict[str, Any]) -> Message:
+    function = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": function}
 
 
 def as_is(message: Message) -> Message:
@@ -22,13 +40,9 @@ def as_parts(message: Message) -> Message:
 
 def with_calls(message: Message, *, as_text: bool, no_content: bool) -> Message:
     """With the arguments as JSON text, or with None for empty content."""
-    calls = message["tool_calls"]
-    if as_text:
-        texts = (json.dumps(call["function"]["arguments"], ensure_ascii=False) for call in calls)
-        calls = [
-            call | {"function": call["function"] | {"arguments": text}}
-            for call, text in zip(calls, texts, strict=True)
-        ]
+    calls = [call | {"function": dict(call["function"])} for call in message["tool_calls"]]
+    for call in calls if as_text else ():
+        call["function"]["arguments"] = json.dumps(call["function"]["arguments"], ensure_ascii=False)
     return message | {"tool_calls": calls, "content": message["content"] or (None if no_content else "")}
 
 
@@ -53,9 +67,8 @@ def _thought_as_part(message: Message) -> Message:
 
 def _thought_as_block(message: Message) -> Message:
     thought = {"type": "thoughts", "text": message["reasoning_content"]}
-    return message | {
-        "content": {"blocks": [thought, {"type": "response", "text": message["content"] or ""}]}
-    }
+    response = {"type": "response", "text": message["content"] or ""}
+    return message | {"content": {"blocks": [thought, response]}}
 
 
 THOUGHT_FORMS: tuple[Form, ...] = (

@@ -1,14 +1,12 @@
 """Checks OpenAI-style messages and brings them into one form."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import to_json
 
@@ -37,8 +35,7 @@ class Markup:
 Part: TypeAlias = str | Picture | Markup
 
 
-@dataclass(frozen=True)
-class PastCall:
+class PastCall(NamedTuple):
     call_id: str
     name: str
     arguments: dict[str, Any]
@@ -71,7 +68,7 @@ def read_images(images: Any) -> tuple[Picture, ...]:
 
 
 @about("prompt")
-def read_conversation(prompt: Any, pictures: tuple[Picture, ...] = ()) -> list[Turn]:
+def read_conversation(prompt: Any, pictures: tuple[Picture, ...]) -> list[Turn]:
     """The prompt's turns, with `pictures` at the start of the last user message."""
     if isinstance(prompt, str):
         return [Turn("user", (*pictures, prompt))]
@@ -89,14 +86,6 @@ def read_conversation(prompt: Any, pictures: tuple[Picture, ...] = ()) -> list[T
             raise ValueError("images= needs a user message to attach the images to")
         turns[last] = replace(turns[last], parts=(*pictures, *turns[last].parts))
     return turns
-
-
-def with_system(turns: list[Turn], system: str | None) -> list[Turn]:
-    if system is None:
-        return turns
-    if turns[0].role == "system":
-        raise ValueError("the prompt has a system message already; leave out system, or that message")
-    return [Turn("system", (system,)), *turns]
 
 
 def _read_message(message: Any, where: str) -> Turn:
@@ -124,7 +113,8 @@ def _read_message(message: Any, where: str) -> Turn:
         content = [part for part in content if not _is_thought(part)]
     if content is None and role != "assistant" and not (role == "tool" and "content" in message):
         raise ValueError(f"{where} has no content")
-    if role == "tool" and not isinstance(content, str) and not _is_parts(content):
+    has_parts = isinstance(content, list) and content and all(map(_is_part, content))
+    if role == "tool" and not (isinstance(content, str) or has_parts):
         content = _json_text(content, f"{where}.content")
     return Turn(
         role,
@@ -147,25 +137,15 @@ def _thought_in(part: Any) -> str:
     return "".join(map(_thought_in, part)) if isinstance(part, list) else str(part or "")
 
 
-def _is_parts(content: Any) -> bool:
-    return (
-        isinstance(content, list)
-        and bool(content)
-        and all(
-            isinstance(part, Mapping) and part.get("type") in ("text", "image", "image_url")
-            for part in content
-        )
-    )
+def _is_part(part: Any) -> bool:
+    return isinstance(part, Mapping) and part.get("type") in ("text", "image", "image_url")
 
 
 def _read_content(content: Any, where: str) -> tuple[str | Picture, ...]:
-    if content is None:
-        return ()
-    if isinstance(content, str):
-        return (content,)
-    if not isinstance(content, list | tuple):
+    parts = [] if content is None else [content] if isinstance(content, str) else content
+    if not isinstance(parts, list | tuple):
         raise TypeError(f"{where} must be a string or a list of parts, not {type(content).__name__}")
-    return tuple(_read_part(part, f"{where}[{index}]") for index, part in enumerate(content))
+    return tuple(_read_part(part, f"{where}[{index}]") for index, part in enumerate(parts))
 
 
 def _read_part(part: Any, where: str) -> str | Picture:
@@ -228,7 +208,7 @@ def _pair_replies(turns: list[Turn]) -> list[Turn]:
     waiting: list[tuple[str, PastCall]] = []
     for index, turn in enumerate(turns):
         if turn.calls:
-            calls = [replace(call, call_id=f"call{len(made) + n:05}") for n, call in enumerate(turn.calls)]
+            calls = [call._replace(call_id=f"call{len(made) + n:05}") for n, call in enumerate(turn.calls)]
             waiting = [(given.call_id, call) for given, call in zip(turn.calls, calls, strict=True)]
             made += waiting
             turn = replace(turn, calls=tuple(calls))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from typing import Any
 
 from gbnf.chat.choices import Choices, choices_in
@@ -18,9 +20,9 @@ from gbnf.errors import GenerationError, about
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.json.pointers import pointer_to
 from gbnf.json.scanner import end_of_value, values
+from gbnf.schema.cache import RecentSchemas
 from gbnf.schema.compiler import CompiledSchema, Mismatch
 from gbnf.schema.outline import parts_of
-from gbnf.schema.python.display import ANY_ROOM
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
 from gbnf.support.caches import derived_cache
 from gbnf.support.recursion import deep
@@ -50,7 +52,7 @@ class Shape:
         return any(not _LIMITS.isdisjoint(part) for part in parts_of(self.compiled))
 
     @deep
-    def read(self, text: str, *, subject: str, reply: str, pointer: str = "") -> Any:
+    def read(self, text: str, subject: str, reply: str, pointer: str = "") -> Any:
         """The value of `text`, which stands at `pointer` in the `reply`. Errors call it `subject`."""
         try:
             value = json.loads(text)
@@ -61,15 +63,10 @@ class Shape:
             return self.convert(text) if self.convert else value
         except Mismatch as mismatch:
             message = f"{subject} does not fit the schema: {mismatch}"
-            raise InvalidReply(
-                message, text=reply, faults={pointer + mismatch.path: mismatch.keyword}
-            ) from None
+            raise InvalidReply(message, reply, {pointer + mismatch.path: mismatch.keyword}) from None
         except ConversionError as error:
-            message = f"{subject} failed validation: {error}"
-            faults = faults_in(error.__cause__, pointer)
-            raise InvalidReply(
-                message, text=reply, by_validator=error.custom, faults=faults
-            ) from error.__cause__
+            message, cause = f"{subject} failed validation: {error}", error.__cause__
+            raise InvalidReply(message, reply, faults_in(cause, pointer), error.custom) from cause
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,17 +85,14 @@ class Output:
     choices: Choices | None = None
     exact: bool = False
     framed: bool = False
+    _descriptions: RecentSchemas[str] = field(default_factory=RecentSchemas)
 
-    def description(self, room: int = ANY_ROOM) -> str:
+    def description(self, room: int) -> str:
         """The words for the prompt, in which a list of labels may take `room` characters."""
-        if self.shape and room not in self._descriptions:
-            frame = (f"{FRAME_OPENING} ", FRAME_CLOSING) if self.framed else ()
-            self._descriptions[room] = describe_output(self.shape.compiled, self.choices, room, *frame)
-        return self._descriptions.get(room, "")
-
-    @cached_property
-    def _descriptions(self) -> dict[int, str]:
-        return {}
+        assert self.shape
+        frame = (f"{FRAME_OPENING} ", FRAME_CLOSING) if self.framed else ()
+        describe = partial(describe_output, self.shape.compiled, self.choices, room, *frame)
+        return self._descriptions.get(room, None, describe)
 
     @cached_property
     def labels(self) -> dict[str, Label]:
@@ -112,7 +106,7 @@ class Output:
         labels = {}
         for text in texts:
             with suppress(InvalidReply):  # A value that a validator refuses is no choice.
-                labels[text] = Label(text, self.shape.read(text, subject="", reply=text))
+                labels[text] = Label(text, self.shape.read(text, "", text))
         spellings = self.choices.spellings if self.choices else {text: text for text in texts}
         return {
             space + (spelling[:-1] if spelling.startswith('"') else spelling): labels[text]
@@ -150,31 +144,29 @@ class Output:
         """The whole answer's text as the caller gets it, and its value."""
         text = self.unframed(text)
         text = self.choices.spellings[text] if self.choices else text
-        return text, self.shape.read(text, subject="the output", reply=text) if self.shape else text
+        return text, self.shape.read(text, "the output", text) if self.shape else text
 
     def captures(self, text: str) -> dict[str, list[Any]]:
         """What each bound rule matched: a schema's value or a type's instance, and else the text."""
         found: dict[str, list[Any]] = {name: [] for name in self.bound}
-        for name, binding, start, end in captures(self.constraint.tree, text) if found else ():
+        for name, pointer, shape, start, end in self._matches(text):
             part = text[start:end]
-            shape = binding.constraint.schema and Shape(binding.constraint, binding.convert)
-            pointer = pointer_to(["captures", name, len(found[name])])
-            found[name].append(
-                shape.read(part, subject=f"the text of '{name}'", reply=text, pointer=pointer)
-                if shape
-                else part
-            )
+            found[name].append(shape.read(part, f"the text of '{name}'", text, pointer) if shape else part)
         return found
+
+    def _matches(self, text: str) -> Iterator[tuple[str, str, Shape | None, int, int]]:
+        """Each match of a bound rule: the rule's name, a pointer, the rule's shape, and its start and end."""
+        numbers = {name: count() for name in self.bound}
+        for name, binding, start, end in captures(self.constraint.tree, text) if numbers else ():
+            shape = Shape(binding.constraint, binding.convert) if binding.constraint.schema else None
+            yield name, pointer_to(["captures", name, next(numbers[name])]), shape, start, end
 
     def leaves(self, text: str, offset: int) -> list[Leaf]:
         """The leaves of the whole answer, which starts at `offset` of the reply."""
         if self.shape is None:
-            leaves, counts = [], dict.fromkeys(self.bound, 0)
-            for name, binding, start, end in captures(self.constraint.tree, text) if counts else ():
-                if binding.constraint.schema:
-                    prefix = pointer_to(["captures", name, counts[name]])
-                    leaves += json_leaves(text[start:end], offset + start, prefix)
-                counts[name] += 1
+            leaves = []
+            for _, pointer, shape, start, end in self._matches(text):
+                leaves += json_leaves(text[start:end], offset + start, pointer) if shape else []
             return leaves
         inside = self.unframed(text)
         offset += text.rindex(inside)
@@ -208,7 +200,7 @@ def json_leaves(text: str, offset: int, prefix: str = "") -> list[Leaf]:
 
 @about("output")
 def read_output(output: Any, key_order: str | None = None) -> Output | None:
-    """A `Grammar` has its own order of keys."""
+    """Checks and compiles `output`. `key_order` does not apply to a `Grammar`, which has its own."""
     key_order = key_order or "declared"
     if output is None:
         return None

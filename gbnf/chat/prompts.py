@@ -1,22 +1,18 @@
 """Lays out a conversation, its instructions and its images as the model's input."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-from gbnf.chat.message_forms import Message, alternating, as_user
+from gbnf.chat.message_forms import Message, alternating, as_message, as_user
 from gbnf.chat.messages import Markup, Part, Picture, Turn, pictures_in
 from gbnf.chat.template import ChatTemplate, Variables
 from gbnf.chat.tokens import MarkupTokens, PromptTokenizer, unused_characters
 from gbnf.errors import ModelError, about
+from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import ImageChunk, Projector
 from gbnf.support import checks
-
-if TYPE_CHECKING:
-    from gbnf.llama.tokenizer import Tokenizer
 
 Item: TypeAlias = int | ImageChunk
 
@@ -62,12 +58,11 @@ def chat_prompt(
     template: ChatTemplate,
     tokens: MarkupTokens,
     projector: Projector | None,
-    *,
     instructions: Sequence[Part],
     tools: Sequence[Message],
     variables: Variables,
 ) -> Prompt:
-    """The instructions go in the system message, where many prompts can share their KV cache."""
+    """Lays the turns out. The instructions go in the system message, whose KV cache many prompts share."""
     texts = [part for turn in turns for part in turn.parts if isinstance(part, str)]
     given = repr((tools, variables, instructions, texts, [replace(turn, parts=()) for turn in turns]))
     shield, cut, slot, default_slot = islice(unused_characters(template.source + given), 4)
@@ -83,7 +78,7 @@ def chat_prompt(
     messages = [_message(turn, slot, guarded.protect) for turn in turns]
     if default is None:
         messages = [*alternating(as_user(messages[:2])), *messages[2:]]
-    text = template.render(messages, tools=tools, variables=variables).replace(default_slot, default or "")
+    text = template.render(messages, tools, variables).replace(default_slot, default or "")
     pictures = pictures_in(turns)
     # A template writes "User: text" but "User:<image>".
     pieces = text.replace(f": {slot}", f":{slot}").split(slot)
@@ -126,18 +121,7 @@ def _message(turn: Turn, slot: str, protect: Callable[[Any], Any]) -> Message:
             content += protect("\n".join(map(str, run)))
         else:
             content += "".join(part.text if isinstance(part, Markup) else slot for part in run)
-    message: dict[str, Any] = {"role": turn.role}
-    if turn.reasoning:
-        message["reasoning_content"] = turn.reasoning
-    if turn.calls:
-        message["tool_calls"] = [
-            {
-                "id": call.call_id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-            }
-            for call in turn.calls
-        ]
+    message = {"role": turn.role}
     if turn.role == "tool":
         message |= {"tool_call_id": turn.call_id or "call00000", "name": turn.name}
-    return {**protect(message), "content": content}
+    return {**protect(message | as_message(turn.role, "", turn.reasoning, turn.calls)), "content": content}

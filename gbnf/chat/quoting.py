@@ -1,9 +1,5 @@
 """Fits a reply's grammar to the source that its quotes come from."""
 
-from __future__ import annotations
-
-from weakref import WeakKeyDictionary
-
 from gbnf.constraints.constraint import MATCHERS, Constraint
 from gbnf.errors import GenerationError, GrammarError
 from gbnf.llama.tokenizer import Tokenizer
@@ -12,14 +8,12 @@ from gbnf.matching.expressions.text import matches
 from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.matching.filters.source import Source
 from gbnf.matching.interface import Guide
+from gbnf.support.caches import derived_cache
 from gbnf.syntax.analysis import NEVER, Lengths
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.rewrite.runnable import runnable
 from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import AnyOrder, Node, Quoted, Tree
-
-# For each constraint, the quotes that were last taken out of it, and the result.
-_pruned: WeakKeyDictionary[Constraint, tuple[frozenset[Node], Constraint]] = WeakKeyDictionary()
 
 
 def fillable(constraint: Constraint, source: Source) -> Constraint:
@@ -30,9 +24,7 @@ def fillable(constraint: Constraint, source: Source) -> Constraint:
         if MATCHERS.caches.run(source.start(escaped=quote.escaped).rest, strings) is None
     )
     try:
-        if unfilled and (last := _pruned.get(constraint, (None, constraint)))[0] != unfilled:
-            last = _pruned[constraint] = unfilled, _without(constraint, unfilled)
-        return last[1] if unfilled else constraint
+        return _without(constraint, unfilled) if unfilled else constraint
     except GrammarError:
         cause = "has no span that fits its length or pattern" if source.text.strip() else "is empty"
         raise GenerationError(
@@ -44,7 +36,7 @@ def fillable(constraint: Constraint, source: Source) -> Constraint:
 def with_quotes(
     guide: Guide, constraint: Constraint, source: Source, tokenizer: Tokenizer, engine: str
 ) -> Guide:
-    """`guide` is that of the constraint, which is `fillable`."""
+    """The constraint's `guide`, with its quotes held to the source. The constraint must be `fillable`."""
     if not constraint.has_quotes:
         return guide
     program = _with_source(constraint.as_run_by(tokenizer, engine), source)
@@ -60,6 +52,7 @@ def _with_source(constraint: Constraint, source: Source) -> Program:
     return constraint.quoting(lambda quote: source.start(escaped=quote.escaped))
 
 
+@derived_cache(32)
 def _without(constraint: Constraint, quotes: frozenset[Node]) -> Constraint:
     def pruned(node: Node) -> Node:
         return NOTHING if isinstance(node, Quoted) and node in quotes else map_children(node, pruned)

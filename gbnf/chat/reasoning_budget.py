@@ -1,19 +1,14 @@
 """What a grammar cannot say of a thought: that the model must want it, and how many tokens it may take."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gbnf.chat.formats.sections import Thought
 from gbnf.chat.tokens import MarkupTokens
 from gbnf.matching.interface import Guide, GuideWrapper
 from gbnf.matching.masks.sets import Flags, handed_out
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class ThoughtGuide(GuideWrapper):
@@ -47,13 +42,11 @@ class ThoughtGuide(GuideWrapper):
         if self._thoughtless is None or self._opening is None:
             return self
         wanted = self._latest + self._table.pieces[int(np.argmax(logits))]
-        if self._thinking.skippable and self._end.startswith(wanted):
-            return self
+        skips = self._thinking.skippable and self._end.startswith(wanted)
         # A lone `<` is no wish to think where `<think>` is one token.
         least = len(self._table.pieces[self._encode(self._thinking.start)[0]])
-        if self._may_open(wanted) and (
-            len(wanted.lstrip()) >= least or wanted == self._thinking.lead.encode()
-        ):
+        is_telling = len(wanted.lstrip()) >= least or wanted == self._thinking.lead.encode()
+        if skips or (is_telling and self._may_open(wanted)):
             return self
         guide = self._thoughtless()
         return guide if all(map(guide.accept, self._opening)) else self

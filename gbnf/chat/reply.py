@@ -1,18 +1,14 @@
 """What is read from a reply's tokens."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import ValidationError
 
 from gbnf.json.pointers import pointer_to
-
-if TYPE_CHECKING:
-    from gbnf.results import ToolCall
+from gbnf.results import ToolCall
 
 
 @dataclass(frozen=True)
@@ -40,24 +36,20 @@ class Leaf(NamedTuple):
         return self.value if isinstance(self.value, str) else json.dumps(self.value)
 
 
+@dataclass(eq=False)
 class InvalidReply(Exception):
     """The reply, `text`, fails a check that no grammar could make: the schema's, or a validator's.
 
     `faults` has the keyword that is broken, by the pointer of each field at fault.
     """
 
-    def __init__(
-        self,
-        message: str,
-        *,
-        text: str = "",
-        by_validator: bool = False,
-        faults: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.text = text
-        self.by_validator = by_validator
-        self.faults = faults or {"": ""}
+    message: str
+    text: str = ""
+    faults: Mapping[str, str] = field(default_factory=lambda: {"": ""})
+    by_validator: bool = False
+
+    def __str__(self) -> str:
+        return self.message
 
 
 def faults_in(error: BaseException | None, pointer: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ import warnings
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gbnf.chat.conversation import briefed, thought_apart
 from gbnf.chat.examples import example_turns
@@ -16,8 +16,8 @@ from gbnf.chat.formats.grammar import reply_grammar
 from gbnf.chat.formats.parser import ReplyParser, partial_json
 from gbnf.chat.formats.sections import USUAL_THINKING, Sections, sections_after
 from gbnf.chat.formats.splitter import Region, Splitter, splitter_of
-from gbnf.chat.instructions import ask_again
-from gbnf.chat.messages import PastCall, Turn, pictures_in, read_conversation, read_images, with_system
+from gbnf.chat.instructions import BESIDE_TOOLS
+from gbnf.chat.messages import PastCall, Turn, pictures_in, read_conversation, read_images
 from gbnf.chat.outputs import FRAME_OPENING, Output, Shape, read_output
 from gbnf.chat.prompts import Item, Prompt, cells, chat_prompt, raw_prompt
 from gbnf.chat.quoting import fillable, with_quotes
@@ -26,25 +26,25 @@ from gbnf.chat.reply import Label
 from gbnf.chat.template import ChatTemplate, read_variables, template_of
 from gbnf.chat.tokens import MarkupTokens, markup_tokens
 from gbnf.chat.tool_schemas import shown_tool
-from gbnf.chat.tool_wording import BESIDE_TOOLS
 from gbnf.chat.tools import Toolbox, read_tools
 from gbnf.chat.truncation import message_ranges, room_for_reply, without_old_turns
 from gbnf.errors import ModelError, OptionError
+from gbnf.llama.tokenizer import Tokenizer
+from gbnf.llama.vision import Projector
 from gbnf.matching.filters.source import Source
+from gbnf.matching.interface import Guide
 from gbnf.options import Options
+from gbnf.results import ToolCall
 from gbnf.schema.python.display import ANY_ROOM
 from gbnf.support.recursion import deep
 from gbnf.support.threads import cached_property
 
-if TYPE_CHECKING:
-    from gbnf.llama.tokenizer import Tokenizer
-    from gbnf.llama.vision import Projector
-    from gbnf.matching.interface import Guide
-    from gbnf.results import ToolCall
-
 _MOST_CHARACTERS_A_TOKEN = 8  # Saves tokenizing a list of labels that cannot fit.
 _USUAL_REPLY = 512  # Tokens.
 _AFTER_REASONING = "Now give only your final answer."
+_FREE_REPLY = Options(
+    prefill=None, probabilities=False, check=None, retries=0, reasoning_budget=None, stop=()
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +158,7 @@ class Request:
         guide = grammar.guide(self.tokenizer, engine)
 
         def thoughtless() -> Guide:
-            rest = reply_grammar(sections.without_thought(), self.tokens)
+            rest = reply_grammar(replace(sections, thought=None), self.tokens)
             return fillable(rest, self.source).guide(self.tokenizer, engine)
 
         may_be_pushed = thought and not (thought.opened or sections.is_free)
@@ -204,22 +204,13 @@ class Request:
         reply = written if parts.calls else parts.text + parts.held
         if self.output and not parts.calls:
             reply = self.output.in_frame(self.output.unframed(reply))
-        return self.followed_by(Turn("assistant", (reply,)), Turn("user", (ask_again(fault),)))
+        words = f"That is not right: {fault}\nAnswer again, and correct this."
+        return self.followed_by(Turn("assistant", (reply,)), Turn("user", (words,)))
 
     @deep
     def free(self) -> Request:
         """The same conversation with no output and a reply of free text, for a model to reason in."""
-        options = self.options.copy()
-        options.update(
-            {
-                "prefill": None,
-                "probabilities": False,
-                "check": None,
-                "retries": 0,
-                "reasoning_budget": None,
-                "stop": (),
-            }
-        )
+        options = self.options | _FREE_REPLY
         toolbox = self.toolbox and Toolbox((), withheld=self.toolbox.offered + self.toolbox.withheld)
         return _fitted(replace(self, options=options, output=None, shown_output=None, toolbox=toolbox))
 
@@ -252,7 +243,7 @@ def make_request(
 ) -> Request:
     """Checks the arguments and lays out the prompt. Nothing here runs the model."""
     wanted = read_output(output, options["key_order"])
-    toolbox = read_tools(options["tools"], options["tool_choice"], key_order=options["key_order"] or "any")
+    toolbox = read_tools(options["tools"], options["tool_choice"], options["key_order"] or "any")
     turns = [] if options["raw"] else read_conversation(prompt, read_images(options["images"]))
     template = _template(tokenizer, turns, toolbox)
     family = format_of(template) if template else ReplyFormat(GENERIC)
@@ -268,7 +259,11 @@ def make_request(
         conversation = _raw(prompt, options, tokenizer, projector)
         said = source = conversation.ending
     else:
-        turns = [thought_apart(turn, family.thinking) for turn in with_system(turns, options["system"])]
+        if options["system"] is not None:
+            if turns[0].role == "system":
+                raise ValueError("the prompt has a system message already; leave out system, or that message")
+            turns.insert(0, Turn("system", (options["system"],)))
+        turns = [thought_apart(turn, family.thinking) for turn in turns]
         if options["continue_final_message"]:
             turns, options = _continuing(turns, options)
         source = next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
@@ -317,13 +312,11 @@ def _continuing(turns: list[Turn], options: Options) -> tuple[list[Turn], Option
     if not earlier or final.role != "assistant" or final.calls or pictures_in([final]):
         message = "continue_final_message needs a conversation that ends with the assistant's text"
         raise OptionError(message, option="continue_final_message")
-    options = options.copy()
-    options["prefill"] = final.text + (options["prefill"] or "")
-    return earlier, options
+    return earlier, options | {"prefill": final.text + (options["prefill"] or "")}
 
 
 def _template(tokenizer: Tokenizer, turns: list[Turn], toolbox: Toolbox | None) -> ChatTemplate | None:
-    """A raw prompt, which has no turns, is the way out when the template is missing or broken."""
+    """The model's chat template. If it is missing or broken, only a raw prompt can go on, with None."""
     uses_tools = toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
     try:
         return template_of(tokenizer, for_tools=uses_tools)
@@ -382,7 +375,7 @@ def _laid_out(request: Request) -> Request:
     if options["prefill"] and options["continue_final_message"] and sections.is_free:
         begun = " " * sections.is_spaced + options["prefill"]
         items += tuple(request.tokenizer.tokenize_continuation(begun.encode()))
-        sections = sections.continued()
+        sections = replace(sections, is_spaced=False, is_begun=True)
     return replace(request, prompt=items, sections=sections)
 
 
@@ -393,14 +386,9 @@ def _prompt(request: Request) -> Prompt:
     assert request.template
     room = request.label_room
     turns, instructions = briefed(list(request.conversation), request.shown_output, toolbox, family, room)
+    listed = toolbox.offered if toolbox and family.lists_tools else ()
+    tools = [shown_tool(tool, request.template, room) for tool in listed]
+    variables = read_variables(options["template_options"], options["reasoning_budget"])
     return chat_prompt(
-        turns,
-        request.template,
-        request.tokens,
-        request.projector,
-        instructions=instructions,
-        tools=[shown_tool(tool, request.template, room) for tool in toolbox.offered]
-        if toolbox and family.lists_tools
-        else [],
-        variables=read_variables(options["template_options"], options["reasoning_budget"]),
+        turns, request.template, request.tokens, request.projector, instructions, tools, variables
     )

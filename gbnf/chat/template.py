@@ -1,7 +1,5 @@
 """Runs a GGUF's chat template in a sandbox, with messages in the form that this template takes."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
@@ -9,36 +7,24 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gbnf.chat import message_forms as forms
-from gbnf.chat.message_forms import Message as Message
+from gbnf.chat.message_forms import Message, as_message
 from gbnf.errors import ModelError, about
 from gbnf.llama.templates import as_jinja
+from gbnf.llama.tokenizer import Tokenizer
 from gbnf.support.threads import cached_property
 
-if TYPE_CHECKING:
-    from gbnf.llama.tokenizer import Tokenizer
-
+Messages = Sequence[Message]
 Variables = Mapping[str, Any]
 
 _GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
 _WAY_OUT = "Write the prompt in the model's format yourself and pass raw=True."
-_OWN_VARIABLES = frozenset(
-    {
-        "messages",
-        "tools",
-        "add_generation_prompt",
-        "bos_token",
-        "eos_token",
-        "raise_exception",
-        "strftime_now",
-    }
-)
 _WORD = re.compile(r"\w+")
 _PROBE = "ProbeText"
 _PRINTED_PART = re.compile(r"""['"](thinking|text)['"]: ?['"]""" + _PROBE)
@@ -69,6 +55,10 @@ def _refuse(message: str) -> NoReturn:
     raise _Refusal(message)
 
 
+_FUNCTIONS = {"raise_exception": _refuse, "strftime_now": lambda pattern: datetime.now().strftime(pattern)}
+_OWN_VARIABLES = {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token", *_FUNCTIONS}
+
+
 def _to_json(value: Any, *, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, default=list, **options)
 
@@ -85,9 +75,8 @@ class _Missing(jinja2.ChainableUndefined):
 class _Sandbox(ImmutableSandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         """Kimi's templates keep a queue. Every list that a template is given is a copy."""
-        return (type(obj) is list and attr in ("append", "pop")) or super().is_safe_attribute(
-            obj, attr, value
-        )
+        is_queue = type(obj) is list and attr in ("append", "pop")
+        return is_queue or super().is_safe_attribute(obj, attr, value)
 
     def unsafe_undefined(self, obj: Any, attribute: str) -> NoReturn:
         raise jinja2.exceptions.SecurityError(f"access to the attribute {attribute!r} is unsafe")
@@ -96,18 +85,13 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 class ChatTemplate:
     """A Jinja chat template. It is given OpenAI-style messages whose content is a string."""
 
-    def __init__(self, source: str, *, bos: str = "", eos: str = "") -> None:
+    def __init__(self, source: str, bos: str = "", eos: str = "") -> None:
         self.source = source
         environment = _Sandbox(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"], undefined=_Missing
         )
         environment.filters["tojson"] = _to_json
-        names = {
-            "bos_token": bos,
-            "eos_token": eos,
-            "raise_exception": _refuse,
-            "strftime_now": lambda pattern: datetime.now().strftime(pattern),
-        }
+        names = {"bos_token": bos, "eos_token": eos, **_FUNCTIONS}
         # `generation` blocks only mark text for training.
         plain = _GENERATION_TAG.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true") + tag[3], source)
         try:
@@ -117,14 +101,9 @@ class ChatTemplate:
         except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
             raise ModelError(f"the model's chat template cannot be read: {error}. {_WAY_OUT}") from None
 
-    def render(
-        self,
-        messages: Sequence[Message],
-        *,
-        tools: Sequence[Message] = (),
-        variables: Variables | None = None,
-    ) -> str:
+    def render(self, messages: Messages, tools: Messages = (), variables: Variables | None = None) -> str:
         """The text of the conversation, up to the start of the assistant's next turn."""
+        variables = variables or {}
         if any(message["role"] == "system" for message in messages[1:]) and not self._shows_later_system:
             messages = [messages[0], *forms.as_user(messages[1:])]
         if messages[0]["role"] == "system" and not self._shows_system(messages, tools, variables):
@@ -132,25 +111,24 @@ class ChatTemplate:
         try:
             return self._run(self._adapted(messages), tools, variables)
         except ValueError:
-            if text := self.try_render(forms.alternating(messages), tools=tools, variables=variables):
+            if text := self.try_render(forms.alternating(messages), tools, variables):
                 return text
             raise
 
     def try_render(
         self,
-        messages: Sequence[Message],
-        *,
-        tools: Sequence[Message] = (),
+        messages: Messages,
+        tools: Messages = (),
         variables: Variables | None = None,
         prompts: bool = True,
     ) -> str:
         """The messages as they stand, or nothing if the template refuses. It `prompts` for a reply."""
-        return self._try(self._adapted(messages), tools, variables, prompts)
+        return self._try(self._adapted(messages), tools, variables or {}, prompts)
 
-    def default_system(self, tools: Sequence[Message], variables: Variables) -> str | None:
+    def default_system(self, tools: Messages, variables: Variables) -> str | None:
         """The text that a system message would displace, or None if it is set out in another way."""
         without, given = (
-            self.try_render([*system, _GREETING], tools=tools[:1], variables=variables)
+            self.try_render([*system, _GREETING], tools[:1], variables)
             for system in ([], [{"role": "system", "content": _PROBE}])
         )
         before, shown, after = given.partition(_PROBE)
@@ -160,31 +138,19 @@ class ChatTemplate:
         lost = Counter(_WORD.findall(without)) - Counter(_WORD.findall(given))
         return None if shown and lost else ""
 
-    def _try(
-        self,
-        messages: Sequence[Message],
-        tools: Sequence[Message] = (),
-        variables: Variables | None = None,
-        prompts: bool = True,
-    ) -> str:
+    def _try(self, messages: Messages, tools: Messages, variables: Variables, prompts: bool) -> str:
         try:
             return self._run(messages, tools, variables, prompts)
         except (ModelError, ValueError):
             return ""
 
-    def _run(
-        self,
-        messages: Sequence[Message],
-        tools: Sequence[Message],
-        variables: Variables | None,
-        prompts: bool = True,
-    ) -> str:
+    def _run(self, messages: Messages, tools: Messages, variables: Variables, prompts: bool = True) -> str:
         given = {"tools": list(tools)} if tools else dict(self._no_tools)
         if "functions" in self._names and "tools" not in self._names:  # FireFunction
             given |= {"functions": _to_json(tools, indent=4), "datetime": f"{datetime.now():%b %d %Y}"}
         try:
             return self._template.render(
-                given | dict(variables or {}), messages=list(messages), add_generation_prompt=prompts
+                given | dict(variables), messages=list(messages), add_generation_prompt=prompts
             )
         except _Refusal as refusal:
             raise ValueError(f"the model's chat template refuses these messages: {refusal}") from None
@@ -200,37 +166,31 @@ class ChatTemplate:
             return {}
         return {"tools": None}
 
-    def _shows_system(
-        self, messages: Sequence[Message], tools: Sequence[Message], variables: Variables | None
-    ) -> bool:
-        """Some templates refuse a system message, and some drop it unless the user spoke last."""
+    def _shows_system(self, messages: Messages, tools: Messages, variables: Variables) -> bool:
+        """Whether a system message shows. Some templates refuse it, or drop it unless the user spoke last."""
         probe = [{"role": "system", "content": _PROBE}, *forms.alternating(messages[1:])]
-        return _PROBE in self.try_render(probe, tools=tools, variables=variables)
+        return _PROBE in self.try_render(probe, tools, variables)
 
     @cached_property
     def _shows_later_system(self) -> bool:
-        first, later = ({"role": "system", "content": text} for text in (f"{_PROBE}1", f"{_PROBE}2"))
-        text = self.try_render(
-            [first, _GREETING, {"role": "assistant", "content": "Hello"}, later, _GREETING]
-        )
+        first, later = (as_message("system", f"{_PROBE}{number}") for number in (1, 2))
+        text = self.try_render([first, _GREETING, as_message("assistant", "Hello"), later, _GREETING])
         return first["content"] in text and later["content"] in text
 
-    def _adapted(self, messages: Sequence[Message]) -> list[Message]:
+    def _adapted(self, messages: Messages) -> list[Message]:
+        """The messages in the forms that this template was found to take."""
         adapted = []
         for index, message in enumerate(messages):
             if message["content"] and "tool_calls" in message and self._shows_text_after_results:
                 # There it ends the assistant's turn, which is right only if another speaks next.
                 later = (each["role"] for each in islice(messages, index + 1, None) if each["role"] != "tool")
-                message = (
-                    forms.text_as_thought(message) if next(later, "assistant") == "assistant" else message
-                )
+                if next(later, "assistant") == "assistant":
+                    message = forms.text_as_thought(message)
+            if "tool_calls" in message:
+                message = self._with_calls(message)
             if message["role"] == "assistant":
-                message = self._with_calls(message) if "tool_calls" in message else message
-                message = (
-                    self._with_thought(message)
-                    if "reasoning_content" in message
-                    else self._thoughtless | message
-                )
+                has_thought = "reasoning_content" in message
+                message = self._with_thought(message) if has_thought else self._thoughtless | message
             adapted.append(self._with_content(message))
         return adapted
 
@@ -242,11 +202,13 @@ class ChatTemplate:
 
     @cached_property
     def _with_content(self) -> forms.Form:
-        message = {"role": "user", "content": _PROBE}
-        return next(
-            (form for form in (forms.as_is, forms.as_parts) if _PROBE in self._try([form(message)])),
-            forms.as_is,
+        message = as_message("user", _PROBE)
+        ways = (
+            form
+            for form in (forms.as_is, forms.as_parts)
+            if _PROBE in self._try([form(message)], (), {}, True)
         )
+        return next(ways, forms.as_is)
 
     @cached_property
     def _thoughtless(self) -> Message:
@@ -281,13 +243,10 @@ class ChatTemplate:
 
 
 def _calling(name: str) -> Message:
-    call = {"id": "call00000", "type": "function", "function": {"name": name, "arguments": {"a": 1}}}
-    return {"role": "assistant", "content": "", "tool_calls": [call]}
+    return as_message("assistant", "", calls=[("call00000", name, {"a": 1})])
 
 
-@lru_cache(maxsize=16)
-def compiled_template(source: str, bos: str, eos: str) -> ChatTemplate:
-    return ChatTemplate(source, bos=bos, eos=eos)
+compiled_template = lru_cache(maxsize=16)(ChatTemplate)
 
 
 def template_source(tokenizer: Tokenizer, name: str = "") -> str:

@@ -6,14 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
 from gbnf.chat.formats.markup import TAG
 from gbnf.chat.template import spelling_of
-
-if TYPE_CHECKING:
-    from gbnf.llama.tokenizer import Tokenizer
+from gbnf.llama.tokenizer import Tokenizer
 
 # A token of this kind is markup even where the template never writes it. Gemma's `<table>` is not.
 _USUAL_MARKUP = re.compile(r"[|｜]|think|tool|function", re.IGNORECASE)

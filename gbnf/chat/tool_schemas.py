@@ -1,23 +1,26 @@
-"""A tool's schema as a chat template is given it, so that all of it reaches the prompt.
+"""Tools as the model is shown them, so that all of each schema reaches the prompt.
 
 Many templates read only a few keywords. They get the plainest equal form, and what one of them still leaves
 out is added to the tool's description.
 """
 
-from __future__ import annotations
-
 import json
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
+from gbnf.chat.formats.description import GENERIC, CallFormat
+from gbnf.chat.formats.history import write_calls
+from gbnf.chat.message_forms import as_message, as_tool
+from gbnf.chat.messages import Part
 from gbnf.chat.template import ChatTemplate
 from gbnf.chat.tools import Tool
 from gbnf.constraints.constraint import Constraint
 from gbnf.schema.compiler import CompiledSchema
+from gbnf.schema.outline import sketch
 from gbnf.schema.python.display import for_prompt
 
 Schema: TypeAlias = dict[str, Any]
@@ -38,16 +41,30 @@ _splits: WeakKeyDictionary[Constraint, dict[Hashable, tuple[Schema, Schema]]] = 
 
 def shown_tool(tool: Tool, template: ChatTemplate, room: int) -> dict[str, Any]:
     """The tool in OpenAI's form, which chat templates expect."""
-    schema = plain_schema(tool.arguments.compiled, room)
+    schema = _plain_schema(tool.arguments.compiled, room)
     known = _splits.setdefault(tool.arguments.constraint, {})
     if (template, room) not in known:
         known[template, room] = _split_for(template, schema)
     parameters, hidden = known[template, room]
     more = f" More of its parameters, in JSON Schema: {json.dumps(hidden, ensure_ascii=False)}" * bool(hidden)
-    return _function(tool.name, tool.description + more, parameters)
+    return as_tool(tool.name, tool.description + more, parameters)
 
 
-def plain_schema(compiled: CompiledSchema, room: int) -> Schema:
+def describe_tools(tools: Sequence[Tool], calls: CallFormat, room: int) -> list[Part]:
+    """Lists the tools in the system message, for a model whose template does not."""
+    if calls == GENERIC:
+        lines = ["Answer each request with only its function_call, if there is one."]
+        for tool in tools:
+            call = f"{calls.starts[0]}{calls.named(tool.name)[0]}{sketch(tool.arguments.compiled, room)})"
+            lines.append(f"{tool.description}\n{call}".lstrip())
+        return ["\n".join(lines)]
+    functions = (as_tool(t.name, t.description, _plain_schema(t.arguments.compiled, room)) for t in tools)
+    listed = [json.dumps(each["function"], ensure_ascii=False) for each in functions]
+    sample = write_calls(calls, [("function_name", {"parameter": "value"})])
+    return ["\n".join(["You can call these functions:", *listed, "To call one, write:\n"]), *sample]
+
+
+def _plain_schema(compiled: CompiledSchema, room: int) -> Schema:
     """References are inlined, `allOf` is merged, `const` is `enum`, and a union with null is `nullable`."""
     spare = _GROWTH * len(repr(compiled.schema))
     keeps_references = False
@@ -131,15 +148,11 @@ def _split_for(template: ChatTemplate, schema: Schema) -> tuple[Schema, Schema]:
     """Returns the schema less what makes the template fail, and the parts that the prompt would lack."""
 
     def rendered(parameters: Schema) -> str:
-        return template.try_render(
-            [{"role": "user", "content": "Hi"}], tools=[_function("f", "F.", parameters)]
-        )
+        return template.try_render([as_message("user", "Hi")], [as_tool("f", "F.", parameters)])
 
-    properties, lost = schema["properties"], []
-    if not rendered(schema):
-        lost = [
-            name for name, part in properties.items() if not rendered(schema | {"properties": {name: part}})
-        ]
+    properties = schema["properties"]
+    suspects = {} if rendered(schema) else properties
+    lost = [name for name, part in suspects.items() if not rendered(schema | {"properties": {name: part}})]
     usable = schema | {"properties": properties | {name: {"type": "any"} for name in lost}}
     # Each name, choice and description gets a number, by which it can be found in the prompt.
     numbers = count(_FIRST_PROBE)
@@ -166,10 +179,3 @@ def _split_for(template: ChatTemplate, schema: Schema) -> tuple[Schema, Schema]:
     lost += [name for name, part in probe["properties"].items() if is_hidden(part)]
     hidden = {key: schema[key] for key in schema if key != "properties" and is_hidden(probe[key])}
     return usable, ({"properties": {name: properties[name] for name in lost}} if lost else {}) | hidden
-
-
-def _function(name: str, description: str, parameters: Schema) -> dict[str, Any]:
-    return {
-        "type": "function",
-        "function": {"name": name, "description": description, "parameters": parameters},
-    }

@@ -1,7 +1,5 @@
 """Reads the `tools` and `tool_choice` arguments."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,13 +22,13 @@ _CHOICES = "'auto', 'required', 'none' or a tool's name"
 
 @dataclass(frozen=True)
 class Tool:
-    """`arguments` are in JSON. `options` are those that its schema was compiled with."""
+    """`arguments` are in JSON. `parameters` is their schema as it was given."""
 
     name: str
     description: str
     arguments: Shape
     parameters: Mapping[str, Any] = field(compare=False)
-    options: Mapping[str, Any] = field(compare=False)
+    key_order: str
 
     @property
     def input_grammar(self) -> InputGrammar | None:
@@ -48,9 +46,8 @@ class Tool:
         """The grammar of the arguments with other white space, or in another notation."""
         if self.input_grammar:
             return self.input_grammar.arguments_tree(whitespace, notation)
-        return schema_constraint(
-            self.parameters, **self.options, whitespace=whitespace, notation=notation
-        ).tree
+        spelling = {"key_order": self.key_order, "whitespace": whitespace, "notation": notation}
+        return schema_constraint(self.parameters, **spelling).tree
 
 
 @dataclass(frozen=True)
@@ -62,14 +59,13 @@ class Toolbox:
     withheld: tuple[Tool, ...] = ()
 
 
-def read_tools(tools: Any, tool_choice: Any, **options: Any) -> Toolbox | None:
-    """The options are those of `compile_schema`."""
+def read_tools(tools: Any, tool_choice: Any, key_order: str = "declared") -> Toolbox | None:
     if tools is not None and (isinstance(tools, str | bytes) or not isinstance(tools, Sequence)):
         raise TypeError(f"tools must be a list, not {type(tools).__name__}: write tools=[...]")
     expect_schemas(2 * len(tools or ()))  # Each is also compiled in the notation of the model.
     by_name: dict[str, Tool] = {}
     for index, given in enumerate(tools or ()):
-        tool = _compiled(*_definition(given, f"tools[{index}]"), options)
+        tool = _compiled(given, f"tools[{index}]", key_order)
         if tool.name in by_name:
             raise OptionError(f"tools[{index}]: there is already a tool named {tool.name!r}", option="tools")
         by_name[tool.name] = tool
@@ -77,12 +73,9 @@ def read_tools(tools: Any, tool_choice: Any, **options: Any) -> Toolbox | None:
     if not by_name and (names or mode == "required"):
         message = f"tool_choice is {names[0] if names else mode!r}, but no tools were given"
         raise OptionError(message, option="tool_choice")
-    for name in names or ():
-        if name not in by_name:
-            known = ", ".join(map(repr, by_name))
-            raise OptionError(
-                f"tool_choice is {name!r}; it must be {_CHOICES}: {known}", option="tool_choice"
-            )
+    if unknown := [name for name in names or () if name not in by_name]:
+        message = f"tool_choice is {unknown[0]!r}; it must be {_CHOICES}: {', '.join(map(repr, by_name))}"
+        raise OptionError(message, option="tool_choice")
     offered = tuple(tool for name, tool in by_name.items() if names is None or name in names)
     withheld = tuple(tool for name, tool in by_name.items() if names is not None and name not in names)
     return Toolbox(offered, mode == "required", withheld) if by_name else None
@@ -90,7 +83,7 @@ def read_tools(tools: Any, tool_choice: Any, **options: Any) -> Toolbox | None:
 
 @about("tool_choice")
 def _read_choice(tool_choice: Any) -> tuple[str, list[str] | None]:
-    """ "auto" or "required", and the names of the tools on offer, or None for all."""
+    """Returns "auto" or "required", and the names of the tools on offer, or None for all."""
     match tool_choice:
         case "auto" | "required" | None:
             return tool_choice or "auto", None
@@ -108,40 +101,41 @@ def _read_choice(tool_choice: Any) -> tuple[str, list[str] | None]:
 
 def _name_in(choice: Any) -> str:
     match choice:
-        case (
-            {"function": {"name": str(name)}}
-            | {"custom": {"name": str(name)}}
-            | {"name": str(name)}
-            | str(name)
-        ):
+        case {"function": {"name": str(name)}} | {"custom": {"name": str(name)}}:
+            return name
+        case {"name": str(name)} | str(name):
             return name
     raise TypeError(f"tool_choice must be {_CHOICES}, not {choice!r:.80}")
 
 
 @about("tools")
+def _compiled(tool: Any, where: str, key_order: str) -> Tool:
+    try:
+        name, description, parameters, convert = _definition(tool, where)
+    except UnsupportedType as error:
+        raise UnsupportedType(f"tool {error.reason}") from None
+    try:
+        arguments = Shape(schema_constraint(parameters, key_order=key_order), convert)
+    except SchemaError as error:
+        reason = f"tool {name!r}: {error.reason}"
+        raise SchemaError(reason, pointer=error.pointer, keyword=error.keyword) from None
+    arguments.compiled.warn_once(f"tool {name!r}")
+    return Tool(name, description, arguments, parameters, key_order)
+
+
 def _definition(tool: Any, where: str) -> tuple[str, str, Mapping[str, Any], Callable[[str], Any] | None]:
     """The tool's name, description and schema, and what converts its arguments."""
     if isinstance(tool, Mapping):
         function, grammar = read_custom_tool(tool, where) if tool.get("type") == "custom" else (tool, None)
         return *read_tool(function, where), grammar
-    try:
-        if isinstance(tool, type) and _has_fields(tool):
-            typed = type_schema(tool)
-            schema = {
-                key: value for key, value in typed.schema.items() if key not in ("title", "description")
-            }
-            description = " ".join(typed.description.split())
-            return (
-                typed.name,
-                description,
-                arguments_schema(typed.name, schema),
-                _Checked(typed.convert, typed.plain),
-            )
-        if callable(tool):
-            typed = function_schema(tool)
-            return typed.name, typed.description, arguments_schema(typed.name, typed.schema), typed.convert
-    except UnsupportedType as error:
-        raise UnsupportedType(f"tool {error.reason}") from None
+    if isinstance(tool, type) and _has_fields(tool):
+        typed = type_schema(tool)
+        schema = {key: value for key, value in typed.schema.items() if key not in ("title", "description")}
+        description, convert = " ".join(typed.description.split()), _Checked(typed.convert, typed.plain)
+        return typed.name, description, arguments_schema(typed.name, schema), convert
+    if callable(tool):
+        typed = function_schema(tool)
+        return typed.name, typed.description, arguments_schema(typed.name, typed.schema), typed.convert
     # The MCP SDK's `Tool` has had both spellings.
     if hasattr(tool, "name") and (hasattr(tool, "inputSchema") or hasattr(tool, "input_schema")):
         keys = ("name", "description", "inputSchema", "input_schema")
@@ -163,21 +157,3 @@ class _Checked:
     def __call__(self, text: str) -> Any:
         self.convert(text)
         return self.plain(text)
-
-
-@about("tools")
-def _compiled(
-    name: str,
-    description: str,
-    parameters: Mapping[str, Any],
-    convert: Callable[[str], Any] | None,
-    options: Mapping[str, Any],
-) -> Tool:
-    try:
-        arguments = Shape(schema_constraint(parameters, **options), convert)
-    except SchemaError as error:
-        raise SchemaError(
-            f"tool {name!r}: {error.reason}", pointer=error.pointer, keyword=error.keyword
-        ) from None
-    arguments.compiled.warn_once(f"tool {name!r}")
-    return Tool(name, description, arguments, parameters, options)

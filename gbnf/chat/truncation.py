@@ -1,7 +1,5 @@
 """What `truncate` may drop from a prompt: whole old turns first, and then the text of messages."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence

@@ -20,7 +20,7 @@ from gbnf.server.apis.responses import ResponsesBody, ResponsesWriter
 from gbnf.server.apis.text import TextBody, TextWriter
 from gbnf.server.body import Body
 from gbnf.server.errors import ApiError, as_api_error
-from gbnf.server.guard import Guard, error_response
+from gbnf.server.guard import Guard
 from gbnf.server.monitoring import Metrics, Monitor
 from gbnf.server.replies import Writer, model_id
 from gbnf.server.settings import Settings
@@ -82,7 +82,7 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
             f"there is no {request.method} {request.scope['path']}; this server stores nothing, and has "
             f"POST {', '.join(_APIS)} and GET /v1/models, /health, /metrics"
         )
-        return error_response(ApiError(message, status=error.status_code, headers=error.headers))
+        raise ApiError(message, status=error.status_code, headers=error.headers)
 
     return app
 

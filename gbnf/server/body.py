@@ -39,7 +39,7 @@ _BRACKETS = 100_000
 
 @dataclass(frozen=True)
 class ApiRequest:
-    """It asks for `body.n` choices for each prompt. `params` has the client's name for a library option."""
+    """A request for `body.n` choices of each prompt. `params` maps the library's options to its fields."""
 
     body: Body
     prompts: list[Any]

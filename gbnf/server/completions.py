@@ -53,13 +53,12 @@ async def chunks(
     start = partial(runner.start, streamed=request.body.stream, caller=object())
     check_engine(runner)
     completions = await in_time(lambda: [*starmap(start, request.choices())], request.params, limit)
+    is_constrained = "output" in request.params
     record.sequences = [sequence for completion in completions for sequence in completion.sequences]
 
     async def run(index: int, completion: Completion) -> None:
         try:
-            async with aclosing(
-                _final_chunks(runner, completion, is_constrained="output" in request.params)
-            ) as final:
+            async with aclosing(_final_chunks(runner, completion, is_constrained)) as final:
                 async for chunk in final:
                     if chunk.result:
                         record.add(completion, with_prompt=index % request.body.n == 0)
@@ -90,7 +89,7 @@ async def chunks(
 
 
 async def _final_chunks(
-    runner: Runner, completion: Completion, *, is_constrained: bool
+    runner: Runner, completion: Completion, is_constrained: bool
 ) -> AsyncGenerator[Chunk[Any]]:
     """Passes chunks on until one may be taken back. The rest of the reply then comes with its result."""
     sent: list[Chunk[Any]] = []
@@ -123,7 +122,7 @@ def _grows_into(sent: ToolCall | None, call: ToolCall | None) -> bool:
 
 
 def _rest(whole: str, sent: str) -> str:
-    """A model that was asked again may say something else, which then follows as a new paragraph."""
+    """What is left to send. If the model was asked again and began otherwise, that is a new paragraph."""
     return whole[len(sent) :] if whole.startswith(sent.rstrip()) else whole and f"\n\n{whole}"
 
 

@@ -77,12 +77,10 @@ class Constraints(Part):
 
     @about("output")
     def output(self) -> Json | Grammar | None:
-        """It compiles a grammar, which can take long."""
+        """The library's `output`. A grammar is compiled here, which can take long."""
         text = "|".join(map(re.escape, self.choice)) if self.choice else self.regex
         read: Callable[[str], Grammar] = Grammar.from_regex
         if self.grammar is not None:
-            text, read = (
-                self.grammar,
-                Grammar.from_lark if format_of("", self.grammar) else Grammar.from_string,
-            )
+            text = self.grammar
+            read = Grammar.from_lark if format_of("", text) else Grammar.from_string
         return self.document if text is None else _grammars.get(text, read, partial(read, text))

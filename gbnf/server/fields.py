@@ -58,7 +58,7 @@ _ADVICE = {
 
 
 def read_fields(body: bytes, known: Collection[str]) -> tuple[Json, dict[str, str]]:
-    """The fields that ask for something, under our names; and by those, the names that the client used."""
+    """Returns the fields that ask for something, by our names, and the client's name for each."""
     try:
         given = from_json(body, allow_inf_nan=False)
     except ValueError as error:

@@ -14,10 +14,6 @@ from gbnf.server.settings import Settings, is_loopback
 _BODY_SECONDS = 60
 
 
-def error_response(error: ApiError) -> JSONResponse:
-    return JSONResponse(error.body, error.status, error.headers)
-
-
 class Guard:
     """ASGI middleware. It leaves a POST's body in `request.state.body`, and answers every error."""
 
@@ -39,9 +35,9 @@ class Guard:
                 await self._app(scope, receive, send)
         except ClientDisconnect:
             pass
-        except Exception as error:
-            request.state.record.error = as_api_error(error)
-            await error_response(request.state.record.error)(scope, receive, send)
+        except Exception as failure:
+            error = request.state.record.error = as_api_error(failure)
+            await JSONResponse(error.body, error.status, error.headers)(scope, receive, send)
 
     def _check_host(self, request: Request) -> None:
         """A web page can reach loopback under a name of its own (DNS rebinding), which this header shows."""
@@ -89,7 +85,7 @@ class Guard:
         raise ApiError(f"the body is larger than {megabytes:g} MB (--max-body-mb)", status=413)
 
     async def _while_connected(self, request: Request, send: Send) -> None:
-        """Once the body has been read, all that can still be received is the client's leaving."""
+        """Runs the route, and cancels it if the client disconnects, which is all that can follow the body."""
         answering = asyncio.ensure_future(self._app(request.scope, request.receive, send))
         leaving = asyncio.ensure_future(request.receive())
         # The engine ends a request at its timeout. This ends one whose client does not read.

@@ -78,12 +78,12 @@ class Writer(ABC):
 
     @cached_property
     def _custom_tools(self) -> set[str]:
-        """To the library, a call to one of these has one argument, "input"."""
+        """The names of the custom tools. The library gives their calls one argument, "input"."""
         tools = self._request.options["tools"]
         return {tool.get("custom", tool)["name"] for tool in tools if tool["type"] == "custom"}
 
     def _deltas(self, index: int, chunk: Chunk[Any]) -> Iterator[Delta]:
-        """In the order of writing: the rest of a call that is under way comes before anything else."""
+        """What is new in a chunk: the rest of a call under way, then reasoning, text and further calls."""
         sent, new = self._sent[index], []
         for number, call in enumerate(chunk.tool_calls):
             is_custom = call.name in self._custom_tools
@@ -101,7 +101,7 @@ class Writer(ABC):
         yield from new
 
     def _usage(self, prompt: str, completion: str) -> Json:
-        """The arguments are the API's words for the two."""
+        """The token counts. `prompt` and `completion` are this API's words for those two kinds."""
         tokens = self.record.tokens
         cached = tokens["cached"] if self._shows_cached_tokens else 0
         return {
@@ -114,7 +114,7 @@ class Writer(ABC):
         }
 
     def _new_warnings(self) -> Json:
-        """Those that the client has not been sent yet."""
+        """The warnings that the client has not been sent yet."""
         warnings, self.record.warnings[:] = [*dict.fromkeys(self.record.warnings)], []
         return {"warnings": warnings} if warnings else {}
 

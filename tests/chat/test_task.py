@@ -63,6 +63,21 @@ def test_examples_are_earlier_exchanges_as_the_grammar_would_write_them(value):
     ]
 
 
+def test_an_example_in_a_union_has_the_order_of_its_own_member():
+    class Fee(BaseModel):
+        day: date
+        price: Decimal
+        reason: str
+
+    class Gift(BaseModel):
+        reason: str
+        day: date
+
+    value = [Gift(reason="Yule", day=date(2025, 1, 2)), Fee(day=date(2025, 1, 3), price=2, reason="Late")]
+    shown = prompt_text(family("plain"), "hi", output=list[Fee | Gift], examples=[("q", value)])
+    assert '[{"reason": "Yule", "day": "2025-01-02"}, {"day": "2025-01-03", "price": 2, "reason"' in shown
+
+
 def test_examples_follow_the_frame_and_the_grammars_layout():
     compact = gbnf.Grammar.from_json_schema({"type": "object"}, whitespace="compact")
     for output, value, text in [

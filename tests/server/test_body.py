@@ -236,6 +236,7 @@ def test_all_that_reaches_the_tokenizer_is_bounded_in_bytes(served):
         },
         {"grammar": 'root ::= "a"\nroot ::= "b"'},
         {"verbosity": "low"},
+        {"response_format": as_format({"enum": [f"label {n}" for n in range(2000)]})},
     ],
 )
 def test_every_request_gets_its_own_warnings(served, fields):

@@ -1,12 +1,10 @@
 """Reads a call's arguments, whole or cut short, from a notation other than JSON into JSON text."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from typing import NamedTuple
 
 from gbnf.chat.formats.markup import start_of_unfinished
@@ -41,8 +39,23 @@ class Arguments(NamedTuple):
     open_value: OpenValue | None = None
 
     def json(self, allows_start: Callable[[str], bool]) -> str:
-        """`allows_start` tells whether a text can begin valid arguments, and so whether `12` is a string."""
-        return _resolved(self.pieces, allows_start)
+        """The first choice of readings that the schema allows, by a depth-first search.
+
+        `allows_start` tells whether a text can begin valid arguments, and so whether `12` is a string.
+        """
+        pieces = self.pieces
+        pending = [(0, "")] if any(len(readings) > 1 for readings in pieces) else []
+        for _ in range(_MOST_GUESSES + len(pieces)):
+            if not pending:
+                break
+            index, text = pending.pop()
+            while index < len(pieces) and len(pieces[index]) == 1:
+                index, text = index + 1, text + pieces[index][0]
+            if allows_start(text):
+                if index == len(pieces):
+                    return text
+                pending += [(index + 1, text + reading) for reading in reversed(pieces[index])]
+        return "".join(readings[0] for readings in pieces)
 
     def settled(self, allows_start: Callable[[str], bool]) -> str:
         """The JSON text up to the first value that may yet be read in two ways."""
@@ -60,53 +73,27 @@ def read_arguments(notation: Notation, text: str, start: int, keys: Sequence[str
     """`keys` are known to be keys, even if they hold what would otherwise end one."""
     reader = _Reader(text, start, keys)
     end = None
-    try:
-        reader.container(notation, is_object=True, spans=reader.spans)
+    with suppress(_Unreadable, RecursionError):
+        reader.container(notation, is_object=True)
         end = reader.at
-    except (_Unreadable, RecursionError):
-        pass
     return Arguments(reader.pieces, end, reader.spans, reader.open_value)
-
-
-def _resolved(pieces: Sequence[tuple[str, ...]], allows_start: Callable[[str], bool]) -> str:
-    """The first choice of readings that the schema allows, by a depth-first search."""
-    if any(len(readings) > 1 for readings in pieces):
-        pending = [(0, "")]
-        for _ in range(_MOST_GUESSES + len(pieces)):
-            if not pending:
-                break
-            index, text = pending.pop()
-            while index < len(pieces) and len(pieces[index]) == 1:
-                index, text = index + 1, text + pieces[index][0]
-            if not allows_start(text):
-                continue
-            if index == len(pieces):
-                return text
-            pending += [(index + 1, text + reading) for reading in reversed(pieces[index])]
-    return "".join(readings[0] for readings in pieces)
 
 
 class _Unreadable(Exception):
     """The text stops here, or is not in the notation."""
 
 
-@dataclass
 class _Reader:
     """Gathers `pieces` of JSON text. A piece has several readings where the notation does not show a type."""
 
-    text: str
-    at: int
-    keys: Sequence[str]
-
-    def __post_init__(self) -> None:
+    def __init__(self, text: str, at: int, keys: Sequence[str]) -> None:
+        self.text, self.at, self.keys = text, at, keys
         self.pieces: list[tuple[str, ...]] = []
         self.spans: dict[str, Span] = {}
         self.member: Member | None = None
         self.open_value: OpenValue | None = None
 
-    def container(
-        self, notation: Notation, *, is_object: bool, follower: str = "", spans: dict[str, Span] | None = None
-    ) -> None:
+    def container(self, notation: Notation, *, is_object: bool, follower: str = "") -> None:
         """`follower` is text that comes after it, where its own brackets do not tell that it has ended."""
         brackets = notation.object if is_object else notation.array
         self.pieces.append(("{" if is_object else "[",))
@@ -116,7 +103,7 @@ class _Reader:
             close = (brackets.close if index else brackets.empty).encode()
             self.member = Member(outer, None if is_object else index, self.at, cut, close, is_first=not index)
             if is_object:
-                self._member(notation, {} if spans is None else spans)
+                self._member(notation, is_outermost=outer is None)
             else:
                 self.value(notation)
             cut, index = self.at, index + 1
@@ -130,21 +117,25 @@ class _Reader:
         quoting = next((q for q in notation.strings if self._sees(q.open)), None)
         labels = [label for label in astuple(notation.labels) if label]
         if quoting and (quoting.close or labels):
-            self._string(quoting)
+            text, is_whole = self._delimited(quoting)
+            self.pieces.append((quoted(text) if is_whole else quoted(text)[:-1],))
+            if not is_whole:
+                raise _Unreadable
         elif quoting:
             self._untyped(notation, quoting)
         else:
             self.at += len(self._choose(*labels)) if labels else 0
             self._other_than_string(notation)
 
-    def _member(self, notation: Notation, spans: dict[str, Span]) -> None:
+    def _member(self, notation: Notation, *, is_outermost: bool) -> None:
         key = self._key(notation, notation.colon)
         self._take(notation.colon)
         self.pieces.append((f"{quoted(key)}: ",))
         self.member = self.member and self.member._replace(step=key)
         start = self.at
         self.value(notation)
-        spans[key] = Span(start, self.at)
+        if is_outermost:
+            self.spans[key] = Span(start, self.at)
         before, repeats, _ = notation.after_value.partition(KEY)
         self._take(before)
         self.open_value = None if before else self.open_value
@@ -168,10 +159,8 @@ class _Reader:
     def _other_than_string(self, notation: Notation) -> None:
         nested = notation.nested[0]
         inner = PYTHON if nested == "json" else notation if nested == "same" else nested
-        if self._sees(inner.array.open):
-            self.container(inner, is_object=False, follower=notation.after_value.partition(KEY)[0])
-        elif self._sees(inner.object.open):
-            self.container(inner, is_object=True, follower=notation.after_value.partition(KEY)[0])
+        if (is_array := self._sees(inner.array.open)) or self._sees(inner.object.open):
+            self.container(inner, is_object=not is_array, follower=notation.after_value.partition(KEY)[0])
         elif (word := _SCALAR.match(self.text, self.at)) and (word[0] in _AS_JSON or not word[0].isalpha()):
             self.pieces.append((_AS_JSON.get(word[0], word[0]),))
             self.at = word.end()
@@ -201,10 +190,8 @@ class _Reader:
             others += [as_literal] if as_literal and (end is None or end >= start + len(text)) else []
             self.pieces.append((*others, quoted(text)[:-1], *[""] * (not text)))
             raise _Unreadable
-        elif literal.at > self.at:
-            self.pieces.append(
-                (quoted(text), "")
-            )  # Or the closing tag is inside a literal that is cut short.
+        elif literal.at > self.at:  # The closing tag may be inside a literal that is cut short.
+            self.pieces.append((quoted(text), ""))
         elif is_literal and _is_json(as_literal):
             self.pieces.append((as_literal, quoted(text)))
         elif not text and notation.after_value:
@@ -212,20 +199,13 @@ class _Reader:
         else:
             self.pieces.append((quoted(text),))
 
-    def _string(self, quoting: Quoting) -> None:
-        text, is_whole = self._delimited(quoting)
-        self.pieces.append((quoted(text) if is_whole else quoted(text)[:-1],))
-        if not is_whole:
-            raise _Unreadable
-
     def _delimited(self, quoting: Quoting) -> tuple[str, bool]:
         """A string's or key's characters, and whether they are all there."""
         start = self.at + len(quoting.open)
         ends = quoting.terminators or (quoting.close,)
         skipped = r"(?:\\.|[^\\])*?" if quoting.escapes else ".*?"
-        whole = re.compile(f"{skipped}(?={'|'.join(map(re.escape, ends))})", re.DOTALL).match(
-            self.text, start
-        )
+        pattern = re.compile(f"{skipped}(?={'|'.join(map(re.escape, ends))})", re.DOTALL)
+        whole = pattern.match(self.text, start)
         end = whole.end() if whole else max(start, start_of_unfinished(self.text, ends))
         self.at = end + len(quoting.close) if whole else len(self.text)
         text = self.text[start:end]

@@ -1,8 +1,7 @@
 """Derives the format of a model's replies from its chat template, by comparing samples that it lays out."""
 
-from __future__ import annotations
-
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from string import ascii_letters
@@ -22,34 +21,24 @@ _ABOUT_THOUGHTS = re.compile("think|thought|reason", re.IGNORECASE)
 @lru_cache(maxsize=16)
 def format_of(template: ChatTemplate) -> ReplyFormat:
     samples = Samples(template)
-    prompt = samples.prompt()
-    lists_tools = PURPOSE in prompt
-    found = replace(_thought_and_answer(samples, template.source), lists_tools=lists_tools)
-    try:
-        calls = derive_calls(samples, found)
-    except Underivable:
-        described = families.described_calls(prompt) if lists_tools else None
-        calls = described or families.fallback_calls(template.source)
-        knows_tools = lists_tools or calls != GENERIC or TOOL in samples.reply(calls=[{}])
-        found = replace(
-            found,
-            calls=calls,
-            is_fallback=knows_tools and described is None,
-            is_generic=described is None,
-            lists_tools=described is not None,
-            shows_results=described is not None and samples.shows_result(),
-        )
-    else:
-        shows_results = samples.shows_result()
-        both = samples.reply(calls=[{}, {}])
-        found = replace(
-            found,
-            calls=calls,
-            shows_calls=shows_results,
-            shows_results=shows_results,
-            shows_parallel_calls=TOOL in both and OTHER_TOOL in both,
-        )
+    found = _with_calls(_thought_and_answer(samples, template.source), samples, template.source)
     return widened(families.completed(found, template.source))
+
+
+def _with_calls(found: ReplyFormat, samples: Samples, source: str) -> ReplyFormat:
+    """Calls are as the template lays them out, or else as its prompt describes them, or else generic."""
+    prompt = samples.prompt()
+    lists_tools, shows_results = PURPOSE in prompt, samples.shows_result()
+    own = replace(found, lists_tools=lists_tools, shows_results=shows_results)
+    with suppress(Underivable):
+        calls, both = derive_calls(samples, found), samples.reply(calls=[{}, {}])
+        is_parallel = TOOL in both and OTHER_TOOL in both
+        return replace(own, calls=calls, shows_calls=shows_results, shows_parallel_calls=is_parallel)
+    if lists_tools and (described := families.described_calls(prompt)):
+        return replace(own, calls=described)
+    calls = families.fallback_calls(source)
+    knows_tools = lists_tools or calls != GENERIC or TOOL in samples.reply(calls=[{}])
+    return replace(found, calls=calls, is_generic=True, is_fallback=knows_tools)
 
 
 def _thought_and_answer(samples: Samples, source: str) -> ReplyFormat:
@@ -107,8 +96,6 @@ def _mentioned_thinking(source: str, prompt_ends: str) -> Thinking | None:
             return Thinking(opening, closing[0])
     # A template may only open the thought, and leave its end to the model.
     opening = re.search(r"<([^<>/\s]+>)\s*$", prompt_ends)
-    return (
-        Thinking(f"<{opening[1]}", f"</{opening[1]}")
-        if opening and _ABOUT_THOUGHTS.search(opening[1])
-        else None
-    )
+    if opening and _ABOUT_THOUGHTS.search(opening[1]):
+        return Thinking(f"<{opening[1]}", f"</{opening[1]}")
+    return None

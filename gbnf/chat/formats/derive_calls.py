@@ -1,7 +1,5 @@
 """Derives how tool calls and their arguments are written, from sample calls that a template lays out."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -12,22 +10,12 @@ from typing import Any
 from gbnf.chat.formats.arguments import read_arguments
 from gbnf.chat.formats.description import ID, NAME, NUMBER, CallFormat, ReplyFormat
 from gbnf.chat.formats.markup import TAG, common_start, leading_space
-from gbnf.chat.formats.samples import (
-    ANSWER,
-    DIGITS,
-    IDS,
-    KEY_1,
-    KEY_2,
-    OTHER_DIGITS,
-    OTHER_TOOL,
-    TEXT,
-    TOOL,
-    Samples,
-)
+from gbnf.chat.formats.samples import ANSWER, IDS, KEY_1, KEY_2, OTHER_TOOL, TOOL, Samples
 from gbnf.json.scanner import end_of_value
 from gbnf.schema.emit.notation import KEY, LITERALS, PYTHON, Brackets, Labels, Nested, Notation, Quoting
 
 _CALL_NUMBER = re.compile(r"(?<![\w.])\d(?![\w.])")
+TEXT, DIGITS, OTHER_DIGITS = "SampleText", "71717", "82828"  # The values of the sample arguments.
 _ONE = {KEY_1: int(DIGITS)}
 _TWO = {KEY_1: int(DIGITS), KEY_2: int(OTHER_DIGITS)}
 
@@ -48,7 +36,7 @@ def _split(text: str, *words: str) -> list[str]:
 
 
 def derive_calls(samples: Samples, reply: ReplyFormat) -> CallFormat:
-    """`reply` has the format of thoughts and answers."""
+    """How the template writes calls. `reply` has the format of its thoughts and answers."""
 
     def laid_out(*calls: dict[str, Any], content: str = "") -> str:
         text = samples.reply(content, calls)
@@ -92,6 +80,7 @@ def derive_calls(samples: Samples, reply: ReplyFormat) -> CallFormat:
         after_text = (mixed.partition(TOOL)[0],) if TOOL in mixed else ()
     elif not start.strip():
         raise Underivable
+    whitespace = "flexible" if "\n" in in_json else "compact" if in_json and " " not in in_json else "spaced"
     return CallFormat(
         starts=(start,),
         heads=(NAME + head.replace(TOOL, NAME),),
@@ -99,11 +88,7 @@ def derive_calls(samples: Samples, reply: ReplyFormat) -> CallFormat:
         betweens=() if between is None else (between,),
         after_text=after_text,
         notation=notation,
-        whitespace="flexible"
-        if "\n" in in_json
-        else "compact"
-        if in_json and " " not in in_json
-        else "spaced",
+        whitespace=whitespace,
     )
 
 
@@ -118,7 +103,7 @@ def _json_arguments(call: str) -> str:
 
 
 def _without_end_of_turn(end: str, between: str, samples: Samples, wraps_answer: bool) -> str:
-    """A turn with calls ends as other turns do, or with a tag of its own in that place."""
+    """The `end` of calls less the end of the turn, which is the usual one or a tag in its place."""
     usual = samples.reply(ANSWER).partition(ANSWER)[2].strip()
     tags = [tag for tag in TAG.findall(usual or samples.after_answer()) if tag not in between]
     if usual and usual in end and not wraps_answer:
@@ -139,7 +124,7 @@ def _check(notation: Notation, written: Callable[[dict[str, Any]], str]) -> None
 
 
 def _notation(written: Callable[[dict[str, Any]], str]) -> Notation:
-    """`written` lays out arguments. Numbers show the structure, as no notation quotes them."""
+    """The notation in which `written` lays out arguments. Numbers, never quoted, show its structure."""
     opening, before_number, close = _split(written(_ONE), KEY_1, DIGITS)
     separator = _split(written(_TWO), DIGITS, KEY_2)[1]
     after_value = ""
@@ -188,9 +173,7 @@ def _notation(written: Callable[[dict[str, Any]], str]) -> Notation:
         after_value,
         labels,
     )
-    return replace(
-        notation, **_nesting(notation, nested_object, value_text({})[len(colon + labels.object) :])
-    )
+    return _with_nesting(notation, nested_object, value_text({})[len(colon + labels.object) :])
 
 
 def _distinct_starts(separator: str, close: str) -> list[str]:
@@ -221,31 +204,25 @@ def _bare_key(colon: str, separator: str, close: str) -> Quoting:
     return Quoting(terminators=(colon[:1],), reserved=tuple({separator[:1], close[:1]} - {"", " "}))
 
 
-def _nesting(outer: Notation, sample: str, empty: str) -> dict[str, Any]:
-    """The fields of a notation that an object inside the arguments shows."""
+def _with_nesting(outer: Notation, sample: str, empty: str) -> Notation:
+    """Adds what is shown by an object inside the arguments: the `sample`, and an `empty` one."""
     as_json: tuple[Nested, ...] = ("json", PYTHON) if outer.strings[0].escapes else ("json",)
     if sample == json.dumps(_TWO):
-        return {"nested": as_json}
+        return replace(outer, nested=as_json)
     if sample == repr(_TWO):
-        return {"nested": (PYTHON, "json")}
+        return replace(outer, nested=(PYTHON, "json"))
     opening, colon, separator, _, close = _split(sample, KEY_1, DIGITS, KEY_2, OTHER_DIGITS)
     quote = outer.strings[0]
     if outer.after_value:
         separator, close = _split(separator, KEY_1)[1], _split(close, KEY_2)[1]
-        strings = (replace(quote, reserved=(opening,)),)
-        inner = replace(
-            outer,
-            object=Brackets(opening, separator, close, empty),
-            strings=strings,
-            key=replace(outer.key, reserved=("/",)),
-        )
-        return {"nested": (inner,), "strings": strings, "key": inner.key}
+        key = replace(outer.key, reserved=("/",))
+        outer = replace(outer, strings=(replace(quote, reserved=(opening,)),), key=key)
+        return replace(outer, nested=(replace(outer, object=Brackets(opening, separator, close, empty)),))
     if not quote.close:
         raise Underivable
     ends = (separator, close, outer.array.separator, outer.array.close)
     terminators = tuple(dict.fromkeys(quote.close + end.strip()[:1] for end in ends))
     brackets = Brackets(opening, separator, close, empty)
     key = _bare_key(colon, separator, close)
-    return {
-        "nested": (Notation(brackets, outer.array, key, colon, (replace(quote, terminators=terminators),)),)
-    }
+    inner = Notation(brackets, outer.array, key, colon, (replace(quote, terminators=terminators),))
+    return replace(outer, nested=(inner,))

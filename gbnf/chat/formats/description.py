@@ -4,8 +4,6 @@ A reply is an optional thought, and then an answer or tool calls. A free answer 
 Wherever a field is a tuple, its texts are alternatives, and the first is the one that the template writes.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Widens a derived format by what real models write in its place, where that has only one meaning."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

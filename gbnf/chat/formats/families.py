@@ -1,7 +1,5 @@
 """What is known of some families of models beyond the samples that their templates lay out."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Joins thought, answer and tool calls into one grammar for the whole reply."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from gbnf.chat.formats.description import PLACEHOLDERS, PLAIN_ANSWER, CallFormat, split_at_placeholders
@@ -14,7 +12,7 @@ from gbnf.regular import charsets
 from gbnf.regular.nodes import plain
 from gbnf.regular.phrases import text_without
 from gbnf.support.caches import derived_cache
-from gbnf.syntax.builder import NOTHING, Rules, either, then
+from gbnf.syntax.builder import NOTHING, Rules, either, repeated, then
 from gbnf.syntax.traversal import leaf_mapper
 from gbnf.syntax.tree import EMPTY, Chars, Literal, Node, Ref, Repeat, Tokens, Tree, choice
 
@@ -26,15 +24,14 @@ _STRAY_WORD = Repeat(Chars(((0x41, 0x5A), (0x61, 0x7A), (0xC0, 0x10FFFF))), 0, 1
 
 @derived_cache(32)
 def reply_grammar(sections: Sections, tokens: MarkupTokens) -> Constraint:
-    is_bare = sections.text and sections.text.markup == PLAIN_ANSWER and not sections.is_spaced
+    is_bare = sections.text == PLAIN_ANSWER and not sections.is_spaced
     if sections.output and is_bare and not (sections.tools or sections.thought):
         return sections.output.constraint
     return Constraint(_ReplyRules(sections, tokens).tree())
 
 
 def _optional(*items: Node) -> Node:
-    item = then(*items)
-    return EMPTY if item == EMPTY else Repeat(item, 0, 1)
+    return repeated(then(*items), 0, 1)
 
 
 class _ReplyRules:
@@ -52,10 +49,8 @@ class _ReplyRules:
         root = then(_optional(Literal(" ")), body) if sections.is_spaced and not sections.is_free else body
         message: Node = body
         if thought := sections.thought:
-            markup, rest = (
-                thought.markup,
-                self._rules.add("thought", self._thought(thought, only_calls)),
-            )
+            markup = thought.markup
+            rest = self._rules.add("thought", self._thought(thought, only_calls))
             whole = then(_optional(self._markup(markup.lead)), self._markup(markup.start), rest)
             skipped = [then(self._end_of(thought), body)] * markup.skippable
             root = rest if thought.opened else choice(whole, root, *skipped)
@@ -63,7 +58,7 @@ class _ReplyRules:
         return Tree({"root": root, _MESSAGE.name: message, **self._rules.bodies})
 
     def _thought(self, thought: Thought, calls: Node) -> Node:
-        """From its first word on. It may draft calls freely, but whole ones may also end the reply."""
+        """A thought's text and all that follows: its end and a message, or calls in place of its end."""
         onward = then(self._end_of(thought), _MESSAGE)
         instead = NOTHING if thought.markup.is_message else then(calls, _LINE_BREAKS)
         return then(text_without(frozenset([marker(thought.markup.end)])), either(onward, instead))
@@ -72,7 +67,7 @@ class _ReplyRules:
         sections, end = self._sections, self._markup(thought.markup.end)
         if sections.is_exact:
             return then(end, self._markup(thought.markup.gap))
-        is_plain_text = sections.is_free and sections.text and "" in sections.text.markup.starts
+        is_plain_text = sections.is_free and sections.text and "" in sections.text.starts
         return end if is_plain_text else then(end, _LINE_BREAKS)
 
     def _starts_of_calls(self) -> tuple[Node, Node]:
@@ -82,63 +77,49 @@ class _ReplyRules:
             return NOTHING, NOTHING
         markup, calls = section.markup, self._rules.add("calls", self._calls(section))
         space = _optional(self._markup(leading_space(markup.starts[0])))
-        return then(space, self._any_of(markup.first_starts), calls), then(
-            self._any_of(markup.later_starts), calls
-        )
+        first, later = self._any_of(markup.first_starts), self._any_of(markup.later_starts)
+        return then(space, first, calls), then(later, calls)
 
     def _text(self, calls: Node) -> Node:
         """The answer, or free text and what may follow it."""
         sections = self._sections
-        if sections.text is None:
+        if (around := sections.text) is None:
             return NOTHING
-        around = sections.text.markup
         ending = self._stopping_anywhere(around.end)
         if sections.output:
             value = self._rules.embed(sections.output.constraint.runnable, "answer")
             return then(self._any_of(around.starts), value, ending)
         if around.between:
-            calls = choice(
-                self._stopping_anywhere(around.between), then(self._markup(around.between), _MESSAGE)
-            )
-        starts = self._any_of((*around.starts, *around.other_starts))
-        return then(starts, self._free_text(), either(ending, calls))
-
-    def _free_text(self) -> Node:
-        sections = self._sections
+            onward = then(self._markup(around.between), _MESSAGE)
+            calls = choice(self._stopping_anywhere(around.between), onward)
         openings = {
             sections.thought.markup.start if sections.thought else "",
             sections.calls.markup.opening if sections.calls and sections.tools else "",
         }
-        return text_without(sections.markers, frozenset(openings - {""}))
+        text = text_without(sections.markers, frozenset(openings - {""}))
+        return then(self._any_of((*around.starts, *around.other_starts)), text, either(ending, calls))
 
     def _calls(self, section: Calls) -> Node:
-        """From the first tool's name on."""
+        """One call or several, from the first tool's name on."""
         calls = section.markup
-        named = [
-            then(
-                self._any_of(calls.named(tool.name)),
-                self._rules.embed(self._arguments(tool, calls), f"tool{n}"),
-            )
-            for n, tool in enumerate(section.toolbox.offered)
-        ]
+        named = (self._call(tool, calls, f"tool{n}") for n, tool in enumerate(section.toolbox.offered))
         call = self._rules.add("call", choice(*named))
         end = self._any_of(map(self._tokens.before_end_of_turn, calls.ends))
         if not (section.parallel and calls.betweens):
             return then(call, end)
         # Without it, a model that ends its line would be made to invent another call.
-        between = calls.betweens[0]
-        trailer = (
-            leading_space(between.removeprefix(calls.ends[0])) if between.startswith(calls.ends[0]) else ""
-        )
+        between, last = calls.betweens[0], calls.ends[0]
+        trailer = leading_space(between[len(last) :]) if between.startswith(last) else ""
         more = Repeat(then(self._any_of(calls.betweens), call), 0, None)
         return then(call, more, end, self._stopping_anywhere(trailer))
 
-    def _arguments(self, tool: Tool, calls: CallFormat) -> Tree:
+    def _call(self, tool: Tool, calls: CallFormat, prefix: str) -> Node:
+        """A tool's name and arguments. In a notation, markup may be control tokens there too."""
         tree = tool.spelled(calls.whitespace, calls.notation)
-        if calls.notation is None or not self._tokens.control:
-            return tree
-        with_tokens = leaf_mapper(lambda node: self._markup(node.text) if type(node) is Literal else node)
-        return Tree({name: with_tokens(body) for name, body in tree.rules.items()}, tree.root)
+        if calls.notation and self._tokens.control:
+            with_tokens = leaf_mapper(lambda node: self._markup(node.text) if type(node) is Literal else node)
+            tree = Tree({name: with_tokens(body) for name, body in tree.rules.items()}, tree.root)
+        return then(self._any_of(calls.named(tool.name)), self._rules.embed(tree, prefix))
 
     def _stopping_anywhere(self, markup: str) -> Node:
         node: Node = EMPTY

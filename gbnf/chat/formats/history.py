@@ -1,7 +1,5 @@
 """Writes earlier calls as the text of a message, for templates that do not lay them out."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from typing import Any

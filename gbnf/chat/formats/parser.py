@@ -1,16 +1,15 @@
 """Reads generated tokens into text, a value, reasoning and tool calls."""
 
-from __future__ import annotations
-
 import codecs
 import hashlib
+from itertools import starmap
 from typing import Any
 
 from pydantic_core import from_json
 
 from gbnf.chat.formats.sections import Sections
 from gbnf.chat.formats.splitter import Parts, WrittenCall, splitter_of
-from gbnf.chat.outputs import Output, json_leaves
+from gbnf.chat.outputs import json_leaves
 from gbnf.chat.reply import InvalidReply, Leaf, Reply
 from gbnf.chat.tokens import MarkupTokens
 from gbnf.errors import GenerationError
@@ -31,14 +30,9 @@ def partial_json(text: str) -> Any:
 
 def _silent(sections: Sections, tokens: MarkupTokens) -> frozenset[int]:
     """The tokens that add nothing to the text: without a grammar, the control tokens that are no markup."""
-    if sections.is_guided or sections.text is None:
+    if sections.is_guided or (text := sections.text) is None:
         return frozenset()
-    markup = [
-        *sections.text.markup.starts,
-        *sections.text.markup.other_starts,
-        sections.text.markup.end,
-        sections.text.markup.between,
-    ]
+    markup = [*text.starts, *text.other_starts, text.end, text.between]
     markup += [sections.thought.markup.start, sections.thought.markup.end] if sections.thought else []
     return tokens.tokenizer.table.control.difference(tokens.split("\n".join(markup)))
 
@@ -51,7 +45,6 @@ class ReplyParser:
         self._splitter = splitter_of(sections)
         self._pieces = tokens.tokenizer.table.pieces
         self._silent = _silent(sections, tokens)
-        self._in_json = not (sections.calls and sections.calls.markup.notation)
         self._seed = seed
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._written = ""
@@ -99,17 +92,16 @@ class ReplyParser:
                 text=self._written,
             )
         if parts.calls and parts.calling:
-            calls = tuple(
-                self._call(index, call, self._arguments(index, call))
-                for index, call in enumerate(parts.calls)
-            )
+            calls = tuple(starmap(self._checked_call, enumerate(parts.calls)))
             return Reply(parts.text, None, parts.reasoning, calls)
         may_be_markup = output is None and (closed_early or parts.calling)
         text = parts.text if may_be_markup else parts.text + parts.held
-        value: Any = text
-        if output:
-            text, value = self._answer(output, text)
-        return Reply(text, value, parts.reasoning, captures=output.captures(text) if output else {})
+        if output is None:
+            return Reply(text, text, parts.reasoning)
+        if not output.shape and parts.reasoning is not None and not output.constraint.accepts(text):
+            raise InvalidReply("the output is a thought with no answer after it")
+        text, value = output.read(text)
+        return Reply(text, value, parts.reasoning, captures=output.captures(text))
 
     def leaves(self) -> list[Leaf]:
         """Where each value of the finished reply stands. Outside JSON, that is its whole argument's place."""
@@ -119,7 +111,7 @@ class ReplyParser:
         leaves = []
         for index, call in enumerate(parts.calls):
             prefix = f"/tool_calls/{index}/arguments"
-            if self._in_json:
+            if self._splitter.notation is None:
                 leaves += json_leaves(call.arguments, call.start, prefix)
                 continue
             spans = {pointer_to([key]): span for key, span in call.written.spans.items()}
@@ -128,16 +120,10 @@ class ReplyParser:
                 leaves.append(Leaf(prefix + leaf.pointer, leaf.value, start, end))
         return leaves
 
-    def _answer(self, output: Output, text: str) -> tuple[str, Any]:
-        if not output.shape and self._parts.reasoning is not None and not output.constraint.accepts(text):
-            raise InvalidReply("the output is a thought with no answer after it")
-        return output.read(text)
-
-    def _arguments(self, index: int, call: WrittenCall) -> Any:
-        subject = f"the call to {call.tool.name!r}"
-        return call.tool.arguments.read(
-            call.arguments, subject=subject, reply=self._written, pointer=f"/tool_calls/{index}/arguments"
-        )
+    def _checked_call(self, index: int, call: WrittenCall) -> ToolCall:
+        subject, pointer = f"the call to {call.tool.name!r}", f"/tool_calls/{index}/arguments"
+        value = call.tool.arguments.read(call.arguments, subject, self._written, pointer)
+        return self._call(index, call, value)
 
     def _call(self, index: int, call: WrittenCall, arguments: dict[str, Any]) -> ToolCall:
         call_id = hashlib.sha256(b"%b %d" % (self._seed, index)).hexdigest()[:_CALL_ID_LENGTH]

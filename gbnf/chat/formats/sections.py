@@ -33,50 +33,24 @@ class Thought:
 
 
 @dataclass(frozen=True)
-class FreeText:
-    """`spaced`, here and below, tells that the prompt stops where a model would go on with a space."""
-
-    markup: AnswerFormat
-    spaced: bool
-    is_begun: bool = False  # The prompt holds its first words.
-
-
-@dataclass(frozen=True)
-class Answer:
-    markup: AnswerFormat
-    spaced: bool
-    output: Output
-
-
-@dataclass(frozen=True)
 class Calls:
     """They may follow free text, or stand in place of it or of an answer."""
 
     markup: CallFormat
-    spaced: bool
     toolbox: Toolbox
     parallel: bool
 
 
-class Sections(tuple[Thought | FreeText | Answer | Calls, ...]):
-    """In the order of the reply: perhaps a thought, then free text or an answer, or calls, or both."""
+@dataclass(frozen=True)
+class Sections:
+    """The sections in the order of the reply, with None for one that it cannot have."""
 
-    @cached_property
-    def thought(self) -> Thought | None:
-        return next((each for each in self if isinstance(each, Thought)), None)
-
-    @cached_property
-    def text(self) -> FreeText | Answer | None:
-        """None if the model must call a tool."""
-        return next((each for each in self if isinstance(each, FreeText | Answer)), None)
-
-    @cached_property
-    def calls(self) -> Calls | None:
-        return next((each for each in self if isinstance(each, Calls)), None)
-
-    @property
-    def output(self) -> Output | None:
-        return self.text.output if isinstance(self.text, Answer) else None
+    thought: Thought | None = None
+    text: AnswerFormat | None = None  # The markup of free text, or of the answer if there is an `output`.
+    calls: Calls | None = None
+    output: Output | None = None
+    is_spaced: bool = False  # The prompt stops where a model would go on with a space.
+    is_begun: bool = False  # The prompt holds the first words of the free text.
 
     @property
     def tools(self) -> tuple[Tool, ...]:
@@ -85,19 +59,11 @@ class Sections(tuple[Thought | FreeText | Answer | Calls, ...]):
     @property
     def is_free(self) -> bool:
         """Whether the model may answer with any text."""
-        return isinstance(self.text, FreeText)
-
-    @property
-    def is_begun(self) -> bool:
-        return isinstance(self.text, FreeText) and self.text.is_begun
+        return self.text is not None and self.output is None
 
     @property
     def is_exact(self) -> bool:
         return self.output is not None and self.output.exact
-
-    @property
-    def is_spaced(self) -> bool:
-        return not self.is_exact and any(each.spaced for each in self if not isinstance(each, Thought))
 
     @property
     def is_guided(self) -> bool:
@@ -107,33 +73,25 @@ class Sections(tuple[Thought | FreeText | Answer | Calls, ...]):
     @cached_property
     def markers(self) -> frozenset[str]:
         """Free text ends where one of these stands."""
-        found = {marker(self.text.markup.end), marker(self.text.markup.between)} if self.text else set()
+        found = {marker(self.text.end), marker(self.text.between)} if self.text else set()
         if calls := self.calls:
             found |= calls.markup.markers([tool.name for tool in (*self.tools, *calls.toolbox.withheld)])
         return frozenset(found - {""})
 
-    def continued(self) -> Sections:
-        """The sections that are left once the prompt has written the start of the free text."""
-        assert isinstance(self.text, FreeText)
-        calls = [replace(self.calls, spaced=False)] if self.calls else []
-        return Sections([FreeText(self.text.markup, spaced=False, is_begun=True), *calls])
-
-    def without_thought(self) -> Sections:
-        return Sections(self[bool(self.thought) :])
-
     def skip_to_answer(self) -> tuple[str, Sections]:
         """Returns the markup up to the answer's first character, and the sections that are left after it."""
-        thought, calls = self.thought, self.calls
-        start = self.text.markup.starts[0] if self.text else ""
+        thought, start = self.thought, self.text.starts[0] if self.text else ""
         closes = thought and thought.expected and (thought.opened or thought.markup.skippable)
         markup = (thought.markup.end + thought.markup.gap if thought and closes else "") + start
-        rest: list[FreeText | Answer | Calls] = []
-        if text := self.text:
-            rest.append(replace(text, markup=AnswerFormat(end=text.markup.end)) if start else text)
-        if calls:
-            starts = (start and calls.markup.after_text) or calls.markup.starts
-            rest.append(replace(calls, markup=replace(calls.markup, starts=starts)))
-        return markup, Sections(replace(each, spaced=each.spaced and not markup) for each in rest)
+        rest = replace(self, thought=None, is_spaced=self.is_spaced and not markup)
+        return markup, rest.inside_answer() if start else rest
+
+    def inside_answer(self) -> Sections:
+        """The sections that are left once the prompt has written the markup that starts an answer."""
+        if calls := self.calls:
+            starts = calls.markup.after_text or calls.markup.starts
+            calls = replace(calls, markup=replace(calls.markup, starts=starts))
+        return replace(self, text=self.text and AnswerFormat(end=self.text.end), calls=calls)
 
 
 def sections_after(
@@ -144,7 +102,7 @@ def sections_after(
     options: Options,
     tokens: MarkupTokens,
 ) -> Sections:
-    """The sections of the reply to a prompt that ends with this text."""
+    """The sections of the reply to a prompt that ends with this text. A required call has no `output`."""
     must_call, start = bool(toolbox and toolbox.required), family.answer.starts[0]
     is_in_answer = bool(start) and ending.endswith(start)
     is_free = not (output or must_call)
@@ -153,18 +111,16 @@ def sections_after(
     markup = family.answer if is_in_turn or not options["raw"] else PLAIN_ANSWER
     # A raw prompt is continued to the letter, unless the answer is a choice.
     lenient = not options["raw"] or bool(output and output.choices)
-    spaced = lenient and not ending[-1:].isspace() and not markup.starts[0]
+    spaced = lenient and not (ending[-1:].isspace() or markup.starts[0] or (output and output.exact))
     calls = family.calls
     if thought and thought.markup.is_message and not thought.repeats:
         # A call that starts as a thought does would be forced on a model that wants to think again.
         shared = "".join(words(thought.markup.start)[:-1])
         others = (start for start in calls.starts[1:] if not start.startswith(shared))
         calls = replace(calls, starts=(calls.starts[0], *others))
-    if is_in_answer:
-        markup, calls = AnswerFormat(end=markup.end), replace(calls, starts=calls.after_text or calls.starts)
-    text = None if must_call else Answer(markup, spaced, output) if output else FreeText(markup, spaced)
-    calling = toolbox and Calls(calls, spaced, toolbox, options["parallel_tool_calls"])
-    return Sections(each for each in (thought, text, calling) if each)
+    calling = toolbox and Calls(calls, toolbox, options["parallel_tool_calls"])
+    sections = Sections(thought, None if must_call else markup, calling, output, spaced)
+    return sections.inside_answer() if is_in_answer else sections
 
 
 def _thought(

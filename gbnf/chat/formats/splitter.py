@@ -74,14 +74,18 @@ def splitter_of(sections: Sections) -> Splitter:
 class Splitter:
     def __init__(self, sections: Sections) -> None:
         self._sections = sections
-        self._around = sections.text.markup if sections.text else PLAIN_ANSWER
+        self._around = sections.text or PLAIN_ANSWER
         self._format = sections.calls.markup if sections.calls else GENERIC
+        self.notation = self._format.notation
+        self._answer_ends = set(accumulate(words(self._around.end)))
+        self._marker = re.compile("|".join(map(re.escape, sorted(sections.markers))))
+        self._after_calls = regex.compile(rf"{_either(self._format.ends)}\s*")
 
     def regions(self, written: str) -> list[Region]:
         parts, output = self.split(written, is_whole=True), self._sections.output
         if parts.calls or parts.start is None or not (output and output.shape):
             return [
-                Region(call.start, f"/tool_calls/{n}/arguments", call.tool.arguments, self._format.notation)
+                Region(call.start, f"/tool_calls/{n}/arguments", call.tool.arguments, self.notation)
                 for n, call in enumerate(parts.calls)
                 if not call.tool.input_grammar  # Like any bare grammar, it has no values to look ahead in.
             ]
@@ -108,9 +112,8 @@ class Splitter:
             at = parts.next_message
         thoughts = [each.reasoning for each in pieces if each.reasoning is not None]
         reasoning = "\n\n".join(filter(None, thoughts)) if thoughts else None
-        return replace(
-            parts, reasoning=reasoning, text="\n\n".join(each.text for each in pieces if each.text)
-        )
+        text = "\n\n".join(each.text for each in pieces if each.text)
+        return replace(parts, reasoning=reasoning, text=text)
 
     def _thought(
         self, thought: Thought, written: str, at: int, is_open: bool, is_whole: bool
@@ -129,13 +132,12 @@ class Splitter:
             may_come = written[at:] and any(mark.startswith(written[first:]) for mark in marks)
             return Parts(held=written[at:]) if may_come else None
         end += len(markup.end)
-        onward = (
-            min(len(written), end + len(markup.gap)) if self._sections.is_exact else _past_space(written, end)
-        )
-        return Parts(reasoning, next_message=onward)
+        if self._sections.is_exact:
+            return Parts(reasoning, next_message=min(len(written), end + len(markup.gap)))
+        return Parts(reasoning, next_message=_past_space(written, end))
 
     def _unclosed(self, thought: Thought, written: str, start: int, is_whole: bool) -> Parts:
-        """Calls that end the reply count, and others are drafts. Until that shows, their text is held."""
+        """A thought with no end yet. Calls in it count if they end the reply, and are held back meanwhile."""
         end = start_of_unfinished(written, (thought.last_words + thought.markup.end, thought.markup.end))
         may_call = self._sections.tools and not thought.markup.is_message
         for head in self._first_call.finditer(written, start, partial=True) if may_call else ():
@@ -167,7 +169,7 @@ class Splitter:
         return self._free_text(written, at) if sections.is_free else self._answer(written, at)
 
     def _answer(self, written: str, at: int) -> Parts:
-        """It may hold the markup that ends it, so only the last is taken off."""
+        """A constrained answer, less the markup after it. The same markup inside it is kept."""
         text = written[at:]
         end = start_of_unfinished(text, [self._around.end])
         is_markup = text[end:].strip() and text[end:] in self._answer_ends
@@ -191,7 +193,7 @@ class Splitter:
         return Parts(text=text, start=at, calling=bool(sections.tools) and not ends_answer)
 
     def _calls(self, written: str, head: Any) -> tuple[WrittenCall, ...]:
-        calls, notation = [], self._format.notation
+        calls, notation = [], self.notation
         while head:
             tool, start = self._sections.tools[int(head.lastgroup[1:])], head.end()
             if notation:
@@ -199,19 +201,10 @@ class Splitter:
             else:
                 end = end_of_value(written, start)
                 arguments = Arguments([(written[start:end],)], end, {})
-            calls.append(
-                WrittenCall(tool, start, arguments, written.startswith(self._format.openings, start))
-            )
+            is_named = written.startswith(self._format.openings, start)
+            calls.append(WrittenCall(tool, start, arguments, is_named))
             head = arguments.end and self._next_call.match(written, arguments.end)
         return tuple(calls)
-
-    @cached_property
-    def _answer_ends(self) -> set[str]:
-        return set(accumulate(words(self._around.end)))
-
-    @cached_property
-    def _marker(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(re.escape, sorted(self._sections.markers))))
 
     @cached_property
     def _first_call(self) -> Any:
@@ -224,10 +217,6 @@ class Splitter:
     @cached_property
     def _next_call(self) -> Any:
         return self._call_after(self._format.betweens)
-
-    @cached_property
-    def _after_calls(self) -> Any:
-        return regex.compile(rf"{_either(self._format.ends)}\s*")
 
     def _call_after(self, starts: Iterable[str]) -> Any:
         """Matches up to a call's arguments. Its last group has the tool's number in its name."""
