@@ -6,7 +6,8 @@ import json
 import os
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gbnf import limits
@@ -14,19 +15,20 @@ from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.json.pointers import pointer_to
 from gbnf.schema.conflicts import unsatisfiable
 from gbnf.schema.doubts import doubts
-from gbnf.schema.emit.json_text import LAYOUTS
+from gbnf.schema.emit.json_text import LAYOUTS, Layout
 from gbnf.schema.emit.notation import Notation
 from gbnf.schema.emit.notation_rules import NotationEmitter
 from gbnf.schema.emit.rules import RuleEmitter
 from gbnf.schema.parse.envelopes import unwrapped
 from gbnf.schema.parse.fallbacks import FALLBACKS
 from gbnf.schema.parse.keywords import HANDLERS
-from gbnf.schema.parse.locations import Finding, Json, Location
+from gbnf.schema.parse.locations import Finding, Json
 from gbnf.schema.parse.reader import Handler, SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.enumeration import scalars_of
 from gbnf.schema.solve.logic import Logic, TooComplex
+from gbnf.schema.solve.machines import Options
 from gbnf.support import checks, notices
 from gbnf.support.threads import cached_property
 from gbnf.syntax.tree import Node, Tree
@@ -36,7 +38,6 @@ if TYPE_CHECKING:
 
 _FEW_VALUES = 100
 _LARGE_TEXT = 200_000
-_UNCHECKABLE = (GrammarError, ValueError, ArithmeticError)
 
 
 class Unenforced(NamedTuple):
@@ -57,17 +58,17 @@ class Mismatch(Error):
         self.keyword = keyword
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CompiledSchema:
     tree: Tree
     schema: Json
     unenforced: tuple[Unenforced, ...]
     notices: tuple[Finding, ...]  # What anyone who compiles it must be told, such as repairs.
-    documents: Documents = field(repr=False)
-    _targets: tuple[tuple[Json, Json], ...] = field(repr=False)
-    _scalars: list[Node] | None = field(repr=False)  # The texts of all values, if all are scalars.
-    _extra_keys: bool = field(repr=False)
-    _bulky: tuple[Location, ...] = field(repr=False)  # The keywords with the largest automata.
+    documents: Documents
+    _targets: tuple[tuple[Json, Json], ...]
+    _scalars: list[Node] | None  # The texts of all values, if all are scalars.
+    _extra_keys: bool
+    _bulky: str  # Names the keywords with the largest automata, if any are large.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledSchema, tuple(getattr(self, each.name) for each in fields(self))
@@ -110,22 +111,17 @@ class CompiledSchema:
         """Words on the keywords at fault, if the schema's GBNF text is large."""
         if (size := len(text.encode())) <= _LARGE_TEXT:
             return None
-        causes = " and ".join(map(self.documents.locator.described, self._bulky))
-        advice = (
-            f"most of it comes from {causes}"
-            if causes
-            else "that comes from the number of its properties and enum values"
-        )
+        advice = f"most of it comes from {self._bulky or 'the number of its properties and enum values'}"
         return f"the grammar has {size // 1000:,} kB, which llama.cpp is slow to load; {advice}"
 
     def validate(self, value: Json) -> None:
-        from gbnf.schema.validation import first_error
+        from gbnf.schema.validation import UNCHECKABLE, first_error
 
         try:
             error = first_error(self.documents, value)
         except RecursionError:
             raise Mismatch("", "the value is nested too deeply to be checked") from None
-        except _UNCHECKABLE as failure:
+        except UNCHECKABLE as failure:
             raise Mismatch("", f"the value cannot be checked: {failure}") from None
         if error is not None:
             raise Mismatch(pointer_to(error.absolute_path), error.message, str(error.validator))
@@ -136,26 +132,6 @@ class CompiledSchema:
         except Mismatch:
             return False
         return True
-
-    def is_valid_everywhere(self, value: Json) -> bool:
-        """Whether the value is valid, also to a jsonschema that knows only Python's patterns and floats.
-
-        That one refuses 19.99 as a multiple of 0.01, for one. An example is best chosen to pass both.
-        """
-        from gbnf.schema.validation import passes_everywhere
-
-        try:
-            return passes_everywhere(self.documents, value)
-        except _UNCHECKABLE:
-            return False
-
-
-class _Style(NamedTuple):
-    whitespace: str
-    extra_keys: bool
-    any_order: bool
-    portable: bool
-    notation: Notation | None
 
 
 def compile_schema(
@@ -177,16 +153,17 @@ def compile_schema(
     """
     checks.one_of("whitespace", whitespace, tuple(LAYOUTS))
     checks.one_of("key_order", key_order, ("declared", "any"))
-    style = _Style(whitespace, extra_keys, key_order == "any", portable, notation)
+    options = Options(extra_keys, whitespace == "flexible", key_order == "any", portable)
     if not isinstance(schema, dict | bool) and not pointer:
         raise SchemaError(f"a schema must be an object, true or false, not {type(schema).__name__}")
     try:
         found = unwrapped(_own_copy(schema), pointer)
         documents = Documents(found.document, registry, path, found.pointer)
+        compile_with = partial(_compile, documents, found.notices, options, notation or LAYOUTS[whitespace])
         for handlers in (HANDLERS, *FALLBACKS[:-1]):
             with suppress(TooComplex):
-                return _compile(documents, handlers, found.notices, style)
-        return _compile(documents, FALLBACKS[-1], found.notices, style)
+                return compile_with(handlers)
+        return compile_with(FALLBACKS[-1])
     except RecursionError:
         raise SchemaError(f"the schema is nested too deeply; the limit is {limits.SCHEMA_DEPTH:,}") from None
     except GrammarError as error:
@@ -201,33 +178,36 @@ def _own_copy(schema: Json) -> Json:
 
 
 def _compile(
-    documents: Documents, handlers: dict[str, Handler], notices: tuple[Finding, ...], style: _Style
+    documents: Documents,
+    notices: tuple[Finding, ...],
+    options: Options,
+    style: Notation | Layout,
+    handlers: dict[str, Handler],
 ) -> CompiledSchema:
-    whitespace, extra_keys, any_order, portable, notation = style
-    logic = Logic(documents.locator)
-    reader = SchemaReader(documents, logic, handlers)
-    algebra = Algebra(
-        logic,
-        extra_keys=extra_keys,
-        exponents=whitespace == "flexible",
-        any_order=any_order,
-        portable=portable,
-    )
-    form = algebra.solve(reader.read_root())
-    if not form.machines and not form.scalars:
-        raise unsatisfiable(documents, reader.visited)
-    emitter = NotationEmitter(algebra, notation) if notation else RuleEmitter(algebra, LAYOUTS[whitespace])
-    tree = emitter.tree(form)
     locator = documents.locator
+    logic = Logic(locator)
+    reader, algebra = SchemaReader(documents, logic, handlers), Algebra(logic, options)
+    form = algebra.solve(reader.read_root())
+    if form.is_empty:
+        raise unsatisfiable(documents, reader.visited)
+    emitter = NotationEmitter(algebra, style) if isinstance(style, Notation) else RuleEmitter(algebra, style)
+    tree = emitter.tree(form)
     unenforced = {
         Unenforced(locator.pointer(location), location.keyword, reason + locator.in_document(location)): None
         for location, reason in dict.fromkeys([*emitter.gaps, *reader.declared_gaps])
     }
     scalars = None if form.machines or form.gaps else form.scalars
     targets = tuple(reader.targets.values())
-    bulky = tuple(
-        location for location, states in logic.bulk.most_common(3) if states * 4 > max(logic.bulk.values())
-    )
+    largest = [at for at, states in logic.bulk.most_common(3) if states * 4 > max(logic.bulk.values())]
+    bulky = " and ".join(map(locator.described, largest))
     return CompiledSchema(
-        tree, documents.root, tuple(unenforced), notices, documents, targets, scalars, extra_keys, bulky
+        tree,
+        documents.root,
+        tuple(unenforced),
+        notices,
+        documents,
+        targets,
+        scalars,
+        options.extra_keys,
+        bulky,
     )

@@ -11,6 +11,7 @@ from gbnf.schema.parse.reader import SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.machines import Options
 
 _MOST_NAMED = 6
 _DELIMITED = re.compile("/.*/[a-z]*", re.DOTALL)
@@ -21,7 +22,7 @@ def unsatisfiable(documents: Documents, visited: list[Location]) -> SchemaError:
     holders = {id(location.schema) for location in core}
 
     def only_leads_to_others(location: Location) -> bool:
-        inside = subschemas({location.keyword: location.schema[location.keyword]})
+        inside = subschemas({location.keyword: location.value})
         return location.keyword not in ("not", "oneOf") and any(id(inner) in holders for _, inner in inside)
 
     named = [location for location in core if not only_leads_to_others(location)]
@@ -46,12 +47,13 @@ def unsatisfiable(documents: Documents, visited: list[Location]) -> SchemaError:
         else f"nothing fits {parts[0]}"
     )
     reason = f"the schema is unsatisfiable, it allows no value: {conflict}"
-    if any(each.keyword == "pattern" and _DELIMITED.fullmatch(each.schema["pattern"]) for each in named):
+    if any(each.keyword == "pattern" and _DELIMITED.fullmatch(each.value) for each in named):
         reason += "; a pattern is written without the slashes that delimit it in JavaScript"
     return SchemaError(reason, pointer=locator.pointer(named[-1]), keyword=named[-1].keyword)
 
 
 def _core(documents: Documents, locations: list[Location]) -> list[Location]:
+    """A small set of the keywords that still allows no value, found by leaving out ever smaller chunks."""
     steps_left = limits.SCHEMA_STEPS // 2
     ignored: set[tuple[int, str]] = set()
     size = len(locations)
@@ -60,13 +62,14 @@ def _core(documents: Documents, locations: list[Location]) -> list[Location]:
         for chunk in [locations[start : start + size] for start in range(0, len(locations), size)]:
             trial = ignored | {(id(location.schema), location.keyword) for location in chunk}
             logic = Logic(documents.locator, steps_left)
-            reader = SchemaReader(documents, logic, HANDLERS, trial)
+            reader = SchemaReader(documents, logic, HANDLERS)
+            reader.ignored = trial
             try:
-                form = Algebra(logic, extra_keys=True).solve(reader.read_root())
+                form = Algebra(logic, Options(extra_keys=True)).solve(reader.read_root())
                 logic.spend(500 + 20 * len(reader.visited))
             except SchemaError:
                 return locations
             steps_left = logic.steps_left
-            if not form.machines and not form.scalars:
+            if form.is_empty:
                 ignored, locations = trial, reader.visited
     return locations

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from enum import Enum, auto
 
 from gbnf import limits
 from gbnf.errors import SchemaError
@@ -11,17 +10,15 @@ from gbnf.schema.parse.dialects import UNDECLARED
 from gbnf.schema.parse.keywords import HANDLERS
 from gbnf.schema.parse.locations import Finding, Json, Location, brief
 from gbnf.schema.parse.reader import SchemaReader, is_nullable
-from gbnf.schema.parse.references import Documents, Scope
+from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
+from gbnf.schema.solve.machines import Options
 from gbnf.schema.solve.terms import (
     FALSE,
-    NULL,
     OBJECT,
-    AnyOf,
-    ExactlyOne,
+    Branching,
     Has,
-    If,
     Members,
     Not,
     Property,
@@ -32,14 +29,8 @@ from gbnf.schema.solve.terms import (
 
 _ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
 _COMBINING = ("properties", "allOf", "$ref", "anyOf", "oneOf", "then")
-
-
-class _Reach(Enum):
-    """What a term allows: values that its schema describes, only objects with unlisted keys, or nothing."""
-
-    LISTED = auto()
-    UNLISTED_KEYS = auto()
-    NOTHING = auto()
+# How much a term allows: nothing, only objects with unlisted keys, or values that its schema describes.
+_NOTHING, _UNLISTED_KEYS, _LISTED = range(3)
 
 
 def doubts(documents: Documents, *, extra_keys: bool) -> list[Finding]:
@@ -54,61 +45,52 @@ class _Search:
     def __init__(self, documents: Documents, extra_keys: bool) -> None:
         self._logic = Logic(documents.locator, limits.SCHEMA_STEPS // 2)
         self._reader = SchemaReader(documents, self._logic, HANDLERS)
-        self._algebra = Algebra(self._logic, extra_keys=extra_keys, portable=False)
+        self._algebra = Algebra(self._logic, Options(extra_keys, portable=False))
         self._reported: set[Property] = set()
 
     def run(self) -> Iterator[Finding]:
         yield from _no_schema(self._reader.documents)
         self._algebra.solve(self._reader.read_root())
-        schemas = self._reader.schemas_read()
-        for schema, scope, _ in schemas:
-            yield from self._lost_null(schema, scope)
+        schemas = list(self._reader.schemas.values())
+        for keywords, _ in schemas:
+            for at in filter(None, map(keywords.get, ("enum", "const"))):
+                yield from self._lost_null(at)
         # A property is blamed where it stands if it can be, and else where schemas are combined.
-        for schema, _, term in sorted(schemas, key=lambda each: "allOf" in each[0] or "$ref" in each[0]):
-            yield from self._dead_properties(schema, term)
-        for schema, scope, term in schemas:
-            if self._applies(schema, scope, "oneOf"):
-                yield from self._dead_branches(Location(schema, "oneOf"), scope, term)
+        for keywords, term in sorted(schemas, key=lambda each: "allOf" in each[0] or "$ref" in each[0]):
+            if at := next(filter(None, map(keywords.get, _COMBINING)), None):
+                yield from self._dead_properties(at, term)
+        for keywords, term in schemas:
+            if "oneOf" in keywords:
+                yield from self._dead_branches(keywords["oneOf"], term)
 
-    def _applies(self, schema: Json, scope: Scope, keyword: str) -> bool:
-        return keyword in schema and any(
-            each.keyword == keyword for each in self._reader.locations(schema, scope)
-        )
-
-    def _finding(
-        self, code: str, location: Location, step: str | int | None, message: str, hint: str
-    ) -> Finding:
+    def _finding(self, code: str, at: Location, step: str | int | None, message: str, hint: str) -> Finding:
         locator = self._logic.locator
-        pointer = locator.pointer(location) + ("" if step is None else pointer_to([step]))
-        return Finding(code, pointer, message + locator.in_document(location), hint)
+        pointer = locator.pointer(at) + ("" if step is None else pointer_to([step]))
+        return Finding(code, pointer, message + locator.in_document(at), hint)
 
-    def _lost_null(self, schema: Json, scope: Scope) -> Iterator[Finding]:
-        kinds = schema.get("type")
-        if kinds and (is_nullable(schema, scope) or (isinstance(kinds, list) and "null" in kinds)):
-            for keyword in ("enum", "const"):
-                location = Location(schema, keyword)
-                if self._applies(schema, scope, keyword):
-                    values = HANDLERS[keyword](self._reader, location, schema[keyword], scope)
-                    if self._logic.restrict(values, NULL) is FALSE:
-                        message = f"{keyword} rules out the null that the type allows"
-                        yield self._finding("nullable-enum", location, None, message, "add null to the enum")
+    def _lost_null(self, at: Location) -> Iterator[Finding]:
+        kinds = at.schema.get("type")
+        allows_null = is_nullable(at.schema, at.scope) or (isinstance(kinds, list) and "null" in kinds)
+        if kinds and allows_null and None not in (at.value if at.keyword == "enum" else [at.value]):
+            message = f"{at.keyword} rules out the null that the type allows"
+            yield self._finding("nullable-enum", at, None, message, "add null to the enum")
 
-    def _dead_properties(self, schema: Json, term: Term) -> Iterator[Finding]:
-        keyword = next((keyword for keyword in _COMBINING if keyword in schema), None)
-        parts = conjuncts(self._logic.restrict(term, OBJECT)) if keyword else ()
+    def _dead_properties(self, at: Location, term: Term) -> Iterator[Finding]:
+        parts = conjuncts(self._logic.restrict(term, OBJECT))
         listed = [part for part in parts if isinstance(part, Property)]
+        branches = [branch for part in parts if isinstance(part, Branching) for branch in part.parts]
+        offered = [each for branch in branches for each in conjuncts(branch) if isinstance(each, Property)]
         for rule in parts:
             if isinstance(rule, Members) and rule.value is FALSE and rule.role == "others":
-                offered = (each for part in parts for each in _offered_by_branches(part))
                 listed += [each for each in offered if self._algebra.strings.holds(rule.keys, each.key)]
-        if not keyword or not listed:
+        if not listed:
             return
         machines = [each for each in self._algebra.form(term).machines if each.kind == OBJECT]
         written = {
             e.key for m in machines for state in m.states for e in state.edges if isinstance(e.key, str)
         }
         forbidden = {part.part.key for part in parts if isinstance(part, Not) and isinstance(part.part, Has)}
-        own = schema["properties"] if keyword == "properties" and isinstance(schema[keyword], dict) else {}
+        own = at.value if at.keyword == "properties" else {}
         forbidden |= {
             p.key for p in listed if resolved(p.value) is FALSE and _means_never(own.get(p.key, False))
         }
@@ -126,41 +108,34 @@ class _Search:
                 )
                 message = f"the property {brief(part.key)} can never be written: {cause}"
                 step = part.key if part.key in own else None
-                yield self._finding("dead-property", Location(schema, keyword), step, message, hint)
+                yield self._finding("dead-property", at, step, message, hint)
 
-    def _dead_branches(self, location: Location, scope: Scope, term: Term) -> Iterator[Finding]:
+    def _dead_branches(self, at: Location, term: Term) -> Iterator[Finding]:
         logic = self._logic
-        branches = self._reader.branches(location, scope)
+        branches = self._reader.branches(at)
         one_of = conjuncts(logic.exactly_one(branches))
         beside = logic.all_of(part for part in conjuncts(term) if part not in one_of)
         objects = [logic.restrict(branch, OBJECT) for branch in branches]
         required, _ = self._algebra.tags.outline(logic.restrict(beside, OBJECT))
         for index, rivals in enumerate(self._algebra.tags.rivals(objects, required)):
-            if _means_never(location.schema["oneOf"][index]):
+            if _means_never(at.value[index]):
                 continue
             alone = logic.both(beside, branches[index])
             chosen = self._reach(logic.both(alone, *(logic.negation(branches[other]) for other in rivals)))
-            if chosen is _Reach.NOTHING and self._reach(alone) is _Reach.NOTHING:
+            if chosen == _NOTHING == self._reach(alone):
                 message = "this branch of oneOf can never be chosen, as no value fits it"
-                yield self._finding("dead-branch", location, index, message, "mend or remove it")
-            elif chosen is not _Reach.LISTED and chosen is not self._reach(alone):
-                unless = " without a key that it does not list" if chosen is _Reach.UNLISTED_KEYS else ""
+                yield self._finding("dead-branch", at, index, message, "mend or remove it")
+            elif chosen != _LISTED and chosen != self._reach(alone):
+                unless = " without a key that it does not list" if chosen == _UNLISTED_KEYS else ""
                 message = f"this branch of oneOf can never be chosen{unless}: its values fit another too"
                 hint = "use anyOf, or give the branches a required constant that tells them apart"
-                yield self._finding("dead-branch", location, index, message, hint)
+                yield self._finding("dead-branch", at, index, message, hint)
 
-    def _reach(self, term: Term) -> _Reach:
+    def _reach(self, term: Term) -> int:
         form = self._algebra.form(term)
         if form.scalars or not all(machine.forced_open for machine in form.machines):
-            return _Reach.LISTED
-        return _Reach.UNLISTED_KEYS if form.machines else _Reach.NOTHING
-
-
-def _offered_by_branches(formula: Term) -> list[Property]:
-    if not isinstance(formula, AnyOf | ExactlyOne | If):
-        return []
-    branches = (formula.then, formula.otherwise) if isinstance(formula, If) else formula.parts
-    return [part for branch in branches for part in conjuncts(branch) if isinstance(part, Property)]
+            return _LISTED
+        return _UNLISTED_KEYS if form.machines else _NOTHING
 
 
 def _no_schema(documents: Documents) -> Iterator[Finding]:

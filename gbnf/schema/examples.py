@@ -5,13 +5,14 @@ import random
 
 from gbnf.errors import SchemaError
 from gbnf.schema.compiler import CompiledSchema
+from gbnf.schema.validation import passes_everywhere
 from gbnf.syntax.examples import example
 
 _DRAWS = 120
 
 
 def valid_example(compiled: CompiledSchema, seed: int | None) -> str:
-    """Prefers a text that jsonschema accepts as it comes; see `CompiledSchema.is_valid_everywhere`."""
+    """Prefers a text that jsonschema accepts as it comes, with only Python's patterns and floats."""
     seeds = random.Random(seed)
     second_best = None
     for draw in range(_DRAWS):
@@ -19,7 +20,7 @@ def valid_example(compiled: CompiledSchema, seed: int | None) -> str:
         fuel = None if draw < 10 else seeds.randint(1, 2 * (_DRAWS - draw))
         text = example(compiled.tree, seeds.getrandbits(64), fuel=fuel)
         value = json.loads(text)
-        if compiled.is_valid_everywhere(value):
+        if passes_everywhere(compiled.documents, value):
             return text
         if second_best is None and compiled.is_valid(value):
             second_best = text

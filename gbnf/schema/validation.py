@@ -5,41 +5,27 @@ Those are ECMA-262 patterns, formats, decimal `multipleOf`, OpenAPI's words, and
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import jsonschema
-from jsonschema import ValidationError
+from jsonschema import Draft7Validator, Draft201909Validator, Draft202012Validator, ValidationError
 from jsonschema.exceptions import best_match
 from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
+from gbnf.errors import GrammarError
 from gbnf.regular.dialects import pattern_dialect
 from gbnf.regular.regex import searching
 from gbnf.schema.parse import discriminators, formats
-from gbnf.schema.parse.dialects import (
-    DRAFT4,
-    DRAFT6,
-    DRAFT7,
-    DRAFT2019,
-    DRAFT2020,
-    UNDECLARED,
-    Dialect,
-    dialect_of,
-)
+from gbnf.schema.parse.dialects import UNDECLARED, Dialect, dialect_of
 from gbnf.schema.parse.locations import Json
 from gbnf.schema.parse.references import Documents, ensure_stack_room
 from gbnf.schema.solve.numerals import exact
 
 Errors = Iterator[ValidationError]
-
-_STOCK: dict[Dialect, Any] = {
-    DRAFT4: jsonschema.Draft4Validator,
-    DRAFT6: jsonschema.Draft6Validator,
-    DRAFT7: jsonschema.Draft7Validator,
-    DRAFT2019: jsonschema.Draft201909Validator,
-    DRAFT2020: jsonschema.Draft202012Validator,
-    UNDECLARED: jsonschema.Draft202012Validator,
-}
+UNCHECKABLE = (GrammarError, ValueError, ArithmeticError)
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
 def first_error(documents: Documents, value: Json) -> ValidationError | None:
@@ -49,17 +35,24 @@ def first_error(documents: Documents, value: Json) -> ValidationError | None:
 
 
 def passes_everywhere(documents: Documents, value: Json) -> bool:
-    """Whether jsonschema accepts the value both as taught here and as it comes."""
-    if first_error(documents, value) is not None:
-        return False
-    try:
-        return bool(_at_root(_STOCK[documents.scope.dialect], documents).is_valid(value))
-    except (re.error, ArithmeticError, AttributeError, TypeError):
-        return True  # As it comes, it cannot read this schema at all.
+    """Whether jsonschema accepts the value both as taught here and as it comes.
+
+    As it comes, it knows only Python's patterns, and refuses 19.99 as a multiple of 0.01.
+    """
+    with suppress(*UNCHECKABLE):
+        if first_error(documents, value) is None:
+            with suppress(re.error, ArithmeticError, AttributeError, TypeError):
+                return bool(_at_root(_stock(documents.scope.dialect), documents).is_valid(value))
+            return True  # As it comes, it cannot read this schema at all.
+    return False
+
+
+def _stock(dialect: Dialect) -> Any:
+    return getattr(jsonschema, f"{dialect.draft}Validator")
 
 
 def _at_root(validator: Any, documents: Documents) -> Any:
-    return validator(documents.root, _resolver=documents.scope.resolver or documents.resolver)
+    return validator(documents.root, _resolver=documents.resolver_in(documents.scope))
 
 
 @cache
@@ -70,62 +63,41 @@ def _validator(dialect: Dialect) -> Any:
         "additionalProperties": _additional_properties,
         "format": _format,
         "multipleOf": _multiple_of,
-        **{
-            keyword: _bound(keyword)
-            for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
-        },
+        "additionalItems": _additional_items,
+        "unevaluatedProperties": _unevaluated_properties,
+        **{keyword: partial(_bound, keyword) for keyword in _BOUNDS},
     }
-    if "additionalItems" in dialect.keywords:
-        keywords["additionalItems"] = _additional_items
-    if "unevaluatedProperties" in dialect.keywords:
-        keywords["unevaluatedProperties"] = _unevaluated_properties
+    keywords = {name: check for name, check in keywords.items() if name in dialect.keywords}
     if dialect is UNDECLARED:
-        older = _STOCK[DRAFT2019].VALIDATORS
-        keywords |= {"items": _items, "$recursiveRef": older["$recursiveRef"]}
-        keywords |= {"oneOf": _discriminated("oneOf"), "anyOf": _discriminated("anyOf")}
-        keywords["dependencies"] = _STOCK[DRAFT7].VALIDATORS["dependencies"]
-        keywords = {
-            name: _nullable(name, check) for name, check in (_STOCK[dialect].VALIDATORS | keywords).items()
-        }
-    validator: Any = jsonschema.validators.extend(_STOCK[dialect], keywords)  # type: ignore[no-untyped-call]
+        keywords |= {name: partial(_discriminated, name) for name in ("oneOf", "anyOf")} | {"items": _items}
+        for stock in (Draft202012Validator, Draft201909Validator, Draft7Validator):
+            keywords = stock.VALIDATORS | keywords
+        keywords = {name: partial(_nullable, name, check) for name, check in keywords.items()}
+    validator: Any = jsonschema.validators.extend(_stock(dialect), keywords)  # type: ignore[no-untyped-call]
 
     def evolve(self: Any, **changes: Any) -> Any:
         """jsonschema's own goes back to its stock classes wherever it meets `$schema`."""
         ensure_stack_room()
         schema = changes.get("schema", self.schema)
-        return _validator(dialect_of(schema, dialect))(
-            schema, _resolver=changes.get("_resolver", self._resolver)
-        )
+        resolver = changes.get("_resolver", self._resolver)
+        return _validator(dialect_of(schema, dialect))(schema, _resolver=resolver)
 
     validator.evolve = evolve
     return validator
 
 
-def _nullable(keyword: str, check: Callable[..., Errors]) -> Callable[..., Errors]:
-    def unless_null(validator: Any, value: Json, instance: Json, schema: Json) -> Errors:
-        if (
-            instance is not None
-            or schema.get("nullable") is not True
-            or (keyword != "type" and "type" in schema)
-        ):
-            yield from check(validator, value, instance, schema) or ()
-
-    return unless_null
+def _nullable(keyword: str, check: Any, validator: Any, value: Json, instance: Json, schema: Json) -> Errors:
+    is_excused = schema.get("nullable") is True and (keyword == "type" or "type" not in schema)
+    if instance is not None or not is_excused:
+        yield from check(validator, value, instance, schema) or ()
 
 
-def _discriminated(keyword: str) -> Callable[..., Errors]:
-    def check(validator: Any, branches: Json, instance: Json, schema: Json) -> Errors:
-        key, names = discriminators.tags(schema, keyword, validator._resolver)
-        tagged = list(branches)
-        for index, values in names.items():
-            tagged[index] = {
-                "allOf": [branches[index]],
-                "properties": {key: {"enum": values}},
-                "required": [key],
-            }
-        yield from _STOCK[UNDECLARED].VALIDATORS[keyword](validator, tagged, instance, schema)
-
-    return check
+def _discriminated(keyword: str, validator: Any, branches: Json, instance: Json, schema: Json) -> Errors:
+    key, names = discriminators.tags(schema, keyword, validator._resolver)
+    tagged = list(branches)
+    for index, values in names.items():
+        tagged[index] = {"allOf": [branches[index]], "properties": {key: {"enum": values}}, "required": [key]}
+    yield from Draft202012Validator.VALIDATORS[keyword](validator, tagged, instance, schema)
 
 
 def _pattern(_: Any, pattern: str, instance: Json, schema: Json) -> Errors:
@@ -146,24 +118,28 @@ def _pattern_properties(validator: Any, schemas: Json, instance: Json, _: Json) 
 
 
 def _additional_properties(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
-    patterns = [searching(pattern) for pattern in schema.get("patternProperties", ())]
-    for key, value in instance.items() if isinstance(instance, dict) else ():
-        if key not in schema.get("properties", ()) and not any(pattern.matches(key) for pattern in patterns):
-            if others is False:
-                yield ValidationError(f"Additional properties are not allowed ({key!r} was unexpected)")
-            else:
-                yield from validator.descend(value, others, path=key)
+    if isinstance(instance, dict):
+        yield from _other_members("Additional", validator, others, instance, _named_keys(schema, instance))
 
 
 def _unevaluated_properties(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
     if isinstance(instance, dict):
         siblings = {keyword: value for keyword, value in schema.items() if keyword != "unevaluatedProperties"}
         evaluated = _evaluated_keys(validator.evolve(schema=siblings), instance)
-        for key in instance:
-            if key not in evaluated and others is False:
-                yield ValidationError(f"Unevaluated properties are not allowed ({key!r} was unexpected)")
-            elif key not in evaluated:
-                yield from validator.descend(instance[key], others, path=key)
+        yield from _other_members("Unevaluated", validator, others, instance, evaluated)
+
+
+def _other_members(kind: str, validator: Any, others: Json, instance: Json, known: set[str]) -> Errors:
+    for key in (key for key in instance if key not in known):
+        if others is False:
+            yield ValidationError(f"{kind} properties are not allowed ({key!r} was unexpected)")
+        else:
+            yield from validator.descend(instance[key], others, path=key)
+
+
+def _named_keys(schema: Json, instance: dict[str, Json]) -> set[str]:
+    patterns = [searching(pattern) for pattern in schema.get("patternProperties", ())]
+    return {k for k in instance if k in schema.get("properties", ()) or any(p.matches(k) for p in patterns)}
 
 
 def _evaluated_keys(validator: Any, instance: dict[str, Json]) -> set[str]:
@@ -172,8 +148,6 @@ def _evaluated_keys(validator: Any, instance: dict[str, Json]) -> set[str]:
         return set()
     if "additionalProperties" in schema or "unevaluatedProperties" in schema:
         return set(instance)
-    patterns = [searching(pattern) for pattern in schema.get("patternProperties", ())]
-    keys = {k for k in instance if k in schema.get("properties", ()) or any(p.matches(k) for p in patterns)}
 
     def inside(inner: Json) -> Any:
         identifier = inner.get("$id") if isinstance(inner, dict) else None
@@ -191,11 +165,9 @@ def _evaluated_keys(validator: Any, instance: dict[str, Json]) -> set[str]:
         cases = ("if", "then") if inside(known["if"]).is_valid(instance) else ("else",)
         applied += [inside(schema[case]) for case in cases if case in schema]
     for keyword in ("dependentSchemas", "dependencies"):
-        dependencies = known.get(keyword, {}).items()
-        applied += [
-            inside(inner) for key, inner in dependencies if key in instance and isinstance(inner, dict)
-        ]
-    return keys.union(*(_evaluated_keys(each, instance) for each in applied))
+        dependent = (inner for key, inner in known.get(keyword, {}).items() if key in instance)
+        applied += [inside(inner) for inner in dependent if isinstance(inner, dict)]
+    return _named_keys(schema, instance).union(*(_evaluated_keys(each, instance) for each in applied))
 
 
 def _multiple_of(validator: Any, divisor: Json, instance: Json, _: Json) -> Errors:
@@ -203,23 +175,19 @@ def _multiple_of(validator: Any, divisor: Json, instance: Json, _: Json) -> Erro
         yield ValidationError(f"{instance!r} is not a multiple of {divisor}")
 
 
-def _bound(keyword: str) -> Callable[..., Errors]:
+def _bound(keyword: str, validator: Any, bound: Json, instance: Json, schema: Json) -> Errors:
     """Reads draft 4's flags and the later drafts' numbers alike."""
-
-    def check(validator: Any, bound: Json, instance: Json, schema: Json) -> Errors:
-        if not isinstance(bound, bool):
-            flag = f"exclusive{keyword.capitalize()}"
-            stock = _STOCK[DRAFT7].VALIDATORS[flag if schema.get(flag) is True else keyword]
-            yield from stock(validator, bound, instance, schema)
-
-    return check
+    if not isinstance(bound, bool):
+        flag = f"exclusive{keyword.capitalize()}"
+        stock = Draft7Validator.VALIDATORS[flag if schema.get(flag) is True else keyword]
+        yield from stock(validator, bound, instance, schema)
 
 
 def _items(validator: Any, items: Json, instance: Json, schema: Json) -> Errors:
     keyword = "prefixItems" if isinstance(items, list) else "items"
-    yield from _STOCK[DRAFT2020].VALIDATORS[keyword](validator, items, instance, schema)
+    yield from Draft202012Validator.VALIDATORS[keyword](validator, items, instance, schema)
 
 
 def _additional_items(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
     if isinstance(schema.get("items"), list):  # jsonschema's own fails beside `"items": true`.
-        yield from _STOCK[DRAFT7].VALIDATORS["additionalItems"](validator, others, instance, schema)
+        yield from Draft7Validator.VALIDATORS["additionalItems"](validator, others, instance, schema)

@@ -13,7 +13,8 @@ from gbnf import Grammar, SchemaError
 from gbnf.grammar import constraint_of
 from gbnf.schema.compiler import Mismatch, compile_schema
 from gbnf.schema.examples import valid_example
-from gbnf.schema.parse.spelling import misspelt_keywords
+from gbnf.schema.parse.spelling import misspellings
+from gbnf.schema.validation import passes_everywhere
 from gbnf.support.recursion import deep
 from gbnf.syntax.analysis import walk
 from gbnf.syntax.tree import Quoted
@@ -301,9 +302,9 @@ def test_envelopes_without_a_schema():
 
 def test_misspelt_keywords():
     schema = {"properties": {"typ": {"max_length": 3, "x-note": 1, "title": ""}}, "requried": ["typ"]}
-    assert misspelt_keywords(schema) == [
-        ("/requried", "requried", "required"),
-        ("/properties/typ/max_length", "max_length", "maxLength"),
+    assert [(each.pointer, each.hint) for each in misspellings(schema)] == [
+        ("/requried", "did you mean 'required'?"),
+        ("/properties/typ/max_length", "did you mean 'maxLength'?"),
     ]
 
 
@@ -318,7 +319,7 @@ def test_the_stack_may_run_out_anywhere_in_a_deep_value(frames):
     value = json.loads("[" * 300 + "]" * 300)
 
     def check(frames):
-        return check(frames - 1) if frames else compiled.is_valid_everywhere(value)
+        return check(frames - 1) if frames else passes_everywhere(compiled.documents, value)
 
     assert deep(check)(frames)
 

@@ -77,9 +77,9 @@ class NotationEmitter(RuleEmitter):
             )
         else:
             written = self._free_keys(key, quotings)
-        return joined(_framed("", written, self._notation.colon), self.after_key(key, value))
+        return joined(_framed("", written, self._notation.colon), self._after_key(key, value))
 
-    def after_key(self, key: str | Node, value: Node) -> Node:
+    def _after_key(self, key: str | Node, value: Node) -> Node:
         before, repeats, after = self._notation.after_value.partition(KEY)
         # No grammar can make a closing tag repeat a free key, so the reader takes any.
         again: Node = EMPTY

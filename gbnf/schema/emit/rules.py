@@ -12,22 +12,11 @@ from gbnf.schema.emit.json_text import QUOTE, Layout, quoted
 from gbnf.schema.parse.locations import Gap, Locator
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
-from gbnf.schema.solve.machines import Form, Machine, State
+from gbnf.schema.solve.machines import Form, Machine, Options, State
 from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term, resolved
 from gbnf.syntax.builder import Rules
 from gbnf.syntax.traversal import map_children
-from gbnf.syntax.tree import (
-    EMPTY,
-    AnyOrder,
-    Choice,
-    Distinct,
-    Literal,
-    Node,
-    Ref,
-    Repeat,
-    Tree,
-    choice,
-)
+from gbnf.syntax.tree import EMPTY, AnyOrder, Choice, Distinct, Literal, Node, Ref, Repeat, Tree, choice
 
 _NAME_OF_SHARED = {id(node): name for name, node in json_text.NAMED.items()}
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9]+")
@@ -92,33 +81,21 @@ class RuleEmitter:
             return node
         free = (state for state in machine.states if state.edges and type(state.edges[0].key) is not str)
         needs_members = machine.kind == ARRAY or not all(state.accepts for state in free)
-        return Distinct(node, binding=not self.algebra.portable, needs_members=needs_members)
+        return Distinct(node, binding=not self.algebra.options.portable, needs_members=needs_members)
 
     def separator(self, kind: int) -> Node:
         return self._comma if kind == ARRAY else self._before_key
 
     def member(self, key: str | Node | None, value: Node) -> Node:
-        """An item, or a key with its value."""
+        """An item, or a key with its value. In JSON the key's opening quote is left to what precedes it."""
         if key is None:
             return value
-        text = Literal(self.key_text(key)) if isinstance(key, str) else self.free_keys(key)
-        return joined(text, self.after_key(key, value))
-
-    def key_text(self, key: str) -> str:
-        """A listed key's text, which is no prefix of another's. In JSON it lacks the opening quote."""
-        return quoted(key)[1:]
-
-    def free_keys(self, keys: Node) -> Node:
-        return self.linked(keys)
-
-    def after_key(self, key: str | Node, value: Node) -> Node:
-        return joined(self._colon, value)
+        text = Literal(quoted(key)[1:]) if isinstance(key, str) else self.linked(key)
+        return joined(text, self._colon, value)
 
     def _options(self, form: Form, name: str) -> list[Node]:
-        return [
-            *(self.container(machine, name) for machine in form.machines),
-            *map(self.linked, form.scalars),
-        ]
+        containers = [self.container(machine, name) for machine in form.machines]
+        return [*containers, *map(self.linked, form.scalars)]
 
     def _name(self, hint: str) -> str:
         name = _NOT_IN_NAMES.sub("-", hint).strip("-")[:40].strip("-") or "x"
@@ -137,7 +114,7 @@ class RuleEmitter:
     def _value(self, term: Term, hint: str) -> Node:
         if type(self) is RuleEmitter and resolved(term) is TRUE:
             if self._any_value is None:
-                common = _any_value(self.layout, self.algebra.portable)
+                common = _any_value(self.layout, self.algebra.options.portable)
                 self._shared.update(common.rules)
                 self._any_value = Ref(_ANY_VALUE, common)
             return self._any_value
@@ -158,9 +135,8 @@ class RuleEmitter:
             if members and machine.reordering:
                 edges, sets = member_sets(machine)
                 each = tuple(self.member(key, self._value(term, name)) for key, term, _ in edges)
-                members = AnyOrder(
-                    members, each, self.separator(machine.kind), sets, machine.reordering.counts
-                )
+                separator = self.separator(machine.kind)
+                members = AnyOrder(members, each, separator, sets, machine.reordering.counts)
             self._machines[id(machine)] = self.enclosed(machine, members, may_be_empty)
         return self._machines[id(machine)]
 
@@ -168,7 +144,8 @@ class RuleEmitter:
         """One or more members, and whether there may be none."""
         states = machine.states
         separator = self.separator(machine.kind)
-        may_end, goes_on, landing = _follow_skips(states)
+        may_end, landing = _follow_skips(states)
+        goes_on = [bool(states[number].edges) for number in landing]
         uses = [0] * len(states)
         uses[landing[0]] = 1
         for state in states:
@@ -183,9 +160,8 @@ class RuleEmitter:
             number = landing[number]
             if number not in written:
                 key = states[number].edges[0].key
-                names[number] = self._name(
-                    f"{name[:18]}-from-{key}" if isinstance(key, str) else f"{name}-rest"
-                )
+                hint = f"{name[:18]}-from-{key}" if isinstance(key, str) else f"{name}-rest"
+                names[number] = self._name(hint)
                 written[number] = Ref(names[number])
             return written[number]
 
@@ -214,12 +190,8 @@ class RuleEmitter:
                     options.append(onward(state.skip))
                 body = choice(*options)
             is_short = type(body) is not Choice and len(getattr(body, "items", ())) < _LONGEST_INLINE
-            if (
-                number not in written
-                and uses[number] == 1
-                and is_short
-                and (not number or not may_end[number])
-            ):
+            is_used_once = number not in written and uses[number] == 1
+            if is_used_once and is_short and (not number or not may_end[number]):
                 written[number] = body
             else:
                 onward(number)
@@ -267,26 +239,16 @@ def _punctuation(layout: Layout) -> tuple[Node, Node, Node, Node, dict[str, Node
 
 @cache
 def _any_value(layout: Layout, portable: bool) -> Tree:
-    return RuleEmitter(Algebra(Logic(Locator(True)), extra_keys=True, portable=portable), layout).any_value()
+    algebra = Algebra(Logic(Locator(True)), Options(extra_keys=True, portable=portable))
+    return RuleEmitter(algebra, layout).any_value()
 
 
-def _follow_skips(states: list[State]) -> tuple[list[bool], list[bool], list[int]]:
-    """For each state: whether it may end, whether a member may follow, and the first state with edges."""
+def _follow_skips(states: list[State]) -> tuple[list[bool], list[int]]:
+    """For each state: whether it may end, and the first state with edges that its skips lead to."""
     may_end = [state.accepts for state in states]
-    goes_on = [bool(state.edges) for state in states]
     landing = list(range(len(states)))
-    done = [state.skip is None for state in states]
-    for start in range(len(states)):
-        chain = []
-        number = start
-        while not done[number]:
-            skip = states[number].skip
-            assert skip is not None
-            chain.append((number, skip))
-            number = skip
-        for number, skip in reversed(chain):
-            may_end[number] |= may_end[skip]
-            goes_on[number] |= goes_on[skip]
-            landing[number] = number if states[number].edges else landing[skip]
-            done[number] = True
-    return may_end, goes_on, landing
+    for number, state in reversed(list(enumerate(states))):  # A skip always leads to a later state.
+        if state.skip is not None:
+            may_end[number] |= may_end[state.skip]
+            landing[number] = number if state.edges else landing[state.skip]
+    return may_end, landing

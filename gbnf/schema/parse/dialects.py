@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from gbnf.schema.parse.locations import Json
+from gbnf.json.pointers import JsonPath
 
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
-    name: str
+    draft: str  # As jsonschema names its validator.
     keywords: frozenset[str]  # Those that constrain a value.
     id_keyword: str = "$id"
     ref_hides_siblings: bool = False
@@ -32,13 +33,13 @@ _2019 = _7 - {"dependencies"} | _names("""
 """)
 _2020 = _2019 - {"$recursiveRef", "additionalItems"} | {"$dynamicRef", "prefixItems"}
 
-DRAFT4 = Dialect("4", _4, "id", ref_hides_siblings=True)
-DRAFT6 = Dialect("6", _6, ref_hides_siblings=True)
-DRAFT7 = Dialect("7", _7, ref_hides_siblings=True)
-DRAFT2019 = Dialect("2019-09", _2019)
-DRAFT2020 = Dialect("2020-12", _2020)
+DRAFT4 = Dialect("Draft4", _4, "id", ref_hides_siblings=True)
+DRAFT6 = Dialect("Draft6", _6, ref_hides_siblings=True)
+DRAFT7 = Dialect("Draft7", _7, ref_hides_siblings=True)
+DRAFT2019 = Dialect("Draft201909", _2019)
+DRAFT2020 = Dialect("Draft202012", _2020)
 # Without `$schema`: 2020-12, with the spellings of the older drafts and of OpenAPI.
-UNDECLARED = Dialect("undeclared", _7 | _2019 | _2020 | {"nullable"})
+UNDECLARED = Dialect("Draft202012", _7 | _2019 | _2020 | {"nullable"})
 
 _DECLARED = {"04": DRAFT4, "06": DRAFT6, "07": DRAFT7, "2019-09": DRAFT2019, "2020-12": DRAFT2020}
 _DRAFT_URI = re.compile(r"https?://json-schema\.org/draft[-/]([\d-]+)/(?:hyper-)?schema#?")
@@ -50,7 +51,7 @@ _HOLD_SCHEMAS = _names("""
 NAME_SCHEMAS = _names("properties patternProperties dependencies dependentSchemas definitions $defs")
 
 
-def dialect_of(schema: Json, default: Dialect) -> Dialect:
+def dialect_of(schema: Any, default: Dialect) -> Dialect:
     uri = schema.get("$schema") if isinstance(schema, dict) else None
     match = _DRAFT_URI.fullmatch(uri) if isinstance(uri, str) else None
     return _DECLARED.get(match[1], default) if match else default
@@ -61,7 +62,7 @@ def is_unsupported(uri: str) -> bool:
     return match is not None and match[1] not in _DECLARED
 
 
-def subschemas(schema: Json) -> Iterator[tuple[tuple[str | int, ...], dict[str, Json]]]:
+def subschemas(schema: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
     """The schema objects directly inside one, each with the steps that lead to it."""
     for keyword, value in schema.items() if isinstance(schema, dict) else ():
         if keyword in NAME_SCHEMAS and isinstance(value, dict):
@@ -70,3 +71,15 @@ def subschemas(schema: Json) -> Iterator[tuple[tuple[str | int, ...], dict[str, 
             yield from (((keyword, i), item) for i, item in enumerate(value) if isinstance(item, dict))
         elif keyword in _HOLD_SCHEMAS and isinstance(value, dict):
             yield (keyword,), value
+
+
+def walk(root: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
+    """Each schema object once, with its path, in the document's order. The caller may edit it meanwhile."""
+    pending: list[tuple[JsonPath, Any]] = [((), root)]
+    seen = set()
+    while pending:
+        path, part = pending.pop()
+        if isinstance(part, dict) and id(part) not in seen:
+            seen.add(id(part))
+            yield path, part
+            pending += reversed([((*path, *steps), inner) for steps, inner in subschemas(part)])

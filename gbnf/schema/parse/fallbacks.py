@@ -4,43 +4,35 @@ All that negates goes first. What remains then only narrows, so leaving more out
 """
 
 from gbnf.schema.parse.keywords import HANDLERS
-from gbnf.schema.parse.locations import Gap, Json, Location
-from gbnf.schema.parse.reader import Handler, SchemaReader
-from gbnf.schema.parse.references import Scope
+from gbnf.schema.parse.locations import Gap, Location
+from gbnf.schema.parse.reader import SchemaReader
 from gbnf.schema.solve.terms import TRUE, Members, Term
 
 _REASON = "the schema is too complex: its conditions have too many combinations to write as a grammar"
-_NEGATING = "if not dependencies dependentRequired dependentSchemas unevaluatedProperties unevaluatedItems"
+_NEGATING = """
+    if not contains dependencies dependentRequired dependentSchemas unevaluatedProperties unevaluatedItems
+"""
 _COSTLY = """
     allOf anyOf oneOf pattern format multipleOf uniqueItems patternProperties propertyNames minProperties
     maxProperties
 """
 
 
-def _left_out(reader: SchemaReader, location: Location, _: Json, __: Scope) -> Term:
-    reader.declared_gaps.append(Gap(location, _REASON))
+def _left_out(reader: SchemaReader, at: Location) -> Term:
+    reader.declared_gaps.append(Gap(at, _REASON))
     # It may have listed keys of its own, which must not be closed out.
     return reader.logic.make(Members, TRUE, TRUE, "others")
 
 
-def _as_any_of(reader: SchemaReader, location: Location, schemas: Json, scope: Scope) -> Term:
-    reader.declared_gaps.append(Gap(location, _REASON))
-    return reader.logic.any_of(reader.branches(location, scope))
+def _as_any_of(reader: SchemaReader, at: Location) -> Term:
+    reader.declared_gaps.append(Gap(at, _REASON))
+    return HANDLERS["anyOf"](reader, at)
 
 
-def _additional_properties(reader: SchemaReader, location: Location, value: Json, scope: Scope) -> Term:
-    handler = _left_out if "patternProperties" in location.schema else HANDLERS[location.keyword]
-    return handler(reader, location, value, scope)
+def _additional_properties(reader: SchemaReader, at: Location) -> Term:
+    return _left_out(reader, at) if "patternProperties" in at.schema else HANDLERS[at.keyword](reader, at)
 
 
-_WITHOUT_CONDITIONS: dict[str, Handler] = {
-    **HANDLERS,
-    **dict.fromkeys((*_NEGATING.split(), "contains"), _left_out),
-    "oneOf": _as_any_of,
-}
-_BARE: dict[str, Handler] = {
-    **_WITHOUT_CONDITIONS,
-    **dict.fromkeys(_COSTLY.split(), _left_out),
-    "additionalProperties": _additional_properties,
-}
-FALLBACKS = (_WITHOUT_CONDITIONS, _BARE)
+_WITHOUT_CONDITIONS = HANDLERS | dict.fromkeys(_NEGATING.split(), _left_out) | {"oneOf": _as_any_of}
+_WITHOUT_COSTLY = _WITHOUT_CONDITIONS | dict.fromkeys(_COSTLY.split(), _left_out)
+FALLBACKS = (_WITHOUT_CONDITIONS, _WITHOUT_COSTLY | {"additionalProperties": _additional_properties})

@@ -1,13 +1,21 @@
 """Places in a schema. A pointer is only worked out when something has to be reported."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from gbnf.json.pointers import pointer_to
+from gbnf.schema.parse.dialects import Dialect
 
 Json: TypeAlias = Any
+
+
+class Scope(NamedTuple):
+    """What reading a schema depends on besides the schema."""
+
+    dialect: Dialect
+    resolver: Any = None  # That of `referencing`, or None in the root resource.
+    dynamic: tuple[str, ...] = ()  # The resources on the way here that have a dynamic anchor.
 
 
 @dataclass(slots=True, eq=False)
@@ -16,6 +24,14 @@ class Location:
 
     schema: dict[str, Json]
     keyword: str
+    scope: Scope
+
+    @property
+    def value(self) -> Json:
+        return self.schema[self.keyword]
+
+    def sibling(self, keyword: str) -> "Location":
+        return Location(self.schema, keyword, self.scope)
 
 
 class Gap(NamedTuple):
@@ -48,23 +64,23 @@ class Locator:
         self._unread.append((uri, document))
 
     def pointer(self, location: Location) -> str:
-        return pointer_to(reversed([location.keyword, *self._steps(location.schema)]))
+        path: list[str | int] = [location.keyword]
+        _, parent, step = self._place(location.schema)
+        while parent is not None:
+            path.append(step)
+            _, parent, step = self._place(parent)
+        return pointer_to(reversed(path))
 
     def described(self, location: Location) -> str:
-        return f"{location.keyword} {brief(location.schema[location.keyword])} at #{self.pointer(location)}"
+        return f"{location.keyword} {brief(location.value)} at #{self.pointer(location)}"
 
     def in_document(self, location: Location) -> str:
         """Words that name the location's document, if that is not the root."""
         uri = self._place(location.schema)[0]
         return f" (in {uri})" if uri else ""
 
-    def _steps(self, node: Json) -> Iterator[str | int]:
-        _, parent, step = self._place(node)
-        while parent is not None:
-            yield step
-            _, parent, step = self._place(parent)
-
     def _place(self, wanted: Json) -> tuple[str, Json, str | int]:
+        """Returns the object's document, its parent there, and the step from that."""
         while id(wanted) not in self._places and self._unread:
             uri, document = self._unread.pop(0)
             pending: list[tuple[Json, Json, str | int]] = [(document, None, "")]

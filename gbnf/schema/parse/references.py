@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urldefrag, urlsplit
 
 from referencing import Anchor, Registry, Resource, Specification
@@ -18,8 +16,8 @@ from referencing.jsonschema import DynamicAnchor, lookup_recursive_ref
 
 from gbnf.errors import Error, SchemaError
 from gbnf.json.pointers import steps_of
-from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Dialect, dialect_of, subschemas
-from gbnf.schema.parse.locations import Json, Locator
+from gbnf.schema.parse.dialects import NAME_SCHEMAS, UNDECLARED, Dialect, dialect_of, subschemas, walk
+from gbnf.schema.parse.locations import Json, Locator, Scope
 from gbnf.support import files
 from gbnf.support.threads import cached_property
 
@@ -28,15 +26,7 @@ if TYPE_CHECKING:
 
 # What `referencing` lets out when a document is not shaped as it expects.
 _MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError)
-_REFERENCE = re.compile(r'"\$(?:ref|dynamicRef|recursiveRef)"')
-
-
-class Scope(NamedTuple):
-    """What reading a schema depends on besides the schema. The resolver is None at the root resource."""
-
-    dialect: Dialect
-    resolver: Resolver[Json] | None
-    dynamic: tuple[str, ...] = ()
+_DYNAMIC_ANCHORS = {"$dynamicAnchor", "$recursiveAnchor"}
 
 
 class BadReference(Exception):
@@ -69,7 +59,7 @@ class Documents:
         self._retrieved: dict[str, Resource[Json]] = {}
         self._is_dynamic: dict[str, bool] = {}
         self.dialect = dialect_of(document, UNDECLARED)
-        self.root, self.scope = document, Scope(self.dialect, None)
+        self.root, self.scope = document, Scope(self.dialect)
         if pointer:
             try:
                 self.root, self.scope = self.follow("$ref", f"#{quote(pointer)}", self.scope)
@@ -86,7 +76,7 @@ class Documents:
         return {uri: resource.contents for uri, resource in self._retrieved.items()}
 
     @cached_property
-    def resolver(self) -> Resolver[Json]:
+    def _root_resolver(self) -> Resolver[Json]:
         resource = _specification(self.dialect).create_resource(self.document)
         uri = self.path.as_uri() if self.path else "urn:gbnf:schema"
         registry: Registry[Json] = Registry(retrieve=self._retrieve)  # type: ignore[call-arg]
@@ -97,21 +87,19 @@ class Documents:
             return registry.resolver(uri).in_subresource(resource)
         return registry.resolver(uri)
 
+    def resolver_in(self, scope: Scope) -> Resolver[Json]:
+        return scope.resolver or self._root_resolver
+
     def entered(self, schema: dict[str, Json], scope: Scope) -> Scope:
         """The scope inside a schema that stands within another one."""
         if "$schema" in schema:
             scope = scope._replace(dialect=dialect_of(schema, scope.dialect))
-        if scope.dialect.id_keyword in schema and self._has_references:
+        if scope.dialect.id_keyword in schema:
             ensure_stack_room()
             resource = _specification(scope.dialect).create_resource(schema)
             with suppress(ValueError):
-                return scope._replace(resolver=(scope.resolver or self.resolver).in_subresource(resource))
+                return scope._replace(resolver=self.resolver_in(scope).in_subresource(resource))
         return scope
-
-    @cached_property
-    def _has_references(self) -> bool:
-        """Identifiers matter only to references, and take long to index."""
-        return _REFERENCE.search(json.dumps(self.document)) is not None
 
     def _in_root_resource(self, reference: str) -> Json:
         """The schema at a plain pointer that passes no identifier, or else None. Most references are such."""
@@ -131,7 +119,7 @@ class Documents:
         if is_local and (target := self._in_root_resource(reference)) is not None:
             return target, scope
         ensure_stack_room()
-        resolver, dialect = scope.resolver or self.resolver, scope.dialect
+        resolver, dialect = self.resolver_in(scope), scope.dialect
         try:
             found = (
                 lookup_recursive_ref(resolver) if keyword == "$recursiveRef" else resolver.lookup(reference)
@@ -163,20 +151,16 @@ class Documents:
         if uri not in self._is_dynamic:
             self._is_dynamic[uri] = False
             with suppress(Unresolvable):
-                pending = [resolver.lookup(uri).contents]
-                while pending and not self._is_dynamic[uri]:
-                    schema = pending.pop()
-                    self._is_dynamic[uri] = "$dynamicAnchor" in schema or "$recursiveAnchor" in schema
-                    pending += [inner for _, inner in subschemas(schema)]
+                parts = walk(resolver.lookup(uri).contents)
+                self._is_dynamic[uri] = any(not _DYNAMIC_ANCHORS.isdisjoint(part) for _, part in parts)
         return self._is_dynamic[uri]
 
     def _retrieve(self, uri: str) -> Resource[Json]:
         if uri not in self._retrieved:
             contents = self._document(uri)
             self.locator.add(uri, contents)
-            self._retrieved[uri] = _specification(dialect_of(contents, self.dialect)).create_resource(
-                contents
-            )
+            specification = _specification(dialect_of(contents, self.dialect))
+            self._retrieved[uri] = specification.create_resource(contents)
         return self._retrieved[uri]
 
     def _document(self, uri: str) -> Json:
@@ -242,7 +226,7 @@ def _specification(dialect: Dialect) -> Specification[Json]:
         return resolver.in_subresource(subresource)
 
     return Specification(  # type: ignore[call-arg]
-        name=dialect.name,
+        name=dialect.draft,
         id_of=lambda schema: _identifier(schema, dialect),
         subresources_of=lambda schema: (inner for _, inner in subschemas(schema)),
         anchors_in=anchors_in,

@@ -9,7 +9,7 @@ from contextlib import suppress
 from copy import deepcopy
 
 from gbnf.json.pointers import JsonPath, pointer_to, steps_of
-from gbnf.schema.parse.dialects import DRAFT2020, UNDECLARED, dialect_of, subschemas
+from gbnf.schema.parse.dialects import DRAFT2020, UNDECLARED, dialect_of, walk
 from gbnf.schema.parse.locations import Json, brief
 from gbnf.schema.parse.shapes import SHAPES, TYPES
 
@@ -40,15 +40,11 @@ def repaired(schema: dict[str, Json]) -> tuple[dict[str, Json], list[str]]:
     except TypeError:
         return schema, []
     repairs: list[str] = []
-    parts: list[tuple[JsonPath, dict[str, Json]]] = [((), root)]
-    seen = {id(root)}
+    parts = []
     is_2020 = dialect_of(root, UNDECLARED) is DRAFT2020
-    for path, part in parts:  # The list grows meanwhile.
+    for path, part in walk(root):
         repairs += [f"at #{pointer_to(path)}, {repair}" for repair in _repair(part, is_2020=is_2020)]
-        for steps, inner in subschemas(part):
-            if id(inner) not in seen:
-                seen.add(id(inner))
-                parts.append(((*path, *steps), inner))
+        parts.append((path, part))
     for _, part in parts:
         if isinstance(part.get("required"), bool):
             del part["required"]  # Its object has read it.

@@ -1,11 +1,10 @@
 """Finds misspelt keywords and formats, which validators pass over in silence."""
 
 import difflib
-from collections.abc import Iterator
 
 from gbnf.json.pointers import pointer_to
 from gbnf.schema.parse import formats
-from gbnf.schema.parse.dialects import UNDECLARED, subschemas
+from gbnf.schema.parse.dialects import UNDECLARED, walk
 from gbnf.schema.parse.locations import Finding, Json
 
 _ANNOTATIONS = frozenset(
@@ -17,8 +16,6 @@ _ANNOTATIONS = frozenset(
 )
 _SYNONYMS = {"min": "minimum", "max": "maximum", "regex": "pattern", "props": "properties", "choices": "enum"}
 _BY_LETTERS = {keyword.lower().lstrip("$"): keyword for keyword in UNDECLARED.keywords | {"$defs", "$schema"}}
-
-
 _FORMAT_BY_LETTERS = {name.replace("-", ""): name for name in formats.NAMES}
 _FORMAT_SYNONYMS = {"url": "uri", "guid": "uuid", "timestamp": "date-time"}
 
@@ -26,53 +23,33 @@ _FORMAT_SYNONYMS = {"url": "uri", "guid": "uuid", "timestamp": "date-time"}
 def misspellings(schema: Json, pointer: str = "") -> list[Finding]:
     """Those of a schema that stands at `pointer`."""
     found = []
-    for place, word, meant in misspelt_keywords(schema):
-        message = f"'{word}' is no keyword, so it has no effect"
-        found.append(Finding("misspelt-keyword", pointer + place, message, f"did you mean '{meant}'?"))
-    for place, part in _parts(schema):
-        name = part.get("format")
-        if isinstance(name, str) and name not in formats.NAMES and (meant := _format_meant(name)):
-            message = f"'{name}' is no format that JSON Schema defines, so it has no effect"
-            found.append(
-                Finding("misspelt-format", f"{pointer}{place}/format", message, f"did you mean '{meant}'?")
-            )
+    for path, part in walk(schema):
+        for word, value in part.items():
+            if meant := _keyword_meant(word):
+                code, what = "misspelt-keyword", f"'{word}' is no keyword"
+            elif word == "format" and isinstance(value, str) and (meant := _format_meant(value)):
+                code, what = "misspelt-format", f"'{value}' is no format that JSON Schema defines"
+            else:
+                continue
+            place = pointer + pointer_to((*path, word))
+            found.append(Finding(code, place, f"{what}, so it has no effect", f"did you mean '{meant}'?"))
     return found
 
 
-def misspelt_keywords(schema: Json) -> list[tuple[str, str, str]]:
-    """The pointer, the word and the keyword that was likely meant, in the order of the document."""
-    return [
-        (pointer + pointer_to([word]), word, suggestion)
-        for pointer, part in _parts(schema)
-        for word in part
-        if (suggestion := _suggestion(word))
-    ]
-
-
-def _parts(schema: Json) -> Iterator[tuple[str, dict[str, Json]]]:
-    pending = [("", schema)] if isinstance(schema, dict) else []
-    while pending:
-        pointer, part = pending.pop()
-        yield pointer, part
-        pending += reversed([(pointer + pointer_to(steps), inner) for steps, inner in subschemas(part)])
-
-
-def _format_meant(name: str) -> str:
+def _format_meant(name: str) -> str | None:
     letters = "".join(filter(str.isalnum, name.lower()))
-    if letters in _FORMAT_SYNONYMS:
-        return _FORMAT_SYNONYMS[letters]
-    close = difflib.get_close_matches(letters, _FORMAT_BY_LETTERS, n=1, cutoff=0.75)
-    is_own = (
-        letters.startswith(("int", "uint", "uuid")) and letters[-1].isdigit()
-    )  # As in OpenAPI and pydantic.
-    return _FORMAT_BY_LETTERS[close[0]] if close and not is_own else ""
+    # OpenAPI and pydantic have formats such as int32 and uuid4.
+    if name in formats.NAMES or (letters.startswith(("int", "uint", "uuid")) and letters[-1].isdigit()):
+        return None
+    return _FORMAT_SYNONYMS.get(letters) or _closest(letters, _FORMAT_BY_LETTERS, 0.75)
 
 
-def _suggestion(word: str) -> str | None:
+def _keyword_meant(word: str) -> str | None:
     if word in UNDECLARED.keywords or word in _ANNOTATIONS or word.startswith(("x-", "_")):
         return None
     letters = word.lower().lstrip("$").replace("_", "").replace("-", "").replace(" ", "")
-    if letters in _SYNONYMS:
-        return _SYNONYMS[letters]
-    close = difflib.get_close_matches(letters, _BY_LETTERS, n=1, cutoff=0.75 if len(letters) < 6 else 0.8)
-    return _BY_LETTERS[close[0]] if close else None
+    return _SYNONYMS.get(letters) or _closest(letters, _BY_LETTERS, 0.75 if len(letters) < 6 else 0.8)
+
+
+def _closest(letters: str, names: dict[str, str], cutoff: float) -> str | None:
+    return next((names[close] for close in difflib.get_close_matches(letters, names, 1, cutoff)), None)

@@ -1,31 +1,28 @@
 """`unevaluatedProperties` and `unevaluatedItems`, as conditions on what the other keywords cover."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from gbnf.schema.parse.dialects import DRAFT2019
-from gbnf.schema.parse.locations import Json, Location
-from gbnf.schema.parse.reader import SchemaReader
-from gbnf.schema.parse.references import Scope
+from gbnf.schema.parse.locations import Json, Location, Scope
+from gbnf.schema.parse.reader import SchemaReader, first_covered
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.terms import OBJECT, TRUE, Has, Items, Members, Property, Term
 
 T = TypeVar("T")
 
 
-def properties(reader: SchemaReader, location: Location, _: Json, scope: Scope) -> Term:
-    logic, value = reader.logic, reader.child(location, scope)
+def properties(reader: SchemaReader, at: Location) -> Term:
+    logic, value = reader.logic, reader.child(at)
     listed: dict[str, list[Term]] = {}
     covers: list[tuple[Term, Term]] = []
-    for condition, found, _scope in _applied(reader, location.schema, scope, TRUE, ()):
+    for condition, found in _applied(reader, at.schema, at.scope, TRUE, ()):
         if found.keyword == "properties":
-            for key in found.schema["properties"]:
+            for key in found.value:
                 listed.setdefault(key, []).append(condition)
         elif found.keyword == "patternProperties":
-            covers += [(condition, reader.pattern(found, pattern)) for pattern in found.schema[found.keyword]]
-        elif found.keyword == "additionalProperties" or _is_nested(found, location):
+            covers += [(condition, reader.pattern(found, pattern)) for pattern in found.value]
+        elif found.keyword == "additionalProperties" or _is_nested(found, at):
             covers.append((condition, TRUE))
 
     def uncovered(key_sets: list[Term]) -> Term:
@@ -44,18 +41,17 @@ def properties(reader: SchemaReader, location: Location, _: Json, scope: Scope) 
     return _by_cases(logic, covers, [], uncovered)
 
 
-def items(reader: SchemaReader, location: Location, _: Json, scope: Scope) -> Term:
-    logic, value = reader.logic, reader.child(location, scope)
+def items(reader: SchemaReader, at: Location) -> Term:
+    logic, value = reader.logic, reader.child(at)
     covers: list[tuple[Term, int | Term]] = []  # A number of leading items, or the items of some term.
-    for condition, found, inner_scope in _applied(reader, location.schema, scope, TRUE, ()):
-        if found.keyword in ("items", "prefixItems") and isinstance(found.schema[found.keyword], list):
-            covers.append((condition, len(found.schema[found.keyword])))
-        elif found.keyword in ("items", "additionalItems"):
-            if reader.first_covered(found, inner_scope) is not None:
-                covers.append((condition, TRUE))
-        elif found.keyword == "contains" and inner_scope.dialect is not DRAFT2019:
-            covers.append((condition, reader.child(found, inner_scope)))
-        elif _is_nested(found, location):
+    for condition, found in _applied(reader, at.schema, at.scope, TRUE, ()):
+        if found.keyword in ("items", "prefixItems") and isinstance(found.value, list):
+            covers.append((condition, len(found.value)))
+        elif found.keyword in ("items", "additionalItems") and first_covered(found) is not None:
+            covers.append((condition, TRUE))
+        elif found.keyword == "contains" and found.scope.dialect is not DRAFT2019:
+            covers.append((condition, reader.child(found)))
+        elif _is_nested(found, at):
             covers.append((condition, TRUE))
 
     def uncovered(found: list[int | Term]) -> Term:
@@ -89,31 +85,26 @@ def _by_cases(
 
 def _applied(
     reader: SchemaReader, schema: Json, scope: Scope, condition: Term, path: tuple[int, ...]
-) -> Iterator[tuple[Term, Location, Scope]]:
+) -> Iterator[tuple[Term, Location]]:
     """Every keyword that applies to the same value, with the condition under which it does."""
     if isinstance(schema, bool) or id(schema) in path:
         return
     logic = reader.logic
     logic.spend(30 + 2 * len(path))
-    for location in reader.locations(schema, scope):
-        yield condition, location, scope
+    for at in reader.locations(schema, scope):
+        yield condition, at
         inside: list[tuple[tuple[Json, Scope], Term]] = []
-        if location.keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
-            inside = [(reader.target(location, scope), TRUE)]
-        elif location.keyword in ("allOf", "anyOf", "oneOf"):
-            parts = [reader.inner(location, scope, index) for index in range(len(schema[location.keyword]))]
-            inside = [(part, TRUE if location.keyword == "allOf" else reader.read(*part)) for part in parts]
-        elif location.keyword == "if":
-            test = reader.child(location, scope)
+        if at.keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+            inside = [(reader.target(at), TRUE)]
+        elif at.keyword in ("allOf", "anyOf", "oneOf"):
+            parts = [reader.inner(at, index) for index in range(len(at.value))]
+            inside = [(part, TRUE if at.keyword == "allOf" else reader.read(*part)) for part in parts]
+        elif at.keyword == "if":
+            test = reader.child(at)
             cases = {"if": test, "then": test, "else": logic.negation(test)}
-            inside = [
-                (reader.inner(Location(schema, k), scope), case) for k, case in cases.items() if k in schema
-            ]
-        elif location.keyword in ("dependentSchemas", "dependencies"):
-            inside = [
-                (reader.inner(location, scope, key), logic.of_kind(OBJECT, logic.make(Has, key)))
-                for key, dependency in schema[location.keyword].items()
-                if not isinstance(dependency, list)
-            ]
+            inside = [(reader.inner(at.sibling(k)), case) for k, case in cases.items() if k in schema]
+        elif at.keyword in ("dependentSchemas", "dependencies"):
+            keys = [key for key in at.value if not isinstance(at.value[key], list)]
+            inside = [(reader.inner(at, key), logic.of_kind(OBJECT, logic.make(Has, key))) for key in keys]
         for (inner, inner_scope), case in inside:
             yield from _applied(reader, inner, inner_scope, logic.both(condition, case), (*path, id(schema)))

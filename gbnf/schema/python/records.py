@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from gbnf.schema.parse.dialects import subschemas
+from gbnf.schema.parse.dialects import subschemas, walk
 from gbnf.schema.python.keywords import Schema, both, options
 
 # Marks that the generator leaves, and that `finish` removes.
@@ -19,9 +19,7 @@ class _Field(NamedTuple):
 
 
 def finish(root: Schema) -> None:
-    parts = [root]
-    for part in parts:
-        parts += [inner for _, inner in subschemas(part)]
+    parts = [part for _, part in walk(root)]
     for part in parts:
         if any(ALIAS_PATH in field for _, field in subschemas(part)):
             _nest_aliases(part)

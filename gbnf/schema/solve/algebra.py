@@ -4,17 +4,15 @@ Intersection, union and complement are operations on terms; the normal form deci
 """
 
 from gbnf.schema.emit import json_text
-from gbnf.schema.parse.locations import Json
 from gbnf.schema.solve.arrays import array_machine
 from gbnf.schema.solve.logic import POSITIVE, Logic
-from gbnf.schema.solve.machines import Form, Machine
+from gbnf.schema.solve.machines import Form, Machine, Options
 from gbnf.schema.solve.numbers import number_values
 from gbnf.schema.solve.objects import object_machines
 from gbnf.schema.solve.strings import Strings
 from gbnf.schema.solve.tags import Tags
 from gbnf.schema.solve.terms import (
     ARRAY,
-    EVERY_KIND,
     FALSE,
     FALSE_VALUE,
     KINDS,
@@ -28,7 +26,6 @@ from gbnf.schema.solve.terms import (
     AnyOf,
     ExactlyOne,
     Items,
-    Kinds,
     Members,
     Property,
     Term,
@@ -43,23 +40,11 @@ _MOST_COMBINATIONS = 64
 
 
 class Algebra:
-    def __init__(
-        self,
-        logic: Logic,
-        *,
-        extra_keys: bool,
-        exponents: bool = False,
-        any_order: bool = False,
-        portable: bool = True,
-    ) -> None:
+    def __init__(self, logic: Logic, options: Options) -> None:
         self.logic = logic
+        self.options = options
         self.strings = Strings(logic)
         self.tags = Tags(logic)
-        self.extra_keys = extra_keys
-        self.exponents = exponents
-        self.any_order = any_order
-        self.portable = portable
-        self.enumerated: dict[tuple[Term, int], list[Json] | None] = {}
         self._forms: dict[Term, Form | None] = {}  # None while it is being worked out.
         self._by_content: dict[tuple[Term, ...], Form | None] = {}
         self._machines: dict[tuple[Term, int], list[Machine]] = {}
@@ -81,16 +66,14 @@ class Algebra:
     def is_empty(self, term: Term) -> bool:
         """Whether no value fits. A recursive term counts as not empty until `solve` has finished."""
         form = None if term is TRUE else self.finished_form(term)
-        return form is not None and not form.machines and not form.scalars
+        return form is not None and form.is_empty
 
     def finished_form(self, term: Term) -> Form | None:
         form = self._forms.get(term)
         if form is not None:
             return form
         # Terms that differ only in references or in the order of their kinds have one content.
-        first = term.parts[0] if type(term) is AllOf else term
-        mask = first.mask if type(first) is Kinds else EVERY_KIND
-        content = tuple([self.logic.restrict(term, kind) if kind & mask else FALSE for kind in KINDS])
+        content = tuple([self.logic.restrict(term, kind) for kind in KINDS])
         if content not in self._by_content:
             self._by_content[content] = None
             self._by_content[content] = form = self._work_out(content)
@@ -110,7 +93,7 @@ class Algebra:
             elif kind == STRING:
                 form.scalars += self.strings.values(formula, form.gaps)
             elif kind == NUMBER:
-                form.scalars += number_values(self.logic, formula, form.gaps, exponents=self.exponents)
+                form.scalars += number_values(self.logic, formula, form.gaps, self.options)
             elif kind == FALSE_VALUE and form.scalars and form.scalars[-1] is _CONSTANTS[TRUE_VALUE]:
                 form.scalars[-1] = json_text.BOOLEAN
             else:

@@ -62,7 +62,7 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
             return subsets
         machine = _Arrays(solver, formula).build()
     except _TooManyValues:
-        if solver.portable or not distinct:
+        if solver.options.portable or not distinct:
             gaps += [Gap(atom.location, _NOT_UNIQUE) for atom in unique]
         machine = _Arrays(solver, (logic.substitute if distinct else logic.relax)(formula, always)).build()
         machine.distinct = distinct

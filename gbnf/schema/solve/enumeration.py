@@ -1,10 +1,8 @@
 """Lists the values of a term, where there are only a few."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import chain, islice, permutations
 
 from gbnf.json.values import identity
 from gbnf.regular import charsets
@@ -24,27 +22,19 @@ class _TooMany(Exception):
 
 def values_of(solver: Solver, term: Term, most: int) -> list[Json] | None:
     """The distinct values, or None if there are more than `most`."""
-    if (term, most) not in solver.enumerated:
-        try:
-            found = list(
-                {identity(value): value for value in _values(solver, term, 2 * most + 2, 0)}.values()
-            )
-        except _TooMany:
-            found = None
-        solver.enumerated[term, most] = found if found is None or len(found) <= most else None
-    return solver.enumerated[term, most]
+    try:
+        found = _distinct(_values(solver, term, 2 * most + 2, 0))
+    except _TooMany:
+        return None
+    return found if len(found) <= most else None
 
 
 def scalars_of(nodes: list[Node], most: int) -> list[Json] | None:
     """The distinct values that the nodes spell, or None if one of them has more than `most` texts."""
     try:
-        values = [json.loads(text) for node in nodes for text in _texts(node, most)]
+        return _distinct([json.loads(text) for node in nodes for text in _texts(node, most)])
     except _TooMany:
         return None
-    distinct: dict[object, Json] = {}
-    for value in values:
-        distinct.setdefault(identity(value), value)
-    return list(distinct.values())
 
 
 def keys_of(text: Node, most: int) -> list[str] | None:
@@ -56,13 +46,12 @@ def keys_of(text: Node, most: int) -> list[str] | None:
         return None
 
 
-def _capped(values: Iterator[Json], most: int) -> list[Json]:
-    found = []
+def _distinct(values: list[Json]) -> list[Json]:
+    """The first of those that JSON Schema takes for equal, such as 1 and 1.0."""
+    firsts: dict[object, Json] = {}
     for value in values:
-        found.append(value)
-        if len(found) > most:
-            raise _TooMany
-    return found
+        firsts.setdefault(identity(value), value)
+    return list(firsts.values())
 
 
 def _values(solver: Solver, term: Term, most: int, depth: int) -> list[Json]:
@@ -70,9 +59,11 @@ def _values(solver: Solver, term: Term, most: int, depth: int) -> list[Json]:
     if form is None or form.gaps or depth > _DEEPEST:
         raise _TooMany
     solver.logic.spend(most)
-    found = _capped((json.loads(text) for node in form.scalars for text in _texts(node, most)), most)
-    for machine in form.machines:
-        found += _capped(_containers(solver, machine, most, depth), most - len(found))
+    scalars = (json.loads(text) for node in form.scalars for text in _texts(node, most))
+    containers = (value for machine in form.machines for value in _containers(solver, machine, most, depth))
+    found = list(islice(chain(scalars, containers), most + 1))
+    if len(found) > most:
+        raise _TooMany
     return found
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.logic import POSITIVE
 from gbnf.schema.solve.machines import Solver
-from gbnf.schema.solve.terms import FALSE, STRING, TRUE, Members, Term, Words
+from gbnf.schema.solve.terms import FALSE, STRING, TRUE, Among, Members, Term
 from gbnf.syntax.tree import Node
 
 
@@ -31,7 +31,7 @@ def free_keys(
     def unlisted(rule: Members) -> Term:
         keys = logic.restrict(rule.keys, STRING)
         gone = [
-            atom for atom in logic.atoms(keys) if isinstance(atom, Words) and atom.members <= listed.keys()
+            atom for atom in logic.atoms(keys) if isinstance(atom, Among) and atom.members <= listed.keys()
         ]
         return logic.substitute(keys, dict.fromkeys(gone, FALSE))
 

@@ -19,9 +19,11 @@ from gbnf.schema.solve.terms import (
     TRUE,
     TRUE_VALUE,
     AllOf,
+    Among,
     AnyOf,
     AtLeast,
     Atom,
+    Branching,
     ExactlyOne,
     Has,
     If,
@@ -29,11 +31,9 @@ from gbnf.schema.solve.terms import (
     Kinds,
     Members,
     Not,
-    Numbers,
     Property,
     Reference,
     Term,
-    Words,
 )
 from gbnf.support.threads import check_cancelled
 
@@ -149,7 +149,7 @@ class Logic:
             return self.both(condition, then)
         if then is FALSE:
             return self.both(self.negation(condition), otherwise)
-        return self.make(If, condition, then, otherwise)
+        return self.make(If, (then, otherwise), condition)
 
     def of_kind(self, kind: int, *terms: Term) -> Term:
         return self.both(self.make(Kinds, kind), *terms)
@@ -160,26 +160,21 @@ class Logic:
 
     def words(self, words: Iterable[str]) -> Term:
         unique = tuple(dict.fromkeys(words))
-        return self.make(Words, unique, frozenset(unique)) if unique else FALSE
+        return self.make(Among, STRING, unique, frozenset(unique)) if unique else FALSE
 
-    def numbers(self, values: Iterable[int | float]) -> Term:
-        values = list(values)
-        floats = frozenset(value for value in values if isinstance(value, float))
-        return (
-            self.make(Numbers, tuple(dict.fromkeys(values)), frozenset(values), floats) if values else FALSE
-        )
+    def numbers(self, values: list[int | float]) -> Term:
+        unique, floats = tuple(dict.fromkeys(values)), frozenset(v for v in values if isinstance(v, float))
+        return self.make(Among, NUMBER, unique, frozenset(unique), floats) if unique else FALSE
 
     def among(self, values: list[Json]) -> Term:
         strings = self.of_kind(STRING, self.words(value for value in values if type(value) is str))
-        numbers = self.of_kind(NUMBER, self.numbers(value for value in values if type(value) in (int, float)))
+        numbers = self.of_kind(NUMBER, self.numbers([each for each in values if type(each) in (int, float)]))
         others = (self.equal_to(value) for value in values if type(value) not in (str, int, float))
         return self.any_of([strings, numbers, *others])
 
     def equal_to(self, value: Json) -> Term:
         if value is None or isinstance(value, bool):
             return self.make(Kinds, NULL if value is None else TRUE_VALUE if value else FALSE_VALUE)
-        if isinstance(value, str):
-            return self.of_kind(STRING, self.words([value]))
         if isinstance(value, list):
             items = [self.make(Items, i, i + 1, self.equal_to(item)) for i, item in enumerate(value)]
             length = self.make(AtLeast, ARRAY, len(value), None) if value else TRUE
@@ -188,7 +183,7 @@ class Logic:
             properties = [self.make(Property, key, self.equal_to(item)) for key, item in value.items()]
             no_others = self.make(Members, self.negation(self.words(value)), FALSE, "others")
             return self.of_kind(OBJECT, *properties, *(self.make(Has, key) for key in value), no_others)
-        return self.of_kind(NUMBER, self.numbers([value]))
+        return self.among([value])
 
     # Rewriting
 
@@ -197,8 +192,8 @@ class Logic:
             return self.negation(rewrite(term.part))
         if type(term) is If:
             self.spend(4)
-            return self.if_else(rewrite(term.condition), rewrite(term.then), rewrite(term.otherwise))
-        assert isinstance(term, AllOf | AnyOf | ExactlyOne)
+            return self.if_else(rewrite(term.condition), *map(rewrite, term.parts))
+        assert isinstance(term, AllOf | Branching)
         self.spend(4 + len(term.parts))
         if type(term) is ExactlyOne:
             return self.exactly_one([rewrite(part) for part in term.parts])
@@ -241,15 +236,13 @@ class Logic:
 
     def _as_one_list(self, formula: Term) -> Term:
         """An anyOf or oneOf of constants as the enum that it is, which costs far less."""
-        if type(formula) is not AnyOf and type(formula) is not ExactlyOne:
+        parts = formula.parts if isinstance(formula, AnyOf | ExactlyOne) else ()
+        lists = [part for part in parts if isinstance(part, Among)]
+        if not lists or len(lists) < len(parts):
             return formula
-        counts: Counter[Any] = Counter()
-        for part in formula.parts:
-            if not isinstance(part, Words | Numbers):
-                return formula
-            counts.update(part.words if isinstance(part, Words) else part.values)
-        kept = (value for value, count in counts.items() if count == 1 or type(formula) is AnyOf)
-        return self.words(kept) if isinstance(formula.parts[0], Words) else self.numbers(kept)
+        counts = Counter(value for each in lists for value in each.values)
+        kept = [value for value, count in counts.items() if count == 1 or type(formula) is AnyOf]
+        return self.words(kept) if lists[0].kind == STRING else self.numbers(kept)
 
     def atoms(self, formula: Term) -> dict[Atom, int]:
         """The atoms of a restricted term in order, each with whether it occurs POSITIVE, NEGATIVE or BOTH."""
@@ -259,11 +252,10 @@ class Logic:
         found = {formula: POSITIVE} if isinstance(formula, Atom) else {}
         if type(formula) is Not:
             found = {atom: _FLIPPED[sign] for atom, sign in self.atoms(formula.part).items()}
-        elif isinstance(formula, AllOf | AnyOf | ExactlyOne | If):
-            parts = (formula.then, formula.otherwise) if isinstance(formula, If) else formula.parts
+        elif isinstance(formula, AllOf | Branching):
             if isinstance(formula, If):
                 found = dict.fromkeys(self.atoms(formula.condition), BOTH)
-            for part in parts:
+            for part in formula.parts:
                 inner = self.atoms(part)
                 self.spend(len(inner) // 3)
                 for atom, sign in inner.items():
@@ -289,35 +281,13 @@ class Logic:
 
     def holds(self, formula: Term, is_true: Callable[[Any], bool]) -> bool:
         """The truth of a restricted term, given that of each atom."""
-        done: dict[Term, bool] = {}
-
-        def truth(part: Term) -> bool:
-            if isinstance(part, Atom):
-                return is_true(part)
-            if isinstance(part, Not):
-                return not truth(part.part)
-            if part not in done:
-                self.spend(1)
-                if isinstance(part, If):
-                    done[part] = truth(part.then if truth(part.condition) else part.otherwise)
-                elif isinstance(part, ExactlyOne):
-                    done[part] = sum(map(truth, part.parts)) == 1
-                elif isinstance(part, AllOf | AnyOf):
-                    done[part] = (all if isinstance(part, AllOf) else any)(map(truth, part.parts))
-                else:
-                    return part is TRUE
-            return done[part]
-
-        return truth(formula)
+        outcomes = {atom: TRUE if is_true(atom) else FALSE for atom in self.atoms(formula)}
+        return self.substitute(formula, outcomes) is TRUE
 
     def relax(self, formula: Term, unknown: Mapping[Any, Term]) -> Term:
         """A formula that allows at least as much, given of each unknown atom only a term that it implies."""
         for atom, bound in unknown.items():
-            formula = self.any_of(
-                self.substitute(formula, {atom: outcome}) for outcome in self._sides(formula, atom, bound)
-            )
+            sign = self.atoms(formula).get(atom, POSITIVE)
+            outcomes = [outcome for outcome, side in ((bound, POSITIVE), (FALSE, NEGATIVE)) if sign & side]
+            formula = self.any_of([self.substitute(formula, {atom: outcome}) for outcome in outcomes])
         return formula
-
-    def _sides(self, formula: Term, atom: Atom, bound: Term) -> list[Term]:
-        sign = self.atoms(formula).get(atom, POSITIVE)
-        return [outcome for outcome, side in ((bound, POSITIVE), (FALSE, NEGATIVE)) if sign & side]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from gbnf.schema.parse.locations import Gap, Json
+from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.logic import POSITIVE, Logic
 from gbnf.schema.solve.strings import Strings
 from gbnf.schema.solve.tags import Tags
@@ -20,9 +20,7 @@ from gbnf.syntax.tree import Node
 
 
 class Edge(NamedTuple):
-    key: (
-        str | Node | None
-    )  # A listed key, the text of free keys after the opening quote, or None for an item.
+    key: str | Node | None  # A listed key, the text of free keys after the quote, or None for an item.
     value: Term
     target: int
 
@@ -97,6 +95,19 @@ class Form:
     scalars: list[Node] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.machines and not self.scalars
+
+
+class Options(NamedTuple):
+    """Those of `compile_schema`. `exponents` allows them in every number that has no divisor."""
+
+    extra_keys: bool
+    exponents: bool = False
+    any_order: bool = False
+    portable: bool = True
+
 
 class Solver(Protocol):
     """What building a machine needs to know of the values inside it. `algebra.Algebra` is the one solver."""
@@ -104,10 +115,7 @@ class Solver(Protocol):
     logic: Logic
     strings: Strings
     tags: Tags
-    extra_keys: bool
-    any_order: bool
-    portable: bool
-    enumerated: dict[tuple[Term, int], list[Json] | None]
+    options: Options
 
     def is_empty(self, term: Term) -> bool: ...
 

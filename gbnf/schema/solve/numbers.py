@@ -13,9 +13,11 @@ from gbnf.schema.emit import json_text
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve import numerals
 from gbnf.schema.solve.logic import Logic
-from gbnf.schema.solve.numerals import Number, Range, exact
-from gbnf.schema.solve.terms import FALSE, INTEGER, TRUE, Above, MultipleOf, Numbers, Term
-from gbnf.syntax.tree import Literal, Node
+from gbnf.schema.solve.machines import Options
+from gbnf.schema.solve.numerals import Divisors, Number, Range, Table, exact
+from gbnf.schema.solve.strings import TOO_MANY_STATES
+from gbnf.schema.solve.terms import FALSE, INTEGER, TRUE, Above, Among, MultipleOf, Term
+from gbnf.syntax.tree import Automaton, Literal, Node
 
 _MOST_DIVISORS = 10
 _FEW_MULTIPLES = 1_000
@@ -29,25 +31,25 @@ _COMMON: dict[tuple[Range, Term], Node] = {
 }
 
 
-def number_values(logic: Logic, formula: Term, gaps: list[Gap], *, exponents: bool) -> list[Node]:
+def number_values(logic: Logic, formula: Term, gaps: list[Gap], options: Options) -> list[Node]:
     """The JSON texts of the numbers."""
     if formula is TRUE or formula is INTEGER:
         return [_COMMON[Range(), formula]]
-    if isinstance(formula, Numbers):
+    if isinstance(formula, Among):
         spellings = (_spellings(value, as_float=value in formula.floats) for value in formula.values)
         return [Literal(text) for texts in spellings for text in texts]
-    lists = [atom for atom in logic.atoms(formula) if isinstance(atom, Numbers)]
+    lists = [atom for atom in logic.atoms(formula) if isinstance(atom, Among)]
     nodes: list[Node] = []
     for span, condition in _ranges(logic, formula, lists):
         if span.low == span.high:
             as_float = not lists or any(span.low in atom.floats for atom in lists)
             nodes += _single(logic, span.low, condition, as_float=as_float)
         else:
-            nodes += _range_nodes(logic, span, condition, gaps, exponents=exponents)
+            nodes += _range_nodes(logic, span, condition, gaps, options)
     return nodes
 
 
-def _ranges(logic: Logic, formula: Term, lists: list[Numbers]) -> list[tuple[Range, Term]]:
+def _ranges(logic: Logic, formula: Term, lists: list[Among]) -> list[tuple[Range, Term]]:
     """Cuts the number line at every bound and listed value, and joins the pieces that are alike."""
     bounds = [atom for atom in logic.atoms(formula) if isinstance(atom, Above)]
     listed = (value for atom in lists for value in atom.values)
@@ -58,15 +60,15 @@ def _ranges(logic: Logic, formula: Term, lists: list[Numbers]) -> list[tuple[Ran
             pieces.append(Range(low, True, low, True))
         pieces.append(Range(low, False, high, False))
 
-    def holds(atom: Numbers | Above, piece: Range) -> bool:
-        if isinstance(atom, Numbers):
+    def holds(atom: Among | Above, piece: Range) -> bool:
+        if isinstance(atom, Among):
             return piece.low_included and piece.low in atom.members
         return atom.bound < piece.low or (
             atom.bound == piece.low and (atom.or_equal or not piece.low_included)
         )
 
     def condition(piece: Range) -> Term:
-        atoms: list[Numbers | Above] = [*lists, *bounds]
+        atoms: list[Among | Above] = [*lists, *bounds]
         logic.spend(len(atoms))
         return logic.substitute(formula, {atom: TRUE if holds(atom, piece) else FALSE for atom in atoms})
 
@@ -91,19 +93,18 @@ def _single(logic: Logic, value: Number, condition: Term, *, as_float: bool) -> 
     return [Literal(text) for text in _spellings(value, as_float=as_float)]
 
 
-def _range_nodes(
-    logic: Logic, span: Range, condition: Term, gaps: list[Gap], *, exponents: bool
-) -> list[Node]:
+def _range_nodes(logic: Logic, span: Range, condition: Term, gaps: list[Gap], options: Options) -> list[Node]:
+    """One automaton if that is small enough. Else the multiples are listed, or a divisor is given up."""
     if (span, condition) in _COMMON:
         return [_COMMON[span, condition]]
     atoms = [atom for atom in logic.atoms(condition) if isinstance(atom, MultipleOf)]
     if len(atoms) <= _MOST_DIVISORS:
-        node, too_large = _node(
-            span, tuple(atom.divisor for atom in atoms), _table(logic, condition, atoms), exponents
-        )
-        logic.spend(limits.SCHEMA_STEPS // 8 if too_large else 1000 + 20 * len(getattr(node, "edges", ())))
+        divisors = tuple(exact(atom.divisor) for atom in atoms)
+        node, too_large = _node(span, divisors, _table(logic, condition, atoms), options.exponents)
+        states = len(node.edges) if isinstance(node, Automaton) else 0
+        logic.spend(limits.SCHEMA_STEPS // 8 if too_large else 1000 + 20 * states)
         if not too_large:
-            logic.note_bulk(condition, len(getattr(node, "edges", ())))
+            logic.note_bulk(condition, states)
             return [node] if node else []
     hardest = max(atoms, key=lambda atom: exact(atom.divisor).numerator)
     step = exact(hardest.divisor)
@@ -113,25 +114,14 @@ def _range_nodes(
         if last - first < _FEW_MULTIPLES:
             multiples = (step * index for index in range(first, last + 1))
             values = (int(value) if value.denominator == 1 else float(value) for value in multiples)
-            return [
-                n
-                for value in values
-                if value in span
-                for n in _single(logic, value, condition, as_float=True)
-            ]
-    gaps.append(
-        Gap(
-            logic.locations[hardest], f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
-        )
-    )
-    return _range_nodes(logic, span, logic.relax(condition, {hardest: TRUE}), gaps, exponents=exponents)
+            inside = (value for value in values if value in span)
+            return [node for value in inside for node in _single(logic, value, condition, as_float=True)]
+    gaps.append(Gap(logic.locations[hardest], TOO_MANY_STATES))
+    return _range_nodes(logic, span, logic.relax(condition, {hardest: TRUE}), gaps, options)
 
 
-def _table(
-    logic: Logic, condition: Term, atoms: list[MultipleOf]
-) -> frozenset[tuple[tuple[bool, ...], bool]]:
-    """The allowed pairs of which divisors divide a numeral, and whether it has a point."""
-    # Dialect 4 does not count 1.0 as an integer, so that spelling must be right either way.
+def _table(logic: Logic, condition: Term, atoms: list[MultipleOf]) -> Table:
+    # Draft 4 does not count 1.0 as an integer, so that spelling must be right either way.
     if_no_integer = logic.substitute(condition, {INTEGER: FALSE})
     allowed = []
     for divides in product((False, True), repeat=len(atoms)):
@@ -144,20 +134,10 @@ def _table(
 
 
 @lru_cache(maxsize=512)
-def _node(
-    span: Range,
-    divisors: tuple[Number, ...],
-    table: frozenset[tuple[tuple[bool, ...], bool]],
-    exponents: bool,
-) -> tuple[Node | None, bool]:
+def _node(span: Range, divisors: Divisors, table: Table, exponents: bool) -> tuple[Node | None, bool]:
     """The node, and whether it is too large. Grammars that share the node share its token masks."""
-    points = any(has_point for _, has_point in table)
-    if divisors == (1,) and table == {((True,), False)}:
-        divisors, table = (), frozenset({((), False)})
     try:
-        automaton = numerals.automaton(
-            span, tuple(map(exact, divisors)), lambda *row: row in table, points=points, exponents=exponents
-        )
+        automaton = numerals.automaton(span, divisors, table, exponents=exponents)
     except TooLarge:
         return None, True
-    return dfa_node("number" if points else "integer", automaton, plain), False
+    return dfa_node("number" if any(point for _, point in table) else "integer", automaton, plain), False

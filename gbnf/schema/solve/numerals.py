@@ -4,9 +4,10 @@ A validator reads a numeral with a point or exponent as the nearest float. So th
 the floats inside the range, and where divisors matter, to the digits that a float keeps.
 """
 
+import itertools
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -16,8 +17,10 @@ from gbnf.regular import charsets, dfa
 from gbnf.regular.dfa import DEAD, Dfa
 
 Number: TypeAlias = int | float
-Verdict: TypeAlias = Callable[[tuple[bool, ...], bool], bool]  # (which divisors divide it, it has a point)
-_Residue: TypeAlias = tuple[tuple[int, int], int | None]
+Divisors: TypeAlias = tuple[Fraction, ...]
+# The allowed kinds of numeral. Each says which of the divisors divide it, and whether it has a point.
+Table: TypeAlias = frozenset[tuple[tuple[bool, ...], bool]]
+_Residue: TypeAlias = tuple[int, int, int | None]
 
 _SYMBOLS = "0123456789.-+eE"
 _CLASSES = (*map(charsets.of, _SYMBOLS), charsets.complement(charsets.of(_SYMBOLS)))
@@ -47,7 +50,7 @@ def exact(value: Number) -> Fraction:
     return Fraction(value if isinstance(value, int) else repr(value))
 
 
-def integers(span: Range) -> tuple[int, int]:
+def _integers(span: Range) -> tuple[int, int]:
     """The least and the greatest integer of the range that a float can hold."""
     if span.low > _LARGEST or span.high < -_LARGEST:
         return 1, 0
@@ -65,17 +68,18 @@ def _floats(span: Range) -> tuple[Fraction, Fraction]:
     return (exact(low), exact(high)) if low in span and high in span else (Fraction(1), Fraction(0))
 
 
-def automaton(
-    span: Range, divisors: tuple[Fraction, ...], verdict: Verdict, *, points: bool, exponents: bool
-) -> Dfa:
+def automaton(span: Range, divisors: Divisors, table: Table, *, exponents: bool) -> Dfa:
     """Raises TooLarge. With `exponents` these are allowed wherever there is no divisor."""
-    exact_only = bool(divisors) and not _only_limits_places(divisors, verdict)
+    points = any(has_point for _, has_point in table)
+    if divisors == (1,) and table == {((True,), False)}:  # Any numeral without a point is an integer.
+        divisors = ()
+    exact_only = bool(divisors) and not _only_limits_places(divisors, table)
     by_floats = exact_only and any(divisor.denominator > 1 for divisor in divisors)
     parts = []
     for sign, side in (("", span), ("-", span.mirrored())):
         if sign and side.high <= 0:
             continue
-        least, most = integers(side)
+        least, most = _integers(side)
         whole = (Fraction(max(least, 0)), Fraction(most))
         parts.append(_between(sign, *whole, point=False, exact_only=by_floats))
         if points:
@@ -85,13 +89,13 @@ def automaton(
             if not divisors and (exponents or (low <= 1 and high >= 10) or high < 1e-4 or low >= 1e16):
                 parts += _scientific(sign, low, high if side.high < math.inf else max(low, _HUGE))
     in_range = _union(tuple(part for part in parts if part) or (parts[0],))
-    return dfa.intersection(in_range, _divisible(divisors, verdict)) if divisors else in_range
+    return dfa.intersection(in_range, _divisible(divisors, table)) if divisors else in_range
 
 
-def _only_limits_places(divisors: tuple[Fraction, ...], verdict: Verdict) -> bool:
+def _only_limits_places(divisors: Divisors, table: Table) -> bool:
     """Whether multiples of 1, 0.1, 0.01 or so are asked for. The float nearest to one has no more places."""
     is_decade = divisors[0].numerator == 1 and str(divisors[0].denominator).rstrip("0") == "1"
-    return len(divisors) == 1 and is_decade and not verdict((False,), True)
+    return len(divisors) == 1 and is_decade and ((False,), True) not in table
 
 
 @lru_cache(maxsize=256)
@@ -101,19 +105,11 @@ def _union(parts: tuple[Dfa, ...]) -> Dfa:
 
 @lru_cache(maxsize=512)
 def _between(
-    sign: str,
-    low: Fraction,
-    high: Fraction,
-    *,
-    point: bool | None,
-    exact_only: bool = False,
-    suffix: Dfa | None = None,
+    sign: str, low: Fraction, high: Fraction, point: bool | None, exact_only: bool, suffix: Dfa | None = None
 ) -> Dfa:
     walk = _Walk(low, high, point, exact_only, suffix)
-    if walk.is_empty:
-        return dfa.of_words(())
     start: _Place | int = _Place(-1 if sign else 0, None, 0, 0)
-    return dfa.crawl(_CLASSES, start, walk.follow, walk.accepts)
+    return dfa.of_words(()) if walk.is_empty else dfa.crawl(_CLASSES, start, walk.follow, walk.accepts)
 
 
 def _scientific(sign: str, low: Fraction, high: Fraction) -> Iterator[Dfa]:
@@ -125,13 +121,13 @@ def _scientific(sign: str, low: Fraction, high: Fraction) -> Iterator[Dfa]:
     decades: dict[tuple[Fraction, Fraction], list[int]] = {}
     for exponent in {first, last} if first <= last else ():
         scale = Fraction(10) ** exponent
-        decades.setdefault((max(low / scale, Fraction(1)), min(high / scale, almost_ten)), []).append(
-            exponent
-        )
+        mantissas = max(low / scale, Fraction(1)), min(high / scale, almost_ten)
+        decades.setdefault(mantissas, []).append(exponent)
     decades.setdefault((Fraction(1), almost_ten), []).extend(range(first + 1, last))
     for (least, most), powers in decades.items():
         if powers:
-            yield _between(sign, least, most, point=None, suffix=_exponents(min(powers), max(powers)))
+            suffix = _exponents(min(powers), max(powers))
+            yield _between(sign, least, most, point=None, exact_only=False, suffix=suffix)
 
 
 def _decade(value: Fraction) -> int:
@@ -171,6 +167,7 @@ class _Walk:
         self.places = 0 if point is False else 16 if suffix else limits.FRACTION_DIGITS
         if point and 0 < high < 1e-4:
             self.places = 17 - _decade(high)
+        self.most_digits = _EXACT_DIGITS if exact_only else self.places
         scale = 10**self.places
         least, most = math.ceil(low * scale), math.floor(high * scale)
         self.is_empty = least > most
@@ -199,10 +196,6 @@ class _Walk:
         if self.suffix and self.is_numeral(state):
             row[_SYMBOLS.index("e")] = row[_SYMBOLS.index("E")] = 0
         return row
-
-    @property
-    def most_digits(self) -> int:
-        return _EXACT_DIGITS if self.exact_only else self.places
 
     def whole_digit(self, state: _Place, digit: int) -> _Place:
         at = state.whole
@@ -238,66 +231,50 @@ class _Walk:
         return isinstance(state, _Place) and self.is_numeral(state)
 
 
-def _divisible(divisors: tuple[Fraction, ...], verdict: Verdict) -> Dfa:
-    """Among numerals without an exponent, those that the verdict allows."""
-    has_point = dfa.crawl(
-        _CLASSES, False, lambda seen: [seen or i == _POINT for i in range(len(_CLASSES))], bool
-    )
-    return dfa.combine([has_point, *map(_multiples, divisors)], lambda point, *divide: verdict(divide, point))
+def _divisible(divisors: Divisors, table: Table) -> Dfa:
+    """Among numerals without an exponent, those that the table allows."""
+    is_point = [number == _POINT for number in range(len(_CLASSES))]
+    has_point = dfa.crawl(_CLASSES, False, lambda seen: [seen or each for each in is_point], bool)
+    return dfa.combine([has_point, *map(_multiples, divisors)], lambda point, *rest: (rest, point) in table)
 
 
 @lru_cache(maxsize=256)
-def _multiples(value: Fraction) -> Dfa:
-    """A state is that of the divisor, and the count of digits after the point if there is one."""
-    divisor = _Divisor(value)
+def _multiples(divisor: Fraction) -> Dfa:
+    """The numerals that a divisor divides, which is written as `modulus * 10**zeros / 10**places`.
+
+    A state is the remainder of the digits without their last zeros, the count of those zeros, and the count
+    of digits after the point if there is one. So 1,000,000 needs 7 states.
+    """
+    places = next(count for count in itertools.count() if (divisor * 10**count).denominator == 1)
+    digits = str(divisor * 10**places)
+    modulus, zeros = int(digits.rstrip("0")), len(digits) - len(digits.rstrip("0"))
+
+    def after(state: _Residue, digit: int) -> _Residue:
+        remainder, ending, decimals = state
+        decimals = None if decimals is None else decimals + 1
+        if digit:
+            return (remainder * 10 ** (ending + 1) + digit) % modulus, 0, decimals
+        if ending < zeros:
+            return remainder, ending + 1, decimals
+        return remainder * 10 % modulus, ending, decimals
 
     def follow(state: _Residue) -> list[_Residue | None]:
-        residue, places = state
         row: list[_Residue | None] = [None] * len(_CLASSES)
-        if places == divisor.places:
+        if state[2] == places:
             row[0] = state
         else:
-            row[:10] = [
-                (divisor.after(residue, d), None if places is None else places + 1) for d in range(10)
-            ]
-        if places is None:
-            row[_POINT], row[_MINUS] = (residue, 0), state
+            row[:10] = [after(state, digit) for digit in range(10)]
+        if state[2] is None:
+            row[_POINT], row[_MINUS] = (*state[:2], 0), state
         return row
 
-    start: _Residue = (divisor.start, None)
-    return dfa.crawl(_CLASSES, start, follow, lambda state: divisor.divides(state[0], state[1] or 0))
+    def accepts(state: _Residue) -> bool:
+        for _ in range(places - (state[2] or 0)):
+            state = after(state, 0)
+        return state[:2] == (0, zeros)
 
-
-class _Divisor:
-    """Follows digits to tell whether `modulus * 10**zeros / 10**places` divides them.
-
-    The state is the remainder without the last zeros, and the count of those, so that 1,000,000
-    needs 7 states.
-    """
-
-    def __init__(self, divisor: Fraction) -> None:
-        self.places = self.zeros = 0
-        while divisor.denominator > 1:
-            divisor *= 10
-            self.places += 1
-        self.modulus = divisor.numerator
-        while self.modulus % 10 == 0:
-            self.modulus //= 10
-            self.zeros += 1
-        self.start = (0, self.zeros)
-
-    def after(self, state: tuple[int, int], digit: int) -> tuple[int, int]:
-        remainder, zeros = state
-        if not digit and zeros < self.zeros:
-            return remainder, zeros + 1
-        if not digit:
-            return remainder * 10 % self.modulus, zeros
-        return (remainder * 10 ** (zeros + 1) + digit) % self.modulus, 0
-
-    def divides(self, state: tuple[int, int], places: int) -> bool:
-        for _ in range(self.places - places):
-            state = self.after(state, 0)
-        return state == self.start
+    start: _Residue = (0, zeros, None)
+    return dfa.crawl(_CLASSES, start, follow, accepts)
 
 
 def _sign(number: int) -> int:

@@ -26,6 +26,7 @@ from gbnf.schema.solve.terms import (
     LISTING,
     OBJECT,
     TRUE,
+    Among,
     AtLeast,
     Atom,
     Has,
@@ -33,7 +34,6 @@ from gbnf.schema.solve.terms import (
     Not,
     Property,
     Term,
-    Words,
     conjuncts,
 )
 from gbnf.support.threads import cached_property
@@ -46,7 +46,7 @@ _MANY_CONDITIONS = 5
 def object_machines(solver: Solver, formula: Term) -> list[Machine]:
     parts = conjuncts(formula)
     speaks_of_others = any(type(part) is Members and part.role == "others" for part in parts)
-    if solver.extra_keys or LISTING not in parts or speaks_of_others:
+    if solver.options.extra_keys or LISTING not in parts or speaks_of_others:
         return _Objects(solver, parts, closed=False).build()
     machines = _Objects(solver, parts, closed=True).build()
     if any(machine.states for machine in machines):
@@ -90,7 +90,7 @@ class _Objects(MachineBuilder):
         return self._values[key]
 
     def applies(self, rule: Members, key: str) -> bool:
-        if type(rule.keys) is Not and type(rule.keys.part) is Words:
+        if type(rule.keys) is Not and type(rule.keys.part) is Among:
             return key not in rule.keys.part.members
         return self.solver.strings.holds(rule.keys, key)
 
@@ -188,8 +188,9 @@ class _Objects(MachineBuilder):
             for part in conjuncts(self.formula)
         ]
         self.keys = regrouped(declared, conditions) or declared
-        if self.solver.any_order or self.keys is not declared:
-            self.reordering = Reordering(self.keys, declared, required_in_order=not self.solver.any_order)
+        in_order = not self.solver.options.any_order
+        if not in_order or self.keys is not declared:
+            self.reordering = Reordering(self.keys, declared, required_in_order=in_order)
 
     def tag(self) -> str | None:
         """The key that the `if`s test, if one machine for each of its values is better than one for all.
@@ -295,7 +296,7 @@ class _Objects(MachineBuilder):
         needs_two = [
             a for a, sign in signs.items() if isinstance(a, AtLeast) and a.count > 1 and sign & POSITIVE
         ]
-        if state.edges and (progress.low > 1 or needs_two) and self.solver.portable:
+        if state.edges and (progress.low > 1 or needs_two) and self.solver.options.portable:
             wanted = [atom for atom in self.counts if self.logic.atoms(self.formula)[atom] & POSITIVE]
             state.gaps += [Gap(atom.location, _REPEATS) for atom in wanted if atom.location]
         return state

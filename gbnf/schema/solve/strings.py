@@ -3,7 +3,7 @@
 from collections import deque
 from contextlib import suppress
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 
 from gbnf import limits
 from gbnf.regular import charsets, dfa
@@ -21,21 +21,21 @@ from gbnf.schema.solve.terms import (
     STRING,
     TRUE,
     AllOf,
+    Among,
     AnyOf,
     AtLeast,
     Atom,
+    Branching,
     ExactlyOne,
     If,
     Matches,
     Not,
     Term,
-    Words,
-    conjuncts,
 )
 from gbnf.support.caches import derived_cache
 from gbnf.syntax.tree import Automaton, Except, Literal, Node, Quoted, Repeat, choice
 
-_TOO_LARGE = f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
+TOO_MANY_STATES = f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"
 _TOO_LONG = f"with the pattern or format beside it, it needs more than {limits.COUNTED_STATES:,} states"
 
 
@@ -49,7 +49,7 @@ class Strings:
 
     def holds(self, term: Term, text: str) -> bool:
         def is_true(atom: Atom) -> bool:
-            if isinstance(atom, Words):
+            if isinstance(atom, Among):
                 return text in atom.members
             if isinstance(atom, Matches):
                 found = atom.regex.matches(text)
@@ -122,9 +122,7 @@ class Strings:
             formula = self.logic.substitute(formula, {terms.QUOTE: TRUE})
         candidates = _candidates(formula)
         if candidates is not None:
-            words = (
-                candidates if type(formula) is Words else [w for w in candidates if self.holds(formula, w)]
-            )
+            words = [word for word in candidates if type(formula) is Among or self.holds(formula, word)]
             if spell is spelled:
                 return [Literal(quoted(word)[1:-1]) for word in words]
             return [joined(*(spell(charsets.of(character)) for character in word)) for word in words]
@@ -140,9 +138,8 @@ class Strings:
         """The formula, loosened where a pattern is irregular, since its automaton matches too much."""
         for atom, sign in self.logic.atoms(formula).items():
             if isinstance(atom, Matches) and atom.regex.irregular:
-                gaps.append(
-                    Gap(self.logic.locations[atom], f"a grammar cannot hold {atom.regex.irregular.name}")
-                )
+                reason = f"a grammar cannot hold {atom.regex.irregular.name}"
+                gaps.append(Gap(self.logic.locations[atom], reason))
                 if sign != POSITIVE:
                     formula = self.logic.relax(formula, {atom: atom})
         return formula
@@ -171,21 +168,20 @@ class Strings:
             source = language.regex if isinstance(language, Matches) else self._automaton(language)
             for bounds, count in attempts.items():
                 node, too_large = _node(source, spell, *bounds)
-                self._pay(
-                    (source, bounds), limits.COUNTED_STATES if too_large else len(getattr(node, "edges", ()))
-                )
+                states = len(node.edges) if isinstance(node, Automaton) else 0
+                self._pay((source, bounds), limits.COUNTED_STATES if too_large else states)
                 if isinstance(source, Regex):
                     self._pay(source, source.work)
                 if not too_large:
                     gaps += given_up
-                    self.logic.note_bulk(whole, _states(node))
+                    self.logic.note_bulk(whole, 0 if getattr(node, "written", None) else states)
                     return node
                 if count:
                     given_up.append(Gap(self.logic.locations[counts[count]], _TOO_LONG))
         patterns = [atom for atom in self.logic.atoms(language) if isinstance(atom, Matches)]
         self.logic.spend(limits.SCHEMA_STEPS // (8 if patterns else 1))
         largest = max(patterns, key=self._size)
-        gaps.append(Gap(self.logic.locations[largest], _TOO_LARGE))
+        gaps.append(Gap(self.logic.locations[largest], TOO_MANY_STATES))
         return self._body(self.logic.relax(language, {largest: TRUE}), low, high, whole, gaps, spell)
 
     def _pay(self, what: object, steps: int) -> None:
@@ -215,13 +211,13 @@ class Strings:
                 return language.regex.dfa()
             finally:
                 self._pay(language.regex, language.regex.work)
-        if isinstance(language, Words):
+        if isinstance(language, Among):
             return self._paid_for(_of_words(language.members))
         if isinstance(language, Not):
             return self._paid_for(_complement(self._automaton(language.part)))
         if isinstance(language, If):
             opposite = logic.negation(language.condition)
-            cases = logic.both(language.condition, language.then), logic.both(opposite, language.otherwise)
+            cases = map(logic.both, (language.condition, opposite), language.parts)
             return self._automaton(logic.any_of(cases))
         if isinstance(language, ExactlyOne):
             automata = [self._automaton(part) for part in language.parts]
@@ -230,10 +226,10 @@ class Strings:
             return _complement(_of_words(frozenset())) if language is TRUE else _of_words(frozenset())
         # By De Morgan's law all the lists of words become one, under an intersection as under a union.
         side = logic.negation if isinstance(language, AllOf) else lambda part: part
-        lists = [words for part in language.parts if isinstance(words := side(part), Words)]
-        parts = [part for part in language.parts if not isinstance(side(part), Words)]
+        lists = [words for part in language.parts if isinstance(words := side(part), Among)]
+        parts = [part for part in language.parts if not isinstance(side(part), Among)]
         if lists:
-            parts.append(side(logic.words(word for words in lists for word in words.words)))
+            parts.append(side(logic.words(word for words in lists for word in words.values)))
         pending = deque(map(self._automaton, parts))
         while len(pending) > 1:
             join = _intersection if isinstance(language, AllOf) else _union
@@ -258,23 +254,13 @@ def _node(language: Regex | Dfa, spell: Spelling, low: int, high: int | None) ->
         return None, True
 
 
-def _states(node: Node | None) -> int:
-    """The number of automaton states that the node's GBNF has rules for."""
-    return len(node.edges) if isinstance(node, Automaton) and node.written is None else 0
-
-
 def _candidates(formula: Term) -> tuple[str, ...] | None:
-    """Words among which every string of the formula is, if the formula lists such."""
-    if isinstance(formula, Words):
-        return formula.words
+    """Among among which every string of the formula is, if the formula lists such."""
+    if isinstance(formula, Among):
+        return formula.values
     if isinstance(formula, AllOf):
-        return next((words for words in map(_candidates, conjuncts(formula)) if words is not None), None)
-    if isinstance(formula, AnyOf | ExactlyOne | If):
-        found: dict[str, None] = {}
-        for part in (formula.then, formula.otherwise) if isinstance(formula, If) else formula.parts:
-            words = _candidates(part)
-            if words is None:
-                return None
-            found.update(dict.fromkeys(words))
-        return tuple(found)
+        return next((words for words in map(_candidates, formula.parts) if words is not None), None)
+    if isinstance(formula, Branching):
+        lists = [words for words in map(_candidates, formula.parts) if words is not None]
+        return tuple(dict.fromkeys(chain(*lists))) if len(lists) == len(formula.parts) else None
     return () if formula is FALSE else None

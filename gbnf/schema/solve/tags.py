@@ -3,20 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gbnf.schema.solve.logic import Logic
-from gbnf.schema.solve.terms import (
-    ARRAY,
-    FALSE,
-    KINDS,
-    NUMBER,
-    OBJECT,
-    STRING,
-    Has,
-    Numbers,
-    Property,
-    Term,
-    Words,
-    conjuncts,
-)
+from gbnf.schema.solve.terms import FALSE, KINDS, OPEN_KINDS, Among, Has, Property, Term, conjuncts
 
 
 class Tags:
@@ -42,7 +29,7 @@ class Tags:
 
     def is_listed(self, term: Term) -> bool:
         """Whether the term plainly allows only a list of scalars."""
-        return self._tags_of(term)[0].isdisjoint((OBJECT, ARRAY, STRING, NUMBER))
+        return self._tags_of(term)[0].isdisjoint(OPEN_KINDS)
 
     def rivals(self, branches: Sequence[Term], required: set[str]) -> Iterator[list[int]]:
         """For each branch about objects, the indexes of the others that its tag does not plainly rule out.
@@ -75,7 +62,7 @@ class Tags:
             kinds = set()
             for kind in KINDS:
                 formula = self.logic.restrict(term, kind)
-                listed = next((p for p in conjuncts(formula) if isinstance(p, Words | Numbers)), None)
+                listed = next((p for p in conjuncts(formula) if isinstance(p, Among)), None)
                 if listed is not None:
                     tags.update((kind, value) for value in listed.members)
                     kinds.add(kind)

@@ -4,16 +4,15 @@ An atom speaks of one kind of value and holds for every value of another kind, a
 Terms are made by `logic.Logic`, which makes equal terms one object.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from gbnf.regular.regex import Regex
 from gbnf.schema.parse.locations import Location
 
 OBJECT, ARRAY, STRING, NUMBER, TRUE_VALUE, FALSE_VALUE, NULL = KINDS = tuple(1 << bit for bit in range(7))
 EVERY_KIND = sum(KINDS)
+OPEN_KINDS = (OBJECT, ARRAY, STRING, NUMBER)  # Each of the others has just one value.
 
 
 class Term:
@@ -37,25 +36,30 @@ class AllOf(Term):
 
 
 @dataclass(slots=True, eq=False)
-class AnyOf(Term):
-    parts: tuple[Term, ...]
-
-
-@dataclass(slots=True, eq=False)
-class ExactlyOne(Term):
-    parts: tuple[Term, ...]
-
-
-@dataclass(slots=True, eq=False)
 class Not(Term):
     part: Term
 
 
 @dataclass(slots=True, eq=False)
-class If(Term):
+class Branching(Term):
+    """A value that fits this term fits one of its parts."""
+
+    parts: tuple[Term, ...]
+
+
+class AnyOf(Branching):
+    __slots__ = ()
+
+
+class ExactlyOne(Branching):
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False)
+class If(Branching):
+    """The parts are `then` and `else`."""
+
     condition: Term
-    then: Term
-    otherwise: Term
 
 
 @dataclass(slots=True, eq=False)
@@ -78,34 +82,23 @@ class AtLeast(Atom):
 
     kind: int  # type: ignore[misc]
     count: int
-    location: (
-        Location | None
-    )  # Only where it may have to be reported, so that other equal bounds are one term.
+    location: Location | None  # Only if it may be reported, so that other equal bounds are one term.
 
 
 @dataclass(slots=True, eq=False)
-class Words(Atom):
-    """The string is one of these."""
+class Among(Atom):
+    """The string or number is one of these. The numbers among `floats` may be written with a point."""
 
-    kind = STRING
-    words: tuple[str, ...]
-    members: frozenset[str]
+    kind: int  # type: ignore[misc]
+    values: tuple[Any, ...]
+    members: frozenset[Any]
+    floats: frozenset[float] = frozenset()
 
 
 @dataclass(slots=True, eq=False)
 class Matches(Atom):
     kind = STRING
     regex: Regex
-
-
-@dataclass(slots=True, eq=False)
-class Numbers(Atom):
-    """The number is one of these. Those among `floats` may be written with a point."""
-
-    kind = NUMBER
-    values: tuple[int | float, ...]
-    members: frozenset[int | float]
-    floats: frozenset[int | float]
 
 
 @dataclass(slots=True, eq=False)
@@ -174,22 +167,15 @@ class Members(Atom):
     role: Literal["pattern", "others", "names"]
 
 
-class Listing(Atom):
-    """Always true. It marks a schema that has `properties`, which `extra_keys=False` closes."""
+@dataclass(slots=True, eq=False)
+class Marker(Atom):
+    """Always true. It only tells how a value is to be written."""
 
-    kind = OBJECT
-
-
-LISTING = Listing()
+    kind: int  # type: ignore[misc]
 
 
-class Quote(Atom):
-    """Always true. It marks a string that is to be copied from the source text."""
-
-    kind = STRING
-
-
-QUOTE = Quote()
+LISTING = Marker(OBJECT)  # The schema has `properties`, which `extra_keys=False` closes.
+QUOTE = Marker(STRING)  # The string is to be copied from the source text.
 
 
 def conjuncts(term: Term) -> tuple[Term, ...]:
