@@ -108,7 +108,7 @@ class CompiledSchema:
         return list(self.findings)
 
     def size_warning(self, text: str) -> str | None:
-        """Words on the keywords at fault, if the schema's GBNF text is large."""
+        """If the schema's GBNF text is large, a warning that names the keywords at fault."""
         if (size := len(text.encode())) <= _LARGE_TEXT:
             return None
         advice = f"most of it comes from {self._bulky or 'the number of its properties and enum values'}"

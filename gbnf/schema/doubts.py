@@ -34,7 +34,7 @@ _NOTHING, _UNLISTED_KEYS, _LISTED = range(3)
 
 
 def doubts(documents: Documents, *, extra_keys: bool) -> list[Finding]:
-    """Those that a part of the usual budget is enough to find."""
+    """The warnings about a schema. The search stops after half the budget of steps for compiling."""
     found: list[Finding] = []
     with suppress(SchemaError):
         found.extend(_Search(documents, extra_keys).run())  # It keeps those before an error.
@@ -139,7 +139,7 @@ class _Search:
 
 
 def _no_schema(documents: Documents) -> Iterator[Finding]:
-    """A sample of the data, or an unknown envelope."""
+    """Warns of a document without keywords, which is likely sample data or an unknown envelope."""
     root = documents.root
     if not isinstance(root, dict) or root.keys() & UNDECLARED.keywords:
         return

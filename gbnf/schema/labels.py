@@ -6,17 +6,22 @@ MEMBER_NAMES = "x-member-names"  # Of a Python Enum.
 NAMES_KEYWORDS = (MEMBER_NAMES, "x-enum-varnames", "x-enumNames", "enumNames")
 
 
+def listed_values(part: dict[str, Any]) -> list[Any]:
+    """Those of its `const` or `enum`."""
+    values = [part["const"]] if "const" in part else part.get("enum")
+    return values if isinstance(values, list) else []
+
+
 def named_values(part: dict[str, Any]) -> list[tuple[Any, str]]:
     """Each listed value with its name: the `title` of a `const`, or the names beside an `enum`."""
-    values = [part["const"]] if "const" in part else part.get("enum")
+    values = listed_values(part)
     names = next((part[keyword] for keyword in NAMES_KEYWORDS if keyword in part), [part.get("title")])
-    if not (isinstance(values, list) and isinstance(names, list) and len(names) == len(values)):
+    if not isinstance(names, list) or len(names) != len(values):
         return []
     return [(value, name) for value, name in zip(values, names, strict=True) if isinstance(name, str)]
 
 
 def telling_names(part: dict[str, Any]) -> list[tuple[Any, str]]:
     """Those whose name does not just repeat the value."""
-    return [
-        (value, name) for value, name in named_values(part) if name.lower() not in ("", str(value).lower())
-    ]
+    named = named_values(part)
+    return [(value, name) for value, name in named if name.lower() not in ("", str(value).lower())]

@@ -1,7 +1,5 @@
 """Writes a JSON Schema in the few tokens of a TypeScript-like outline, for the model to read."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
@@ -10,7 +8,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from gbnf.schema.compiler import CompiledSchema, compile_schema
-from gbnf.schema.labels import telling_names
+from gbnf.schema.labels import listed_values, telling_names
+from gbnf.schema.parts import reachable
 from gbnf.schema.python.display import ANY_ROOM, fitting, is_second_spelling, notation_of
 from gbnf.schema.python.keywords import FORMAT_NAME
 
@@ -55,16 +54,11 @@ def sketch(schema: Any, room: int = ANY_ROOM) -> str:
 
 def parts_of(compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
     """Each object in the schema and in what it refers to, once, in the order of reading."""
-    pending, seen = [compiled.schema], set()
-    while pending:
-        node = pending.pop()
-        if isinstance(node, list):
-            pending += reversed(node)
-        elif isinstance(node, dict) and id(node) not in seen:
-            seen.add(id(node))
-            yield node
-            inner = [value for key, value in node.items() if key not in ("$defs", "definitions")]
-            pending += [compiled.target(node), *reversed(inner)]
+
+    def inside(part: dict[str, Any]) -> list[Any]:
+        return [*(part[key] for key in part if key not in ("$defs", "definitions")), compiled.target(part)]
+
+    return reachable(compiled.schema, inside)
 
 
 def _json(value: Any) -> str:
@@ -88,22 +82,17 @@ class _Outliner:
         if not isinstance(schema, dict) or level > _MOST_LEVELS:
             return "any"
         if "const" in schema or isinstance(schema.get("enum"), list):
-            values = [schema["const"]] if "const" in schema else schema["enum"]
+            texts = map(_json, listed_values(schema))
             names = {_json(value): f" ({name})" for value, name in telling_names(schema)}
-            return listing([text + names.get(text, "") for text in map(_json, values)], " | ", self._room)
+            return listing([text + names.get(text, "") for text in texts], " | ", self._room)
         parts = [" | ".join(self._of_type(kind, schema, level) for kind in _types(schema))]
         if (target := self._compiled.target(schema)) is not None:
-            parts.append(
-                self._reference(str(schema.get("$ref", schema.get("$dynamicRef", ""))), target, level)
-            )
+            parts.append(self._reference(schema, target, level))
         for keyword, separator in (("anyOf", " | "), ("oneOf", " | "), ("allOf", " & ")):
-            options = (
-                self._described(option, level)
-                for option in _list(schema.get(keyword))
-                if not is_second_spelling(option)
-            )
-            shown = [option for option in options if option != "any"]
-            are_labels = all("const" in _dict(option) for option in _list(schema.get(keyword)))
+            options = _list(schema.get(keyword))
+            written = (self._described(each, level) for each in options if not is_second_spelling(each))
+            shown = [text for text in written if text != "any"]
+            are_labels = all("const" in _dict(option) for option in options)
             parts.append(listing(shown, separator, self._room if are_labels else ANY_ROOM))
         parts += [self._described(schema[branch], level) for branch in ("then", "else") if branch in schema]
         parts = [part for part in parts if part not in ("", "any")]
@@ -113,10 +102,11 @@ class _Outliner:
     def _described(self, schema: Any, level: int) -> str:
         return self.write(schema, level + 1) + _comment(schema)
 
-    def _reference(self, reference: str, target: Any, level: int) -> str:
+    def _reference(self, schema: dict[str, Any], target: Any, level: int) -> str:
         if self._uses[id(target)] <= 1 and target is not self._compiled.schema:
             return self._described(target, level)
         if id(target) not in self._names:
+            reference = str(schema.get("$ref", schema.get("$dynamicRef", "")))
             name = unquote(re.split("[/#]", reference)[-1]) or "Root"
             name += str(len(self._names) + 1) * (name in self._names.values())
             self._names[id(target)] = name

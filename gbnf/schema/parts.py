@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from gbnf.schema.labels import listed_values
 from gbnf.support.threads import cached_property
 
 if TYPE_CHECKING:
     from gbnf.schema.compiler import CompiledSchema
 
-_COMBINERS = ("else", "then", "oneOf", "anyOf", "allOf")
+_COMBINERS = ("allOf", "anyOf", "oneOf", "then", "else")
 _PART_OF_A_CONSTANT = {"const": ""}
 _STRING_RULES = ("pattern", "format", "enum", "const", "x-quote", "not")
 
 
-def applying(schemas: Sequence[Any], compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
-    """The schemas, and those that they name for the same value."""
-    pending, seen = [*reversed(schemas)], set()
+def reachable(start: Any, onward: Callable[[dict[str, Any]], list[Any]]) -> Iterator[dict[str, Any]]:
+    """Each object once, depth first: those in `start`, and those in what `onward` gives for each."""
+    pending, seen = [start], set()
     while pending:
         part = pending.pop()
         if isinstance(part, list):
@@ -25,7 +26,12 @@ def applying(schemas: Sequence[Any], compiled: CompiledSchema) -> Iterator[dict[
         elif isinstance(part, dict) and id(part) not in seen:
             seen.add(id(part))
             yield part
-            pending += [*map(part.get, _COMBINERS), compiled.target(part)]
+            pending.append(onward(part))
+
+
+def applying(schemas: Sequence[Any], compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
+    """The schemas, and those that they name for the same value."""
+    return reachable([*schemas], lambda part: [compiled.target(part), *map(part.get, _COMBINERS)])
 
 
 class ValueSchema:
@@ -68,18 +74,19 @@ class ValueSchema:
 
     @cached_property
     def is_nullable(self) -> bool:
-        return "null" in self.types or any(None in _listed(part) for part in self.parts)
+        return "null" in self.types or any(None in listed_values(part) for part in self.parts)
 
     @cached_property
     def is_choice(self) -> bool:
         """Whether its values are listed, apart from null."""
         ends = (part for part in self.parts if not any(map(part.get, (*_COMBINERS, "$ref"))))
-        is_open = any(_types(part) - {"null", "boolean"} and not _listed(part) for part in ends)
+        is_open = any(_types(part) - {"null", "boolean"} and not listed_values(part) for part in ends)
         return not is_open and ("boolean" in self.types or self.has("enum", "const"))
 
     @cached_property
     def is_constant(self) -> bool:
-        return self.is_choice and not self.is_nullable and sum(len(_listed(part)) for part in self.parts) == 1
+        count = sum(len(listed_values(part)) for part in self.parts)
+        return self.is_choice and not self.is_nullable and count == 1
 
     @cached_property
     def is_free_text(self) -> bool:
@@ -92,12 +99,8 @@ def _types(part: dict[str, Any]) -> set[str]:
     return {kinds} if isinstance(kinds, str) else {kind for kind in kinds if isinstance(kind, str)}
 
 
-def _listed(part: dict[str, Any]) -> list[Any]:
-    return [part["const"]] if "const" in part else part.get("enum", [])
-
-
 def _inside(part: dict[str, Any], step: str | int) -> list[Any]:
-    if _listed(part):
+    if listed_values(part):
         return [_PART_OF_A_CONSTANT]
     if isinstance(step, str):
         listed, by_pattern = part.get("properties"), part.get("patternProperties")

@@ -1,22 +1,25 @@
 """How JSON is spelt: the nodes that every schema's grammar shares."""
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from json.encoder import encode_basestring
+from typing import NamedTuple
 
 from gbnf import limits
 from gbnf.regular import charsets
-from gbnf.regular.nodes import joined, plain
-from gbnf.syntax.tree import EMPTY, Chars, Choice, Literal, Node, Ranges, Repeat, Sequence, choice
+from gbnf.regular.nodes import expression_node, joined, plain
+from gbnf.regular.parser import parse
+from gbnf.syntax.tree import EMPTY, Choice, Literal, Node, Ranges, Repeat, Sequence, choice
+
+_one_of = cache(plain)  # Equal classes are one node, which `NAMED` can name.
 
 
 def _chars(characters: str) -> Node:
     return plain(charsets.of(characters))
 
 
-def _optional(*items: Node) -> Node:
-    return Repeat(joined(*items), 0, 1)
+def _pattern(pattern: str) -> Node:
+    return expression_node(parse(pattern).expression, _one_of)
 
 
 def quoted(text: str) -> str:
@@ -46,58 +49,32 @@ def spelled(ranges: Ranges) -> Node:
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SPECIAL: Ranges = ((0, 0x1F), (0x22, 0x22), (0x5C, 0x5C))
 _BARE = charsets.complement(_SPECIAL)
-_DIGIT = Chars(charsets.DIGIT)
-_HEX = _chars("0123456789abcdefABCDEF")
-_D = _chars("dD")
-_CODE_POINT = choice(
-    joined(_chars("0123456789abcefABCEF"), _HEX, _HEX, _HEX),
-    joined(
-        _D,
-        choice(
-            joined(_chars("01234567"), _HEX, _HEX),
-            joined(_chars("89abAB"), _HEX, _HEX, Literal("\\u"), _D, _chars("cdefCDEF"), _HEX, _HEX),
-        ),
-    ),
+_HEX = "[0-9A-Fa-f]"
+_CODE_POINT = (
+    rf"[0-9A-CEFa-cef]{_HEX * 3}|[Dd](?:[0-7]{_HEX * 2}|[89ABab]{_HEX * 2}\\u[Dd][C-Fc-f]{_HEX * 2})"
 )
 
 QUOTE = Literal('"')
-CHAR = choice(
-    plain(_BARE), joined(Literal("\\"), choice(_chars('"\\/bfnrt'), joined(Literal("u"), _CODE_POINT)))
-)
+CHAR = choice(plain(_BARE), _pattern(rf'\\(?:["\\/bfnrt]|u(?:{_CODE_POINT}))'))
 KEY_CHAR = spelled(charsets.ANY)
 STRING = Sequence((QUOTE, Repeat(CHAR, 0, None), QUOTE))
 BOOLEAN = Choice((Literal("true"), Literal("false")))
-POSITIVE = joined(_chars("123456789"), Repeat(_DIGIT, 0, limits.INTEGER_DIGITS - 1))
+POSITIVE = _pattern(rf"[1-9]\d{{0,{limits.INTEGER_DIGITS - 1}}}")
 NATURAL = choice(Literal("0"), joined(POSITIVE))
-INTEGER = joined(_optional(Literal("-")), NATURAL)
+INTEGER = joined(_pattern("-?"), NATURAL)
 # The exponent stops at 279, so that no number overflows a float.
-_EXPONENT = choice(
-    joined(Literal("-"), Repeat(_DIGIT, 1, 3)),
-    joined(
-        _optional(Literal("+")),
-        choice(
-            joined(_chars("01"), Repeat(_DIGIT, 0, 2)),
-            joined(
-                Literal("2"), _optional(choice(joined(_chars("01234567"), _optional(_DIGIT)), _chars("89")))
-            ),
-            joined(_chars("3456789"), _optional(_DIGIT)),
-        ),
-    ),
-)
-_DECIMALS = (
-    _optional(Literal("."), Repeat(_DIGIT, 1, limits.FRACTION_DIGITS)),
-    _optional(_chars("eE"), _EXPONENT),
-)
+_EXPONENT = _pattern(r"-\d{1,3}|\+?(?:[01]\d{0,2}|2(?:[0-7]\d?|[89])?|[3-9]\d?)")
+_FRACTION = _pattern(rf"(?:\.\d{{1,{limits.FRACTION_DIGITS}}})?")
+_DECIMALS = (_FRACTION, Repeat(joined(_pattern("[eE]"), _EXPONENT), 0, 1))
 NUMBER = Sequence((INTEGER, *_DECIMALS))
 UNSIGNED = Sequence((NATURAL, *_DECIMALS))
-_LINE_BREAK = joined(_optional(Literal("\r")), Literal("\n"), Repeat(_chars(" \t"), 0, limits.INDENT))
-BLANK = _optional(choice(Literal(" "), _LINE_BREAK))
+BLANK = _pattern(rf"(?: |\r?\n[ \t]{{0,{limits.INDENT}}})?")
 
 NAMED: dict[str, Node] = {
     "string": STRING,
     "char": CHAR,
     "key-char": KEY_CHAR,
-    "hex": _HEX,
+    "hex": _pattern(_HEX),
     "number": NUMBER,
     "unsigned": UNSIGNED,
     "integer": INTEGER,
@@ -109,8 +86,7 @@ NAMED: dict[str, Node] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
+class Layout(NamedTuple):
     padding: Node  # Inside brackets and braces.
     comma: Node
     colon: Node
@@ -119,5 +95,5 @@ class Layout:
 LAYOUTS = {
     "spaced": Layout(EMPTY, Literal(", "), Literal(": ")),
     "compact": Layout(EMPTY, Literal(","), Literal(":")),
-    "flexible": Layout(BLANK, joined(Literal(","), BLANK), joined(Literal(":"), _optional(Literal(" ")))),
+    "flexible": Layout(BLANK, joined(Literal(","), BLANK), joined(Literal(":"), _pattern(" ?"))),
 }

@@ -1,7 +1,5 @@
 """Writes normal forms as rules in a notation other than JSON."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache, partial

@@ -42,8 +42,8 @@ class RuleEmitter:
         self._values: dict[Form, Node] = {}
         self._machines: dict[int, Node] = {}
         self._any_value: Ref | None = None
-        self._padding, self._comma, self._colon, self._before_key, rules = _punctuation(layout)
-        self._shared.update(rules)
+        self._padding, self._comma, self._colon = map(self.linked, layout)
+        self._before_key = joined(self._comma, QUOTE)
 
     def tree(self, root: Form) -> Tree:
         if not root.machines:
@@ -141,7 +141,7 @@ class RuleEmitter:
         return self._machines[id(machine)]
 
     def _members(self, machine: Machine, name: str) -> tuple[Node | None, bool]:
-        """One or more members, and whether there may be none."""
+        """Returns the node for one or more members, if any can be written, and whether there may be none."""
         states = machine.states
         separator = self.separator(machine.kind)
         may_end, landing = _follow_skips(states)
@@ -227,14 +227,6 @@ def _common(name: str) -> Ref:
     used: dict[str, Node] = {}
     body = map_children(json_text.NAMED[name], lambda part: _linked(part, used))
     return Ref(name, Tree({name: body, **used}, name))
-
-
-@cache
-def _punctuation(layout: Layout) -> tuple[Node, Node, Node, Node, dict[str, Node]]:
-    """The layout's parts, the text between a value and the next key, and the rules that these use."""
-    rules: dict[str, Node] = {}
-    padding, comma, colon = (_linked(part, rules) for part in (layout.padding, layout.comma, layout.colon))
-    return padding, comma, colon, joined(comma, QUOTE), rules
 
 
 @cache

@@ -1,32 +1,25 @@
 """OpenAPI's `discriminator`: a property whose value names the branch of a `oneOf` or `anyOf`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any
 from urllib.parse import unquote
 
 from referencing.exceptions import Unresolvable
 
+from gbnf.schema.labels import listed_values
 from gbnf.schema.parse.locations import Json
 
-if TYPE_CHECKING:
-    from referencing._core import Resolver
 
-
-def tags(schema: dict[str, Json], keyword: str, resolver: Resolver[Json]) -> tuple[str, dict[int, list[str]]]:
+def tags(schema: dict[str, Json], keyword: str, resolver: Any) -> tuple[str, dict[int, list[str]]]:
     """The property, and by the index of each branch that it picks, the values that do so.
 
     A branch that already has values of its own for the property needs none.
     """
-    match schema.get("discriminator"):
-        case {"propertyName": str(key), "mapping": dict(mapping)}:
-            pass
-        case {"propertyName": str(key)}:
-            mapping = {}
-        case _:
-            return "", {}
+    given = schema.get("discriminator")
+    if not isinstance(given, dict) or not isinstance(key := given.get("propertyName"), str):
+        return "", {}
+    mapping = given["mapping"] if isinstance(given.get("mapping"), dict) else {}
     branches = schema[keyword]
     listed = [_listed(branch, key, resolver, set()) for branch in branches]
     uses = Counter(value for values in listed for value in values)
@@ -35,25 +28,19 @@ def tags(schema: dict[str, Json], keyword: str, resolver: Resolver[Json]) -> tup
         if isinstance(branch, dict) and isinstance(reference := branch.get("$ref"), str):
             name = unquote(reference.rpartition("/")[2]).lstrip("#")
             names = [value for value, target in mapping.items() if target in (reference, name)] or [name]
-            if not values or (
-                values.issuperset(map(repr, names)) and any(uses[value] > 1 for value in values)
-            ):
+            is_shared = values.issuperset(map(repr, names)) and any(uses[value] > 1 for value in values)
+            if not values or is_shared:
                 found[index] = names
     return key, found
 
 
-def _listed(schema: Json, key: str | None, resolver: Resolver[Json], seen: set[int]) -> set[str]:
+def _listed(schema: Json, key: str | None, resolver: Any, seen: set[int]) -> set[str]:
     """The `repr` of each constant that the schema lists for the key, or with None for its own value."""
     if not isinstance(schema, dict) or id(schema) in seen:
         return set()
     seen.add(id(schema))
-    found: set[str] = set()
-    if key is None:
-        enum = schema.get("enum")
-        found.update(
-            map(repr, [schema["const"]] if "const" in schema else enum if isinstance(enum, list) else ())
-        )
-    elif isinstance(schema.get("properties"), dict):
+    found = set(map(repr, listed_values(schema))) if key is None else set()
+    if key is not None and isinstance(schema.get("properties"), dict):
         found |= _listed(schema["properties"].get(key), None, resolver, seen)
     for parts in map(schema.get, ("allOf", "anyOf", "oneOf")):
         for part in parts if isinstance(parts, list) else ():

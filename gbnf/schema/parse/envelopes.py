@@ -121,6 +121,7 @@ def arguments_schema(name: str, schema: Mapping[str, Json]) -> dict[str, Json]:
 
 
 def _inside(schema: Json, path: JsonPath) -> Unwrapped:
+    """Takes off one wrapper after another, from the value at `path`."""
     is_tool = False
     start = path
     while isinstance(schema, dict) and _may_be_envelope(schema):
@@ -228,7 +229,7 @@ def _about_openapi(document: dict[str, Json]) -> str:
 
 
 def _may_be_envelope(schema: dict[str, Json]) -> bool:
-    """Nothing in it constrains a value as a schema would."""
+    """Whether nothing in it constrains a value as a schema would."""
     constraints = schema.keys() & UNDECLARED.keywords
     if schema.get("type") in _TYPES:
         constraints.discard("type")
@@ -238,6 +239,7 @@ def _may_be_envelope(schema: dict[str, Json]) -> bool:
 
 
 def _is_bare(schema: dict[str, Json]) -> bool:
+    """Whether it lacks the keys that only a schema document has."""
     return not schema.keys() & {"$schema", "$defs", "definitions"}
 
 

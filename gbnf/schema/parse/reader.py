@@ -1,7 +1,5 @@
 """Reads a schema of any dialect into a term."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 

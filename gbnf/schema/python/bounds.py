@@ -1,7 +1,5 @@
 """Patterns for the numerals within a bound, for numbers that JSON writes as strings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 

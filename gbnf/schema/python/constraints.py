@@ -4,8 +4,6 @@ After a validator or on a union, pydantic writes `gt`, `max_digits` and the like
 names, and `maxLength` whatever the type. No JSON Schema validator would apply those.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any

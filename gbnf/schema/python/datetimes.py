@@ -1,7 +1,5 @@
 """Schemas for the dates, times and durations that Python can read, and for their bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -17,12 +15,12 @@ from gbnf.schema.python.keywords import FORMAT_NAME, Schema, narrowed, spelled_o
 # time zone, which Python does not either.
 _YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
 _FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
-DATE = (
+_DATE = (
     f"(?:{_YEAR}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
     f"|(?:[0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
 )
 _CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
-TIME = rf"{_CLOCK}:[0-5][0-9](?:\.[0-9]{{1,6}})?"
+_TIME = rf"{_CLOCK}:[0-5][0-9](?:\.[0-9]{{1,6}})?"
 _ZONE = f"(?:Z|[+-]{_CLOCK})"
 _ZONES = {"aware": _ZONE, "naive": "", None: f"{_ZONE}?"}
 _COUNT = "[0-9]{1,6}"
@@ -33,14 +31,15 @@ _DURATION = (
 _SECONDS_IN = {"Y": 365 * 86_400, "W": 7 * 86_400, "D": 86_400, "H": 3_600, "M": 60, "S": 1}
 _UNITS_BELOW = {"Y": 1_000_000, "D": 365, "H": 24, "M": 60, "S": 60}  # As pydantic writes a duration.
 
-KINDS: dict[str, type] = {"date": date, "time": time, "date-time": datetime, "duration": timedelta}
+_KINDS: dict[str, type] = {"date": date, "time": time, "date-time": datetime, "duration": timedelta}
 
 
-def schema_of(kind: str, core_schema: Mapping[str, Any]) -> Schema:
+def schema_of(core_schema: Mapping[str, Any]) -> Schema:
     """Without its bounds, which `bounded` adds."""
+    kind = next(name for name, each in _KINDS.items() if each.__name__ == core_schema["type"])
     wanted = core_schema.get("tz_constraint")
-    clock = TIME + (_ZONE if isinstance(wanted, int) else _ZONES[wanted])
-    patterns = {"date": DATE, "time": clock, "date-time": f"{DATE}T{clock}", "duration": _DURATION}
+    clock = _TIME + (_ZONE if isinstance(wanted, int) else _ZONES[wanted])
+    patterns = {"date": _DATE, "time": clock, "date-time": f"{_DATE}T{clock}", "duration": _DURATION}
     schema = spelled_out(kind, f"^{patterns[kind]}$")
     if kind == "date":
         schema["format"] = kind
@@ -54,7 +53,7 @@ def bounded(schema: Schema, limits: Mapping[str, Any]) -> Schema:
     notes: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
     parts = schema.get("allOf") or [{key: value for key, value in schema.items() if key not in notes}]
     kind = parts[0][FORMAT_NAME]
-    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(KINDS[kind])
+    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_KINDS[kind])
     for name, given in limits.items():
         sign, limit = bounds.SIGNS[name], adapter.validate_python(given)
         if kind == "duration":
@@ -69,7 +68,7 @@ def bounded(schema: Schema, limits: Mapping[str, Any]) -> Schema:
 
 def kind_of(schema: Schema) -> str | None:
     kind = (schema.get("allOf") or [schema])[0].get(FORMAT_NAME)
-    return kind if kind in KINDS else None
+    return kind if kind in _KINDS else None
 
 
 def needs_zone(schema: Schema) -> bool:
@@ -86,9 +85,8 @@ def _moments(sign: str, limit: Any) -> str:
     """
     if not hasattr(limit, "microsecond"):
         text = limit.isoformat()
-        return bounds.any_of(
-            [start for _, start in bounds.first_differences(text, sign)] + [text] * ("=" in sign)
-        )
+        starts = [start for _, start in bounds.first_differences(text, sign)]
+        return bounds.any_of(starts + [text] * ("=" in sign))
     start, seconds = (text := limit.replace(tzinfo=None).isoformat(timespec="microseconds"))[:-8], text[-8:]
     last = f"{start}{bounds.numerals(sign, Decimal(seconds))}(?:[Z+-]|$)"
     return bounds.any_of([*(differing for _, differing in bounds.first_differences(start, sign)), last])
@@ -102,9 +100,7 @@ def _durations(sign: str, seconds: Decimal) -> str:
         counts[unit], seconds = (seconds, seconds) if unit == "S" else divmod(seconds, _SECONDS_IN[unit])
 
     def part(unit: str, sign: str) -> str:
-        count = (
-            bounds.numerals(sign, counts[unit]) if sign else bounds.numerals("<", Decimal(_UNITS_BELOW[unit]))
-        )
+        count = bounds.numerals(sign or "<", counts[unit] if sign else Decimal(_UNITS_BELOW[unit]))
         may_be_absent = not sign or ("<" if counts[unit] else "=") in sign
         return f"(?:T?{count}{unit})" + "?" * may_be_absent
 

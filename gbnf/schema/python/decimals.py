@@ -1,7 +1,5 @@
 """`Decimal`, which the model may write as a number or, as pydantic does, as a string."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any

@@ -1,7 +1,5 @@
 """What a prompt shows of a schema: notations, the names of values, and as many labels as fit."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from itertools import accumulate
@@ -33,9 +31,8 @@ def is_second_spelling(option: Any) -> bool:
 
 def notation_of(schema: Schema) -> str:
     """How a date, time or duration is written, with the zone if it needs one. Empty for other schemas."""
-    return _NOTATIONS.get(
-        str(schema.get(FORMAT_NAME, schema.get("format"))), ""
-    ) + _ZONE * datetimes.needs_zone(schema)
+    name = str(schema.get(FORMAT_NAME, schema.get("format")))
+    return _NOTATIONS.get(name, "") + _ZONE * datetimes.needs_zone(schema)
 
 
 def fitting(labels: list[Any], room: int) -> list[Any]:

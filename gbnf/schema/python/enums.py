@@ -4,8 +4,6 @@ Pydantic writes `Literal[Colour.red]` into a schema as "red", and then refuses "
 the key `Literal[1]` as "1".
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -4,8 +4,6 @@ Pydantic reads a Decimal in quotes exactly, so such numbers are put in quotes fi
 that would make them strings; there the Decimal is looked up by its float.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """A Python function's signature and docstring to the JSON Schema of its arguments."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import warnings
@@ -16,13 +14,8 @@ import pydantic
 from pydantic.fields import FieldInfo
 from typing_extensions import NotRequired, ReadOnly, Required, get_type_hints
 
-from gbnf.schema.python.types import (
-    TypedSchema,
-    UnsupportedType,
-    first_sentence,
-    standard_typeddicts,
-    type_schema,
-)
+from gbnf.schema.python import types
+from gbnf.schema.python.types import TypedSchema, UnsupportedType
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL)
 _QUALIFIERS: tuple[Any, ...] = (Required, NotRequired, ReadOnly, Annotated)
@@ -35,11 +28,7 @@ def function_schema(function: Callable[..., Any]) -> TypedSchema:
     """The schema of the arguments. `convert` gives a dict that can be passed as `**arguments`."""
     if not callable(function):
         raise TypeError(f"expected a function, not {type(function).__name__}")
-    try:
-        hash(function)
-    except TypeError:
-        return _build(function)
-    return _cached(function)
+    return types.cached(_build, function)
 
 
 @dataclass(frozen=True)
@@ -88,9 +77,6 @@ def _build(function: Callable[..., Any]) -> TypedSchema:
     return TypedSchema(schema, convert, name, description)
 
 
-_cached = functools.lru_cache(maxsize=1024)(_build)
-
-
 def _innermost(function: Any) -> Any:
     while isinstance(function, functools.partial):
         function = function.func
@@ -107,19 +93,15 @@ def _parameters(function: Callable[..., Any], name: str, bound: Container[str]) 
         if parameter.kind is parameter.POSITIONAL_ONLY and parameter.default is _EMPTY:
             raise UnsupportedType(f"{where}: it is positional-only, but arguments go by name")
         is_keywords = parameter.kind is parameter.VAR_KEYWORD
-        if (
-            parameter.kind in _POSITIONAL
-            or parameter.name in bound
-            or (is_keywords and "Unpack[" not in str(parameter.annotation))
-        ):
+        has_no_keys = is_keywords and "Unpack[" not in str(parameter.annotation)
+        if parameter.kind in _POSITIONAL or parameter.name in bound or has_no_keys:
             continue
         try:
             annotation = _annotation(parameter, _innermost(function))
-            yield from (
-                _keys(annotation)
-                if is_keywords
-                else [_Parameter(parameter.name, annotation, parameter.default)]
-            )
+            if is_keywords:
+                yield from _keys(annotation)
+            else:
+                yield _Parameter(parameter.name, annotation, parameter.default)
         except Exception as error:
             fault = f"{where}: its annotation cannot be resolved: {error}"
             if parameter.default is _EMPTY or isinstance(parameter.default, FieldInfo):
@@ -138,9 +120,8 @@ def _keys(unpacked: Any) -> Iterator[_Parameter]:
             required = origin is Required or (required and origin is not NotRequired)
             annotation, *more = get_args(annotation)
             extras = more + extras
-        yield _Parameter(
-            key, Annotated[(annotation, *extras)] if extras else annotation, _EMPTY if required else _ABSENT
-        )
+        annotation = Annotated[(annotation, *extras)] if extras else annotation
+        yield _Parameter(key, annotation, _EMPTY if required else _ABSENT)
 
 
 def _annotation(parameter: inspect.Parameter, function: Any) -> Any:
@@ -164,8 +145,8 @@ def _offered(
 
     def model(chosen: dict[str, _Parameter]) -> TypedSchema:
         fields: dict[str, Any] = {key: _field(p, notes.get(p.name)) for key, p in chosen.items()}
-        with standard_typeddicts():
-            typed = type_schema(pydantic.create_model("Arguments", **fields))
+        with types.standard_typeddicts():
+            typed = types.type_schema(pydantic.create_model("Arguments", **fields))
         if any(p.is_required and p.name not in typed.schema["properties"] for p in chosen.values()):
             raise UnsupportedType("SkipJsonSchema hides a required parameter")
         return typed
@@ -188,7 +169,7 @@ def _offered(
     try:
         return offered, model(offered)
     except Exception as error:
-        raise UnsupportedType(f"{name}: {first_sentence(error)}") from None
+        raise UnsupportedType(f"{name}: {types.first_sentence(error)}") from None
 
 
 def _field(parameter: _Parameter, note: str | None) -> tuple[Any, Any]:

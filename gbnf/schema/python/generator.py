@@ -1,7 +1,5 @@
 """Pydantic's generator of JSON Schema, changed to allow just what pydantic will then accept."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping
 from typing import Any
@@ -110,10 +108,8 @@ class SchemaGenerator(GenerateJsonSchema):
         if "version" not in schema:
             return super().uuid_schema(schema)
         digit = "[0-9a-f]"
-        pattern = (
-            f"^{digit}{{8}}-{digit}{{4}}-{schema['version']}{digit}{{3}}-[89ab]{digit}{{3}}-{digit}{{12}}$"
-        )
-        return spelled_out("uuid", pattern)
+        groups = [f"{digit}{{8}}", f"{digit}{{4}}", f"{schema['version']}{digit}{{3}}", f"[89ab]{digit}{{3}}"]
+        return spelled_out("uuid", f"^{'-'.join(groups)}-{digit}{{12}}$")
 
     def url_schema(self, schema: Mapping[str, Any]) -> Schema:
         longest = schema.get("max_length") or _LONGEST_WEB_URL
@@ -124,17 +120,10 @@ class SchemaGenerator(GenerateJsonSchema):
 
     # Times
 
-    def date_schema(self, schema: core.DateSchema) -> Schema:
-        return datetimes.schema_of("date", schema) | constraints.limits_in(schema)
+    def date_schema(self, schema: Mapping[str, Any]) -> Schema:
+        return datetimes.schema_of(schema) | constraints.limits_in(schema)
 
-    def time_schema(self, schema: core.TimeSchema) -> Schema:
-        return datetimes.schema_of("time", schema) | constraints.limits_in(schema)
-
-    def datetime_schema(self, schema: core.DatetimeSchema) -> Schema:
-        return datetimes.schema_of("date-time", schema) | constraints.limits_in(schema)
-
-    def timedelta_schema(self, schema: core.TimedeltaSchema) -> Schema:
-        return datetimes.schema_of("duration", schema) | constraints.limits_in(schema)
+    time_schema = datetime_schema = timedelta_schema = date_schema
 
     # Numbers
 
@@ -150,13 +139,15 @@ class SchemaGenerator(GenerateJsonSchema):
     def complex_schema(self, schema: core.ComplexSchema) -> Schema:
         return strings.of_format("complex")
 
+    def literal_schema(self, schema: core.LiteralSchema) -> Schema:
+        return super().literal_schema(schema) | _member_names(schema["expected"])
+
     def enum_schema(self, schema: core.EnumSchema) -> Schema:
-        """Members are named where a value says less, as 1 or "r" do. Those of a Flag may be combined."""
+        """The members of a Flag may be combined."""
         result = super().enum_schema(schema)
         members = schema["members"]
         if not issubclass(schema["cls"], enum.Flag):
-            is_mute = any(not isinstance(m.value, str) or 2 * len(m.value) < len(m.name) for m in members)
-            return result | {MEMBER_NAMES: [member.name for member in members]} if is_mute else result
+            return result | _member_names(members)
         values = {0}
         for member in result["enum"]:
             values |= {value | member for value in values}
@@ -197,6 +188,14 @@ class SchemaGenerator(GenerateJsonSchema):
         if (getattr(_validator_in(schema), "__module__", None) or "").startswith("pydantic.v1"):
             raise TypeError("it is or holds a model of pydantic.v1; derive that from pydantic.BaseModel")
         return super().function_plain_schema(schema)
+
+
+def _member_names(values: list[Any]) -> Schema:
+    """The names of an Enum's members, if one of their values says less than its name, as 1 or "r" does."""
+    members = [value for value in values if isinstance(value, enum.Enum)]
+    if all(isinstance(member.value, str) and 2 * len(member.value) >= len(member.name) for member in members):
+        return {}
+    return {MEMBER_NAMES: [value.name if isinstance(value, enum.Enum) else "" for value in values]}
 
 
 def _validator_in(schema: Mapping[str, Any]) -> Any:

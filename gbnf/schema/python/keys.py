@@ -1,10 +1,9 @@
 """The keys of a dict, which JSON writes as strings whatever their type."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 
+from gbnf.schema.labels import MEMBER_NAMES
 from gbnf.schema.parse.reader import UNENFORCED
 from gbnf.schema.python import decimals
 from gbnf.schema.python.bounds import FRACTION
@@ -27,7 +26,8 @@ def key_schema(schema: Schema, resolve: Callable[[Schema], Schema]) -> Schema:
         return {key: value for key, value in schema.items() if key != "type"}
     values = [target["const"]] if "const" in target else target.get("enum", _LISTED.get(str(kind)))
     if values is not None:
-        return {"enum": [value if isinstance(value, str) else json.dumps(value) for value in values]}
+        names = {MEMBER_NAMES: target[MEMBER_NAMES]} if MEMBER_NAMES in target else {}
+        return {"enum": [value if isinstance(value, str) else json.dumps(value) for value in values], **names}
     if kind in _NUMERALS:
         return _numerals(target, spelled_out(kind, _NUMERALS[kind]))
     if "anyOf" in target:

@@ -1,7 +1,5 @@
 """Small builders of the schemas that Python types become."""
 
-from __future__ import annotations
-
 from typing import Any
 
 Schema = dict[str, Any]

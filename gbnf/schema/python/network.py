@@ -1,7 +1,5 @@
 """Patterns for URLs, email addresses and IP networks, as pydantic reads them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from decimal import Decimal

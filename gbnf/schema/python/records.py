@@ -1,7 +1,5 @@
 """Changes to the schemas of records that can be made only once every reference has its target."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from gbnf.schema.parse.dialects import subschemas, walk

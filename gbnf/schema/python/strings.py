@@ -1,7 +1,5 @@
 """Schemas for pydantic's constrained strings, and for the types that JSON writes as strings."""
 
-from __future__ import annotations
-
 import re
 import zoneinfo
 from collections.abc import Mapping

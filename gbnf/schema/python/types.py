@@ -1,7 +1,5 @@
 """Python types to JSON Schema, and JSON back to instances, through pydantic."""
 
-from __future__ import annotations
-
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -17,7 +15,7 @@ from gbnf.errors import SchemaError
 from gbnf.schema.python import exact
 from gbnf.schema.python.enums import json_validator
 from gbnf.schema.python.generator import SchemaGenerator
-from gbnf.schema.python.keywords import Schema, definition
+from gbnf.schema.python.keywords import definition
 
 
 class ConversionError(Exception):
@@ -52,15 +50,13 @@ def standard_typeddicts() -> Iterator[None]:
     It refuses them there only because they cannot inherit a pydantic configuration.
     """
     internals = getattr(getattr(pydantic, "_internal", None), "_generate_schema", None)
+    settings = vars(internals) if internals else {}
     with _building:
-        usual = getattr(internals, "_SUPPORTS_TYPEDDICT", True)
-        if not usual:
-            vars(internals)["_SUPPORTS_TYPEDDICT"] = True
+        usual, settings["_SUPPORTS_TYPEDDICT"] = settings.get("_SUPPORTS_TYPEDDICT"), True
         try:
             yield
         finally:
-            if not usual:
-                vars(internals)["_SUPPORTS_TYPEDDICT"] = False
+            settings["_SUPPORTS_TYPEDDICT"] = usual
 
 
 def is_type(candidate: object) -> bool:
@@ -75,17 +71,22 @@ def is_type(candidate: object) -> bool:
 def type_schema(tp: Any) -> TypedSchema:
     if not is_type(tp):
         raise TypeError(f"expected a Python type, such as a class or list[int], not {tp!r:.80}")
-    try:
-        hash(tp)
-    except TypeError:
-        return _build(tp)
     # Unions and literals that differ only in order are equal, but give different prompts.
-    return _cached(tp, repr(tp))
+    return cached(_build, tp, repr(tp))
 
 
-@lru_cache(maxsize=256)
-def _cached(tp: Any, spelling: str) -> TypedSchema:
-    return _build(tp)
+def cached(build: Callable[[Any], TypedSchema], source: Any, spelling: str = "") -> TypedSchema:
+    """`build(source)`, which is remembered if the source is hashable."""
+    try:
+        hash(source)
+    except TypeError:
+        return build(source)
+    return _remembered(build, source, spelling)
+
+
+@lru_cache(maxsize=1024)
+def _remembered(build: Callable[[Any], TypedSchema], source: Any, spelling: str) -> TypedSchema:
+    return build(source)
 
 
 def _build(tp: Any) -> TypedSchema:
@@ -99,7 +100,8 @@ def _build(tp: Any) -> TypedSchema:
             validate = json_validator(adapter)
     except Exception as error:
         raise UnsupportedType(f"{name} cannot be written as JSON: {first_sentence(error)}") from None
-    schema = _with_root_inline(schema)
+    if schema.keys() == {"$ref", "$defs"}:  # A recursive class, whose properties prompts and tools want.
+        schema = {**definition(schema["$ref"], schema), "$defs": schema["$defs"]}
     validate = exact.validator(validate, schema)
 
     def convert(text: str) -> Any:
@@ -122,13 +124,6 @@ class UnsupportedType(SchemaError, TypeError):
 
 def first_sentence(error: Exception) -> str:
     return re.split(r"\.\s|\n", str(error), maxsplit=1)[0]
-
-
-def _with_root_inline(schema: Schema) -> Schema:
-    """A recursive class gives a bare `$ref`, where prompts and tools want its properties."""
-    if schema.keys() != {"$ref", "$defs"}:
-        return schema
-    return {**definition(schema["$ref"], schema), "$defs": schema["$defs"]}
 
 
 def _conversion_error(error: pydantic.ValidationError) -> ConversionError:

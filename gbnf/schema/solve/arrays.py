@@ -1,35 +1,13 @@
 """The machine for the arrays of one branch."""
 
-from __future__ import annotations
-
 import math
 
 from gbnf import limits
 from gbnf.json.values import identity
 from gbnf.schema.parse.locations import Gap, Json
 from gbnf.schema.solve.enumeration import values_of
-from gbnf.schema.solve.machines import (
-    Edge,
-    Machine,
-    MachineBuilder,
-    Progress,
-    Reordering,
-    Solver,
-    State,
-    Test,
-)
-from gbnf.schema.solve.terms import (
-    ARRAY,
-    FALSE,
-    TRUE,
-    AtLeast,
-    Atom,
-    Contains,
-    Items,
-    Term,
-    Unique,
-    conjuncts,
-)
+from gbnf.schema.solve.machines import Builder, Edge, Machine, Progress, Reordering, Solver, State, Test
+from gbnf.schema.solve.terms import ARRAY, FALSE, TRUE, AtLeast, Contains, Items, Term, Unique, conjuncts
 
 _NOT_UNIQUE = "a grammar can hold uniqueItems only over a small enum"
 _MOST_VALUES = 100
@@ -45,26 +23,22 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
     atoms = logic.atoms(formula)
     if any(isinstance(atom, Contains) for atom in atoms):
         reason = f"beside contains, a grammar counts no more than {limits.CONTAINS_COUNT:,} items"
-        large = [
-            a for a in atoms if isinstance(a, AtLeast | Contains) and a.count > limits.CONTAINS_COUNT + 1
-        ]
+        most = limits.CONTAINS_COUNT + 1
+        large = [atom for atom in atoms if isinstance(atom, AtLeast | Contains) and atom.count > most]
         gaps += [Gap(logic.locations[atom], reason) for atom in large]
         formula = logic.relax(formula, dict.fromkeys(large, TRUE))
     unique = [atom for atom in atoms if isinstance(atom, Unique)]
     always = dict.fromkeys(unique, TRUE)
     distinct = any(isinstance(part, Unique) for part in conjuncts(formula))
+    loose = logic.substitute if distinct else logic.relax
     try:
-        if (
-            distinct
-            and not gaps
-            and (subsets := _Arrays(solver, logic.substitute(formula, always)).as_set(formula))
-        ):
+        if distinct and not gaps and (subsets := _Arrays(solver, loose(formula, always)).as_set(formula)):
             return subsets
         machine = _Arrays(solver, formula).build()
     except _TooManyValues:
         if solver.options.portable or not distinct:
             gaps += [Gap(atom.location, _NOT_UNIQUE) for atom in unique]
-        machine = _Arrays(solver, (logic.substitute if distinct else logic.relax)(formula, always)).build()
+        machine = _Arrays(solver, loose(formula, always)).build()
         machine.distinct = distinct
         if machine.distinct and _runs_out_of_values(solver, machine):
             machine.states = []
@@ -74,9 +48,8 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
 
 
 def _subsets(size: int, most: int | None) -> int:
-    return (
-        2**size if most is None or most >= size else sum(math.comb(size, count) for count in range(most + 1))
-    )
+    """The number of sets of up to `most` of `size` values."""
+    return sum(math.comb(size, count) for count in range(min(size, size if most is None else most) + 1))
 
 
 def _runs_out_of_values(solver: Solver, machine: Machine) -> bool:
@@ -86,11 +59,12 @@ def _runs_out_of_values(solver: Solver, machine: Machine) -> bool:
     return values_of(solver, item, min(loop[0] - 1, 10_000)) is not None
 
 
-class _Arrays(MachineBuilder):
+class _Arrays(Builder):
     def __init__(self, solver: Solver, formula: Term) -> None:
         super().__init__(solver)
         self.at_index: dict[int, list[Term]] = {}
         self.from_index: list[Items] = []
+        self._members: dict[Term, list[tuple[Json, Term]]] = {}
         others = []
         for part in conjuncts(formula):
             if not isinstance(part, Items):
@@ -100,9 +74,8 @@ class _Arrays(MachineBuilder):
             else:
                 self.at_index.setdefault(part.start, []).append(part.value)
         spans = [atom for atom in self.logic.atoms(formula) if isinstance(atom, Items)]
-        self.last = max(
-            (atom.stop or atom.start for atom in spans), default=0
-        )  # From here on, all are alike.
+        # From this index on, all items are alike.
+        self.last = max((atom.stop or atom.start for atom in spans), default=0)
         self.start = self.with_counts(Progress(0, self.logic.all_of(others)))
 
     def build(self) -> Machine:
@@ -111,7 +84,7 @@ class _Arrays(MachineBuilder):
         return Machine(ARRAY, [self.state(progress) for progress in self.reached]).trimmed()
 
     def as_set(self, blamed: Term) -> Machine | None:
-        """For different items of one kind, and only bounds on their count: reads each value once, in turn."""
+        """For a plain set, a machine that takes or skips each possible value in turn. Otherwise None."""
         _, rest, low, high, _ = self.start
         if rest is not TRUE or self.last or (high is not None and high < 2):
             return None
@@ -133,18 +106,20 @@ class _Arrays(MachineBuilder):
         return Machine(ARRAY, states, reordering=reordering).trimmed()
 
     def members(self, item: Term, most: int | None) -> list[tuple[Json, Term]]:
-        """Each value of the item, with its term. GBNF must be able to name every set of `most` of them."""
-        values = values_of(self.solver, item, _MOST_VALUES)
-        if values is None or max(len(self.reached), _subsets(len(values), most)) > limits.UNIQUE_STATES:
+        """Each value of the item, with its term. Raises if they form too many sets of up to `most`."""
+        if item not in self._members:
+            if (values := values_of(self.solver, item, _MOST_VALUES)) is None:
+                raise _TooManyValues
+            terms = [(value, self.logic.both(self.logic.equal_to(value), item)) for value in values]
+            self._members[item] = [(value, term) for value, term in terms if not self.solver.is_empty(term)]
+        if max(len(self.reached), _subsets(len(self._members[item]), most)) > limits.UNIQUE_STATES:
             raise _TooManyValues
-        terms = [(value, self.logic.both(self.logic.equal_to(value), item)) for value in values]
-        return [(value, term) for value, term in terms if not self.solver.is_empty(term)]
+        return self._members[item]
 
     def state(self, progress: Progress) -> State:
         logic, index, own = self.logic, progress.position, self.number(progress)
-        value = logic.all_of(
-            [*self.at_index.get(index, ()), *(a.value for a in self.from_index if a.start <= index)]
-        )
+        onward = [atom.value for atom in self.from_index if atom.start <= index]
+        value = logic.both(*self.at_index.get(index, ()), *onward)
         unique = [atom for atom in logic.atoms(progress.rest) if isinstance(atom, Unique)]
         if unique and not progress.seen and self.is_last(progress):
             progress = progress._replace(rest=logic.substitute(progress.rest, dict.fromkeys(unique, TRUE)))
@@ -176,9 +151,7 @@ class _Arrays(MachineBuilder):
             if isinstance(atom, Items) and atom.start <= index
         ]
         # The lowest count goes first, so that no atom is counted down twice.
-        for atom in sorted(
-            (atom for atom in atoms if isinstance(atom, Contains)), key=lambda atom: atom.count
-        ):
+        for atom in sorted((a for a in atoms if isinstance(a, Contains)), key=lambda atom: atom.count):
             fewer = self.logic.make(Contains, atom.value, atom.count - 1) if atom.count > 1 else TRUE
             tests.append(Test(atom, atom.value, fewer, atom))
         return tests
@@ -187,14 +160,10 @@ class _Arrays(MachineBuilder):
         """Under uniqueItems each value has its own edge, to a state that remembers it."""
         if not any(atom in self.logic.atoms(after.rest) for atom in unique):
             return [(part, after._replace(seen=frozenset()))]
-        repeated: dict[Atom, Term] = dict.fromkeys(unique, FALSE)
+        repeated = self.logic.substitute(after.rest, dict.fromkeys(unique, FALSE))
         edges = []
         for value, item in self.members(part, after.high):
-            if identity(value) in after.seen:
-                target = after._replace(rest=self.logic.substitute(after.rest, repeated), seen=frozenset())
-            else:
-                target = after._replace(
-                    seen=frozenset() if after.high == 0 else after.seen | {identity(value)}
-                )
-            edges.append((item, target))
+            is_repeat = identity(value) in after.seen
+            seen = frozenset() if is_repeat or after.high == 0 else after.seen | {identity(value)}
+            edges.append((item, after._replace(rest=repeated if is_repeat else after.rest, seen=seen)))
         return edges

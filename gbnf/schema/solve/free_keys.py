@@ -30,9 +30,7 @@ def free_keys(
 
     def unlisted(rule: Members) -> Term:
         keys = logic.restrict(rule.keys, STRING)
-        gone = [
-            atom for atom in logic.atoms(keys) if isinstance(atom, Among) and atom.members <= listed.keys()
-        ]
+        gone = (a for a in logic.atoms(keys) if isinstance(a, Among) and a.members <= listed.keys())
         return logic.substitute(keys, dict.fromkeys(gone, FALSE))
 
     allowed: Term = TRUE
@@ -44,12 +42,10 @@ def free_keys(
     allowed = logic.both(allowed, *map(logic.negation, forbidden))
     classes: list[tuple[Term, list[Members]]] = [] if allowed is FALSE else [(allowed, [])]
     for rule in [rule for rule in fixed_rules if rule.value not in (TRUE, FALSE)] + open_rules:
-        split = []
+        covered, split = unlisted(rule), []
         for keys, rules in classes:
             logic.spend(20)
-            inside, outside = (
-                logic.both(keys, side) for side in (unlisted(rule), logic.negation(unlisted(rule)))
-            )
+            inside, outside = logic.both(keys, covered), logic.both(keys, logic.negation(covered))
             if outside is FALSE or strings.is_empty(outside):
                 split.append((keys, [*rules, rule]))
             elif inside is FALSE or strings.is_empty(inside):

@@ -67,7 +67,7 @@ class Logic:
             raise TooComplex("the schema is too complex to write as a grammar; split it into smaller ones")
 
     def note_bulk(self, formula: Term, states: int) -> None:
-        """Blames the keywords of a formula for a large automaton."""
+        """Notes the formula's keywords for `size_warning`, if its automaton is large."""
         if states > _MANY_STATES:
             self.bulk.update(
                 {self.locations[atom]: states for atom in self.atoms(formula) if atom in self.locations}
@@ -285,7 +285,7 @@ class Logic:
         return self.substitute(formula, outcomes) is TRUE
 
     def relax(self, formula: Term, unknown: Mapping[Any, Term]) -> Term:
-        """A formula that allows at least as much, given of each unknown atom only a term that it implies."""
+        """A looser formula, without the atoms that no grammar holds. `unknown` maps each to a weaker one."""
         for atom, bound in unknown.items():
             sign = self.atoms(formula).get(atom, POSITIVE)
             outcomes = [outcome for outcome, side in ((bound, POSITIVE), (FALSE, NEGATIVE)) if sign & side]

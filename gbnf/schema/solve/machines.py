@@ -56,18 +56,16 @@ class Machine:
     reordering: Reordering | None = None
     forced_open: bool = False  # It has unlisted keys only because no object without them is valid.
 
-    def trimmed(self, is_possible: Callable[[Term], bool] | None = None) -> Machine:
+    def trimmed(self, is_possible: Callable[[Term], bool] = lambda _: True) -> Machine:
         """Without the edges whose value is not possible, and the states that lead nowhere."""
-        edges = [
-            [e for e in s.edges if is_possible(e.value)] if is_possible else s.edges for s in self.states
-        ]
+        edges = [[edge for edge in state.edges if is_possible(edge.value)] for state in self.states]
         onward = [
             [(0, target) for target in (*(edge.target for edge in row), state.skip) if target is not None]
             for state, row in zip(self.states, edges, strict=True)
         ]
         ends = [n for n, state in enumerate(self.states) if state.accepts or (state.loop and edges[n])]
         live = {number for number, distance in enumerate(distances(onward, ends)) if not distance}
-        if len(live) == len(edges) and is_possible is None:
+        if len(live) == len(edges) and edges == [state.edges for state in self.states]:
             return self
         order = [0] if 0 in live else []
         renamed = {0: 0}
@@ -79,9 +77,7 @@ class Machine:
         states = []
         for number in order:
             old = self.states[number]
-            kept = [
-                Edge(key, value, renamed[target]) for key, value, target in edges[number] if target in live
-            ]
+            kept = [Edge(key, value, renamed[to]) for key, value, to in edges[number] if to in live]
             skip = None if old.skip is None else renamed.get(old.skip)
             states.append(State(kept, skip, old.accepts, old.loop if kept else None, old.gaps))
         return replace(self, states=states)
@@ -149,7 +145,7 @@ class Case(NamedTuple):
     rest: Term
 
 
-class MachineBuilder:
+class Builder:
     """Numbers the states of one machine as they are reached."""
 
     def __init__(self, solver: Solver) -> None:
@@ -178,9 +174,8 @@ class MachineBuilder:
                 else:
                     others.append(part)
             rest = rest if len(others) == len(conjuncts(rest)) else self.logic.all_of(others)
-        return Progress(
-            progress.position, FALSE if high is not None and low > high else rest, low, high, progress.seen
-        )
+        rest = FALSE if high is not None and low > high else rest
+        return Progress(progress.position, rest, low, high, progress.seen)
 
     def counted(self, progress: Progress, outcomes: dict[Atom, Term] | None = None) -> Progress:
         """The progress after one more member, with the outcomes that do not depend on its value."""
@@ -210,9 +205,8 @@ class MachineBuilder:
                     split.append(case)
                     continue
                 logic.spend(10)
-                passed, failed = (
-                    logic.substitute(formula, {test.atom: o}) for o in (test.passed, test.failed)
-                )
+                passed = logic.substitute(formula, {test.atom: test.passed})
+                failed = logic.substitute(formula, {test.atom: test.failed})
                 inside = logic.both(part, test.value)
                 none_inside = passed is not FALSE and is_empty(inside)
                 if passed is not FALSE and not none_inside:

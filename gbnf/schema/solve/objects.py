@@ -1,7 +1,5 @@
 """The machine for the objects of one branch: the listed keys in order, and then the free ones."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 
@@ -9,17 +7,7 @@ from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import keys_of
 from gbnf.schema.solve.free_keys import FreeKeys, free_keys
 from gbnf.schema.solve.logic import NEGATIVE, POSITIVE
-from gbnf.schema.solve.machines import (
-    Case,
-    Edge,
-    Machine,
-    MachineBuilder,
-    Progress,
-    Reordering,
-    Solver,
-    State,
-    Test,
-)
+from gbnf.schema.solve.machines import Builder, Case, Edge, Machine, Progress, Reordering, Solver, State, Test
 from gbnf.schema.solve.regrouping import regrouped
 from gbnf.schema.solve.terms import (
     FALSE,
@@ -54,7 +42,14 @@ def object_machines(solver: Solver, formula: Term) -> list[Machine]:
     return [replace(machine, forced_open=True) for machine in _Objects(solver, parts, closed=False).build()]
 
 
-class _Objects(MachineBuilder):
+def _verdicts(atoms: list[Has | Property]) -> tuple[dict[Atom, Term], dict[Atom, Term], list[Test]]:
+    """Of one key's atoms: what its presence decides, what its absence does, and the tests of its value."""
+    if_present: dict[Atom, Term] = {atom: TRUE for atom in atoms if isinstance(atom, Has)}
+    tests = [Test(atom, atom.value, TRUE, FALSE) for atom in atoms if isinstance(atom, Property)]
+    return if_present, {atom: FALSE if atom in if_present else TRUE for atom in atoms}, tests
+
+
+class _Objects(Builder):
     def __init__(self, solver: Solver, parts: tuple[Term, ...], *, closed: bool) -> None:
         super().__init__(solver)
         self.closed = closed
@@ -100,23 +95,18 @@ class _Objects(MachineBuilder):
             return False
         self.logic.spend(2)
         required, values = self.solver.tags.outline(part.part)
-        for key, value in values.items():
-            if (key in required or key in self.required) and self.solver.tags.plainly_differ(
-                self.value(key), value
-            ):
-                return True
-        return any(self.value(key) is FALSE for key in required)
+        present = (key for key in values if key in required or key in self.required)
+        differs = any(self.solver.tags.plainly_differ(self.value(key), values[key]) for key in present)
+        return differs or any(self.value(key) is FALSE for key in required)
 
     def ordered_keys(self) -> dict[str, None]:
         atoms = self.logic.atoms(self.formula)
         keys = dict.fromkeys(self.declared)
         keys.update((a.key, None) for a in self.named if isinstance(a, Property) and atoms[a] & POSITIVE)
         keys.update(self.required)
+        patterns = [rule for rule in self.rules if rule.role == "pattern"]
         for atom in self.named:
-            by_pattern = self.closed and any(
-                r.role == "pattern" and self.applies(r, atom.key) for r in self.rules
-            )
-            if not self.closed or atoms[atom] & POSITIVE or by_pattern:
+            if not self.closed or atoms[atom] & POSITIVE or any(self.applies(r, atom.key) for r in patterns):
                 keys[atom.key] = None
         return keys
 
@@ -147,9 +137,7 @@ class _Objects(MachineBuilder):
             if (tag := self.tag()) is not None:
                 return [m for case in self.by_tag(tag, whole) for m in self.solver.machines(case, OBJECT)]
         machine = self.plain_machine() if self.formula is TRUE else self.conditional_machine()
-        machine.distinct = any(
-            state.edges and type(state.edges[0].key) is not str for state in machine.states
-        )
+        machine.distinct = any(s.edges and type(s.edges[0].key) is not str for s in machine.states)
         self.logic.note_bulk(self.formula, len(machine.states) - len(self.keys))
         if len(self.keys) + machine.distinct > 1:
             machine.reordering = self.reordering
@@ -170,7 +158,6 @@ class _Objects(MachineBuilder):
 
     def conditional_machine(self) -> Machine:
         start = self.with_counts(Progress(0, self.formula))
-        self.counts = [atom for atom in self.logic.atoms(self.formula) if isinstance(atom, AtLeast)]
         if start.low > len(self.required) + 1:
             self.list_few_free_keys()
         self.choose_order()
@@ -217,13 +204,12 @@ class _Objects(MachineBuilder):
         logic = self.logic
         plain = [part for part in self.parts if part not in self.others]
         atoms = [a for a in logic.atoms(formula) if isinstance(a, Has | Property) and a.key == key]
-        present = logic.substitute(formula, {atom: TRUE for atom in atoms if isinstance(atom, Has)})
-        tests = [Test(atom, atom.value, TRUE, FALSE) for atom in atoms if isinstance(atom, Property)]
+        if_present, if_absent, tests = _verdicts(atoms)
+        present, absent = logic.substitute(formula, if_present), logic.substitute(formula, if_absent)
         cases = [
             logic.both(*plain, logic.make(Property, key, value), logic.make(Has, key), rest)
             for value, _, rest in self.cases(self.value(key), present, tests)
         ]
-        absent = logic.substitute(formula, {atom: FALSE if isinstance(atom, Has) else TRUE for atom in atoms})
         return [*cases, logic.both(*plain, logic.make(Property, key, FALSE), absent)]
 
     def list_few_free_keys(self) -> None:
@@ -249,19 +235,15 @@ class _Objects(MachineBuilder):
             return self.free_state(progress)
         logic, key = self.logic, self.keys[progress.position]
         onward = Progress(progress.position + 1, *progress[1:])
-        atoms = self.by_key.get(key, ())
+        if_present, if_absent, tests = _verdicts(self.by_key.get(key, []))
         state = State()
-        after = self.counted(onward, {atom: TRUE for atom in atoms if isinstance(atom, Has)})
-        tests = [Test(atom, atom.value, TRUE, FALSE) for atom in atoms if isinstance(atom, Property)]
+        after = self.counted(onward, if_present)
         tests += [Test(rule, rule.value, rule, FALSE) for rule in self.open_rules if self.applies(rule, key)]
         for value, rest in self.outcomes(key, self.value(key), after.rest, tests):
-            if (target := self.reach(after if rest is after.rest else after._replace(rest=rest))) is not None:
+            if (target := self.reach(after._replace(rest=rest))) is not None:
                 state.edges.append(Edge(key, value, target))
         if key not in self.required:
-            if atoms:
-                absent = {atom: FALSE if isinstance(atom, Has) else TRUE for atom in atoms}
-                onward = onward._replace(rest=logic.substitute(onward.rest, absent))
-            state.skip = self.reach(onward)
+            state.skip = self.reach(onward._replace(rest=logic.substitute(onward.rest, if_absent)))
         return state
 
     def outcomes(self, key: str | int, value: Term, rest: Term, tests: list[Test]) -> list[tuple[Term, Term]]:
@@ -271,7 +253,7 @@ class _Objects(MachineBuilder):
         if not self.reordering:
             return [(case.value, case.rest) for case in self.cases(value, rest, tests)]
         if key not in self._classes:
-            present = {atom: TRUE for atom in self.by_key.get(key, ()) if isinstance(atom, Has)}
+            present, _, _ = _verdicts(self.by_key.get(key, []))
             self._classes[key] = self.cases(value, self.logic.substitute(self.formula, present), tests)
         self.logic.spend(5 * len(self._classes[key]))
         found = [(case.value, self.logic.substitute(rest, case.outcomes)) for case in self._classes[key]]
@@ -284,20 +266,18 @@ class _Objects(MachineBuilder):
         for free in self.free:
             tests = [Test(rule, rule.value, rule, FALSE) for rule in free.rules]
             for value, rest in self.outcomes(id(free), free.value, after.rest, tests):
-                target = (
-                    self.number(progress) if progress.rest is TRUE else self.reach(after._replace(rest=rest))
-                )
+                onward = after._replace(rest=rest)
+                target = self.number(progress) if progress.rest is TRUE else self.reach(onward)
                 if target is not None:
                     state.edges.append(Edge(free.text, value, target))
                     state.gaps += free.gaps
         if state.edges and progress.rest is TRUE:
             state.loop = (progress.low, progress.high)
         signs = self.logic.atoms(progress.rest)
-        needs_two = [
-            a for a, sign in signs.items() if isinstance(a, AtLeast) and a.count > 1 and sign & POSITIVE
-        ]
+        needs_two = any(isinstance(a, AtLeast) and a.count > 1 and signs[a] & POSITIVE for a in signs)
         if state.edges and (progress.low > 1 or needs_two) and self.solver.options.portable:
-            wanted = [atom for atom in self.counts if self.logic.atoms(self.formula)[atom] & POSITIVE]
+            signs = self.logic.atoms(self.formula)
+            wanted = [atom for atom in signs if isinstance(atom, AtLeast) and signs[atom] & POSITIVE]
             state.gaps += [Gap(atom.location, _REPEATS) for atom in wanted if atom.location]
         return state
 

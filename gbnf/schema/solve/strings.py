@@ -44,7 +44,6 @@ class Strings:
         self.logic = logic
         self._paid: set[object] = set()
         self._automata: dict[Term, Dfa] = {}
-        self._bodies: dict[tuple[Term, bool], tuple[list[Node], list[Gap]]] = {}
         self._keys: dict[int, tuple[Node, Term, list[str]]] = {}
 
     def holds(self, term: Term, text: str) -> bool:
@@ -63,14 +62,17 @@ class Strings:
         """The JSON texts of the strings."""
         if formula is TRUE:
             return [json_text.STRING]
-        return [joined(QUOTE, body, QUOTE) for body in self._marked_bodies(formula, gaps, is_key=False)]
+        return [joined(QUOTE, body, QUOTE) for body in self._bodies(formula, json_text.CHAR, gaps)]
 
-    def _marked_bodies(self, formula: Term, gaps: list[Gap], *, is_key: bool) -> list[Node]:
-        return [
-            Quoted(body) if is_quote else body
-            for part, is_quote in self.by_quoting(formula)
-            for body in self._cached_bodies(part, gaps, is_key=is_key)
-        ]
+    def _bodies(self, formula: Term, any_char: Node, gaps: list[Gap]) -> list[Node]:
+        """The texts between the quotation marks. `any_char` spells a character that nothing restricts."""
+        found: list[Node] = []
+        for part, is_quote in self.by_quoting(formula):
+            own_gaps: list[Gap] = []
+            if bodies := self._write(part, any_char, own_gaps):
+                found += map(Quoted, bodies) if is_quote else bodies
+                gaps += own_gaps
+        return found
 
     def by_quoting(self, formula: Term) -> list[tuple[Term, bool]]:
         """The strings that the formula allows freely, and those that it allows as quotes of the source."""
@@ -85,7 +87,7 @@ class Strings:
         if formula is TRUE:
             free = joined(Repeat(json_text.KEY_CHAR, 0, None), QUOTE)
             node = Except(free, frozenset(quoted(key)[1:] for key in excluded)) if excluded else free
-        elif bodies := self._marked_bodies(self._without(formula, excluded), gaps, is_key=True):
+        elif bodies := self._bodies(self._without(formula, excluded), json_text.KEY_CHAR, gaps):
             node = joined(choice(*bodies), QUOTE)
         else:
             return None
@@ -106,16 +108,7 @@ class Strings:
         return self.logic.both(formula, self.logic.negation(listed))
 
     def is_empty(self, formula: Term) -> bool:
-        return not self._cached_bodies(formula, [], is_key=True)
-
-    def _cached_bodies(self, formula: Term, gaps: list[Gap], *, is_key: bool) -> list[Node]:
-        if (formula, is_key) not in self._bodies:
-            found: list[Gap] = []
-            bodies = self._write(formula, json_text.KEY_CHAR if is_key else json_text.CHAR, found)
-            self._bodies[formula, is_key] = (bodies, found if bodies else [])
-        bodies, found = self._bodies[formula, is_key]
-        gaps += found
-        return bodies
+        return not self._write(formula, json_text.KEY_CHAR, [])
 
     def _write(self, formula: Term, any_char: Node, gaps: list[Gap], spell: Spelling = spelled) -> list[Node]:
         if terms.QUOTE in self.logic.atoms(formula):
@@ -216,9 +209,8 @@ class Strings:
         if isinstance(language, Not):
             return self._paid_for(_complement(self._automaton(language.part)))
         if isinstance(language, If):
-            opposite = logic.negation(language.condition)
-            cases = map(logic.both, (language.condition, opposite), language.parts)
-            return self._automaton(logic.any_of(cases))
+            automata = [self._automaton(part) for part in (language.condition, *language.parts)]
+            return self._paid_for(dfa.combine(automata, lambda test, then, other: then if test else other))
         if isinstance(language, ExactlyOne):
             automata = [self._automaton(part) for part in language.parts]
             return self._paid_for(dfa.combine(automata, lambda *verdicts: sum(verdicts) == 1))
