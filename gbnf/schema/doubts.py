@@ -57,8 +57,8 @@ class _Search:
                 yield from self._lost_null(at)
         # A property is blamed where it stands if it can be, and else where schemas are combined.
         for keywords, term in sorted(schemas, key=lambda each: "allOf" in each[0] or "$ref" in each[0]):
-            if at := next(filter(None, map(keywords.get, _COMBINING)), None):
-                yield from self._dead_properties(at, term)
+            if first := next(filter(None, map(keywords.get, _COMBINING)), None):
+                yield from self._dead_properties(first, term)
         for keywords, term in schemas:
             if "oneOf" in keywords:
                 yield from self._dead_branches(keywords["oneOf"], term)

@@ -71,7 +71,7 @@ def _floats(span: Range) -> tuple[Fraction, Fraction]:
 def automaton(span: Range, divisors: Divisors, table: Table, *, exponents: bool) -> Dfa:
     """Raises TooLarge. With `exponents` these are allowed wherever there is no divisor."""
     points = any(has_point for _, has_point in table)
-    if divisors == (1,) and table == {((True,), False)}:  # Any numeral without a point is an integer.
+    if divisors == (Fraction(1),) and table == {((True,), False)}:  # Plain integers need no division.
         divisors = ()
     exact_only = bool(divisors) and not _only_limits_places(divisors, table)
     by_floats = exact_only and any(divisor.denominator > 1 for divisor in divisors)
