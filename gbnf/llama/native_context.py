@@ -100,7 +100,7 @@ class NativeContext:
         self.decode([Span(0, 0, [0], [])])
         self.decode([Span(0, 1, [0], [])])
         try:
-            return self._llama.llama_memory_seq_rm(self.memory, 0, 1, -1)
+            return bool(self._llama.llama_memory_seq_rm(self.memory, 0, 1, -1))
         finally:
             self.clear()
 
