@@ -130,6 +130,7 @@ def test_forced_text_that_spells_a_control_token_stays_text(vocab):
 
 def test_a_span_copied_from_the_prompt_is_drafted(vocab):
     quote = "the quick brown fox jumps over a lazy dog while seven wizards box with jolly queens"
+    quote += " and five dozen liquor jugs are packed in my old red van"  # Drafts grow as the copy goes on.
     model = scripted_model(vocab, writes(vocab, json.dumps({"quote": quote})))
     options = {"output": schema_of({"quote": ""})}
     drafted = model.generate(f"Quote this: {quote}.", **options)
