@@ -121,6 +121,3 @@ class TextMatcher(Guide):
 
     def _token_for(self, terminal: Terminal) -> int:
         raise AssertionError("a grammar with token terminals needs a TerminalMatcher")
-
-    def text_tokens(self, piece: bytes) -> tuple[int, ...]:
-        return self._speller.tokens_of(piece)

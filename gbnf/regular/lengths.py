@@ -8,8 +8,9 @@ from typing import TypeAlias
 
 from gbnf import limits
 from gbnf.regular.dfa import DEAD, Dfa, TooLarge, crawl
-from gbnf.regular.nodes import Spelling, automaton_node, repeated
+from gbnf.regular.nodes import Spelling, automaton_node
 from gbnf.syntax.analysis import NEVER
+from gbnf.syntax.builder import repeated
 from gbnf.syntax.tree import EMPTY, Automaton, Node, Ranges
 
 _EARLY = 64

@@ -9,6 +9,7 @@ from gbnf.regular.dfa import TooLarge
 from gbnf.regular.expression import Concat, Either, Expression, OneOf, Times, children
 from gbnf.support.threads import check_cancelled
 from gbnf.syntax.analysis import NEVER, distances
+from gbnf.syntax.builder import either, is_nothing, repeated
 from gbnf.syntax.tree import (
     EMPTY,
     Automaton,
@@ -16,9 +17,7 @@ from gbnf.syntax.tree import (
     Literal,
     Node,
     Ranges,
-    Repeat,
     Sequence,
-    choice,
     sequence,
 )
 
@@ -47,12 +46,6 @@ def joined(*items: Node) -> Node:
             else:
                 flat.append(part)
     return sequence(*flat)
-
-
-def repeated(item: Node, low: int, high: int | None) -> Node:
-    if high == 0:
-        return EMPTY
-    return item if low == high == 1 else Repeat(item, low, high)
 
 
 def automaton_node(
@@ -133,8 +126,8 @@ def expression_node(expression: Expression, spell: Spelling) -> Node:
     """A node of the same shape as an expression without look-arounds. It may be ambiguous."""
     budget = limits.AUTOMATON_STEPS
 
-    def write(part: Expression, *, filled: bool = False) -> Node | None:
-        """With `filled`, the node leaves out the empty text, and is None if nothing else matches."""
+    def write(part: Expression, *, filled: bool = False) -> Node:
+        """With `filled`, the node leaves out the empty text."""
         nonlocal budget
         check_cancelled()
         budget -= 5
@@ -144,26 +137,22 @@ def expression_node(expression: Expression, spell: Spelling) -> Node:
         if isinstance(part, OneOf):
             return spell(part.ranges)
         if isinstance(part, Either):
-            return _choice([write(option, filled=filled) for option in part.options])
+            return either(*[write(option, filled=filled) for option in part.options])
         if isinstance(part, Concat):
-            items = [write(item) or EMPTY for item in part.items]
+            items = [write(item) for item in part.items]
             if not filled:
                 return joined(*items)
             budget -= len(items) ** 2
             heads = [write(item, filled=True) for item in part.items]
-            return _choice([head and joined(head, *items[i + 1 :]) for i, head in enumerate(heads)])
+            return either(
+                *[joined(head, *items[i + 1 :]) for i, head in enumerate(heads) if not is_nothing(head)]
+            )
         assert isinstance(part, Times)
-        item = write(part.item, filled=True)
-        if item is None:
-            return None if filled else EMPTY
-        return repeated(item, int(filled) if _nullable(part) else part.low, part.high)
+        return repeated(
+            write(part.item, filled=True), int(filled) if _nullable(part) else part.low, part.high
+        )
 
-    return write(expression) or EMPTY
-
-
-def _choice(options: list[Node | None]) -> Node | None:
-    kept = [option for option in options if option is not None]
-    return choice(*kept) if kept else None
+    return write(expression)
 
 
 def _nullable(expression: Expression) -> bool:

@@ -38,9 +38,10 @@ class _Groups(NamedTuple):
 
 
 class DistinctGuide(FilterGuide):
-    """For a matcher whose program was compiled with `forbid_repeats`, and has these arrays and objects.
+    """Wraps a matcher that was compiled with `forbid_repeats`. `containers` are its arrays and objects.
 
-    A mask is that of the same state with repeats allowed, less the few tokens that could matter and prove to.
+    A mask starts as that of the same state with repeats allowed. Only the few tokens that could lead to a
+    repeat are then tried.
     """
 
     def __init__(self, inner: TextMatcher, containers: frozenset[Expr]) -> None:
@@ -139,7 +140,7 @@ class DistinctGuide(FilterGuide):
             rest = atom[len(text) :][: plain.scanner.corpus.longest]
             taken.update([rest[:size] for size in range(1, len(rest) + 1)])
         for piece, count in taken.items():
-            for token in plain.text_tokens(piece):
+            for token in plain.scanner.corpus.whole_tokens.bucket(piece[0]).tokens.get(piece, ()):
                 is_doubtful = flags[token] and plain.scanner.interned(_ways, plain.state, token) <= count
                 if is_doubtful and not self.allows(token):
                     yield token

@@ -12,7 +12,7 @@ from gbnf.matching.expressions.without import Without
 
 
 class Filter(ABC):
-    """A condition on the text of one region, after some of that text. It never changes."""
+    """The immutable state of a check on one region's text, such as that it is a quote."""
 
     __slots__ = ()
 

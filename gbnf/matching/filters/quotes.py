@@ -13,7 +13,7 @@ from gbnf.matching.filters.interface import Filter, Filtered
 from gbnf.matching.masks.transitions import DEAD, UNKNOWN, WIDTH, Transitions
 
 BARRIER = b"\xff"  # No UTF-8 text has it, so no quote goes past it.
-_SHORT_WALK = 16  # Most quotes can close at the end of their word, which so many bytes show.
+_SHORT_WALK = 16  # Bytes. Most quotes can close at the end of their word.
 _FEW_WALKS = 32  # Plain Python follows so many faster than numpy.
 _MILESTONE = 64  # Walks that pass a multiple of this offset in the same state end alike.
 

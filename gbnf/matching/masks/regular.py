@@ -43,7 +43,7 @@ class TooAmbiguous(Exception):
 
 
 class RegularSplits:
-    """Its splitters are as those of `Scanner`. One thread at a time may use it."""
+    """Splitters for `Scanner` that walk the tokens' bytes. One thread at a time may use them."""
 
     def __init__(self, corpus: Corpus, masks: Masks, tables: Tables, caches: Caches) -> None:
         self._caches = caches
@@ -78,7 +78,7 @@ class RegularSplits:
         return self._masks.parts(walked.inside), self._leftovers(walked.exits, walked.inside)
 
     def loop(self, loop: Loop, suffixes: Suffixes, follow: int) -> Split:
-        """One walk serves all bounds, since it counts each token's units."""
+        """Splits by a repeated character. One walk serves all bounds, as it counts a token's characters."""
         item, longest = loop.item, suffixes.longest
         low = loop.low if loop.low < longest else longest
         high = loop.high if loop.high is not None and loop.high < longest else longest
@@ -93,19 +93,16 @@ class RegularSplits:
             return split
         is_ambiguous = follow & item.first
         # Many different bytes to leave at would each need a walk.
-        leaving = (
-            0 if is_ambiguous else ALL_BYTES & ~item.first if follow.bit_count() > _FEW_BYTES else follow
-        )
+        leaving = ALL_BYTES & ~item.first if follow.bit_count() > _FEW_BYTES else follow
+        leaving = 0 if is_ambiguous else leaving
         walked, greatest = self._counted(item, suffixes, leaving)
         most = min(high, greatest)
         _, _, exits, counts = self._of_others(item, suffixes, most) if is_ambiguous else walked
         if len(exits):
             may_follow = byte_flags(follow).take(self._corpus.symbols.take(exits))
             exits = exits[(counts >= low) & (counts <= high) & may_follow]
-        split = self._loops[key] = (
-            self._inside_loop(item, suffixes, leaving, most),
-            self._leftovers(exits, None),
-        )
+        parts = self._inside_loop(item, suffixes, leaving, most)
+        split = self._loops[key] = (parts, self._leftovers(exits, None))
         return split
 
     def _is_wide(self, item: Expr, suffixes: Suffixes, high: int) -> bool:
@@ -139,7 +136,7 @@ class RegularSplits:
         return positions[~flags.take(self._corpus.token_at.take(positions))]
 
     def _automaton(self, expr: State | Capped, suffixes: Suffixes, follow: int) -> Split:
-        """Where it takes many tokens, an automaton's states share one walk."""
+        """Splits by an automaton's state. States that allow many tokens share one walk of the vocabulary."""
         state, room = (expr.item, expr.room) if isinstance(expr, Capped) else (expr, _NO_CAP)
         split = None
         if type(state) is State:
@@ -151,9 +148,9 @@ class RegularSplits:
         return split or self._plain(expr, suffixes, follow)
 
     def _endless(self, state: State, follow: int) -> Split | None:
-        """For a state that reads any row of some characters, as one that searches for a pattern does.
+        """Splits by a state that can read any run of some characters, as in an unanchored pattern.
 
-        It holds the tokens that a loop over those characters holds. Only where they end is its own.
+        It allows the same tokens as a loop over those characters, so only the leftovers need a walk.
         """
         unit = state.pool.interned(endless_states, state.machine).get(state.index)
         if unit is None or follow & unit.first:
@@ -182,7 +179,7 @@ class RegularSplits:
         return self._of_shapes(shapes, np.packbits(fitting).tobytes()), self._leftovers(exits, inside)
 
     def _tokens_of_shapes(self, shapes: Shapes, bits: bytes) -> Parts:
-        """Many states and counts allow the same shapes."""
+        """The tokens whose shape has its bit set. Many states and counts allow the same shapes."""
         self._tables.spend(len(bits))
         fitting = np.unpackbits(np.frombuffer(bits, np.uint8)).view(np.bool_)
         return self._masks.parts(fitting.take(shapes.of_token))

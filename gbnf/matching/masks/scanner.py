@@ -83,7 +83,7 @@ class Scanner:
         return cast(T, self._interned(make, *arguments))
 
     def speller(self, named: Ranges, *, is_shared: bool) -> Speller:
-        """One that avoids the tokens in `named`. A shared one remembers the endings that it has spelled."""
+        """A speller that avoids the tokens in `named`. Only a shared one is kept for later calls."""
         known = self._spellers if is_shared else {}
         return known.get(named) or known.setdefault(named, Speller(self.corpus, self.pool.caches, named))
 
@@ -253,7 +253,7 @@ class Scanner:
 
 
 def _is_recursive(pool: Pool, expr: Expr) -> bool:
-    """If not, it has few derivatives, and is quickly walked as one automaton."""
+    """Whether it holds a recursive rule. Without one it has few derivatives, and is quick to walk."""
     parts: tuple[Expr, ...] = ()
     if isinstance(expr, ex.Seq):
         parts = (expr.head, expr.tail)

@@ -179,7 +179,7 @@ class Shapes:
     def exits(self, follow: int) -> tuple[Indexes, Indexes]:
         """Where a byte in `follow` comes after whole characters, and the shape of those."""
         trie = self._trie
-        nodes = trie.inner_nodes(utf8.members(follow))
+        nodes = trie.inner_nodes(follow)
         positions, owners = trie.suffixes_from(nodes[self._of_node[trie.parents[nodes]] > 0])
         self._tables.spend(2 * positions.nbytes)
         return positions, self._of_node[trie.parents[owners]].astype(np.intp)

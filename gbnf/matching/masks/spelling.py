@@ -20,19 +20,14 @@ class Speller:
     """Uses the text tokens of a vocabulary, but for those in `named`."""
 
     def __init__(self, corpus: Corpus, caches: Caches, named: Ranges) -> None:
-        self._whole_tokens = corpus.whole_tokens
+        self._corpus = corpus
         self._tables = tables = caches.tables()
         self._named = named
         self._fewest_tokens = tables.cached(self._find_fewest, 200)
         self._bounds: dict[int, int] = tables.new(100)
 
-    def tokens_of(self, piece: bytes) -> tuple[int, ...]:
-        """The tokens whose text is the piece."""
-        tokens = self._whole_tokens.bucket(piece[0]).tokens.get(piece, ())
-        return tuple(token for token in tokens if not holds(self._named, token)) if self._named else tokens
-
     def spell(self, parts: list[bytes]) -> list[int]:
-        """A long text is cut in chunks from its end, which the next step's ending then has too."""
+        """The tokens for the parts. Chunks are counted from the end, so that later endings share them."""
         chunks: list[list[bytes]] = []
         size = _CHUNK_BYTES
         for part in reversed(parts):
@@ -81,21 +76,14 @@ class Speller:
 
     def _find_fewest(self, data: bytes) -> tuple[int, ...] | None:
         self._tables.spend(4 * len(data))
-        best_from = {len(data): (0, 0, 0)}  # For each offset: tokens needed, the first, and its end.
+        best_from: dict[int, tuple[int, ...]] = {len(data): ()}  # The fewest tokens from each offset on.
         for start in reversed(range(len(data))):
-            prefixes = self._whole_tokens.bucket(data[start]).tokens
-            for end in range(start + 1, min(start + _LONGEST_TOKEN, len(data)) + 1):
-                piece = data[start:end]
-                if piece not in prefixes:
-                    break
-                if end in best_from and (tokens := self.tokens_of(piece) if self._named else prefixes[piece]):
-                    count = best_from[end][0] + 1
-                    if start not in best_from or count <= best_from[start][0]:
-                        best_from[start] = (count, tokens[-1], end)
-        if 0 not in best_from:
-            return None
-        spelled, offset = [], 0
-        while offset < len(data):
-            _, token, offset = best_from[offset]
-            spelled.append(token)
-        return tuple(spelled)
+            ways = []
+            for token in self._corpus.whole_tokens.along(data[start : start + _LONGEST_TOKEN])[0]:
+                rest = best_from.get(start + len(self._corpus.pieces[token]))
+                if rest is not None and not (self._named and holds(self._named, token)):
+                    ways.append((token, rest))
+            if ways:
+                token, rest = min(reversed(ways), key=lambda way: len(way[1]))
+                best_from[start] = (token, *rest)
+        return best_from.get(0)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbnf.matching.masks.suffixes import END_OF_TOKEN, Corpus, Indexes
+from gbnf.matching.masks.transitions import byte_flags
 
 
 class Level(NamedTuple):
@@ -48,12 +49,7 @@ class Trie:
             self.size += len(new)
         self._firsts, self._counts, self._depths = map(np.concatenate, (firsts, counts, depths))
         self.parents = np.concatenate([nothing, *(level.parents for level in self._levels)])
-        bytes_of_nodes = np.concatenate([nothing, *(level.symbols for level in self._levels)]).astype(
-            np.uint8
-        )
-        inner = (self.parents > 0).nonzero()[0]
-        self._by_byte = inner[np.argsort(bytes_of_nodes[inner], kind="stable")]
-        self._byte_starts = np.searchsorted(bytes_of_nodes[self._by_byte], np.arange(257)).tolist()
+        self._symbols = np.concatenate([nothing, *(level.symbols for level in self._levels)])
 
     def levels_from(self, first: int) -> Iterator[Level]:
         """The levels, cut to the tokens that start between the lowest and the highest byte in `first`."""
@@ -64,12 +60,10 @@ class Trie:
                 return
             yield Level(slice(nodes.start + low, nodes.start + high), parents[low:high], symbols[low:high])
 
-    def inner_nodes(self, members: bytes) -> Indexes:
-        """The nodes below the first level whose byte is one of `members`."""
-        starts = self._byte_starts
-        return np.concatenate(
-            [self._by_byte[:0], *(self._by_byte[starts[b] : starts[b + 1]] for b in members)]
-        )
+    def inner_nodes(self, bits: int) -> Indexes:
+        """The nodes below the first level whose byte is in `bits`."""
+        start = self._levels[0].nodes.stop if self._levels else self.size
+        return byte_flags(bits).take(self._symbols[start:]).nonzero()[0] + start
 
     def suffixes_from(self, nodes: Indexes) -> tuple[Indexes, Indexes]:
         """The position of each node's byte in every token below it, and the node for each position."""

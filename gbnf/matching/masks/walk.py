@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnf.matching.expressions import utf8
 from gbnf.matching.expressions.core import ALL_BYTES, Expr
 from gbnf.matching.masks.sets import Tokens
 from gbnf.matching.masks.suffixes import END_OF_TOKEN, Corpus, Indexes
@@ -50,7 +49,7 @@ class Walker(Transitions):
             if len(parents) < _FEW_NODES and not np.count_nonzero(targets):
                 break
         inside = rows.take(trie.node_of_token).astype(np.bool_)
-        leaving = trie.inner_nodes(utf8.members(follow))
+        leaving = trie.inner_nodes(follow)
         exits, owners = trie.suffixes_from(leaving[self.nullable[rows[trie.parents[leaving]] // WIDTH]])
         if not count:
             return Walked(inside, counts, exits, counts)
