@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Scanner:
         self._scratch = scratch = pool.caches.tables(scratch=True)
         self.corpus = Corpus(table, tables)
         self.masks = Masks(len(table), tables)
-        self._interned = tables.cached(lambda make, *arguments: make(self, *arguments), 500)
+        self.interned = tables.cached(self._made, 500)
         self._spellers: dict[Ranges, Speller] = tables.new(1000)
         self._end = tuple(table.end)
         self._regular = regular = RegularSplits(self.corpus, self.masks, tables, pool.caches)
@@ -78,9 +78,9 @@ class Scanner:
         self._lock = threading.Lock()
         self._regular.drop_walker()
 
-    def interned(self, make: Callable[..., T], *arguments: Hashable) -> T:
-        """`make(scanner, *arguments)`, made once: a fact about this vocabulary."""
-        return cast(T, self._interned(make, *arguments))
+    def _made(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """Through `interned`, a fact about this vocabulary is made only once."""
+        return make(self, *arguments)
 
     def speller(self, named: Ranges, *, is_shared: bool) -> Speller:
         """A speller that avoids the tokens in `named`. Only a shared one is kept for later calls."""
