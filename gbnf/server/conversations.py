@@ -50,7 +50,7 @@ class ConversationBody(Body):
 
     def options(self, settings: Settings, model: Model) -> Json:
         options = super().options(settings, model)
-        options |= self.model_dump(include={"tools", "top_logprobs", "template_options"})
+        options |= self.model_dump(include={"tools", "top_logprobs", "template_options"}, exclude_none=True)
         if self.verbosity:
             warnings.warn("verbosity has no effect on this model; ask for it in the prompt", stacklevel=1)
         if self.reasoning_effort == "none":

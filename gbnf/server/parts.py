@@ -128,6 +128,7 @@ class Tool(Part):
 
     model_config = ConfigDict(extra="allow")
     type: str = "function"
+    custom: Json | None = None
 
     @field_validator("type")
     @classmethod

@@ -63,6 +63,7 @@ def refusal(served, **fields):
         ("stream_options", True),
         ("tools", [{"type": "web_search"}]),
         ("tools", ["os:system"]),
+        ("tools", [{"type": "custom", "name": "f", "custom": "text"}]),
         ("tool_choice", "required"),
         ("response_format", {"type": "xml"}),
         ("response_format", as_format("person")),
