@@ -118,7 +118,7 @@ def sections_after(
         shared = "".join(words(thought.markup.start)[:-1])
         others = (start for start in calls.starts[1:] if not start.startswith(shared))
         calls = replace(calls, starts=(calls.starts[0], *others))
-    calling = toolbox and Calls(calls, toolbox, options["parallel_tool_calls"])
+    calling = Calls(calls, toolbox, options["parallel_tool_calls"]) if toolbox else None
     sections = Sections(thought, None if must_call else markup, calling, output, spaced)
     return sections.inside_answer() if is_in_answer else sections
 
