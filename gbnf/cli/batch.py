@@ -1,7 +1,5 @@
 """`gbnf batch`: one completion for each row of a file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Any
 

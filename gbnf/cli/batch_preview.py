@@ -1,7 +1,5 @@
 """What `gbnf batch --dry-run` prints: how the input was read, and the first prompts."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from gbnf.jobs.outcome import to_json, to_text

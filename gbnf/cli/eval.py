@@ -1,7 +1,5 @@
 """`gbnf eval`: how often the answers are right, on rows that have been checked."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any

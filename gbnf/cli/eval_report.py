@@ -1,7 +1,5 @@
 """Shows the report of `gbnf eval` as text, or as a page with a plot."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`gbnf generate`."""
 
-from __future__ import annotations
-
 import json
 import re
 import sys

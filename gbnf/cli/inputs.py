@@ -1,7 +1,5 @@
 """The one way to name a constraint on the command line, and the flags that say how to read it."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import re

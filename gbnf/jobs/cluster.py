@@ -1,7 +1,5 @@
 """Runs a job's tasks on Ray, which places them and runs again those whose worker dies."""
 
-from __future__ import annotations
-
 import logging
 import os
 import pickle

@@ -1,7 +1,5 @@
 """Sets a job's results beside the right answers, field by field."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any

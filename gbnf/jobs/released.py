@@ -3,8 +3,6 @@
 Their marks were made of rows, schemas and defaults as those releases had them.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """The statistics of answers that were judged right or wrong. Intervals hold 95%."""
 
-from __future__ import annotations
-
 import math
 import random
 import unicodedata

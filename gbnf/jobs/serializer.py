@@ -1,7 +1,5 @@
 """Writes the instances of a Python type as JSON, as the type itself says."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A first pass over the input, which finds what is wrong with it before a model is loaded."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass

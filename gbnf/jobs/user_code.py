@@ -1,7 +1,5 @@
 """Finds the user's own Python code behind a class or a check, which decides a job's results too."""
 
-from __future__ import annotations
-
 import ast
 import sys
 import sysconfig

@@ -1,7 +1,5 @@
 """Runs tasks on one model, in this process or in a Ray worker."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

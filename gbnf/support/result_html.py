@@ -3,8 +3,6 @@
 It has no script, and its styles touch nothing outside it, so that it can stand in a notebook.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

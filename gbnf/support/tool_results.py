@@ -1,7 +1,5 @@
 """Turns what a tool returned into the content of a message."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

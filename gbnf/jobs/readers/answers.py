@@ -1,7 +1,5 @@
 """Reads rows like those of an input, each with its right answer: examples to show, or rows to score by."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """CSV and TSV as people save them: any usual delimiter, with or without quoting, and the odd broken quote."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import deque

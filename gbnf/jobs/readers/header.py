@@ -1,7 +1,5 @@
 """Finds a table's header, which may stand under a title."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low

@@ -1,7 +1,5 @@
 """Reads the rows of a Parquet file, with their values as JSON would hold them."""
 
-from __future__ import annotations
-
 import base64
 import math
 import re

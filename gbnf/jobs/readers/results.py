@@ -1,7 +1,5 @@
 """Reads the values and confidences in a job's output, to score them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

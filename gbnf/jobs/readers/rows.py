@@ -1,7 +1,5 @@
 """Reads an input file as rows: JSON Lines, a table, or one prompt a line."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import deque

@@ -1,7 +1,5 @@
 """Reads the cells of an Excel workbook as its sheets show them."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from bisect import bisect_left

@@ -1,7 +1,5 @@
 """Results as JSON Lines."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any

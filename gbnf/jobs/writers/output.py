@@ -6,8 +6,6 @@ at most one torn one, which the next run cuts off. To replace a row, a new file 
 A row's `digest` is the mark of its own bytes, which shows an edit, and then that of its images, if any.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

@@ -1,7 +1,5 @@
 """CSV that a spreadsheet opens safely: text stays text, and is never run as a formula."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

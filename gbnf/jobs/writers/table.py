@@ -1,7 +1,5 @@
 """Results as a table for a spreadsheet: the input's columns, the result's, and the job's own."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import re
