@@ -9,13 +9,13 @@ import warnings
 from collections import deque
 from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, aclosing, closing, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 import psutil
 
 from gbnf.constraints.constraint import MATCHERS
-from gbnf.documents.extraction import Extraction, Extractor
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.context import Context, default_threads
@@ -27,10 +27,8 @@ from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
 from gbnf.models.sources import ModelFiles, projector_beside, resolve
-from gbnf.options import CHUNK_TOKENS, BatchOptions, ExtractOptions, Options, split_batch
+from gbnf.options import CHUNK_TOKENS, PARALLEL, BatchOptions, ExtractOptions, Options, split_batch
 from gbnf.results import Chunk, Result
-from gbnf.runtime.completion import Completion
-from gbnf.runtime.runner import PARALLEL, Runner
 from gbnf.support import checks, forking
 from gbnf.support.threads import in_thread, wait_for
 from gbnf.vocabulary import Vocabulary, tokenizer_of
@@ -38,6 +36,9 @@ from gbnf.vocabulary import Vocabulary, tokenizer_of
 if TYPE_CHECKING:
     from typing_extensions import Self, TypeForm, Unpack
 
+    from gbnf.documents.extraction import Extraction
+    from gbnf.runtime.completion import Completion
+    from gbnf.runtime.runner import Runner
 T = TypeVar("T")
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]] | Sequence[int]
 Outcomes: TypeAlias = list[Result[T] | Exception]
@@ -78,10 +79,10 @@ def load(
     template = None if chat_template is None else read_template(chat_template)
     library.set_verbose(checks.flag("verbose", verbose))
     files = resolve(source, mmproj)
-    with forking.postponed(), ExitStack() as indexing, ExitStack() as on_failure:
+    with forking.postponed(), ExitStack() as preparing, ExitStack() as on_failure:
         header = read_header(files.model)
         tokenizer = Tokenizer(header if template is None else with_template(header, template))
-        indexing.enter_context(_indexed_meanwhile(tokenizer))
+        preparing.enter_context(_prepared_meanwhile(tokenizer))
         weights = on_failure.enter_context(closing(Weights(tokenizer, **of_model)))
         if lora is not None:
             weights.load_lora(lora)
@@ -97,15 +98,17 @@ def load(
 
 
 @contextmanager
-def _indexed_meanwhile(tokenizer: Tokenizer) -> Iterator[None]:
-    """Have another core build the index that masks need, while llama.cpp reads the weights."""
+def _prepared_meanwhile(tokenizer: Tokenizer) -> Iterator[None]:
+    """Have another core import the runtime and build the index for masks, while llama.cpp reads weights."""
     usual = sys.getswitchinterval()
     try:
         sys.setswitchinterval(_SWITCH_SECONDS)
         with library.logged_call():  # Ctrl-C must not land in the middle of a thread's start.
-            index = in_thread(lambda: MATCHERS.scanner(tokenizer.table))
+            work = in_thread(
+                lambda: (import_module("gbnf.runtime.runner"), MATCHERS.scanner(tokenizer.table))
+            )
         yield
-        wait_for(index)
+        wait_for(work)
     finally:
         if usual > 2 * _SWITCH_SECONDS:  # Or another load has shortened it, and will put it back.
             sys.setswitchinterval(usual)
@@ -136,6 +139,8 @@ class Model:
         *,
         cache_mb: int = _DEFAULT_CACHE_MB,
     ) -> None:
+        from gbnf.runtime.runner import Runner
+
         self._runner = Runner(backend, tokenizer_of(vocabulary), projector, cache_mb << 20)
         self._vocabulary = vocabulary
         self._path = path
@@ -325,6 +330,8 @@ class Model:
 
         The model reads overlapping chunks, and the options hold for each. See docs/documents.md.
         """
+        from gbnf.documents.extraction import Extractor
+
         settings = {"output": output, **options}
         extractor = Extractor(self._runner, self._vocabulary, settings, chunk_tokens, parallel)
         return extractor.read(text, extractor.chunks(checks.text("text", text))).as_result(text)

@@ -15,6 +15,7 @@ from gbnf.support import checks
 Engine = Literal["numpy", "llama.cpp"]
 # The size of a document's chunks. benchmarks/documents.py compares sizes.
 CHUNK_TOKENS = 48
+PARALLEL = 16
 
 
 @dataclass(frozen=True)

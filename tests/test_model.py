@@ -113,6 +113,11 @@ def test_bad_load_options(name, value, error):
         gbnf.load("never opened", **{name: value})
 
 
+def test_the_runtime_is_not_imported_before_the_weights_are_read():
+    code = "import sys, gbnf.model; print(sorted({'gbnf.chat', 'pydantic', 'jinja2'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
 MEMORY_AFTER_ROUNDS = """
 import gc, re, sys, tracemalloc, gbnf
 from tests.support.scripted import random_logits, scripted_model

@@ -13,8 +13,8 @@ from gbnf.jobs.prompts import Task
 from gbnf.jobs.serializer import ABSENT, Serializer
 from gbnf.model import Model, load, runner_of
 from gbnf.models.sources import ModelFiles
+from gbnf.options import PARALLEL
 from gbnf.results import Result
-from gbnf.runtime.runner import PARALLEL
 
 Numbered = tuple[int, Task]
 

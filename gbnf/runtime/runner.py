@@ -20,7 +20,7 @@ from gbnf.errors import Error, MismatchError
 from gbnf.llama.context import Context
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
-from gbnf.options import Options, checked
+from gbnf.options import PARALLEL, Options, checked
 from gbnf.results import Chunk, Result, TraceStep
 from gbnf.runtime.answering import answer
 from gbnf.runtime.completion import Completion
@@ -32,7 +32,6 @@ from gbnf.support.threads import in_thread
 
 Key = TypeVar("Key")
 
-PARALLEL = 16
 # On Windows, Ctrl-C does not end a wait for a lock, and is noticed only between waits.
 _LONGEST_WAIT_SECONDS = 0.2
 
