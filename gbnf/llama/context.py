@@ -67,7 +67,7 @@ class Context:
             chosen["n_seq_max"] = (self.n_sequences + 2) * (2 if window else 1)
         self._native = native = NativeContext(weights, chosen)
         self._memory, self.n_batch = native.memory, native.n_batch
-        self.close = library.freed_with(self, _free, native, projector, weights)
+        self.close = library.freed_with(self, _close_all, native, projector, weights)
         # Some caches with a window compress their cells, and llama.cpp cannot be asked about that.
         self.can_rewind = self.can_rewind and (not window or _in_own_thread(native.can_take_back))
         self._pinned_window = window if self.can_rewind else 0
@@ -205,12 +205,10 @@ def _in_own_thread(decode: Callable[[], T]) -> T:
         return in_thread(decode).result()
 
 
-def _free(native: NativeContext, projector: Projector | None, weights: Weights) -> None:
+def _close_all(*parts: NativeContext | Projector | Weights | None) -> None:
     with library.logged_call():
-        native.close()
-        if projector is not None:
-            projector.close()
-        weights.close()
+        for part in filter(None, parts):
+            part.close()
 
 
 def default_threads() -> int:

@@ -85,7 +85,8 @@ def read_header(source: object, name: str = "path") -> Header:
                 f"{path} is a {'folder' if path.is_dir() else 'pipe or device'}, not a GGUF file"
             )
         with path.open("rb") as file:
-            _check_magic(path, file.read(32))
+            if not (start := file.read(32)).startswith(b"GGUF"):
+                raise _not_gguf(path, start)
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 return _header(path, data)
     except FileNotFoundError:
@@ -99,9 +100,7 @@ def read_header(source: object, name: str = "path") -> Header:
     raise ModelError(f"{path} is truncated or damaged: {reason}. Delete it and fetch it again.")
 
 
-def _check_magic(path: Path, start: bytes) -> None:
-    if start.startswith(b"GGUF"):
-        return
+def _not_gguf(path: Path, start: bytes) -> ModelError:
     if not start:
         reason = "it is empty"
     elif start[8:10] == b'{"':
@@ -109,7 +108,7 @@ def _check_magic(path: Path, start: bytes) -> None:
     else:
         known = (reason for magics, reason in _OTHER_FORMATS.items() if start.startswith(magics))
         reason = next(known, f"it starts with {start[:4]!r}, not with b'GGUF'")
-    raise ModelError(f"{path} is not a GGUF file: {reason}")
+    return ModelError(f"{path} is not a GGUF file: {reason}")
 
 
 def _header(path: Path, data: mmap.mmap) -> Header:

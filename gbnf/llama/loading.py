@@ -20,8 +20,8 @@ _ROPE_SCALINGS = ("none", "linear", "yarn", "longrope")
 _NO_DEVICES = (ctypes.c_void_p * 1)()
 
 
-def load_model(header: Header, **parameters: object) -> Any:
-    """A model that the caller must free. `parameters` are fields of `llama_model_params`."""
+def load_model(header: Header, owner: object, **parameters: object) -> tuple[Any, Any]:
+    """A model and the finalizer that frees it with `owner`. `parameters` are of `llama_model_params`."""
     if header.architecture == "clip":
         raise ModelError(f"{header.path} is an image projector; give it as mmproj, beside its model")
     if header.values.get("split.no", 0) != 0:
@@ -36,21 +36,14 @@ def load_model(header: Header, **parameters: object) -> Any:
         setattr(params, name, value)
     if parameters.get("vocab_only") or not params.n_gpu_layers:
         params.devices = ctypes.addressof(_NO_DEVICES)
-    pointer = None
-    try:
-        with library.logged_call() as interrupts:
-            params.progress_callback = llama_cpp.llama_progress_callback(lambda *_: not interrupts)
-            pointer = llama_cpp.llama_model_load_from_file(os.fsencode(header.path), params)
-    except BaseException:
-        if pointer:
-            llama_cpp.llama_model_free(pointer)
-        raise
-    if not pointer:
-        header.check_tensors()  # Only now, as it is slow to import what this needs.
-        may_not_fit = not params.devices and llama_cpp.llama_supports_gpu_offload()
-        advice = ". If it does not fit the GPU, pass a smaller n_gpu_layers (--gpu-layers)."
-        raise library.failure(f"load {header.path}", advice * may_not_fit)
-    return pointer
+    with library.logged_call() as interrupts:
+        params.progress_callback = llama_cpp.llama_progress_callback(lambda *_: not interrupts)
+        if pointer := llama_cpp.llama_model_load_from_file(os.fsencode(header.path), params):
+            return pointer, library.freed_with(owner, llama_cpp.llama_model_free, pointer)
+    header.check_tensors()  # Only now, as it is slow to import what this needs.
+    may_not_fit = not params.devices and llama_cpp.llama_supports_gpu_offload()
+    advice = ". If it does not fit the GPU, pass a smaller n_gpu_layers (--gpu-layers)."
+    raise library.failure(f"load {header.path}", advice * may_not_fit)
 
 
 def _check_settings(header: Header) -> None:

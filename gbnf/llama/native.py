@@ -22,13 +22,13 @@ class NativeMatcher(GuideWrapper):
     def __init__(
         self, start: NativeGrammar, beside: Guide, table: TokenTable, scanner: Scanner, *, narrow: bool
     ) -> None:
-        self._start = start
         self._table = table
         self._narrow = narrow
         self._misread = frozenset(scanner.corpus.tokens_matching(b"\0"))
         super().__init__(beside)
         self._utf8 = Utf8Matcher(table, scanner)
         self._grammar: NativeGrammar | None = start
+        self._start = start, self._utf8
 
     def mask(self, out: Flags | None = None) -> Flags:
         if self._grammar is None:
@@ -60,7 +60,5 @@ class NativeMatcher(GuideWrapper):
         return True
 
     def reset(self) -> None:
-        self._grammar = self._start
+        self._grammar, self._utf8 = self._start
         self.inner.reset()
-        self._utf8 = self._utf8.copy()
-        self._utf8.reset()

@@ -99,10 +99,9 @@ class NativeContext:
         """Whether the last token of a sequence can be removed. The cache must be empty."""
         self.decode([Span(0, 0, [0], [])])
         self.decode([Span(0, 1, [0], [])])
-        try:
-            return bool(self._llama.llama_memory_seq_rm(self.memory, 0, 1, -1))
-        finally:
-            self.clear()
+        is_removed: bool = self._llama.llama_memory_seq_rm(self.memory, 0, 1, -1)
+        self.clear()
+        return is_removed
 
     def largest_exact_decode(self) -> int:
         """The largest of `KERNEL_LIMITS` up to which a token gets the logits that it gets alone, or 0."""

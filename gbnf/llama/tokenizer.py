@@ -26,8 +26,7 @@ class Tokenizer:
     def __init__(self, header: Header) -> None:
         # Always a copy of its own, without weights: then no matcher can outlive the memory that it reads.
         self._llama = llama = library.load()
-        model = load_model(header, vocab_only=True)
-        library.freed_with(self, llama.llama_model_free, model)
+        model, _ = load_model(header, self, vocab_only=True)
         self.header = header
         self.pointer = pointer = llama.llama_model_get_vocab(model)
         self._type = llama.llama_vocab_type(pointer)
@@ -122,17 +121,14 @@ class Tokenizer:
             room = -count
 
     def _longest_pieces(self, data: bytes) -> list[int]:
-        tokens = []
+        tokens: list[int] = []
         at = 0
-        while at < len(data):
-            for end in range(min(len(data), at + _USUAL_PIECE_BYTES), at, -1):
-                if (token := self._text_by_piece.get(data[at:end])) is not None:
-                    break
-            else:
-                break
-            tokens.append(token)
-            at = end
-        return tokens
+        while True:
+            starts = (data[at:end] for end in range(min(len(data), at + _USUAL_PIECE_BYTES), at, -1))
+            if not (piece := next(filter(self._text_by_piece.__contains__, starts), b"")):
+                return tokens
+            tokens.append(self._text_by_piece[piece])
+            at += len(piece)
 
     def _unspellable(self, text: str) -> str | None:
         """A character for which SentencePiece would look up a missing byte token, which aborts llama.cpp."""

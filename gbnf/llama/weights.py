@@ -31,8 +31,8 @@ class Weights:
         )
         is_small = self.path.stat().st_size <= _READ_BYTES and "split.count" not in header.values
         reading = {"load_mode": llama.LLAMA_LOAD_MODE_NONE} if is_small else {}
-        self._pointer = pointer = load_model(header, **(reading | parameters))
-        self.close = library.freed_with(self, llama.llama_model_free, pointer)
+        pointer, self.close = load_model(header, self, **(reading | parameters))
+        self._pointer = pointer
         self.n_ctx_train: int = llama.llama_model_n_ctx_train(pointer)
         is_causal = header.setting("attention.causal") is not False
         if llama.llama_model_has_encoder(pointer) or llama.llama_model_is_diffusion(pointer) or not is_causal:

@@ -95,11 +95,11 @@ def _convert_once(name: str, checkpoint: Callable[[], Path], place: Path, stem: 
     place.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{place}.lock")
     try:
-        lock.acquire(timeout=0)
+        held = lock.acquire(timeout=0)
     except Timeout:
         print(f"Waiting for another process, which is converting {name}", file=sys.stderr)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         if not model.is_file():
             folder = checkpoint()
             place.mkdir(exist_ok=True)
@@ -107,5 +107,3 @@ def _convert_once(name: str, checkpoint: Callable[[], Path], place: Path, stem: 
             for path in [*outdated, *place.glob("*.partial")]:
                 path.unlink()
             convert(folder, name, model, place / f"mmproj-{model.name}", kind)
-    finally:
-        lock.release()

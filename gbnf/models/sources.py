@@ -17,11 +17,10 @@ Source = str | os.PathLike[str]
 def resolve(source: Source | None, mmproj: Source | None = None) -> ModelFiles:
     """The files of a GGUF path, a safetensors folder, or a name on the Hugging Face Hub."""
     projector = None if mmproj is None else _projector_file(mmproj)
-    from_environment = os.environ.get("GBNF_MODEL") if source is None else None
     try:
         files = _model_files(default_model() if source is None else source, with_projector=projector is None)
     except ModelError as error:
-        if not from_environment:
+        if source is not None or not os.environ.get("GBNF_MODEL"):
             raise
         raise ModelError(f"{error}\nThis model was named by the environment variable GBNF_MODEL.") from error
     return ModelFiles(files.model, projector or files.mmproj)

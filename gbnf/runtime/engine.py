@@ -130,18 +130,13 @@ class Engine:
                     self._free()
 
 
-def _at_exit() -> None:
+def _for_all(action: Callable[[Engine], None]) -> None:
     for engine in list(_engines):
-        engine.close()
-
-
-def _after_fork() -> None:
-    for engine in list(_engines):
-        engine.restart_in_child()
+        action(engine)
 
 
 # llama.cpp's globals are destroyed at exit. A decode that Ctrl-C left under way would not survive that, and
 # Metal asserts that no buffer is left. Unlike a hook of `atexit`, this runs while finalizers still work.
-weakref.finalize(Engine, _at_exit)
+weakref.finalize(Engine, _for_all, Engine.close)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=lambda: _for_all(Engine.restart_in_child))

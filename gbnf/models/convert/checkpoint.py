@@ -53,10 +53,9 @@ def setting(config: dict[str, Any], key: str, default: int | None = None) -> int
 
 
 def read_tensors(folder: Path) -> Tensors:
-    index = read_json(folder / "model.safetensors.index.json", optional=True)
     if (folder / "model.safetensors").is_file():
         names = ["model.safetensors"]
-    elif index:
+    elif index := read_json(folder / "model.safetensors.index.json", optional=True):
         names = sorted({Path(name).name for name in index["weight_map"].values()})
     else:
         names = sorted(path.name for path in folder.glob("*.safetensors"))
