@@ -10,7 +10,6 @@ from gbnf.cli import inputs, model_options, terminal
 from gbnf.cli.terminal import paint
 from gbnf.debug.explain import rules_of_pieces
 from gbnf.debug.trace import Decision, Trace, label, percent
-from gbnf.debug.trace_page import trace_page
 from gbnf.errors import MismatchError
 from gbnf.support import files
 
@@ -55,7 +54,7 @@ def trace(
     else:
         _print(found)
     if html is not None:
-        terminal.write_output(html, trace_page(found), source=file)
+        terminal.write_output(html, found.as_page(), source=file)
     if isinstance(outcome, MismatchError):
         raise outcome
 

@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import Any
 
-from gbnf.debug.page import page, shown
+from gbnf.debug.page import page
 from gbnf.errors import Error
 from gbnf.syntax.analysis import references
 from gbnf.syntax.builder import is_empty
@@ -23,34 +23,22 @@ def diagram_page(tree: Tree, title: str) -> str:
     except ImportError:
         raise Error("diagrams need an extra: pip install 'llama-gbnf[diagram]'") from None
     if isinstance(tree, WrittenTree):
-        own = {
-            name: tree.stand_ins.get(name, body)
-            for name, body in tree.rules.items()
-            if name not in tree.hidden
-        }
-        tree = Tree({name: as_written(tree, body) for name, body in own.items()})
+        bodies = (tree.rules | tree.stand_ins).items()
+        tree = Tree({name: as_written(tree, body) for name, body in bodies if name not in tree.hidden})
     else:
         tree = portable(tree)
     users: dict[str, list[str]] = {name: [] for name in tree.rules}
     for name, body in tree.rules.items():
         for used in references(body):
             users[used].append(name)
-    sections = [_section(railroad, name, body, users[name]) for name, body in tree.rules.items()]
-    return page(title, f'<nav class="mono">{" ".join(map(_link, tree.rules))}</nav>\n' + "\n".join(sections))
+    rules = [(name, _svg(railroad, body), spelled(body)) for name, body in tree.rules.items()]
+    return page(title, template="diagram.html", rules=rules, users=users)
 
 
-def _link(name: str) -> str:
-    return f'<a href="#rule-{name}">{name}</a>'
-
-
-def _section(railroad: ModuleType, name: str, body: Node, users: list[str]) -> str:
-    svg: list[str] = []
-    railroad.Diagram(_track(railroad, body)).writeSvg(svg.append)
-    used_by = f'<p class="faint">Used by {", ".join(map(_link, users))}</p>' if users else ""
-    return (
-        f'<section id="rule-{name}"><h2 class="mono">{name}</h2><div class="scroll">{"".join(svg)}</div>'
-        f"<pre>{name} ::= {shown(spelled(body))}</pre>{used_by}</section>"
-    )
+def _svg(railroad: ModuleType, body: Node) -> str:
+    parts: list[str] = []
+    railroad.Diagram(_track(railroad, body)).writeSvg(parts.append)
+    return "".join(parts)
 
 
 def _track(railroad: ModuleType, node: Node) -> Any:

@@ -1,7 +1,6 @@
-"""The frame of the self-contained HTML pages."""
+"""Fills the templates in pages/, which make self-contained HTML pages."""
 
 from html import escape
-from pathlib import Path
 
 from gbnf.syntax.diagnostics import visible
 
@@ -11,21 +10,12 @@ def shown(text: str) -> str:
     return escape(visible(text))
 
 
-def page(title: str, body: str) -> str:
-    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
-    return f"""<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{shown(title)}</title>
-<style>
-{style}</style>
-</head>
-<body>
-<h1>{shown(title)}</h1>
-{body}
-</body>
-</html>
-"""
+def page(title: str, body: str = "", template: str = "page.html", **values: object) -> str:
+    """`body` is HTML. The `values` are escaped, as by `shown`, unless the template marks them as safe."""
+    from jinja2 import Environment, PackageLoader
+
+    def finalize(value: object) -> object:
+        return visible(value) if type(value) is str else value
+
+    pages = Environment(loader=PackageLoader("gbnf.debug", "pages"), autoescape=True, finalize=finalize)
+    return pages.get_template(template).render(title=title, body=body, **values)

@@ -1,14 +1,11 @@
 """A traced completion, and the places in it where the grammar overruled the model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from gbnf.debug.page import page
+from gbnf.results import TraceChoice, TraceStep
 from gbnf.syntax.diagnostics import visible
-
-if TYPE_CHECKING:
-    from gbnf.results import TraceChoice, TraceStep
 
 _FIGHTS = 5
 _LEAST_FIGHT = 0.1  # Of the probability removed.
@@ -48,6 +45,11 @@ class Trace:
     steps: list[TraceStep]
     rules: list[str]  # For each step, the rule that it is in, or "" if the user wrote none.
     decisions: list[Decision]
+
+    def as_page(self) -> str:
+        """A heat map in HTML."""
+        title = f"Trace of {self.grammar}"
+        return page(title, template="trace.html", trace=self, label=label, percent=percent)
 
     def hardest(self) -> list[Fight]:
         """The steps at which the grammar removed the most probability."""
