@@ -315,7 +315,21 @@ def binding_of(value: Any, **schema_options: Any) -> Binding:
     """For a grammar, a compiled pattern, a JSON Schema or a Python type."""
     if isinstance(value, Grammar):
         return Binding(constraint_of(value))
-    return Binding.of(value, **schema_options)
+    if isinstance(value, re.Pattern):
+        return Binding(constraint_of(Grammar.from_regex(value)), pattern=value.pattern)
+    if isinstance(value, Mapping | bool):
+        return Binding(schema_constraint(value, **schema_options))
+    from gbnf.schema.python.types import is_type, type_schema
+
+    if is_type(value):
+        return Binding(schema_constraint(type_schema(value).schema, **schema_options), value)
+    hint = ". For a function, use Grammar.from_function" if callable(value) else ""
+    if isinstance(value, str | os.PathLike):
+        hint = ". For text, use re.compile, Grammar.from_string or Grammar.from_file"
+    raise TypeError(
+        "expected a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
+        f"not {type(value).__name__}{hint}"
+    )
 
 
 def _bindings(rules: Mapping[str, Any] | None, **schema_options: Any) -> dict[str, Binding]:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
@@ -88,15 +89,7 @@ def _print(source: Source, found: list[Diagnostic]) -> None:
 
 
 def _as_json(source: Source, found: list[Diagnostic]) -> dict[str, Any]:
-    diagnostics = [
-        {
-            "severity": item.severity,
-            "code": item.code,
-            "message": item.message,
-            "hint": item.hint,
-            **terminal.place_as_json(source, item),
-            "pointer": item.pointer,
-        }
-        for item in found
-    ]
+    diagnostics = [asdict(item) | terminal.place_as_json(source, item) for item in found]
+    for each in diagnostics:
+        del each["span"]
     return {"file": source.file, "ok": not found, "diagnostics": diagnostics}

@@ -6,14 +6,12 @@ text that one use of a bound rule matched.
 
 from __future__ import annotations
 
-import os
-import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gbnf.constraints.constraint import Constraint, schema_constraint
+from gbnf.constraints.constraint import Constraint
 from gbnf.errors import GrammarError
 from gbnf.support.recursion import deep
 from gbnf.syntax.analysis import references, walk
@@ -34,27 +32,6 @@ class Binding:
     constraint: Constraint
     type: Any = None
     pattern: str | None = None
-
-    @classmethod
-    def of(cls, value: Any, **schema_options: Any) -> Binding:
-        """For a compiled pattern, a JSON Schema or a Python type."""
-        if isinstance(value, re.Pattern):
-            from gbnf.regular.regex import regex_tree
-
-            return cls(Constraint(regex_tree(value)), pattern=value.pattern)
-        if isinstance(value, Mapping | bool):
-            return cls(schema_constraint(value, **schema_options))
-        from gbnf.schema.python.types import is_type, type_schema
-
-        if is_type(value):
-            return cls(schema_constraint(type_schema(value).schema, **schema_options), value)
-        hint = ". For a function, use Grammar.from_function" if callable(value) else ""
-        if isinstance(value, str | os.PathLike):
-            hint = ". For text, use re.compile, Grammar.from_string or Grammar.from_file"
-        raise TypeError(
-            "expected a Grammar, a JSON Schema dict, a Python type or a compiled re.Pattern, "
-            f"not {type(value).__name__}{hint}"
-        )
 
     @property
     def caption(self) -> str:

@@ -84,22 +84,18 @@ class Constraint:
         resolved = self._with_token_ids(tokenizer)
         return resolved._in_one_order if engine != "numpy" and resolved._program.has_any_order else resolved
 
-    def matcher(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
-        """A matcher for `Grammar.matcher`, which forbids repeats only where the tree's marks are binding."""
-        return self.as_run_by(tokenizer, engine)._matcher(tokenizer, engine, forbid_repeats=False)
-
     def guide(self, tokenizer: Tokenizer, engine: str = "numpy") -> Guide:
         """A matcher for decoding, which also forbids repeated items and keys."""
-        return self.as_run_by(tokenizer, engine)._matcher(tokenizer, engine, forbid_repeats=True)
+        return self.matcher(tokenizer, engine, forbid_repeats=True)
 
-    def _matcher(self, tokenizer: Tokenizer, engine: str, *, forbid_repeats: bool) -> Guide:
+    def matcher(self, tokenizer: Tokenizer, engine: str = "numpy", *, forbid_repeats: bool = False) -> Guide:
+        """Where the tree's marks are binding, it forbids repeats in any case."""
         from gbnf.matching.filters.distinct_guide import DistinctGuide
 
         checks.one_of("engine", engine, get_args(Engine))
-        forbid_repeats = (
-            forbid_repeats and self._program.has_distinct_marks
-        ) or self._program.has_binding_marks
-        program = self._program_without_repeats if forbid_repeats else self._program
+        run = self.as_run_by(tokenizer, engine)
+        forbid_repeats = run._program.has_distinct_marks if forbid_repeats else run._program.has_binding_marks
+        program = run._program_without_repeats if forbid_repeats else run._program
         matcher = MATCHERS.matcher(program, tokenizer.table)
         guide = DistinctGuide(matcher, frozenset(program.containers)) if forbid_repeats else matcher
         if engine == "numpy":
@@ -107,9 +103,9 @@ class Constraint:
         from gbnf.llama.native import NativeMatcher
         from gbnf.llama.native_grammar import NativeGrammar
 
-        native = self._native
+        native = run._native
         if native is None or native[0] is not tokenizer:
-            native = self._native = (tokenizer, NativeGrammar(stock_tree(self.tree), tokenizer))
+            native = run._native = (tokenizer, NativeGrammar(stock_tree(run.tree), tokenizer))
         narrow = forbid_repeats or bool(program.named_tokens)
         return NativeMatcher(
             native[1], guide, tokenizer.table, MATCHERS.scanner(tokenizer.table), narrow=narrow

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from gbnf.syntax.analysis import components, cycles, rule_graph, walk
-from gbnf.syntax.builder import NOTHING, is_nothing, map_flat
+from gbnf.syntax.builder import NOTHING, is_empty, is_nothing, map_flat
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.ranges import characters_of, merged, without
 from gbnf.syntax.traversal import children
@@ -54,19 +54,12 @@ def _opens_comment(node: Node) -> bool:
 
 def _is_blank(node: Node, blank: Collection[str], assumed: Collection[str]) -> bool:
     """Whether it holds whitespace and no other text. The `assumed` rules count as neither."""
-    found = False
-    for part in walk(node):
-        if isinstance(part, Literal) and part.text:
-            fits = part.text.isspace()
-        elif isinstance(part, Chars):
-            fits = bool(characters_of(part)) and not without(characters_of(part), _WHITESPACE)
-        elif isinstance(part, Ref) and part.name not in assumed:
-            fits = part.name in blank
-        elif isinstance(part, Ref | Literal | Sequence | Choice) or children(part):
-            continue
-        else:
-            fits = False
-        if not fits:
-            return False
-        found = True
-    return found
+    leaves = (part for part in walk(node) if not (children(part) or is_empty(part) or is_nothing(part)))
+    texts = [leaf for leaf in leaves if not (isinstance(leaf, Ref) and leaf.name in assumed)]
+    return bool(texts) and all(_is_whitespace(leaf, blank) for leaf in texts)
+
+
+def _is_whitespace(leaf: Node, blank: Collection[str]) -> bool:
+    if isinstance(leaf, Chars):
+        return bool(characters_of(leaf)) and not without(characters_of(leaf), _WHITESPACE)
+    return leaf.name in blank if isinstance(leaf, Ref) else isinstance(leaf, Literal) and leaf.text.isspace()

@@ -46,7 +46,7 @@ class Extensions:
             try:
                 plain, end = self._replaced(part)
             except Mistake as mistake:
-                self.errors.append(mistake.diagnostic)
+                self.errors.append(mistake)
                 plain, end = "", part.end()
             parts += [text[done : part.start()], plain.ljust(end - part.start())]
             done = end

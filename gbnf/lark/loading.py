@@ -76,11 +76,11 @@ def load(
             grammar = builder.build()
             break
         except (LarkError, AssertionError) as error:  # lark asserts some of its rules.
-            found = _explained(error, plain, bound, names).diagnostic
+            found = _explained(error, plain, bound, names)
         except Mistake as mistake:
-            found = mistake.diagnostic
+            found = mistake
         if not found.span or found.code in ("limit", "other-syntax") or not tries_left:
-            raise Mistake(found.code, found.message, found.span, found.hint)
+            raise found
         word = plain[slice(*found.span)]
         errors += [found] * (found.code != "undefined-rule" or word not in left_out)
         if found.code == "undefined-rule" and not re.search(rf"(?m)^{word}:", prelude):
@@ -169,8 +169,9 @@ def _line_of_syntax_error(text: str) -> int | None:
 
 def _explained(error: BaseException, text: str, bound: Collection[str], names: dict[str, str]) -> Mistake:
     """What lark raised, with its place in the text. `names` are the user's for those without their dash."""
-    if (offset := _offset(error)) is not None:
-        return _syntax(error, text, offset)
+    cause = error if isinstance(error, UnexpectedInput) else error.__context__
+    if isinstance(cause, UnexpectedInput) and cause.pos_in_stream is not None:
+        return _syntax(error, text, cause.pos_in_stream)
     message = str(error).split("\n")[0] or _UNEXPLAINED
     named = re.search(r"'(\w+)'|: (\w+)$|\((\w+)[ )]", message)
     plain = named[named.lastindex or 0] if named else ""
@@ -187,11 +188,6 @@ def _explained(error: BaseException, text: str, bound: Collection[str], names: d
         hint = f"add the line %import common.{name}"
     hint = hint or "define it, or bind it with rules= or --rule"
     return Mistake("undefined-rule", f"'{name}' is not defined", span, hint)
-
-
-def _offset(error: BaseException) -> int | None:
-    cause = error if isinstance(error, UnexpectedInput) else error.__context__
-    return cause.pos_in_stream if isinstance(cause, UnexpectedInput) else None
 
 
 def _syntax(error: BaseException, text: str, offset: int) -> Mistake:

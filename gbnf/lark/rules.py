@@ -61,7 +61,7 @@ def read_lark(
             except SchemaError as error:
                 found.append(Diagnostic("bad-schema", f"in this schema, {error}", span))
     except Mistake as mistake:
-        found.append(mistake.diagnostic)
+        found.append(mistake)
     found = in_order(found)
     return LarkGrammar(None if found and found[0].severity == "error" else tree, schemas, found)
 

@@ -8,20 +8,7 @@ from typing import TypeVar
 from gbnf.support.threads import check_cancelled
 from gbnf.syntax.ranges import is_empty_class
 from gbnf.syntax.traversal import WITH_CHILDREN, Stage, children
-from gbnf.syntax.tree import (
-    Automaton,
-    Chars,
-    Choice,
-    Except,
-    Group,
-    Literal,
-    Mark,
-    Node,
-    Ref,
-    Repeat,
-    Sequence,
-    Tree,
-)
+from gbnf.syntax.tree import Automaton, Choice, Literal, Mark, Node, Ref, Repeat, Sequence, Tree, Wrapper
 
 K = TypeVar("K", bound=Hashable)
 
@@ -36,7 +23,7 @@ def walk(*nodes: Node) -> list[Node]:
     while pending:
         node = pending.pop()
         found.append(node)
-        if type(node) in WITH_CHILDREN:
+        if isinstance(node, WITH_CHILDREN):
             pending += children(node)[::-1]
     return found
 
@@ -177,11 +164,11 @@ class Lengths:
             return min([of(option) for option in node.options], default=NEVER)
         if isinstance(node, Repeat):
             return _total([of(node.item)], node.low) if node.low else 0
-        if isinstance(node, Group | Mark | Except):
+        if isinstance(node, Wrapper):
             return of(node.item)
         if isinstance(node, Automaton):
             return self.endings(node)[0]
-        return NEVER if isinstance(node, Chars) and is_empty_class(node) else 1
+        return NEVER if is_empty_class(node) else 1
 
     def endings(self, automaton: Automaton) -> list[int]:
         """For each state, the length of the shortest way to an accepting one."""

@@ -1,11 +1,12 @@
 """Findings about a text, as data, and the one place that renders them."""
 
 import re
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+from rich.cells import cell_len
 
 from gbnf.errors import GrammarError
 from gbnf.support.spans import Span
@@ -38,11 +39,8 @@ def in_order(found: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(dict.fromkeys(found), key=lambda each: (each.severity, each.span or (0, 0)))
 
 
-class Mistake(Exception):
-    """Carries a diagnostic out of the parser's callbacks."""
-
-    def __init__(self, code: str, message: str, span: Span | None, hint: str) -> None:
-        self.diagnostic = Diagnostic(code, message, span, hint)
+class Mistake(Diagnostic, Exception):
+    """A diagnostic that can be raised, as from the parser's callbacks."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Source:
         before = "..." * (column - 1 > _CONTEXT) + before
         after += "..." * (len(rest) > length + _CONTEXT)
         before, marked, after = (visible(part.replace("\t", "    ")) for part in (before, marked, after))
-        return before + marked + after, " " * _width(before) + "^" * max(1, _width(marked))
+        return before + marked + after, " " * cell_len(before) + "^" * max(1, cell_len(marked))
 
 
 def visible(text: str) -> str:
@@ -99,15 +97,8 @@ def visible(text: str) -> str:
 
 def escaped(character: str) -> str:
     """The character as an escape that both GBNF and Python read."""
-    code = ord(character)
-    return _SHORT_ESCAPES.get(character) or escaped_code(code)
+    return _SHORT_ESCAPES.get(character) or escaped_code(ord(character))
 
 
 def escaped_code(code: int) -> str:
     return f"\\x{code:02X}" if code < 0x100 else f"\\u{code:04X}" if code < 0x10000 else f"\\U{code:08X}"
-
-
-def _width(text: str) -> int:
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gbnf.syntax.tree import AnyChar, Chars, Ranges
+from gbnf.syntax.tree import AnyChar, Chars, Node, Ranges
 
 LAST_CODE_POINT = 0x10FFFF
 _SURROGATES = (0xD800, 0xDFFF)
@@ -58,7 +58,9 @@ def characters_of(node: Chars | AnyChar) -> Ranges:
     return others if node.negated else complement(others)
 
 
-def is_empty_class(node: Chars) -> bool:
+def is_empty_class(node: Node) -> bool:
+    if not isinstance(node, Chars):
+        return False
     if node.ranges and not node.negated and node.ranges[0][0] <= node.ranges[0][1] < _SURROGATES[0]:
         return False
     return not characters_of(node)

@@ -6,25 +6,12 @@ A pass names only the nodes that it treats specially.
 from collections.abc import Callable
 from dataclasses import replace
 
-from gbnf.syntax.tree import (
-    AnyOrder,
-    Automaton,
-    Choice,
-    Distinct,
-    Except,
-    Group,
-    Mark,
-    Node,
-    Quoted,
-    Repeat,
-    Sequence,
-)
+from gbnf.syntax.tree import AnyOrder, Automaton, Choice, Node, Repeat, Sequence, Wrapper
 
 # A node, and how far a text is into it: the items of a repetition so far, or the state of an automaton.
 Stage = tuple[Node, int]
 
-_WRAPPERS = (Repeat, Group, Mark, Except)
-WITH_CHILDREN = frozenset({Sequence, Choice, Repeat, Group, Except, Distinct, Quoted, AnyOrder})
+WITH_CHILDREN = (Sequence, Choice, Wrapper)
 
 
 def children(node: Node) -> tuple[Node, ...]:
@@ -35,7 +22,7 @@ def children(node: Node) -> tuple[Node, ...]:
         return node.options
     if isinstance(node, AnyOrder):
         return node.item, node.separator, *node.members
-    return (node.item,) if isinstance(node, _WRAPPERS) else ()
+    return (node.item,) if isinstance(node, Wrapper) else ()
 
 
 def ways(node: Node, index: int) -> list[tuple[Stage, ...]] | None:
@@ -57,19 +44,18 @@ def ways(node: Node, index: int) -> list[tuple[Stage, ...]] | None:
         count = min(index + 1, node.low) if node.high is None else index + 1
         more: tuple[Stage, ...] = ((node.item, 0),) if count == node.high else ((node.item, 0), (node, count))
         return [more] * (index != node.high) + [()] * (index >= node.low)
-    return [((node.item, 0),)] if isinstance(node, _WRAPPERS) else None
+    return [((node.item, 0),)] if isinstance(node, Wrapper) else None
 
 
 def map_children(node: Node, function: Callable[[Node], Node]) -> Node:
     """A node like this one, with `function` applied to each of its parts."""
-    if type(node) not in WITH_CHILDREN:
+    if not isinstance(node, WITH_CHILDREN):
         return node
     parts = tuple([function(part) for part in children(node)])
     if isinstance(node, Sequence | Choice):
         return type(node)(parts, span=node.span)
     if isinstance(node, AnyOrder):
         return replace(node, item=parts[0], separator=parts[1], members=parts[2:])
-    assert isinstance(node, _WRAPPERS)
     return replace(node, item=parts[0])
 
 

@@ -74,17 +74,21 @@ class Choice(Node):
 
 
 @dataclass(slots=True, unsafe_hash=True)
-class Group(Node):
-    """Parentheses that the author wrote; llama.cpp makes a rule of each pair."""
+class Wrapper(Node):
+    """A node whose texts are made of those of one `item`."""
 
     item: Node
 
 
 @dataclass(slots=True, unsafe_hash=True)
-class Repeat(Node):
+class Group(Wrapper):
+    """Parentheses that the author wrote; llama.cpp makes a rule of each pair."""
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Repeat(Wrapper):
     """Between `low` and `high` items, where None is unbounded. The bounds may be of any size."""
 
-    item: Node
     low: int
     high: int | None
 
@@ -117,22 +121,19 @@ class Automaton(Node):
 
 
 @dataclass(slots=True, unsafe_hash=True)
-class Except(Node):
+class Except(Wrapper):
     """The texts of `item` other than `words`, such as any object key but the listed ones.
 
     `item` is not recursive, none of its texts is a prefix of another, and each proper prefix of a
     word can go on in infinitely many ways.
     """
 
-    item: Node
     words: frozenset[str]
 
 
 @dataclass(slots=True, unsafe_hash=True)
-class Mark(Node):
+class Mark(Wrapper):
     """Adds a condition to `item` that GBNF cannot express. A pass that ignores the mark sees just `item`."""
-
-    item: Node
 
 
 @dataclass(slots=True, unsafe_hash=True)

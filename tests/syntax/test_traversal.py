@@ -11,7 +11,7 @@ from gbnf.syntax.tree import Literal, Ref, Sequence, Tree
 def test_every_node_that_holds_nodes_is_traversed():
     kinds = [kind for kind in vars(tree).values() if isinstance(kind, type) and issubclass(kind, tree.Node)]
     holders = {kind for kind in kinds if any("Node" in field.type for field in dataclasses.fields(kind))}
-    assert holders - {tree.Automaton, tree.Mark} == WITH_CHILDREN
+    assert holders - {tree.Automaton} == {kind for kind in kinds if issubclass(kind, WITH_CHILDREN)}
 
 
 def test_a_rebuilt_node_keeps_its_bounds_and_place():

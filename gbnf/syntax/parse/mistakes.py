@@ -124,7 +124,7 @@ def too_deep(span: Span | None) -> Mistake:
 def not_gbnf(text: str) -> Diagnostic | None:
     """What the text is, if it cannot be a grammar at all."""
     if mistake := too_long(text):
-        return mistake.diagnostic
+        return mistake
     if len(text) > limits.GRAMMAR_PARTS and (
         part := next(islice(_PART.finditer(text), limits.GRAMMAR_PARTS, None), None)
     ):

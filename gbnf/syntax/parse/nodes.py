@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lark import Token, Transformer
+from lark import Token, Transformer, v_args
 
 from gbnf import limits
 from gbnf.support.spans import Span
@@ -51,35 +51,30 @@ def covering(first: Span | None, last: Span | None) -> Span | None:
     return Span(first.start, last.end) if first and last else first or last
 
 
+@v_args(inline=True)
 class NodeBuilder(Transformer[Token, Any]):
     """The parser calls these methods as it goes, so deep nesting needs no recursion."""
 
-    def rule(self, parts: list[Any]) -> Definition:
-        name, body = parts
+    def rule(self, name: Token, body: Node) -> Definition:
         return Definition(str(name), body, span_of(name))
 
-    def choice(self, options: list[Node]) -> Node:
-        if len(options) == 1:
-            return options[0]
-        return Choice(tuple(options), span=covering(options[0].span, options[-1].span))
+    def choice(self, *options: Node) -> Node:
+        return Choice(options, span=covering(options[0].span, options[-1].span))
 
-    def sequence(self, items: list[Node]) -> Node:
-        if len(items) == 1:
-            return items[0]
-        return Sequence(tuple(items), span=covering(items[0].span, items[-1].span) if items else None)
+    def sequence(self, *items: Node) -> Node:
+        return Sequence(items, span=covering(items[0].span, items[-1].span) if items else None)
 
-    def group(self, parts: list[Any]) -> Node:
-        opening, item, closing = parts
+    def group(self, opening: Token, item: Node, closing: Token) -> Node:
         return Group(item, span=covering(span_of(opening), span_of(closing)))
 
-    def ref(self, parts: list[Token]) -> Node:
-        return Ref(str(parts[0]), span=span_of(parts[0]))
+    def ref(self, token: Token) -> Node:
+        return Ref(str(token), span=span_of(token))
 
-    def any_char(self, parts: list[Token]) -> Node:
-        return AnyChar(span=span_of(parts[0]))
+    def any_char(self, token: Token) -> Node:
+        return AnyChar(span=span_of(token))
 
-    def literal(self, parts: list[Token]) -> Node:
-        span = span_of(parts[0])
+    def literal(self, token: Token) -> Node:
+        span = span_of(token)
 
         def unescape(match: re.Match[str]) -> str:
             start = span.start + 1 + match.start()
@@ -89,24 +84,23 @@ class NodeBuilder(Transformer[Token, Any]):
                 raise Mistake("bad-escape", f"{match[0]} is no character", where, "the last is \\U0010FFFF")
             return chr(code)
 
-        return Literal(_ESCAPES.sub(unescape, parts[0][1:-1]), span=span)
+        return Literal(_ESCAPES.sub(unescape, token[1:-1]), span=span)
 
-    def chars(self, parts: list[Token]) -> Node:
-        span = span_of(parts[0])
-        if parts[0] in (r"[\s\S]", r"[\S\s]", r"[\d\D]", r"[\w\W]"):
-            raise Mistake("bad-escape", f"GBNF has no {parts[0]} for any character", span, "write .")
-        ranges = tuple(member for member, _ in class_members(parts[0], span.start))
+    def chars(self, token: Token) -> Node:
+        span = span_of(token)
+        if token in (r"[\s\S]", r"[\S\s]", r"[\d\D]", r"[\w\W]"):
+            raise Mistake("bad-escape", f"GBNF has no {token} for any character", span, "write .")
+        ranges = tuple(member for member, _ in class_members(token, span.start))
         # To llama.cpp, [] and [^] are the empty text.
-        return Chars(ranges, parts[0][1] == "^", span=span) if ranges else Literal("", span=span)
+        return Chars(ranges, token[1] == "^", span=span) if ranges else Literal("", span=span)
 
-    def token_ids(self, parts: list[Token]) -> Node:
-        return token_ids(parts[0], span_of(parts[0]), negated=parts[0][0] == "!")
+    def token_ids(self, token: Token) -> Node:
+        return token_ids(token, span_of(token), negated=token[0] == "!")
 
-    def spelled_token(self, parts: list[Token]) -> Node:
-        return SpelledToken(str(parts[0]).removeprefix("!"), parts[0][0] == "!", span=span_of(parts[0]))
+    def spelled_token(self, token: Token) -> Node:
+        return SpelledToken(str(token).removeprefix("!"), token[0] == "!", span=span_of(token))
 
-    def repeat(self, parts: list[Any]) -> Node:
-        item, operator = parts
+    def repeat(self, item: Node, operator: Token) -> Node:
         low, high = bounds_of(str(operator), span_of(operator))
         return Repeat(item, low, high, span=covering(item.span, span_of(operator)))
 

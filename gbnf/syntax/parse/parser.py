@@ -54,7 +54,7 @@ def parse_leniently(
     if not reading.stopped:
         known = [*rules, *reading.unreadable, *bound]
         errors += islice(_undefined(reading, known), limits.REPORTED_MISTAKES)
-        errors += [defined_and_bound(name, spans[name]).diagnostic for name in bound if name in rules]
+        errors += [defined_and_bound(name, spans[name]) for name in bound if name in rules]
         if root not in known and (reading.written() or not errors):
             errors.append(_no_root(root, source.text, reading))
     return tree, reading, errors or too_long_a_text(tree, bound)

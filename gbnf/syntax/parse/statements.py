@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 
 from lark import Lark, Token, UnexpectedToken
-from lark.lark import PostLex
 
 from gbnf import limits
 from gbnf.support.spans import Span
@@ -34,7 +33,6 @@ class Reading:
     patched: list[Definition] = field(default_factory=list)  # Rules with their errors blanked out.
     errors: list[Diagnostic] = field(default_factory=list)
     unreadable: dict[str, int] = field(default_factory=dict)  # The offsets of the rules with errors.
-    wrong_defines: dict[int, int] = field(default_factory=dict)  # From a rule's start to its blanked `=`.
     line_breaks: set[Span] = field(default_factory=set)
     offset: int = 0  # Where the rule that is being read starts.
     parts: int = 0
@@ -48,25 +46,13 @@ class Reading:
 @cache
 def _lark() -> Lark:
     syntax = Path(__file__).with_name("gbnf.lark").read_text(encoding="utf-8")
-    return Lark(
-        syntax, start="rule", parser="lalr", lexer="basic", transformer=NodeBuilder(), postlex=_Keep()
-    )
-
-
-class _Keep(PostLex):
-    """Makes lark keep the terminals that no rule uses."""
-
-    always_accept = ("NEWLINE", "STRAY")
-
-    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
-        return stream
+    return Lark(syntax, start=["rule", "unparsed"], parser="lalr", lexer="basic", transformer=NodeBuilder())
 
 
 def read(text: str) -> Reading:
+    if refusal := mistakes.not_gbnf(text):
+        return Reading(errors=[refusal], stopped=True)
     reading = Reading()
-    if mistake := mistakes.not_gbnf(text):
-        reading.errors.append(mistake)
-        reading.stopped = True
     patched_rule = None
     while not reading.stopped:
         try:
@@ -75,7 +61,7 @@ def read(text: str) -> Reading:
                 kept.append(_definition(text, tokens))
             break
         except Mistake as mistake:
-            error = mistake.diagnostic
+            error = mistake
         reading.errors.append(error)
         # Going on after a mistake may cost a pass over the text, so a long one gets fewer.
         most = min(limits.REPORTED_MISTAKES, 2 * limits.GRAMMAR_CHARACTERS // (len(text) + 1))
@@ -87,19 +73,20 @@ def read(text: str) -> Reading:
         reading.unreadable |= {
             rule[1]: rule.start(1) for rule in _RULE_START.finditer(text, line_start, next_rule)
         }
-        rereads = start > reading.offset and reading.parts < _REREAD_PARTS
-        # What follows a bare colon is seldom GBNF at all.
-        if rereads and error.code == "wrong-define" and text[start:end] != ":":
-            text = text[:start] + " " * (end - start) + text[end:]
-            patched_rule = reading.offset
-            reading.wrong_defines[reading.offset] = start
-        elif rereads and error.code in _LOCAL:
-            # Dots are valid in a literal, in a class and outside, so the rule's other errors can be found.
-            text = text[:start] + "." * (end - start) + text[end:]
+        patch = _patch(error.code, text[start:end])
+        if patch is not None and start > reading.offset and reading.parts < _REREAD_PARTS:
+            text = text[:start] + patch + text[end:]
             patched_rule = reading.offset
         else:
             reading.offset = next_rule
     return reading
+
+
+def _patch(code: str, wrong: str) -> str | None:
+    """Text as long as a mistake, to put in its place so that the rule's other errors can be found."""
+    if code == "wrong-define" and wrong != ":":  # What follows a bare colon is seldom GBNF at all.
+        return "\0".ljust(len(wrong))
+    return "." * len(wrong) if code in _LOCAL else None  # Dots are valid in literals, classes and outside.
 
 
 def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
@@ -132,8 +119,6 @@ def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
         depth += (kind == "OPEN") - (kind == "CLOSE")
         reading.parts += 1
         tokens.append(token)
-        if start in reading.wrong_defines:
-            tokens.append(Token("_DEFINE", "=", reading.wrong_defines[start]))
         if kind == "STRAY":
             break
     if tokens:
@@ -141,7 +126,7 @@ def _statements(text: str, reading: Reading) -> Iterator[list[Token]]:
 
 
 def _definition(text: str, tokens: list[Token]) -> Definition:
-    parser = _lark().parse_interactive()
+    parser = _lark().parse_interactive(start="rule")
     try:
         for token in tokens:
             parser.feed_token(token)

@@ -18,21 +18,18 @@ def without_left_recursion(tree: Tree, lengths: Lengths, recursions: list[list[s
     """No repeated item of the tree may be empty. The result may hold rules that match nothing."""
     splitter = Splitter(tree, lengths)
     bodies = splitter.rules.bodies
-    budget = _Budget()
-    system_of: dict[str, _System] = {}
-    for members in recursions:
-        system_of.update(dict.fromkeys(members, _System(members, splitter, budget)))
+    systems = _Systems(recursions, splitter)
 
     def nonempty(name: str) -> Node:
         splitter.owner = name
-        return system_of[name].solve(name) if name in system_of else splitter.nonempty(bodies[name])
+        return systems.solve(name) if name in systems.members else splitter.nonempty(bodies[name])
 
     # Only the members that are still used get solved, since each may cost as much as its whole set.
     pending, done = [tree.root], {tree.root}
     original_of: dict[str, str] = {}
     while pending:
         name = pending.pop()
-        if name in system_of:
+        if name in systems.members:
             nullable = lengths.rules[name] == 0
             bodies[name] = repeated(splitter.nonempty_rule(name), 0, 1) if nullable else nonempty(name)
         elif name in original_of:
@@ -46,32 +43,19 @@ def without_left_recursion(tree: Tree, lengths: Lengths, recursions: list[list[s
     return Tree({name: body for name, body in bodies.items() if name in done}, tree.root)
 
 
-class _Budget:
-    def __init__(self) -> None:
-        self._left = limits.REWRITTEN_OPTIONS
+class _Systems:
+    """The sets of mutually left-recursive rules. `members` has, for each such rule, the rules of its set."""
 
-    def spend(self, options: int, name: str) -> None:
-        check_cancelled()
-        self._left -= options
-        if self._left < 0:
-            raise GrammarError(
-                f"removing the left recursion of '{name}' takes more than the limit of "
-                f"{limits.REWRITTEN_OPTIONS:,} alternatives; write it with * or + instead"
-            )
-
-
-class _System:
-    """One set of mutually left-recursive rules."""
-
-    def __init__(self, members: list[str], splitter: Splitter, budget: _Budget) -> None:
-        self._splitter, self._budget = splitter, budget
+    def __init__(self, recursions: list[list[str]], splitter: Splitter) -> None:
+        self.members = {name: system for system in map(dict.fromkeys, recursions) for name in system}
+        self._rules, self._options_left = splitter.rules, limits.REWRITTEN_OPTIONS
         self._bases: dict[str, Node] = {}
-        self._steps: dict[str, list[tuple[Node, str]]] = {name: [] for name in members}
-        self._empty_steps: dict[str, list[str]] = {name: [] for name in members}
-        share = splitter.shared if len(members) > 1 else lambda node: node
-        for name in members:
+        self._steps: dict[str, list[tuple[Node, str]]] = {name: [] for name in self.members}
+        self._empty_steps: dict[str, list[str]] = {name: [] for name in self.members}
+        for name, members in self.members.items():
             splitter.owner = name
-            for leader, node in splitter.split(splitter.rules.bodies[name], self._steps).items():
+            share = splitter.shared if len(members) > 1 else lambda node: node
+            for leader, node in splitter.split(splitter.rules.bodies[name], members).items():
                 if leader is None:
                     self._bases[name] = share(node)
                     continue
@@ -82,17 +66,22 @@ class _System:
 
     def solve(self, goal: str) -> Node:
         """The non-empty texts of one member."""
-        if len(self._steps) == 1:
+        if len(self.members[goal]) == 1:
             tails = either(*(tail for tail, _ in self._steps[goal]))
             return then(self._bases.get(goal, NOTHING), repeated(tails, 0, None))
-        rules = self._splitter.rules
-        after = {name: Ref(rules.name(f"{goal}-after-{name}")) for name in self._steps}
+        after = {name: Ref(self._rules.name(f"{goal}-after-{name}")) for name in self.members[goal]}
         for name, ref in after.items():
+            check_cancelled()
             same = self._without_text(name)
             options = [then(tail, after[grown]) for other in same for tail, grown in self._steps[other]]
-            self._budget.spend(len(same) + len(options), goal)
-            rules.bodies[ref.name] = either(*options, *[EMPTY] * (goal in same))
-        return either(*(then(base, after[name]) for name, base in self._bases.items()))
+            self._rules.bodies[ref.name] = either(*options, *[EMPTY] * (goal in same))
+            self._options_left -= len(same) + len(options)
+            if self._options_left < 0:
+                raise GrammarError(
+                    f"removing the left recursion of '{goal}' takes more than the limit of "
+                    f"{limits.REWRITTEN_OPTIONS:,} alternatives; write it with * or + instead"
+                )
+        return either(*(then(self._bases.get(name, NOTHING), ref) for name, ref in after.items()))
 
     def _without_text(self, name: str) -> dict[str, None]:
         """The rules that match whatever `name` does, by way of steps that add no text."""

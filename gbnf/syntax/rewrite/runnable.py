@@ -16,14 +16,11 @@ from gbnf.syntax.written import WrittenTree, error_in, span_of_rule
 
 def runnable(tree: Tree) -> Tree:
     """The same language without left recursion, repeats of what may be empty, dead ends and unused rules."""
-    lengths = Lengths(tree)
-    if lengths.rules[tree.root] == NEVER:
-        raise error_in(tree, matches_nothing(tree, tree.root))
-    tree = _pruned(tree, lengths)
+    tree, lengths = _pruned(tree)
     if any(isinstance(n, Repeat) and lengths.nullable(n.item) for n in walk(*tree.rules.values())):
-        tree, lengths = _pruned_again(without_empty_loops(tree, lengths))
+        tree, lengths = _pruned(without_empty_loops(tree, lengths))
     if recursions := left_recursions(tree, lengths):
-        tree, _ = _pruned_again(without_left_recursion(tree, lengths, recursions))
+        tree, _ = _pruned(without_left_recursion(tree, lengths, recursions))
     return tree
 
 
@@ -32,12 +29,11 @@ def matches_nothing(tree: Tree, name: str) -> Diagnostic:
     return Diagnostic("matches-nothing", f"rule '{name}' matches nothing", span_of_rule(tree, name), hint)
 
 
-def _pruned_again(tree: Tree) -> tuple[Tree, Lengths]:
+def _pruned(tree: Tree) -> tuple[Tree, Lengths]:
     lengths = Lengths(tree)
-    return _pruned(tree, lengths), lengths
+    if lengths.rules[tree.root] == NEVER:
+        raise error_in(tree, matches_nothing(tree, tree.root))
 
-
-def _pruned(tree: Tree, lengths: Lengths) -> Tree:
     def prune(node: Node) -> Node:
         if lengths.of(node) == NEVER:
             return NOTHING
@@ -47,7 +43,7 @@ def _pruned(tree: Tree, lengths: Lengths) -> Tree:
 
     rules = {name: prune(body) for name, body in tree.rules.items()}
     used = reachable(rules, tree.root)
-    return Tree({name: body for name, body in rules.items() if name in used}, tree.root)
+    return Tree({name: body for name, body in rules.items() if name in used}, tree.root), lengths
 
 
 def resolve_tokens(tree: Tree, lookup: Callable[[str], int | None]) -> Tree:
