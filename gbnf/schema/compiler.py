@@ -6,8 +6,6 @@ import json
 import os
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, fields
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gbnf import limits
@@ -15,7 +13,7 @@ from gbnf.errors import Error, GrammarError, SchemaError
 from gbnf.json.pointers import pointer_to
 from gbnf.schema.conflicts import unsatisfiable
 from gbnf.schema.doubts import doubts
-from gbnf.schema.emit.json_text import LAYOUTS, Layout
+from gbnf.schema.emit.json_text import LAYOUTS
 from gbnf.schema.emit.notation import Notation
 from gbnf.schema.emit.notation_rules import NotationEmitter
 from gbnf.schema.emit.rules import RuleEmitter
@@ -27,11 +25,10 @@ from gbnf.schema.parse.reader import Handler, SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.enumeration import scalars_of
-from gbnf.schema.solve.logic import Logic, TooComplex
+from gbnf.schema.solve.logic import TooComplex
 from gbnf.schema.solve.machines import Options
 from gbnf.support import checks, notices
 from gbnf.support.threads import cached_property
-from gbnf.syntax.tree import Node, Tree
 
 if TYPE_CHECKING:
     from referencing import Registry
@@ -58,20 +55,34 @@ class Mismatch(Error):
         self.keyword = keyword
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class CompiledSchema:
-    tree: Tree
-    schema: Json
-    unenforced: tuple[Unenforced, ...]
-    notices: tuple[Finding, ...]  # What anyone who compiles it must be told, such as repairs.
-    documents: Documents
-    _targets: tuple[tuple[Json, Json], ...]
-    _scalars: list[Node] | None  # The texts of all values, if all are scalars.
-    _extra_keys: bool
-    _bulky: str  # Names the keywords with the largest automata, if any are large.
+    """A schema's tree, and what was learnt in writing it. Every caller must be told the `notices`."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledSchema, tuple(getattr(self, each.name) for each in fields(self))
+    def __init__(self, reader: SchemaReader, emitter: RuleEmitter, notices: tuple[Finding, ...]) -> None:
+        self.documents = reader.documents
+        self.schema = self.documents.root
+        self.notices = notices
+        locator, bulk = self.documents.locator, reader.logic.bulk
+        root = reader.read_root()
+        form = emitter.algebra.solve(root)
+        if form.is_empty:
+            raise unsatisfiable(self.documents, reader.visited)
+        self.tree = emitter.tree(root)
+        unenforced = (
+            Unenforced(locator.pointer(location), location.keyword, reason + locator.in_document(location))
+            for location, reason in dict.fromkeys([*emitter.gaps, *reader.declared_gaps])
+        )
+        self.unenforced = tuple(dict.fromkeys(unenforced))
+        self._scalars = None if form.machines or form.gaps else form.scalars
+        self._targets = reader.targets
+        self._extra_keys = emitter.algebra.options.extra_keys
+        largest = [at for at, states in bulk.most_common(3) if states * 4 > max(bulk.values())]
+        self._bulky = " and ".join(map(locator.described, largest))
+        self._has_warned = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        targets = {id(part): (part, target) for part, target in state["_targets"].values()}
+        vars(self).update(state, _targets=targets, _has_warned=False)
 
     @cached_property
     def values(self) -> list[Json] | None:
@@ -86,11 +97,7 @@ class CompiledSchema:
 
         `part` is `schema`, an object inside it, or one inside an earlier target: the very object, not a copy.
         """
-        return self._target_by_id.get(id(part))
-
-    @cached_property
-    def _target_by_id(self) -> dict[int, Json]:
-        return {id(part): target for part, target in self._targets}
+        return self._targets[id(part)][1] if id(part) in self._targets else None
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -99,13 +106,9 @@ class CompiledSchema:
 
     def warn_once(self, subject: str = "the schema") -> None:
         """Gives the findings as warnings, on the first call only. A server's every request gets them."""
-        findings, self._unwarned[:] = self._unwarned[:], []
-        for finding in findings if notices.collected.get() is None else self.findings:
+        is_due, self._has_warned = not self._has_warned, True
+        for finding in self.findings if is_due or notices.collected.get() is not None else ():
             warnings.warn(f"{subject}, {finding}", stacklevel=2)
-
-    @cached_property
-    def _unwarned(self) -> list[Finding]:
-        return list(self.findings)
 
     def size_warning(self, text: str) -> str | None:
         """If the schema's GBNF text is large, a warning that names the keywords at fault."""
@@ -151,15 +154,21 @@ def compile_schema(
     Unless `portable`, the tree may hold what only the numpy matcher can: `uniqueItems` and repeated keys.
     With a `notation`, the schema must be of objects, and the tree spells them in that notation.
     """
-    checks.one_of("whitespace", whitespace, tuple(LAYOUTS))
+    layout = LAYOUTS[checks.one_of("whitespace", whitespace, tuple(LAYOUTS))]
     checks.one_of("key_order", key_order, ("declared", "any"))
     options = Options(extra_keys, whitespace == "flexible", key_order == "any", portable)
     if not isinstance(schema, dict | bool) and not pointer:
         raise SchemaError(f"a schema must be an object, true or false, not {type(schema).__name__}")
+
+    def compile_with(handlers: dict[str, Handler]) -> CompiledSchema:
+        reader = SchemaReader(documents, handlers, limits.SCHEMA_STEPS)
+        algebra = Algebra(reader.logic, options)
+        emitter = NotationEmitter(algebra, notation) if notation else RuleEmitter(algebra, layout)
+        return CompiledSchema(reader, emitter, found.notices)
+
     try:
         found = unwrapped(_own_copy(schema), pointer)
         documents = Documents(found.document, registry, path, found.pointer)
-        compile_with = partial(_compile, documents, found.notices, options, notation or LAYOUTS[whitespace])
         for handlers in (HANDLERS, *FALLBACKS[:-1]):
             with suppress(TooComplex):
                 return compile_with(handlers)
@@ -175,39 +184,3 @@ def _own_copy(schema: Json) -> Json:
         return json.loads(json.dumps(schema))
     except (TypeError, ValueError) as error:
         raise SchemaError(f"the schema is not JSON data: {error}") from None
-
-
-def _compile(
-    documents: Documents,
-    notices: tuple[Finding, ...],
-    options: Options,
-    style: Notation | Layout,
-    handlers: dict[str, Handler],
-) -> CompiledSchema:
-    locator = documents.locator
-    logic = Logic(locator)
-    reader, algebra = SchemaReader(documents, logic, handlers), Algebra(logic, options)
-    form = algebra.solve(reader.read_root())
-    if form.is_empty:
-        raise unsatisfiable(documents, reader.visited)
-    emitter = NotationEmitter(algebra, style) if isinstance(style, Notation) else RuleEmitter(algebra, style)
-    tree = emitter.tree(form)
-    unenforced = {
-        Unenforced(locator.pointer(location), location.keyword, reason + locator.in_document(location)): None
-        for location, reason in dict.fromkeys([*emitter.gaps, *reader.declared_gaps])
-    }
-    scalars = None if form.machines or form.gaps else form.scalars
-    targets = tuple(reader.targets.values())
-    largest = [at for at, states in logic.bulk.most_common(3) if states * 4 > max(logic.bulk.values())]
-    bulky = " and ".join(map(locator.described, largest))
-    return CompiledSchema(
-        tree,
-        documents.root,
-        tuple(unenforced),
-        notices,
-        documents,
-        targets,
-        scalars,
-        options.extra_keys,
-        bulky,
-    )

@@ -10,7 +10,6 @@ from gbnf.schema.parse.locations import Location
 from gbnf.schema.parse.reader import SchemaReader
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
-from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.machines import Options
 
 _MOST_NAMED = 6
@@ -26,14 +25,8 @@ def unsatisfiable(documents: Documents, visited: list[Location]) -> SchemaError:
         return location.keyword not in ("not", "oneOf") and any(id(inner) in holders for _, inner in inside)
 
     named = [location for location in core if not only_leads_to_others(location)]
-    on_the_way = {
-        id(location.schema) for location in core if location.keyword == "properties" and location not in named
-    }
-    gist = [
-        location
-        for location in named
-        if id(location.schema) not in on_the_way or location.keyword not in ("type", "required")
-    ]
+    on_the_way = {id(at.schema) for at in core if at.keyword == "properties" and at not in named}
+    gist = [at for at in named if id(at.schema) not in on_the_way or at.keyword not in ("type", "required")]
     named = gist if len(gist) > 1 else named
     if not named:
         return SchemaError("the schema is false, which allows no value")
@@ -61,15 +54,14 @@ def _core(documents: Documents, locations: list[Location]) -> list[Location]:
         size = (size + 1) // 2
         for chunk in [locations[start : start + size] for start in range(0, len(locations), size)]:
             trial = ignored | {(id(location.schema), location.keyword) for location in chunk}
-            logic = Logic(documents.locator, steps_left)
-            reader = SchemaReader(documents, logic, HANDLERS)
+            reader = SchemaReader(documents, HANDLERS, steps_left)
             reader.ignored = trial
             try:
-                form = Algebra(logic, Options(extra_keys=True)).solve(reader.read_root())
-                logic.spend(500 + 20 * len(reader.visited))
+                form = Algebra(reader.logic, Options(extra_keys=True)).solve(reader.read_root())
+                reader.logic.spend(500 + 20 * len(reader.visited))
             except SchemaError:
                 return locations
-            steps_left = logic.steps_left
+            steps_left = reader.logic.steps_left
             if form.is_empty:
                 ignored, locations = trial, reader.visited
     return locations

@@ -12,20 +12,8 @@ from gbnf.schema.parse.locations import Finding, Json, Location, brief
 from gbnf.schema.parse.reader import SchemaReader, is_nullable
 from gbnf.schema.parse.references import Documents
 from gbnf.schema.solve.algebra import Algebra
-from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.machines import Options
-from gbnf.schema.solve.terms import (
-    FALSE,
-    OBJECT,
-    Branching,
-    Has,
-    Members,
-    Not,
-    Property,
-    Term,
-    conjuncts,
-    resolved,
-)
+from gbnf.schema.solve.terms import FALSE, OBJECT, Branching, Has, Members, Not, Property, Term, conjuncts
 
 _ANNOTATIONS = {"title", "description", "definitions", "id", "default", "examples"}
 _COMBINING = ("properties", "allOf", "$ref", "anyOf", "oneOf", "then")
@@ -43,8 +31,8 @@ def doubts(documents: Documents, *, extra_keys: bool) -> list[Finding]:
 
 class _Search:
     def __init__(self, documents: Documents, extra_keys: bool) -> None:
-        self._logic = Logic(documents.locator, limits.SCHEMA_STEPS // 2)
-        self._reader = SchemaReader(documents, self._logic, HANDLERS)
+        self._reader = SchemaReader(documents, HANDLERS, limits.SCHEMA_STEPS // 2)
+        self._logic = self._reader.logic
         self._algebra = Algebra(self._logic, Options(extra_keys, portable=False))
         self._reported: set[Property] = set()
 
@@ -92,7 +80,7 @@ class _Search:
         forbidden = {part.part.key for part in parts if isinstance(part, Not) and isinstance(part.part, Has)}
         own = at.value if at.keyword == "properties" else {}
         forbidden |= {
-            p.key for p in listed if resolved(p.value) is FALSE and _means_never(own.get(p.key, False))
+            p.key for p in listed if p.value.resolved() is FALSE and _means_never(own.get(p.key, False))
         }
         for part in listed:
             is_empty = part.key not in written and self._algebra.is_empty(part.value)

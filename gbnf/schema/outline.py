@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from gbnf.schema.compiler import CompiledSchema, compile_schema
+from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.labels import listed_values, telling_names
 from gbnf.schema.parts import reachable
 from gbnf.schema.python.display import ANY_ROOM, fitting, is_second_spelling, notation_of
@@ -45,9 +45,8 @@ def outline(compiled: CompiledSchema, room: int = ANY_ROOM) -> tuple[str, list[s
     ]
 
 
-def sketch(schema: Any, room: int = ANY_ROOM) -> str:
+def sketch(compiled: CompiledSchema, room: int = ANY_ROOM) -> str:
     """The outline and its definitions, as one text."""
-    compiled = schema if isinstance(schema, CompiledSchema) else compile_schema(schema)
     root, definitions = outline(compiled, room=room)
     return "\n".join([root, *definitions])
 

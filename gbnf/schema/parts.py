@@ -29,22 +29,18 @@ def reachable(start: Any, onward: Callable[[dict[str, Any]], list[Any]]) -> Iter
             pending.append(onward(part))
 
 
-def applying(schemas: Sequence[Any], compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
-    """The schemas, and those that they name for the same value."""
-    return reachable([*schemas], lambda part: [compiled.target(part), *map(part.get, _COMBINERS)])
-
-
 class ValueSchema:
     """What the schema may ask of one value. This is a guide to meaning; only the grammar says what fits."""
 
     def __init__(self, compiled: CompiledSchema, schemas: Sequence[Any]) -> None:
-        self.parts = list(applying(schemas, compiled))
+        self.parts = list(reachable([*schemas], lambda s: [compiled.target(s), *map(s.get, _COMBINERS)]))
         self._compiled = compiled
         self._inside: dict[tuple[int, ...], ValueSchema] = {}
 
     def inside(self, step: str | int) -> ValueSchema:
         """That of the item with this index, or of the member with this key."""
-        schemas = [schema for part in self.parts for schema in _inside(part, step)]
+        found = ([_PART_OF_A_CONSTANT] if listed_values(part) else held(part, step) for part in self.parts)
+        schemas = [schema for each in found for schema in each]
         key = tuple(map(id, schemas))
         if key not in self._inside:
             self._inside[key] = ValueSchema(self._compiled, schemas)
@@ -99,9 +95,8 @@ def _types(part: dict[str, Any]) -> set[str]:
     return {kinds} if isinstance(kinds, str) else {kind for kind in kinds if isinstance(kind, str)}
 
 
-def _inside(part: dict[str, Any], step: str | int) -> list[Any]:
-    if listed_values(part):
-        return [_PART_OF_A_CONSTANT]
+def held(part: dict[str, Any], step: str | int) -> list[Any]:
+    """The schemas that a part may have for the item with this index, or the member with this key."""
     if isinstance(step, str):
         listed, by_pattern = part.get("properties"), part.get("patternProperties")
         if isinstance(listed, dict) and step in listed:

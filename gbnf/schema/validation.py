@@ -60,11 +60,11 @@ def _validator(dialect: Dialect) -> Any:
     keywords: dict[str, Callable[..., Errors]] = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
-        "additionalProperties": _additional_properties,
+        "additionalProperties": partial(_other_members, "Additional"),
         "format": _format,
         "multipleOf": _multiple_of,
         "additionalItems": _additional_items,
-        "unevaluatedProperties": _unevaluated_properties,
+        "unevaluatedProperties": partial(_other_members, "Unevaluated"),
         **{keyword: partial(_bound, keyword) for keyword in _BOUNDS},
     }
     keywords = {name: check for name, check in keywords.items() if name in dialect.keywords}
@@ -117,19 +117,13 @@ def _pattern_properties(validator: Any, schemas: Json, instance: Json, _: Json) 
                 yield from validator.descend(value, schema, path=key, schema_path=pattern)
 
 
-def _additional_properties(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
-    if isinstance(instance, dict):
-        yield from _other_members("Additional", validator, others, instance, _named_keys(schema, instance))
-
-
-def _unevaluated_properties(validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
-    if isinstance(instance, dict):
+def _other_members(kind: str, validator: Any, others: Json, instance: Json, schema: Json) -> Errors:
+    if not isinstance(instance, dict):
+        return
+    known = _named_keys(schema, instance)
+    if kind == "Unevaluated":
         siblings = {keyword: value for keyword, value in schema.items() if keyword != "unevaluatedProperties"}
-        evaluated = _evaluated_keys(validator.evolve(schema=siblings), instance)
-        yield from _other_members("Unevaluated", validator, others, instance, evaluated)
-
-
-def _other_members(kind: str, validator: Any, others: Json, instance: Json, known: set[str]) -> Errors:
+        known = _evaluated_keys(validator.evolve(schema=siblings), instance)
     for key in (key for key in instance if key not in known):
         if others is False:
             yield ValidationError(f"{kind} properties are not allowed ({key!r} was unexpected)")

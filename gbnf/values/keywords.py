@@ -63,8 +63,9 @@ def is_date(parts: Sequence[Schema]) -> bool:
 
 def regex_of(part: Schema) -> Regex:
     """A part's pattern, or else that of its format."""
-    of_format = None if "pattern" in part else formats.regex_of(format_of(part))
-    return of_format or searching(part.get("pattern", ""), pattern_dialect(part))
+    if "pattern" not in part and format_of(part) in formats.NAMES:
+        return formats.regex_of(format_of(part))
+    return searching(part.get("pattern", ""), pattern_dialect(part))
 
 
 def matches(part: Schema, text: str) -> bool:

@@ -162,17 +162,18 @@ def test_the_schema_and_its_descriptions_are_shown_unless_switched_off():
 def test_a_sketch_names_shared_and_recursive_definitions_once():
     node = {"properties": {"next": {"$ref": "#/$defs/Node"}}, "description": "A link"}
     schema = {"type": "array", "items": {"$ref": "#/$defs/Node"}, "maxItems": 2, "$defs": {"Node": node}}
-    assert sketch(schema) == '[Node, ...] (up to 2 items)\nNode = {"next"?: Node} (A link)'
+    assert sketch(compile_schema(schema)) == '[Node, ...] (up to 2 items)\nNode = {"next"?: Node} (A link)'
 
 
 def test_a_sketch_follows_anchors():
     schema = {"items": {"$ref": "#day"}, "$defs": {"a": {"$anchor": "day", "enum": ["Mon", "Tue"]}}}
-    assert sketch(schema) == '["Mon" | "Tue", ...]'
+    assert sketch(compile_schema(schema)) == '["Mon" | "Tue", ...]'
 
 
 def test_a_sketch_of_a_huge_enum_is_short():
     with pytest.warns(UserWarning, match="of 10,000 labels"):
-        assert len(sketch({"enum": [f"value {n}" for n in range(10_000)]}, room=8_000)) < 2_100
+        compiled = compile_schema({"enum": [f"value {n}" for n in range(10_000)]})
+        assert len(sketch(compiled, room=8_000)) < 2_100
 
 
 def test_every_prefix_of_json_has_a_partial_value():

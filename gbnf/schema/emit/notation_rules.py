@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import cache
 from itertools import product
 
 from gbnf.regular import charsets
@@ -33,8 +33,8 @@ class NotationEmitter(RuleEmitter):
             return NotationEmitter(self.algebra, notation, self)
         return self if notation == "same" else RuleEmitter(self.algebra, self.layout, self)
 
-    def root_options(self, form: Form) -> list[Node]:
-        return [self.container(machine, "root") for machine in form.machines]
+    def root_options(self, root: Term) -> list[Node]:
+        return [self.container(machine, "root") for machine in self.algebra.form(root).machines]
 
     def options(self, term: Term, name: str) -> list[Node]:
         form, labels = self.algebra.form(term), self._notation.labels
@@ -69,21 +69,15 @@ class NotationEmitter(RuleEmitter):
         if key is None:
             return value
         quotings = (self._notation.key, *self._notation.other_keys)
+        before, repeats, after = self._notation.after_value.partition(KEY)
         if isinstance(key, str):
-            written = _either(
-                [q.open + (_escaped(key, q.close) if q.escapes else key) + q.close for q in quotings]
-            )
+            written = _either(_delimited(key, quoting) for quoting in quotings)
+            again: Node = Literal(key) if repeats else EMPTY
         else:
             written = self._free_keys(key, quotings)
-        return joined(_framed("", written, self._notation.colon), self._after_key(key, value))
-
-    def _after_key(self, key: str | Node, value: Node) -> Node:
-        before, repeats, after = self._notation.after_value.partition(KEY)
-        # No grammar can make a closing tag repeat a free key, so the reader takes any.
-        again: Node = EMPTY
-        if repeats:
-            again = Literal(key) if isinstance(key, str) else self._free_keys(key, (self._notation.key,))
-        return joined(value, _framed(before, again, after))
+            # No grammar can make a closing tag repeat a free key, so the reader takes any.
+            again = self._free_keys(key, quotings[:1]) if repeats else EMPTY
+        return joined(_framed("", written, self._notation.colon), value, _framed(before, again, after))
 
     def _free_keys(self, keys: Node, quotings: tuple[Quoting, ...]) -> Node:
         logic = self.algebra.logic
@@ -139,23 +133,19 @@ def _early_end(quoting: Quoting) -> Regex:
     return Regex("|".join(patterns), search=True, name="text", flags=0)
 
 
-def _escaped(text: str, quote: str) -> str:
-    return "".join(f"\\{_ESCAPES[c]}" if c in f"\\\n\r\t{quote}" else c for c in text)
+def _delimited(key: str, quoting: Quoting) -> str:
+    special = f"\\\n\r\t{quoting.close}" if quoting.escapes else ""
+    return quoting.open + "".join(f"\\{_ESCAPES[c]}" if c in special else c for c in key) + quoting.close
 
 
 @cache
 def _escaping(quote: str) -> Spelling:
-    return cache(partial(_literal_character, quote))
+    def character(ranges: Ranges) -> Node:
+        bare = charsets.intersection(ranges, charsets.complement(charsets.of(f"\\{quote}")))
+        escapes = [f"\\{_ESCAPES[c]}" for c in _ESCAPES if charsets.intersection(ranges, charsets.of(c))]
+        return choice(*([plain(bare)] if bare else []), *map(Literal, escapes))
 
-
-def _literal_character(quote: str, ranges: Ranges) -> Node:
-    bare = charsets.intersection(ranges, charsets.complement(charsets.of(f"\\{quote}")))
-    escapes = [
-        Literal(f"\\{letter}")
-        for character, letter in _ESCAPES.items()
-        if charsets.intersection(ranges, charsets.of(character))
-    ]
-    return choice(*([plain(bare)] if bare else []), *escapes)
+    return cache(character)
 
 
 @cache

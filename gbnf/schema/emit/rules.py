@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
+from gbnf import limits
 from gbnf.regular.nodes import joined
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.any_order import member_sets
@@ -13,7 +14,7 @@ from gbnf.schema.parse.locations import Gap, Locator
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.machines import Form, Machine, Options, State
-from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term, resolved
+from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term
 from gbnf.syntax.builder import Rules, repeated
 from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import EMPTY, AnyOrder, Choice, Distinct, Literal, Node, Ref, Repeat, Tree, choice
@@ -45,11 +46,11 @@ class RuleEmitter:
         self._padding, self._comma, self._colon = map(self.linked, layout)
         self._before_key = joined(self._comma, QUOTE)
 
-    def tree(self, root: Form) -> Tree:
-        if not root.machines:
+    def tree(self, root: Term) -> Tree:
+        if not self.algebra.form(root).machines:
             self._shared.clear()
         self._rules["root"] = EMPTY
-        self.gaps += root.gaps
+        self.gaps += self.algebra.form(root).gaps
         self._rules["root"] = choice(*self.root_options(root))
         for name, term, emitter in self._pending:
             self._rules[name] = EMPTY  # Keeps its place before the rules of its parts.
@@ -57,13 +58,15 @@ class RuleEmitter:
             self._rules[name] = choice(*emitter.options(term, name))
         return Tree(self._rules | self._shared)
 
-    def root_options(self, form: Form) -> list[Node]:
-        self._values[form] = Ref("root")
-        return self._options(form, "root")
+    def root_options(self, root: Term) -> list[Node]:
+        self._values[self.algebra.form(root)] = Ref("root")
+        return self.options(root, "root")
 
     def options(self, term: Term, name: str) -> list[Node]:
         """The ways to write a value of the term, for the rule `name`."""
-        return self._options(self.algebra.form(term), name)
+        form = self.algebra.form(term)
+        containers = [self.container(machine, name) for machine in form.machines]
+        return [*containers, *map(self.linked, form.scalars)]
 
     def inline(self, form: Form) -> Node | None:
         """The value's text, if it needs no rule of its own."""
@@ -93,10 +96,6 @@ class RuleEmitter:
         text = Literal(quoted(key)[1:]) if isinstance(key, str) else self.linked(key)
         return joined(text, self._colon, value)
 
-    def _options(self, form: Form, name: str) -> list[Node]:
-        containers = [self.container(machine, name) for machine in form.machines]
-        return [*containers, *map(self.linked, form.scalars)]
-
     def _name(self, hint: str) -> str:
         name = _NOT_IN_NAMES.sub("-", hint).strip("-")[:40].strip("-") or "x"
         return self._names.name(f"x{name}" if name[0].isdigit() else name)
@@ -106,13 +105,12 @@ class RuleEmitter:
 
     def any_value(self) -> Tree:
         """The rules for any JSON value."""
-        form = self.algebra.form(TRUE)
-        self._any_value = self._values[form] = Ref(_ANY_VALUE)
-        body = choice(*self._options(form, _ANY_VALUE))
+        self._any_value = self._values[self.algebra.form(TRUE)] = Ref(_ANY_VALUE)
+        body = choice(*self.options(TRUE, _ANY_VALUE))
         return Tree({_ANY_VALUE: body, **self._rules, **self._shared}, _ANY_VALUE)
 
     def _value(self, term: Term, hint: str) -> Node:
-        if type(self) is RuleEmitter and resolved(term) is TRUE:
+        if type(self) is RuleEmitter and term.resolved() is TRUE:
             if self._any_value is None:
                 common = _any_value(self.layout, self.algebra.options.portable)
                 self._shared.update(common.rules)
@@ -201,8 +199,6 @@ class RuleEmitter:
 
     def _member_options(self, state: State, name: str) -> list[tuple[Node, int]]:
         """Each key with its values, and the state that follows."""
-        if len(state.edges) == 1 and isinstance(key := state.edges[0].key, str):
-            return [(self.member(key, self._value(state.edges[0].value, key)), state.edges[0].target)]
         grouped: dict[tuple[object, int], tuple[str | Node | None, list[Node]]] = {}
         for key, term, target in state.edges:
             hint = key if isinstance(key, str) else f"{name}-item" if key is None else f"{name}-value"
@@ -231,7 +227,7 @@ def _common(name: str) -> Ref:
 
 @cache
 def _any_value(layout: Layout, portable: bool) -> Tree:
-    algebra = Algebra(Logic(Locator(True)), Options(extra_keys=True, portable=portable))
+    algebra = Algebra(Logic(Locator(True, {}), limits.SCHEMA_STEPS), Options(True, portable=portable))
     return RuleEmitter(algebra, layout).any_value()
 
 

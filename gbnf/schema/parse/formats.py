@@ -67,7 +67,7 @@ _POINTER = "(?:/(?:[^/~]|~[01])*)*"
 _VARIABLE = rf"(?:\w|%{_HEX}{_HEX})(?:\.?(?:\w|%{_HEX}{_HEX}))*(?::[1-9]\d{{0,3}}|\*)?"
 _TEMPLATE_TEXT = rf"[!#$&(-;=?-\[\]_a-z~{_UCS}{_PRIVATE}]|%{_HEX}{_HEX}"
 
-_PATTERNS = {
+PATTERNS = {
     "date": _DATE,
     "time": _TIME,
     "date-time": f"{_DATE}[Tt]{_TIME}",
@@ -108,7 +108,7 @@ _IRREGULAR: dict[str, tuple[str, Callable[[str], bool]]] = {
     "regex": (r"[\s\S]*", _is_regex),
     "idn-hostname": (r"[A-Za-z0-9.\xa0-\u{10ffff}-]+", _is_idn_hostname),
 }
-NAMES = (*_PATTERNS, *_IRREGULAR)
+NAMES = (*PATTERNS, *_IRREGULAR)
 
 
 class _Checked(Regex):
@@ -123,20 +123,15 @@ class _Checked(Regex):
         return super().matches(text) and self._check(text)
 
 
-def regex_of(name: str) -> Regex | None:
-    """None for a format that the specification does not define, which is an annotation."""
-    return _regex(name) if name in NAMES else None
-
-
 @lru_cache(maxsize=len(NAMES))
-def _regex(name: str) -> Regex:
+def regex_of(name: str) -> Regex:
     if name in _IRREGULAR:
         return _Checked(name)
-    regex = Regex(_PATTERNS[name], search=False, name=name)
+    regex = Regex(PATTERNS[name], search=False, name=name)
     regex.early = charsets.of("[")  # An IP address in brackets.
     return regex
 
 
 def conforms(name: str, text: str) -> bool:
-    regex = regex_of(name)
-    return regex is None or (len(text) <= LONGEST.get(name, len(text)) and regex.matches(text))
+    """A format that the specification does not define is an annotation, which every text fits."""
+    return name not in NAMES or (len(text) <= LONGEST.get(name, len(text)) and regex_of(name).matches(text))

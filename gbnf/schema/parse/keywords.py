@@ -76,10 +76,9 @@ def _bound(reader: SchemaReader, at: Location) -> Term:
 
 
 def _format(reader: SchemaReader, at: Location) -> Term:
-    regex = formats.regex_of(at.value)
-    if regex is None:
+    if at.value not in formats.NAMES:
         return TRUE
-    matches = reader.atom(at, Matches, regex)
+    matches = reader.atom(at, Matches, formats.regex_of(at.value))
     if at.value not in formats.LONGEST:
         return matches
     too_long = reader.atom(at, AtLeast, STRING, formats.LONGEST[at.value] + 1, None)

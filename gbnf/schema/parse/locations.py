@@ -8,6 +8,7 @@ from gbnf.json.pointers import pointer_to
 from gbnf.schema.parse.dialects import Dialect
 
 Json: TypeAlias = Any
+_Place: TypeAlias = tuple[str, Json, str | int]  # A document's URI, the parent there, and the step from it.
 
 
 class Scope(NamedTuple):
@@ -56,12 +57,10 @@ class Finding(NamedTuple):
 class Locator:
     """Finds the JSON pointer of any object in the documents that a schema is made of."""
 
-    def __init__(self, root: Json) -> None:
-        self._unread: list[tuple[str, Json]] = [("", root)]
-        self._places: dict[int, tuple[str, Json, str | int]] = {}
-
-    def add(self, uri: str, document: Json) -> None:
-        self._unread.append((uri, document))
+    def __init__(self, root: Json, others: dict[str, Json]) -> None:
+        self._root = root
+        self._others = others  # By URI. More are added as references lead to them.
+        self._places: dict[int, _Place] = {}
 
     def pointer(self, location: Location) -> str:
         path: list[str | int] = [location.keyword]
@@ -79,17 +78,18 @@ class Locator:
         uri = self._place(location.schema)[0]
         return f" (in {uri})" if uri else ""
 
-    def _place(self, wanted: Json) -> tuple[str, Json, str | int]:
-        """Returns the object's document, its parent there, and the step from that."""
-        while id(wanted) not in self._places and self._unread:
-            uri, document = self._unread.pop(0)
-            pending: list[tuple[Json, Json, str | int]] = [(document, None, "")]
+    def _place(self, wanted: Json) -> _Place:
+        if id(wanted) not in self._places:
+            documents = [*reversed(self._others.items()), ("", self._root)]
+            pending: list[tuple[Json, _Place]] = [(node, (uri, None, "")) for uri, node in documents]
+            places: dict[int, _Place] = {}
             while pending:
-                node, parent, step = pending.pop()
-                if isinstance(node, dict | list) and id(node) not in self._places:
-                    self._places[id(node)] = (uri, parent, step)
+                node, place = pending.pop()
+                if isinstance(node, dict | list) and id(node) not in places:
+                    places[id(node)] = place
                     steps = node.items() if isinstance(node, dict) else enumerate(node)
-                    pending += [(child, node, step) for step, child in steps]
+                    pending += [(child, (place[0], node, step)) for step, child in steps]
+            self._places = places
         return self._places.get(id(wanted), ("", None, ""))
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from gbnf import limits
-from gbnf.errors import GrammarError
+from gbnf.errors import GrammarError, SchemaError
 from gbnf.json.pointers import pointer_to
 from gbnf.regular.regex import searching
 from gbnf.schema.parse import discriminators
 from gbnf.schema.parse.dialects import UNDECLARED, dialect_of, is_unsupported, subschemas
 from gbnf.schema.parse.locations import Gap, Json, Location, Scope, brief
-from gbnf.schema.parse.references import BadReference, Documents
+from gbnf.schema.parse.references import Documents
 from gbnf.schema.parse.shapes import SHAPES
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.terms import FALSE, NULL, STRING, TRUE, Atom, Has, Matches, Property, Reference, Term
@@ -26,9 +26,9 @@ _BESIDE_A_REFERENCE = frozenset({"$ref", "x-quote"})
 class SchemaReader:
     """Walks a schema and its references, checks each keyword's shape, and gives it to its handler."""
 
-    def __init__(self, documents: Documents, logic: Logic, handlers: Mapping[str, Handler]) -> None:
+    def __init__(self, documents: Documents, handlers: Mapping[str, Handler], steps: int) -> None:
         self.documents = documents
-        self.logic = logic
+        self.logic = Logic(documents.locator, steps)
         self._handlers = handlers
         self.ignored: set[tuple[int, str]] = set()  # (id of a schema, keyword), to find those that conflict.
         self.visited: list[Location] = []
@@ -132,8 +132,8 @@ class SchemaReader:
     def target(self, at: Location) -> tuple[Json, Scope]:
         try:
             return self.documents.follow(at.keyword, at.value, at.scope)
-        except BadReference as error:
-            raise self.logic.error(at, str(error)) from None
+        except SchemaError as error:
+            raise self.logic.error(at, error.reason) from None
 
     def pattern(self, at: Location, pattern: str, dialect: str = "ecma") -> Term:
         try:

@@ -29,10 +29,6 @@ _MISSHAPEN = (AttributeError, TypeError, ValueError, LookupError)
 _DYNAMIC_ANCHORS = {"$dynamicAnchor", "$recursiveAnchor"}
 
 
-class BadReference(Exception):
-    pass
-
-
 def ensure_stack_room(frames: int = 50) -> None:
     """Raises RecursionError here, since inside the compiled maps of `referencing` it becomes a panic."""
     if frames:
@@ -48,32 +44,25 @@ class Documents:
         registry: Registry[Json] | None,
         path: str | os.PathLike[str] | None,
         pointer: str = "",
+        retrieved: dict[str, Json] | None = None,
     ) -> None:
         if registry is not None and not isinstance(registry, Registry):
             raise TypeError(f"registry must be a referencing.Registry, not {type(registry).__name__}")
         self.document = document
         self.pointer = pointer
-        self.locator = Locator(document)
+        self.retrieved = dict(retrieved or {})  # The other documents that references have led to, by URI.
+        self.locator = Locator(document, self.retrieved)
         self.given = registry
         self.path = None if path is None else Path(path).resolve()
-        self._retrieved: dict[str, Resource[Json]] = {}
         self._is_dynamic: dict[str, bool] = {}
         self.dialect = dialect_of(document, UNDECLARED)
         self.root, self.scope = document, Scope(self.dialect)
         if pointer:
-            try:
-                self.root, self.scope = self.follow("$ref", f"#{quote(pointer)}", self.scope)
-            except BadReference as error:
-                raise SchemaError(str(error), pointer=pointer) from None
+            self.root, self.scope = self.follow("$ref", f"#{quote(pointer)}", self.scope)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The documents that were read travel along, in place of the registry and the files."""
-        return _restored, (self.document, self.path, self.pointer, self.retrieved)
-
-    @property
-    def retrieved(self) -> dict[str, Json]:
-        """The other documents that references have led to, by URI, in the order in which they were read."""
-        return {uri: resource.contents for uri, resource in self._retrieved.items()}
+        return Documents, (self.document, None, self.path, self.pointer, self.retrieved)
 
     @cached_property
     def _root_resolver(self) -> Resolver[Json]:
@@ -129,9 +118,10 @@ class Documents:
             visited = dict.fromkeys(reversed([uri for uri, _ in found.resolver.dynamic_scope()]))
             dynamic = tuple(uri for uri in visited if self._has_dynamic_anchor(uri, found.resolver))
         except (Unresolvable, *_MISSHAPEN) as error:
-            raise BadReference(f"{reference!r} cannot be resolved: {self._why(error)}") from None
+            reason = f"{reference!r} cannot be resolved: {self._why(error)}"
+            raise SchemaError(reason, pointer=self.pointer) from None
         if not isinstance(found.contents, dict | bool):
-            raise BadReference(f"{reference!r} leads to something that is not a schema")
+            raise SchemaError(f"{reference!r} leads to something that is not a schema", pointer=self.pointer)
         return found.contents, Scope(dialect_of(found.contents, dialect), found.resolver, dynamic)
 
     def _why(self, error: Exception) -> str:
@@ -156,12 +146,10 @@ class Documents:
         return self._is_dynamic[uri]
 
     def _retrieve(self, uri: str) -> Resource[Json]:
-        if uri not in self._retrieved:
-            contents = self._document(uri)
-            self.locator.add(uri, contents)
-            specification = _specification(dialect_of(contents, self.dialect))
-            self._retrieved[uri] = specification.create_resource(contents)
-        return self._retrieved[uri]
+        if uri not in self.retrieved:
+            self.retrieved[uri] = self._document(uri)
+        contents = self.retrieved[uri]
+        return _specification(dialect_of(contents, self.dialect)).create_resource(contents)
 
     def _document(self, uri: str) -> Json:
         if self.given is not None:
@@ -188,11 +176,6 @@ class Documents:
                 folder = unquote(base.path).rpartition("/")[0] or "/"
                 return (self.path.parent / os.path.relpath(unquote(wanted.path), folder)).resolve()
         return None
-
-
-def _restored(document: Json, path: Path | None, pointer: str, read: dict[str, Json]) -> Documents:
-    resources = ((uri, Specification.OPAQUE.create_resource(contents)) for uri, contents in read.items())
-    return Documents(document, Registry().with_resources(resources), path, pointer)
 
 
 def _identifier(schema: Json, dialect: Dialect) -> str | None:

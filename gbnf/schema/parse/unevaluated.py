@@ -10,6 +10,7 @@ from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.terms import OBJECT, TRUE, Has, Items, Members, Property, Term
 
 T = TypeVar("T")
+_OTHER_ITEMS = ("items", "additionalItems")
 
 
 def properties(reader: SchemaReader, at: Location) -> Term:
@@ -47,12 +48,10 @@ def items(reader: SchemaReader, at: Location) -> Term:
     for condition, found in _applied(reader, at.schema, at.scope, TRUE, ()):
         if found.keyword in ("items", "prefixItems") and isinstance(found.value, list):
             covers.append((condition, len(found.value)))
-        elif found.keyword in ("items", "additionalItems") and first_covered(found) is not None:
+        elif _is_nested(found, at) or (found.keyword in _OTHER_ITEMS and first_covered(found) is not None):
             covers.append((condition, TRUE))
         elif found.keyword == "contains" and found.scope.dialect is not DRAFT2019:
             covers.append((condition, reader.child(found)))
-        elif _is_nested(found, at):
-            covers.append((condition, TRUE))
 
     def uncovered(found: list[int | Term]) -> Term:
         start = max((cover for cover in found if isinstance(cover, int)), default=0)

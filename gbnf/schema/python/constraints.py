@@ -36,17 +36,14 @@ def with_keywords(schema: Schema, resolve: Callable[[Schema], Schema]) -> Schema
         kinds = {resolve(option).get("type") for option in resolve(schema).get("anyOf", [schema])}
         for kind in filter(kinds.__contains__, _COUNTED):
             schema = both(schema, {name[:3] + _COUNTED[kind]: count for name, count in lengths.items()})
-    if not limits:
-        return schema
-    return (
-        _limited({key: value for key, value in schema.items() if key not in limits}, limits, resolve)
-        or schema
-    )
+    rest = {key: value for key, value in schema.items() if key not in limits}
+    return (_limited(rest, limits, resolve) or schema) if limits else schema
 
 
 def _limited(schema: Schema, limits: dict[str, Any], resolve: Callable[[Schema], Schema]) -> Schema | None:
     """None for an option of a union that cannot hold the limits, and that another option stands in for."""
-    if not all(isinstance(limit, int | float) for limit in limits.values()) or _has_text(schema, resolve):
+    has_text = any(FORMAT_NAME in option for option in resolve(schema).get("anyOf", ()))
+    if has_text or not all(isinstance(limit, int | float) for limit in limits.values()):
         schema = resolve(schema) | {key: value for key, value in schema.items() if key != "$ref"}
         if "anyOf" in schema and "type" not in schema:
             branches = (_limited(branch, limits, resolve) for branch in schema["anyOf"])
@@ -62,10 +59,6 @@ def _limited(schema: Schema, limits: dict[str, Any], resolve: Callable[[Schema],
         if name in limits:
             schema = both(schema, {keyword: _number(limits[name])})
     return schema
-
-
-def _has_text(schema: Schema, resolve: Callable[[Schema], Schema]) -> bool:
-    return any(FORMAT_NAME in option for option in resolve(schema).get("anyOf", ()))
 
 
 def _number(limit: Any) -> int | float:

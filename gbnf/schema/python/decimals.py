@@ -41,11 +41,9 @@ def with_digits(schema: Schema, digits: int | None, places: int | None) -> Schem
 
 def limited_text(schema: Schema, limits: Mapping[str, Any]) -> Schema | None:
     """A numeral in a string within these limits, or None if no pattern holds its `multiple_of`."""
-    for name in bounds.SIGNS:
+    for name, sign in bounds.SIGNS.items():
         if name in limits:
-            schema = narrowed(
-                schema, bounds.signed(bounds.SIGNS[name], Decimal(str(limits[name])), bounds.numerals)
-            )
+            schema = narrowed(schema, bounds.signed(sign, Decimal(str(limits[name])), bounds.numerals))
     digits, places = limits.get("max_digits"), limits.get("decimal_places")
     if digits is not None:
         sizes = range(digits + 1 if places is None else max(digits - places, 0) + 1)

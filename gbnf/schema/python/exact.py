@@ -13,6 +13,7 @@ from typing import Any
 from pydantic_core import PydanticKnownError
 from pydantic_core import core_schema as core
 
+from gbnf.schema.parts import held
 from gbnf.schema.python import decimals
 from gbnf.schema.python.keywords import FORMAT_NAME, Schema, options
 
@@ -53,14 +54,13 @@ def load(text: str, root: Schema) -> tuple[Any, dict[float, Decimal]]:
 
     unquoted: dict[float, Decimal] = {}
 
-    def read(value: Any, schemas: list[Schema]) -> Any:
-        fitting = [
-            option for schema in schemas for option in options(schema, root) if _may_fit(value, option)
-        ]
-        if isinstance(value, dict):
-            return {key: read(item, _members(fitting, key)) for key, item in value.items()}
-        if isinstance(value, list):
-            return [read(item, _items(fitting, index)) for index, item in enumerate(value)]
+    def read(value: Any, schemas: list[Any]) -> Any:
+        offered = (option for each in schemas if isinstance(each, dict) for option in options(each, root))
+        fitting = [option for option in offered if _may_fit(value, option)]
+        if isinstance(value, dict | list):
+            steps: Any = value.items() if isinstance(value, dict) else enumerate(value)
+            for step, item in steps:
+                value[step] = read(item, [inner for option in fitting for inner in held(option, step)])
         if isinstance(value, Decimal) and not (
             any(map(decimals.is_number, fitting)) and all(map(_leaves_to_decimal, fitting))
         ):
@@ -78,16 +78,6 @@ def _may_fit(value: Any, schema: Schema) -> bool:
     tags = {key: part["const"] for key, part in schema.get("properties", {}).items() if "const" in part}
     has_keys = all(key in value for key in schema.get("required", ()))
     return has_keys and all(value.get(key, tag) == tag for key, tag in tags.items())
-
-
-def _members(schemas: list[Schema], key: str) -> list[Schema]:
-    found = (schema.get("properties", {}).get(key, schema.get("additionalProperties")) for schema in schemas)
-    return [member for member in found if isinstance(member, dict)]
-
-
-def _items(schemas: list[Schema], index: int) -> list[Schema]:
-    found = ([*schema.get("prefixItems", ())[index:], schema.get("items")][0] for schema in schemas)
-    return [item for item in found if isinstance(item, dict)]
 
 
 def _leaves_to_decimal(schema: Schema) -> bool:

@@ -9,12 +9,6 @@ from gbnf.schema.parse import formats
 from gbnf.schema.python.bounds import NATURAL, any_of, numerals
 
 
-def _format(name: str) -> str:
-    regex = formats.regex_of(name)
-    assert regex is not None
-    return f"(?:{regex.source})"
-
-
 def _up_to(most: int) -> str:
     return f"(?={NATURAL}(?![0-9.])){numerals('<=', Decimal(most))}"
 
@@ -26,7 +20,7 @@ def _in_any_case(word: str) -> str:
 # Letters that a host name may have in any order: Latin, Greek, Cyrillic, kana, Han and Hangul. Other scripts
 # have rules of order or joining, so their names must be written as xn--.
 _LETTER = r"A-Za-zÀ-ÖØ-öø-ıĴ-ľŁ-ňŊ-žΑ-ΡΣ-Ωά-ώЀ-џぁ-ゖァ-ヺー一-龥가-힣"
-_IPV4, _IPV6 = _format("ipv4"), _format("ipv6")
+_IPV4, _IPV6 = (f"(?:{formats.PATTERNS[name]})" for name in ("ipv4", "ipv6"))
 _LABEL = f"[0-9_{_LETTER}]+(?:-+[0-9_{_LETTER}]+)*"
 # A last label that is a number would be read as part of an IP address.
 _HOST = rf"(?:(?:{_LABEL}\.)*(?![0-9]+(?:[:/?#,.]|$)|0[xX]){_LABEL}\.?|{_IPV4}|\[{_IPV6}\])"

@@ -1,20 +1,17 @@
 """The machine for the arrays of one branch."""
 
 import math
+from contextlib import suppress
 
 from gbnf import limits
 from gbnf.json.values import identity
 from gbnf.schema.parse.locations import Gap, Json
-from gbnf.schema.solve.enumeration import values_of
+from gbnf.schema.solve.enumeration import TooMany, values_of
 from gbnf.schema.solve.machines import Builder, Edge, Machine, Progress, Reordering, Solver, State, Test
 from gbnf.schema.solve.terms import ARRAY, FALSE, TRUE, AtLeast, Contains, Items, Term, Unique, conjuncts
 
 _NOT_UNIQUE = "a grammar can hold uniqueItems only over a small enum"
 _MOST_VALUES = 100
-
-
-class _TooManyValues(Exception):
-    pass
 
 
 def array_machine(solver: Solver, formula: Term) -> Machine:
@@ -35,13 +32,16 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
         if distinct and not gaps and (subsets := _Arrays(solver, loose(formula, always)).as_set(formula)):
             return subsets
         machine = _Arrays(solver, formula).build()
-    except _TooManyValues:
+    except TooMany:
         if solver.options.portable or not distinct:
             gaps += [Gap(atom.location, _NOT_UNIQUE) for atom in unique]
         machine = _Arrays(solver, loose(formula, always)).build()
         machine.distinct = distinct
-        if machine.distinct and _runs_out_of_values(solver, machine):
-            machine.states = []
+        if distinct and machine.states and (loop := machine.states[0].loop) and loop[0] > 1:
+            item = logic.any_of(edge.value for edge in machine.states[0].edges)
+            with suppress(TooMany):
+                values_of(solver, item, min(loop[0] - 1, 10_000))
+                machine.states = []  # There are fewer values than the array needs.
     machine.gaps = gaps
     logic.note_bulk(formula, len(machine.states))
     return machine
@@ -50,13 +50,6 @@ def array_machine(solver: Solver, formula: Term) -> Machine:
 def _subsets(size: int, most: int | None) -> int:
     """The number of sets of up to `most` of `size` values."""
     return sum(math.comb(size, count) for count in range(min(size, size if most is None else most) + 1))
-
-
-def _runs_out_of_values(solver: Solver, machine: Machine) -> bool:
-    if not machine.states or (loop := machine.states[0].loop) is None or loop[0] < 2:
-        return False
-    item = solver.logic.any_of(edge.value for edge in machine.states[0].edges)
-    return values_of(solver, item, min(loop[0] - 1, 10_000)) is not None
 
 
 class _Arrays(Builder):
@@ -108,12 +101,11 @@ class _Arrays(Builder):
     def members(self, item: Term, most: int | None) -> list[tuple[Json, Term]]:
         """Each value of the item, with its term. Raises if they form too many sets of up to `most`."""
         if item not in self._members:
-            if (values := values_of(self.solver, item, _MOST_VALUES)) is None:
-                raise _TooManyValues
+            values = values_of(self.solver, item, _MOST_VALUES)
             terms = [(value, self.logic.both(self.logic.equal_to(value), item)) for value in values]
             self._members[item] = [(value, term) for value, term in terms if not self.solver.is_empty(term)]
         if max(len(self.reached), _subsets(len(self._members[item]), most)) > limits.UNIQUE_STATES:
-            raise _TooManyValues
+            raise TooMany
         return self._members[item]
 
     def state(self, progress: Progress) -> State:

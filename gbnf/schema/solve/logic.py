@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from gbnf import limits
 from gbnf.errors import SchemaError
 from gbnf.schema.parse.locations import Json, Location, Locator
 from gbnf.schema.solve.terms import (
@@ -40,7 +39,6 @@ from gbnf.support.threads import check_cancelled
 T = TypeVar("T", bound=Term)
 
 _MANY_STATES = 200
-_SIMPLE = (Atom, Kinds)
 
 POSITIVE, NEGATIVE, BOTH = 1, 2, 3
 _FLIPPED = (0, NEGATIVE, POSITIVE, BOTH)
@@ -51,9 +49,9 @@ class TooComplex(SchemaError):
 
 
 class Logic:
-    def __init__(self, locator: Locator, steps: int | None = None) -> None:
+    def __init__(self, locator: Locator, steps: int) -> None:
         self.locator = locator
-        self.steps_left = limits.SCHEMA_STEPS if steps is None else steps
+        self.steps_left = steps
         self.locations: dict[Term, Location] = {}  # Where each atom that may be reported first stood.
         self.bulk: Counter[Location] = Counter()  # The states that each keyword has had a part in.
         self._made: dict[tuple[Any, ...], Any] = {(Kinds, 0): FALSE, (Kinds, EVERY_KIND): TRUE}
@@ -74,10 +72,8 @@ class Logic:
             )
 
     def error(self, location: Location, reason: str, below: str = "") -> SchemaError:
-        pointer = self.locator.pointer(location) + below
-        return SchemaError(
-            reason + self.locator.in_document(location), pointer=pointer, keyword=location.keyword
-        )
+        reason += self.locator.in_document(location)
+        return SchemaError(reason, pointer=self.locator.pointer(location) + below, keyword=location.keyword)
 
     # Construction
 
@@ -225,10 +221,6 @@ class Logic:
                 )
             self._restricted[key] = None
             result = self.restrict(term.target, kind)
-        elif type(term) is AllOf and all(isinstance(part, _SIMPLE) for part in term.parts):
-            self.spend(4 + len(term.parts))
-            parts = tuple([part for part in term.parts if isinstance(part, Atom) and part.kind == kind])
-            result = self.make(AllOf, parts) if len(parts) > 1 else parts[0] if parts else TRUE
         else:
             result = self._as_one_list(self._rebuilt(term, lambda part: self.restrict(part, kind)))
         self._restricted[key] = result

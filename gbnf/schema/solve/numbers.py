@@ -33,8 +33,6 @@ _COMMON: dict[tuple[Range, Term], Node] = {
 
 def number_values(logic: Logic, formula: Term, gaps: list[Gap], options: Options) -> list[Node]:
     """The JSON texts of the numbers."""
-    if formula is TRUE or formula is INTEGER:
-        return [_COMMON[Range(), formula]]
     if isinstance(formula, Among):
         spellings = (_spellings(value, as_float=value in formula.floats) for value in formula.values)
         return [Literal(text) for texts in spellings for text in texts]

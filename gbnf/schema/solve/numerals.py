@@ -36,9 +36,6 @@ class Range(NamedTuple):
     high: Number = math.inf
     high_included: bool = False
 
-    def mirrored(self) -> "Range":
-        return Range(-self.high, self.high_included, -self.low, self.low_included)
-
     def __contains__(self, value: object) -> bool:
         assert isinstance(value, int | float)
         above = self.low < value or (self.low_included and self.low == value)
@@ -76,7 +73,8 @@ def automaton(span: Range, divisors: Divisors, table: Table, *, exponents: bool)
     exact_only = bool(divisors) and not _only_limits_places(divisors, table)
     by_floats = exact_only and any(divisor.denominator > 1 for divisor in divisors)
     parts = []
-    for sign, side in (("", span), ("-", span.mirrored())):
+    mirrored = Range(-span.high, span.high_included, -span.low, span.low_included)
+    for sign, side in (("", span), ("-", mirrored)):
         if sign and side.high <= 0:
             continue
         least, most = _integers(side)
@@ -88,7 +86,8 @@ def automaton(span: Range, divisors: Divisors, table: Table, *, exponents: bool)
             # Elsewhere a model that starts a number out of range would be led into an exponent.
             if not divisors and (exponents or (low <= 1 and high >= 10) or high < 1e-4 or low >= 1e16):
                 parts += _scientific(sign, low, high if side.high < math.inf else max(low, _HUGE))
-    in_range = _union(tuple(part for part in parts if part) or (parts[0],))
+    parts = [part for part in parts if part] or parts[:1]
+    in_range = dfa.combine(parts, lambda *verdicts: any(verdicts)) if parts[1:] else parts[0]
     return dfa.intersection(in_range, _divisible(divisors, table)) if divisors else in_range
 
 
@@ -96,11 +95,6 @@ def _only_limits_places(divisors: Divisors, table: Table) -> bool:
     """Whether multiples of 1, 0.1, 0.01 or so are asked for. The float nearest to one has no more places."""
     is_decade = divisors[0].numerator == 1 and str(divisors[0].denominator).rstrip("0") == "1"
     return len(divisors) == 1 and is_decade and ((False,), True) not in table
-
-
-@lru_cache(maxsize=256)
-def _union(parts: tuple[Dfa, ...]) -> Dfa:
-    return parts[0] if len(parts) == 1 else dfa.combine(parts, lambda *verdicts: any(verdicts))
 
 
 @lru_cache(maxsize=512)

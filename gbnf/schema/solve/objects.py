@@ -2,10 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate
+from typing import NamedTuple
 
 from gbnf.schema.parse.locations import Gap
 from gbnf.schema.solve.enumeration import keys_of
-from gbnf.schema.solve.free_keys import FreeKeys, free_keys
 from gbnf.schema.solve.logic import NEGATIVE, POSITIVE
 from gbnf.schema.solve.machines import Builder, Case, Edge, Machine, Progress, Reordering, Solver, State, Test
 from gbnf.schema.solve.regrouping import regrouped
@@ -13,6 +14,7 @@ from gbnf.schema.solve.terms import (
     FALSE,
     LISTING,
     OBJECT,
+    STRING,
     TRUE,
     Among,
     AtLeast,
@@ -25,10 +27,20 @@ from gbnf.schema.solve.terms import (
     conjuncts,
 )
 from gbnf.support.threads import cached_property
+from gbnf.syntax.tree import Node
 
 _REPEATS = "a grammar cannot keep unlisted keys from repeating, and a repeat would count twice"
 _FEW_KEYS = 200
 _MANY_CONDITIONS = 5
+
+
+class FreeKeys(NamedTuple):
+    """Unlisted keys that the schema treats alike."""
+
+    text: Node
+    value: Term
+    rules: list[Members]  # Those of the remaining formula that apply.
+    gaps: list[Gap]
 
 
 def object_machines(solver: Solver, formula: Term) -> list[Machine]:
@@ -78,15 +90,11 @@ class _Objects(Builder):
 
     def value(self, key: str) -> Term:
         if key not in self._values:
-            parts = self.declared.get(key, [])
-            if self.rules:
-                parts = parts + [rule.value for rule in self.rules if self.applies(rule, key)]
+            parts = self.declared.get(key, []) + [r.value for r in self.rules if self.applies(r, key)]
             self._values[key] = parts[0] if len(parts) == 1 else self.logic.all_of(parts)
         return self._values[key]
 
     def applies(self, rule: Members, key: str) -> bool:
-        if type(rule.keys) is Not and type(rule.keys.part) is Among:
-            return key not in rule.keys.part.members
         return self.solver.strings.holds(rule.keys, key)
 
     def goes_without_saying(self, part: Term) -> bool:
@@ -136,36 +144,19 @@ class _Objects(Builder):
             whole, self.formula = self.formula, self.simplified()
             if (tag := self.tag()) is not None:
                 return [m for case in self.by_tag(tag, whole) for m in self.solver.machines(case, OBJECT)]
-        machine = self.plain_machine() if self.formula is TRUE else self.conditional_machine()
+        start = self.with_counts(Progress(0, self.formula))
+        if start.low > len(self.required) + 1:
+            self.list_few_free_keys()
+        self.choose_order()
+        is_required = (key in self.required for key in reversed(self.keys))
+        self.required_from = list(accumulate(is_required, initial=0))[::-1]
+        self.reach(start)
+        machine = Machine(OBJECT, [self.state(progress) for progress in self.reached]).trimmed()
         machine.distinct = any(s.edges and type(s.edges[0].key) is not str for s in machine.states)
         self.logic.note_bulk(self.formula, len(machine.states) - len(self.keys))
         if len(self.keys) + machine.distinct > 1:
             machine.reordering = self.reordering
         return [machine]
-
-    def plain_machine(self) -> Machine:
-        """Without conditions and counts, there is one state for each key."""
-        self.logic.spend(20 * len(self.keys))
-        self.choose_order()
-        states = []
-        for following, key in enumerate(self.keys, 1):
-            value = self.value(key)
-            edges = [] if self.solver.is_empty(value) else [Edge(key, value, following)]
-            states.append(State(edges, None if key in self.required else following))
-        edges = [Edge(free.text, free.value, len(states)) for free in self.free]
-        gaps = [gap for free in self.free for gap in free.gaps]
-        return Machine(OBJECT, [*states, State(edges, None, True, (0, None) if edges else None, gaps)])
-
-    def conditional_machine(self) -> Machine:
-        start = self.with_counts(Progress(0, self.formula))
-        if start.low > len(self.required) + 1:
-            self.list_few_free_keys()
-        self.choose_order()
-        self.required_from = [0] * (len(self.keys) + 1)
-        for position, key in reversed(list(enumerate(self.keys))):
-            self.required_from[position] = self.required_from[position + 1] + (key in self.required)
-        self.reach(start)
-        return Machine(OBJECT, [self.state(progress) for progress in self.reached]).trimmed()
 
     def choose_order(self) -> None:
         """Where conditions are too tangled for the declared order, the machine reads the keys in another."""
@@ -287,5 +278,42 @@ class _Objects(Builder):
 
     @cached_property
     def free(self) -> list[FreeKeys]:
+        """The unlisted keys, in classes. A closed object needs a rule to invite a key."""
+        logic, strings = self.logic, self.solver.strings
+        patterns = [rule for rule in self.rules if rule.role == "pattern"]
+        if self.closed and not patterns and not self.open_rules:
+            return []
         listed = dict.fromkeys([*self.keys, *(atom.key for atom in self.named)])
-        return free_keys(self.solver, listed, self.rules, self.formula, closed=self.closed)
+
+        def unlisted(rule: Members) -> Term:
+            keys = logic.restrict(rule.keys, STRING)
+            gone = (a for a in logic.atoms(keys) if isinstance(a, Among) and a.members <= listed.keys())
+            return logic.substitute(keys, dict.fromkeys(gone, FALSE))
+
+        allowed: Term = TRUE
+        if self.closed:
+            signs = logic.atoms(self.formula)
+            invited = [rule for rule in self.open_rules if signs[rule] & POSITIVE and rule.role != "names"]
+            allowed = logic.any_of(map(unlisted, patterns + invited))
+        forbidden = [unlisted(rule) for rule in self.rules if rule.value is FALSE]
+        allowed = logic.both(allowed, *map(logic.negation, forbidden))
+        classes: list[tuple[Term, list[Members]]] = [] if allowed is FALSE else [(allowed, [])]
+        for rule in [rule for rule in self.rules if rule.value not in (TRUE, FALSE)] + self.open_rules:
+            covered, split = unlisted(rule), []
+            for keys, rules in classes:
+                logic.spend(20)
+                inside, outside = logic.both(keys, covered), logic.both(keys, logic.negation(covered))
+                if outside is FALSE or strings.is_empty(outside):
+                    split.append((keys, [*rules, rule]))
+                elif inside is FALSE or strings.is_empty(inside):
+                    split.append((keys, rules))
+                else:
+                    split += [(inside, [*rules, rule]), (outside, rules)]
+            classes = split
+        found = []
+        for keys, rules in classes:
+            gaps: list[Gap] = []
+            value = logic.all_of(rule.value for rule in rules if rule in self.rules)
+            if not self.solver.is_empty(value) and (text := strings.keys(keys, list(listed), gaps)):
+                found.append(FreeKeys(text, value, [r for r in rules if r not in self.rules], gaps))
+        return found

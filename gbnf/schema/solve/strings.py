@@ -248,7 +248,7 @@ def _node(language: Regex | Dfa, spell: Spelling, low: int, high: int | None) ->
 
 
 def _candidates(formula: Term) -> tuple[str, ...] | None:
-    """Among among which every string of the formula is, if the formula lists such."""
+    """Words that include every string of the formula, if it lists any."""
     if isinstance(formula, Among):
         return formula.values
     if isinstance(formula, AllOf):

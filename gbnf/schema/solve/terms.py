@@ -7,6 +7,8 @@ Terms are made by `logic.Logic`, which makes equal terms one object.
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from typing_extensions import dataclass_transform
+
 from gbnf.regular.regex import Regex
 from gbnf.schema.parse.locations import Location
 
@@ -15,11 +17,22 @@ EVERY_KIND = sum(KINDS)
 OPEN_KINDS = (OBJECT, ARRAY, STRING, NUMBER)  # Each of the others has just one value.
 
 
+@dataclass_transform(eq_default=False)
 class Term:
-    __slots__ = ()
+    """Every subclass is a dataclass that is compared by identity."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, eq=False)
+
+    def resolved(self) -> "Term":
+        """The end of a chain of references, or a reference in it if the chain is a cycle."""
+        term, seen = self, set()
+        while type(term) is Reference and term not in seen:
+            seen.add(term)
+            term = term.target
+        return term
 
 
-@dataclass(slots=True, eq=False)
 class Kinds(Term):
     """The value is of one of these kinds."""
 
@@ -30,17 +43,14 @@ TRUE = Kinds(EVERY_KIND)
 FALSE = Kinds(0)
 
 
-@dataclass(slots=True, eq=False)
 class AllOf(Term):
     parts: tuple[Term, ...]
 
 
-@dataclass(slots=True, eq=False)
 class Not(Term):
     part: Term
 
 
-@dataclass(slots=True, eq=False)
 class Branching(Term):
     """A value that fits this term fits one of its parts."""
 
@@ -48,21 +58,19 @@ class Branching(Term):
 
 
 class AnyOf(Branching):
-    __slots__ = ()
+    """At least one of the parts holds."""
 
 
 class ExactlyOne(Branching):
-    __slots__ = ()
+    """One of the parts holds, and no other."""
 
 
-@dataclass(slots=True, eq=False)
 class If(Branching):
     """The parts are `then` and `else`."""
 
     condition: Term
 
 
-@dataclass(slots=True, eq=False)
 class Reference(Term):
     """A `$ref`, the only term that can form a cycle. `target` is set once its schema has been read."""
 
@@ -72,11 +80,9 @@ class Reference(Term):
 
 
 class Atom(Term):
-    __slots__ = ()
     kind: ClassVar[int]
 
 
-@dataclass(slots=True, eq=False)
 class AtLeast(Atom):
     """There are at least `count` characters, items or properties."""
 
@@ -85,7 +91,6 @@ class AtLeast(Atom):
     location: Location | None  # Only if it may be reported, so that other equal bounds are one term.
 
 
-@dataclass(slots=True, eq=False)
 class Among(Atom):
     """The string or number is one of these. The numbers among `floats` may be written with a point."""
 
@@ -95,20 +100,17 @@ class Among(Atom):
     floats: frozenset[float] = frozenset()
 
 
-@dataclass(slots=True, eq=False)
 class Matches(Atom):
     kind = STRING
     regex: Regex
 
 
-@dataclass(slots=True, eq=False)
 class Above(Atom):
     kind = NUMBER
     bound: int | float
     or_equal: bool
 
 
-@dataclass(slots=True, eq=False)
 class MultipleOf(Atom):
     kind = NUMBER
     divisor: int | float
@@ -117,7 +119,6 @@ class MultipleOf(Atom):
 INTEGER = MultipleOf(1)  # Unlike any other multiple of 1, it is never written as 1.0.
 
 
-@dataclass(slots=True, eq=False)
 class Items(Atom):
     """Every item from index `start`, and before `stop`, is a `value`."""
 
@@ -127,7 +128,6 @@ class Items(Atom):
     value: Term
 
 
-@dataclass(slots=True, eq=False)
 class Contains(Atom):
     """At least `count` items are a `value`."""
 
@@ -136,19 +136,16 @@ class Contains(Atom):
     count: int
 
 
-@dataclass(slots=True, eq=False)
 class Unique(Atom):
     kind = ARRAY
     location: Location
 
 
-@dataclass(slots=True, eq=False)
 class Has(Atom):
     kind = OBJECT
     key: str
 
 
-@dataclass(slots=True, eq=False)
 class Property(Atom):
     """If the key is there, it holds a `value`."""
 
@@ -157,7 +154,6 @@ class Property(Atom):
     value: Term
 
 
-@dataclass(slots=True, eq=False)
 class Members(Atom):
     """Every key among `keys`, a term about strings, holds a `value`."""
 
@@ -167,7 +163,6 @@ class Members(Atom):
     role: Literal["pattern", "others", "names"]
 
 
-@dataclass(slots=True, eq=False)
 class Marker(Atom):
     """Always true. It only tells how a value is to be written."""
 
@@ -182,12 +177,3 @@ def conjuncts(term: Term) -> tuple[Term, ...]:
     if term is TRUE:
         return ()
     return term.parts if type(term) is AllOf else (term,)
-
-
-def resolved(term: Term) -> Term:
-    """The end of a chain of references, or a reference in it if the chain is a cycle."""
-    seen = set()
-    while type(term) is Reference and term not in seen:
-        seen.add(term)
-        term = term.target
-    return term

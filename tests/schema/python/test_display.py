@@ -6,6 +6,7 @@ from typing import Literal
 import pydantic
 import pytest
 
+from gbnf.schema.compiler import compile_schema
 from gbnf.schema.outline import sketch
 from gbnf.schema.python.display import for_prompt
 from gbnf.schema.python.functions import function_schema
@@ -36,5 +37,5 @@ Level = Enum("Level", ["LOW", "MID", "HIGH"])
 )
 def test_the_members_of_an_enum_of_numbers_are_named_wherever_they_stand(tp, shown):
     schema = type_schema(tp).schema
-    assert sketch(schema) == shown
+    assert sketch(compile_schema(schema)) == shown
     assert "LOW = 1" in str(for_prompt(schema))
