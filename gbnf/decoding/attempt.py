@@ -12,12 +12,11 @@ from gbnf.decoding.decoder import Decoder
 from gbnf.decoding.detokenizer import Detokenizer
 from gbnf.decoding.drafts.speculative import Drafter
 from gbnf.decoding.items import Item, Logits, cells, common_prefix
-from gbnf.decoding.lookahead import Query
 from gbnf.decoding.loops import may_be_looping
 from gbnf.decoding.sequence import Feed, Sequence
-from gbnf.decoding.transcript import Revision, Transcript, after
+from gbnf.decoding.transcript import Transcript, after
 from gbnf.decoding.window import Window
-from gbnf.decoding.writer import Setup, Writer
+from gbnf.decoding.writer import Query, Setup, Writer
 from gbnf.errors import Error, GenerationError, MismatchError
 from gbnf.results import Result, StopReason, TraceStep
 
@@ -46,7 +45,7 @@ class Progress(NamedTuple):
 
 
 class Attempt(Sequence):
-    """Raises at once if the request cannot succeed. It ends with a `stop_reason`, a `mismatch` or a guess.
+    """Ends as its `Decoder` does, or with a `mismatch`. Making it raises if the request cannot succeed.
 
     It goes on with the `progress` of an earlier attempt from the byte offset `back_to`, or else starts the
     reply. A `whole_reply` is written as it is. `max_tokens` takes the place of the option.
@@ -62,38 +61,33 @@ class Attempt(Sequence):
         max_tokens: int | None,
         back_to: int | None = None,
         whole_reply: str | None = None,
-        stops_at_guess: bool = False,
+        stops_if_unsure: bool = False,
     ) -> None:
         if not request.prompt or not isinstance(request.prompt[-1], int):
             raise ValueError("the prompt is empty or ends with an image, so there is no text to continue")
         options, tokenizer = setup.options, request.tokenizer
         most, room = budget_of(request, setup, max_tokens)
         self.window = Window(setup.n_ctx, len(request.prompt), request.content)
-        super().__init__(
-            self.window.slide(list(request.prompt), min(most, room)),
-            tokenizer.table,
-            is_seeded=sampler.is_seeded,
-        )
+        prompt = self.window.slide(list(request.prompt), min(most, room))
+        super().__init__(prompt, tokenizer.table, is_seeded=sampler.is_seeded)
         if setup.chunks is not None:
             self.chunks = setup.chunks
         self.mismatch: MismatchError | None = None
         self._request, self._setup = request, setup
-        self._transcript, self._detokenizer, self._bans = progress
-        # What the model reads: the head, and then the context from this index on. A window moves both.
+        self.transcript, self._detokenizer, self._bans = progress
+        # The model reads `_head`, and then the context from `_head_end` on. Only truncation changes them.
         self._head, self._head_end = self.prompt, 0
-        self._writer = Writer(self._transcript, request, sampler, setup, most, room)
+        self._writer = Writer(self.transcript, request, sampler, setup, most, room)
         if back_to is None:
-            given = (
-                request.prefill
-                if whole_reply is None
-                else tokenizer.tokenize_continuation(whole_reply.encode())
-            )
+            given = request.prefill
+            if whole_reply is not None:
+                given = tokenizer.tokenize_continuation(whole_reply.encode())
             spare_tokens(request, setup, progress, max_tokens, given)
             if given:
                 self._writer.give(given, is_whole=whole_reply is not None)
-        self.decoder = Decoder(self._writer, request, setup, self._bans, stops_at_guess=stops_at_guess)
-        self._drafts = request.constrains_answer if options["drafts"] is None else options["drafts"]
-        self._drafter: tuple[int, Drafter] | None = None
+        self.decoder = Decoder(self._writer, self._bans, stops_if_unsure=stops_if_unsure)
+        uses_drafts = request.constrains_answer if options["drafts"] is None else options["drafts"]
+        self._drafter = Drafter(self._writer, prompt) if uses_drafts else None
         self._steps = self.decoder.run(back_to)
         self._query = Query(0)
         self._resume(None)
@@ -104,16 +98,12 @@ class Attempt(Sequence):
 
     @property
     def text(self) -> str:
-        return self._transcript.reply.text.decode(errors="replace")
-
-    @property
-    def revisions(self) -> list[Revision]:
-        return self._transcript.revisions
+        return self.transcript.reply.text.decode(errors="replace")
 
     def steps(self) -> list[TraceStep]:
-        """The tokens of a traced reply, each beside what the model would have liked."""
-        self._detokenizer.read(self._transcript.examined)
-        pairs = zip(self._transcript.entries, self._detokenizer.tokens, strict=False)
+        """The tokens of a traced reply, each with the model's likeliest alternatives."""
+        self._detokenizer.read(self.transcript.examined)
+        pairs = zip(self.transcript.entries, self._detokenizer.tokens, strict=False)
         return [replace(entry.step, text=token.text) for entry, token in pairs if entry.step]
 
     def send_chunk(self, reply: Reply | None = None, result: Result[Any] | None = None) -> None:
@@ -122,20 +112,23 @@ class Attempt(Sequence):
             may_restart = self._request.may_be_refused or self._request.may_be_asked_again(chunk.tool_calls)
             self.chunks.append(replace(chunk, result=result, provisional=may_restart and result is None))
 
-    def _feed(self, company: int, estimates: Estimates) -> Feed:
-        transcript, (kept, branch) = self._transcript, self._query
+    def _feed(self, batch_size: int, estimates: Estimates) -> Feed:
+        transcript, (kept, branch) = self.transcript, self._query
         if self._setup.options["truncate"]:
             self._slide()
-        waiting = len(transcript) - transcript.examined
-        if branch or kept < len(transcript.context) - waiting:
+        if branch or kept < transcript.context_index(transcript.examined):
             items = self._items(self._query)
             return Feed(items, [len(items) - 1])
         # The forced tokens that are still to be examined, and drafts, are decoded along with the query's.
         items = self._items(Query(kept))
         text = transcript.reply.before(len(transcript) - len(transcript.context) + kept)
         rows, runs = [len(items) - 1], [transcript.context.tokens[kept:]]
-        if company and self._drafts and not self.decoder.is_over:
-            runs += self._guesses([*items, *runs[0]], company, estimates)
+        if batch_size and self._drafter and not self.decoder.is_over:
+            size = (cells(items) if self._request.has_images else len(items)) + len(runs[0])
+            known = max(1, self._writer.last_run) if self.has_begun else 1
+            # A guess may take the matcher past one of its limits, where the model would never go.
+            with suppress(Error):
+                runs += self._drafter.guess(estimates, known, self._setup.n_ctx - size, batch_size)
         for run in filter(None, runs):
             for token in run:
                 if rows[-1] < len(items) - 1 and self.decoder.needs_logits(text, token):
@@ -163,53 +156,32 @@ class Attempt(Sequence):
             pass
         except MismatchError as error:
             self.mismatch = error
-        if not is_finished and self._setup.chunks is not None:
-            self._commit()
-        if self._setup.chunks is not None or self._request.stop:
-            transcript = self._transcript
-            self._detokenizer.read(
-                transcript.examined
-                if self._setup.chunks is None
-                else min(transcript.committed, transcript.examined)
-            )
+        if self._setup.chunks is not None:
+            if not is_finished:
+                self._commit()
+            self._detokenizer.read(min(self.transcript.committed, self.transcript.examined))
+        elif self._request.stop:
+            self._detokenizer.read(self.transcript.examined)
         if is_finished or self._detokenizer.met_stop_string:
             self.is_finished = True
 
     def _commit(self) -> None:
-        """Makes final what no decision can take back. During one, the transcript is as it was before it."""
-        transcript, reply = self._transcript, self._transcript.reply
-        if self._bans.has_values or may_be_looping(reply.tokens):
+        """Marks as final the tokens that no revision can take back, so that they can be streamed."""
+        transcript, reply = self.transcript, self.transcript.reply
+        if self._bans.values or may_be_looping(reply.tokens):
             return
         text = reply.before(transcript.examined)
-        spot, request = self._writer.cursor.at(text), self._request
-        size = committed_bytes(
-            spot, text, said=request.said, has_quotes=request.has_quotes, remaining=self._writer.remaining
-        )
+        size = committed_bytes(self._writer, text)
         if number := self.decoder.number:
             size = min(size, len(text[: number.start].rstrip(b" ")))
         transcript.committed = max(transcript.committed, reply.count_before(size))
 
-    def _guesses(self, items: list[Item], company: int, estimates: Estimates) -> list[list[int]]:
-        transcript = self._transcript
-        if self._drafter is None or self._drafter[0] != transcript.rewinds:
-            pieces = self._request.tokenizer.table.pieces
-            self._drafter = transcript.rewinds, Drafter(pieces, self._setup.jump_forward, self.prompt)
-        image_cells = cells(self._head) - len(self._head) if self._request.has_images else 0
-        room = min(self._writer.remaining - 1, self._setup.n_ctx - len(items) - image_cells - 1)
-        known = max(1, self._writer.last_run) if self.has_begun else 1
-        # A guess may take the matcher past one of its limits, where the model would never go.
-        with suppress(Error):
-            return self._drafter[1].guess(
-                self._writer, items, estimates, known=known, room=room, company=company
-            )
-        return []
-
     def _items(self, query: Query) -> list[Item]:
-        return [*self._head, *self._transcript.context.tokens[self._head_end : query.kept], *query.branch]
+        return [*self._head, *self.transcript.context.tokens[self._head_end : query.kept], *query.branch]
 
     def _slide(self) -> None:
         """Drops the oldest content if the context is full. What has become part of the head is final."""
-        transcript, (kept, branch) = self._transcript, self._query
+        transcript, (kept, branch) = self.transcript, self._query
         end = max(kept + len(branch), len(transcript.context))
         items = self._items(Query(end, [0] * (end - len(transcript.context))))
         if cells(items) < self._setup.n_ctx:

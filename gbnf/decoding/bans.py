@@ -7,8 +7,7 @@ import re
 import numpy as np
 
 from gbnf.decoding.items import Logits
-from gbnf.decoding.lookahead import Steps
-from gbnf.decoding.writer import Writer
+from gbnf.decoding.writer import Steps, Writer
 from gbnf.matching.interface import Guide
 from gbnf.matching.tokens import TokenTable
 from gbnf.sampling.ranking import best_first
@@ -24,16 +23,12 @@ _MOST_AT_ONE_POINT = 8
 
 
 class Bans:
-    """They last over all attempts at one reply."""
+    """Lasts over all attempts at one reply. `values` has each refused value's pattern and longest match."""
 
     def __init__(self, table: TokenTable) -> None:
         self._table = table
-        self._values: list[tuple[re.Pattern[bytes], int]] = []
+        self.values: list[tuple[re.Pattern[bytes], int]] = []
         self._continuations: dict[bytes, list[bytes]] = {}
-
-    @property
-    def has_values(self) -> bool:
-        return bool(self._values)
 
     def refuse(self, text: bytes, span: Span | None, spellings: list[bytes]) -> None:
         """Bans the value at this span of the reply, under its key and in any of its spellings, or else the
@@ -47,11 +42,11 @@ class Bans:
             before = re.escape(key[0]) if key and key[0].rstrip()[-1:] in b":>=" else rb"(?<![-.\w])"
             pattern = b"%b(%b)%b" % (before, b"|".join(map(re.escape, spellings)), _AFTER_A_VALUE)
             longest = max(map(len, spellings)) + 64
-        self._values.append((re.compile(pattern), longest))
+        self.values.append((re.compile(pattern), longest))
 
     def written(self, text: bytes, new: int, *, has_ended: bool) -> Span | None:
         """Where the reply has completed a banned value, in its bytes from the offset `new` on."""
-        for pattern, longest in self._values:
+        for pattern, longest in self.values:
             for found in pattern.finditer(text + _END * has_ended, max(0, new - longest - 1)):
                 if found.end(1) >= new - 1:
                     return Span(*found.span(1))

@@ -7,9 +7,9 @@ import numpy as np
 
 from gbnf.decoding.cursor import Spot
 from gbnf.decoding.items import Logits
-from gbnf.decoding.lookahead import Branch, Query, Steps
+from gbnf.decoding.lookahead import Branch
 from gbnf.decoding.transcript import after
-from gbnf.decoding.writer import Writer
+from gbnf.decoding.writer import Query, Steps, Writer
 from gbnf.sampling.chain import NoToken
 from gbnf.sampling.ranking import log_probability
 
@@ -21,7 +21,7 @@ _ODDS_OF_AN_UNSAID_NULL = 1000
 
 
 def best_valid_value(writer: Writer, spot: Spot, logits: Logits, *, is_string: bool) -> Steps[Branch | None]:
-    """Tries a few starts under the constraint. Only a label may start as the refused value did.
+    """The likeliest of a few values under the constraint. Only a label may start as the refused one did.
 
     `logits` are those for the next token. Returns None if the model has yet to begin the value.
     """
@@ -32,11 +32,15 @@ def best_valid_value(writer: Writer, spot: Spot, logits: Logits, *, is_string: b
     ):
         index += 1
     if index < len(reply):
-        logits = yield writer.branch(index).query
+        logits = yield Branch(writer, index).query
     logits, scores, guide = logits.copy(), logits.copy(), transcript.guide_at(index)
     assert guide is not None
     if index < len(reply) and not spot.schema.is_choice:
-        scores[writer.overlapping(reply.tokens[index])] = -np.inf
+        # Rules out the token, and the longer and shorter ones with which the same text could start.
+        piece, jump_forward = writer.table.pieces[reply.tokens[index]], writer.setup.jump_forward
+        starts = (piece[:length] for length in range(1, len(piece)) if piece[:length].strip(b' "'))
+        shorter = (tokens[0] for tokens in map(jump_forward.tokenize, starts) if len(tokens) == 1)
+        scores[[reply.tokens[index], *shorter, *jump_forward.longer_tokens(piece).tolist()]] = -np.inf
     best: Branch | None = None
 
     def is_behind() -> bool:
@@ -47,7 +51,7 @@ def best_valid_value(writer: Writer, spot: Spot, logits: Logits, *, is_string: b
             token = writer.sampler.sample_guided(scores, guide, reply.tokens[:index])
         except NoToken:
             break
-        scores[token], branch = -np.inf, writer.branch(index)
+        scores[token], branch = -np.inf, Branch(writer, index)
         branch.add(token, logits)
         if is_behind() or (best is None and index == len(reply) and not spot.read(branch.text).text):
             break
@@ -60,18 +64,19 @@ def best_valid_value(writer: Writer, spot: Spot, logits: Logits, *, is_string: b
     return best
 
 
-def means_null(writer: Writer, spot: Spot, branch: Branch, said: str) -> Steps[bool]:
+def means_null(writer: Writer, spot: Spot, branch: Branch) -> Steps[bool]:
     """Whether null is likelier than the string "null", which the branch ends.
 
     At an opening quotation mark all strings together compete with null, so a model may open a string and
     then find nothing better for it than that word.
     """
-    reply = writer.transcript.reply
+    reply, said = writer.transcript.reply, writer.request.said
     index = reply.start_of_edit(spot.start, writer.transcript.committed)
-    null = writer.tokenizer.tokenize_continuation(branch.text[reply.offset_of(index) : spot.start] + b"null")
+    lead = branch.text[reply.offset_of(index) : spot.start]
+    null = writer.setup.tokenizer.tokenize_continuation(lead + b"null")
     if not spot.schema.is_nullable or index >= len(reply) or not null:
         return False
-    odds, (kept, _) = -branch.logprob, writer.branch(index).query
+    odds, kept = -branch.logprob, writer.transcript.context_index(index)
     for count, token in enumerate(reply.tokens[index:]):
         logits = yield Query(kept + count)
         odds += (log_probability(logits, null[0]) if count == 0 else 0) - log_probability(logits, token)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from gbnf.decoding.cursor import Spot
+from gbnf.decoding.writer import Writer
 
 # With fewer tokens left than this, a list's item is held until it is whole, so that it can be dropped.
-_TOKENS_AN_ITEM = 256
+_ITEM_TOKENS = 256
 # A string under a pattern or a least length is held, to be respelled, until it has more bytes than this.
 _LONGEST_CODE = 100
 
 
-def committed_bytes(spot: Spot | None, text: bytes, *, said: str, has_quotes: bool, remaining: int) -> int:
+def committed_bytes(writer: Writer, text: bytes) -> int:
+    """How many bytes of this start of the reply are final."""
+    spot, has_quotes = writer.cursor.at(text), writer.request.has_quotes
     if spot is None:
         return len(text.rstrip(b" ")) if has_quotes else len(text)
     for item in spot.items:
-        if has_quotes or remaining < _TOKENS_AN_ITEM or spot.schema_of(item.outer).has("uniqueItems"):
+        if has_quotes or writer.remaining < _ITEM_TOKENS or spot.schema_of(item.outer).has("uniqueItems"):
             return item.cut
     may_be_quote = has_quotes and (not spot.is_value or spot.schema.has("x-quote"))
     if may_be_quote and spot.member and spot.is_optional(spot.member):
@@ -30,6 +32,6 @@ def committed_bytes(spot: Spot | None, text: bytes, *, said: str, has_quotes: bo
         return before
     if schema.has("maxLength"):
         return max(before, len(text[: text.rstrip().rfind(b" ") + 1].rstrip(b" ,;:-(")))
-    if b"\\" in written and "\\" in said:
+    if b"\\" in written and "\\" in writer.request.said:
         return spot.start + written.index(b"\\")
     return max(before, len(text.rstrip(b" ")))

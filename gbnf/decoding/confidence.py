@@ -18,12 +18,12 @@ _AFTER_THE_VALUE = re.compile(rb"(?:[,}]|(?<!\[)\]).*", re.DOTALL)
 
 
 def gist(token: int, table: TokenTable) -> bytes:
-    """What a token says of a value. Tokens that differ in case, layout or what follows say the same."""
+    """The token's part of a value, without case, white space or the punctuation after the value."""
     return b"" if token in table.end else _AFTER_THE_VALUE.sub(b"", table.pieces[token]).strip().lower()
 
 
 def probability_of(token: int, logits: Logits, table: TokenTable) -> float:
-    """That of the token, and of the likely others that say the same. A space says that a number follows."""
+    """The token's probability, plus that of likely tokens with the same `gist`. A lone space has its own."""
 
     def meaning(other: int) -> tuple[bytes, bool]:
         return gist(other, table), table.pieces[other] == b" "

@@ -16,7 +16,7 @@ from gbnf.constraints.composition import bound_rules, reading
 from gbnf.json.cursor import JsonCursor, Member, Position
 from gbnf.json.lenient import Scalar, read_scalar
 from gbnf.json.pointers import pointer_to
-from gbnf.schema.emit.notation import CONSTANTS, KEY, Notation, Quoting
+from gbnf.schema.emit.notation import CONSTANTS, KEY, Notation
 from gbnf.schema.parts import ValueSchema
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Spot:
 
     @property
     def is_key(self) -> bool:
-        """A key that must be a quote counts as a value."""
+        """Whether a key is open. One that must be quoted from the source counts as a value too."""
         return self.member is not None and self.member.step is None
 
     @property
@@ -89,7 +89,8 @@ class Spot:
         if quoting is None or quoting.escapes:
             label = max(filter(written.startswith, astuple(self.notation.labels)), key=len, default="")
             return read_scalar(written[len(label) :], said, is_last=is_last, enders=",]})<\n")
-        body, ends = written[len(quoting.open) :], self._terminators(quoting)
+        body = written[len(quoting.open) :]
+        ends = [end for end in (*quoting.terminators, *quoting.reserved) if end] or [quoting.close]
         is_string = bool(quoting.open) or "string" in self.schema.types
         if end := re.search("|".join(map(re.escape, ends)), body):
             return Scalar(body[: end.start()], is_string, body[end.start() + len(quoting.close) :])
@@ -127,10 +128,6 @@ class Spot:
             marks = [shared] if shared.strip() else [brackets.separator.rstrip(" "), brackets.close]
         return sorted(marks, key=lambda mark: not rest.lstrip().startswith(mark.strip()[:1]))
 
-    @staticmethod
-    def _terminators(quoting: Quoting) -> list[str]:
-        return [end for end in (*quoting.terminators, *quoting.reserved) if end] or [quoting.close]
-
 
 class Cursor:
     """Serves one reply. Each call takes the whole text, and scans little more than what is new in it."""
@@ -141,7 +138,7 @@ class Cursor:
         self._tree = output.constraint.tree if output else None
         rules = bound_rules(self._tree) if self._tree else {}
         self._bound = {name: rule for name, rule in rules.items() if rule.binding.constraint.schema}
-        self._is_blind = not (self._bound or request.sections.tools or (output and output.shape))
+        self._has_no_schema = not (self._bound or request.sections.tools or (output and output.shape))
         self._chart: tuple[str, Chart] | None = None
         self._captures: dict[str, list[int]] = {}
         self._roots: dict[Shape, ValueSchema] = {}
@@ -152,7 +149,7 @@ class Cursor:
 
     def at(self, text: bytes) -> Spot | None:
         """The point at the end of the text, or None if that is in no structured part."""
-        if self._is_blind:
+        if self._has_no_schema:
             return None
         if self._last is None or self._last[0] != text:
             self._last = text, self._find(text)
@@ -164,11 +161,8 @@ class Cursor:
         return next((each for each in (spot.members if spot else ()) if each.outer == member.outer), None)
 
     def _find(self, text: bytes) -> Spot | None:
-        if (
-            self._inside
-            and text.startswith(self._inside[0])
-            and (spot := self._within(self._inside[1], text))
-        ):
+        inside = self._inside
+        if inside and text.startswith(inside[0]) and (spot := self._within(inside[1], text)):
             return spot
         characters = text.decode(errors="surrogateescape")
         regions = self._request.regions(characters) or self._bound_regions(characters)

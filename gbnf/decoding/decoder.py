@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,56 +11,39 @@ from gbnf.decoding.bans import Bans
 from gbnf.decoding.confidence import confidence_of, entries_of, gist, probability_of
 from gbnf.decoding.cursor import Spot
 from gbnf.decoding.items import Logits
-from gbnf.decoding.lookahead import Query, Steps
 from gbnf.decoding.loops import LoopFinder, leave
-from gbnf.decoding.policies import Conversation, is_a_guess, may_need_reasoning
+from gbnf.decoding.policies import is_unsure, may_need_reasoning
 from gbnf.decoding.reviser import Reviser
 from gbnf.decoding.transcript import Entry
-from gbnf.decoding.watching import may_end_amiss, may_hide_a_wish, may_misread_a_year
-from gbnf.decoding.writer import Setup, Writer
+from gbnf.decoding.watching import may_be_overruled, may_end_wrongly, may_misread_a_year
+from gbnf.decoding.writer import Query, Steps, Writer
 from gbnf.errors import GenerationError
 from gbnf.matching.interface import Guide
 from gbnf.results import StopReason
 from gbnf.sampling.chain import NoToken
 from gbnf.sampling.ranking import log_probability
 
-if TYPE_CHECKING:
-    from gbnf.chat.request import Request
-
 _MOST_LOOPS = 3
+_OPENING = re.compile(rb" ?[\[{]\s+")
 _NUMBER = re.compile(rb"\s*(-?[0-9][-+.0-9eE]*)")
 
 
-class _Choice(NamedTuple):
-    """The model's `logits`, their `scores` after bans and healing, and the token that it would `wish` for."""
-
-    logits: Logits
-    scores: Logits
-    wish: int
-    is_overruled: bool
-
-
 class Decoder:
-    """`run` ends with a `stop_reason`, or at a number that is a `guess`, if it was told to stop for those."""
+    """`run` ends with a `stop_reason`. With `stops_if_unsure` it may instead end after a number of which the
+    model was unsure, so that the model can reason about it; `unsure_at` is then that number's byte offset.
+    """
 
-    def __init__(
-        self, writer: Writer, request: Request, setup: Setup, bans: Bans, *, stops_at_guess: bool
-    ) -> None:
+    def __init__(self, writer: Writer, bans: Bans, *, stops_if_unsure: bool) -> None:
         self.stop_reason: StopReason | None = None
         self.end_token: int | None = None
-        self.guess: int | None = None  # The byte offset of the number.
+        self.unsure_at: int | None = None
         self.loops = 0
-        self.number: Spot | None = None  # The number that may turn out to be a guess.
-        self._writer = writer
-        self._transcript = writer.transcript
-        self._setup = setup
+        self.number: Spot | None = None  # The open number, while its confidence is being followed.
+        self._writer, self._transcript, self._table = writer, writer.transcript, writer.table
         self._bans = bans
-        self._stops_at_guess = stops_at_guess
-        self._table = request.tokenizer.table
-        self._conversation = Conversation(request.said, request.source, request.has_images)
-        self._reviser = Reviser(writer, self._conversation)
-        self._loop_finder = LoopFinder(writer.transcript, request.said)
-        self._revises = setup.options["on_mismatch"] == "error"
+        self._stops_if_unsure = stops_if_unsure
+        self._reviser = Reviser(writer)
+        self._loop_finder = LoopFinder(writer.transcript, writer.request.said)
         self._was_steered = False
 
     def run(self, back_to: int | None = None) -> Steps[None]:
@@ -80,7 +62,7 @@ class Decoder:
             rewinds = transcript.rewinds
             if transcript.examined < len(transcript):
                 yield from self._examine_forced()
-            elif self._is_guess():
+            elif self._ended_unsure_number():
                 return
             elif banned := self._bans.written(transcript.reply.text, seen, has_ended=self.is_over):
                 seen = len(transcript.reply.text) + 2
@@ -93,7 +75,7 @@ class Decoder:
                 self.loops += 1
                 yield from leave(loop, writer, self._bans)
                 if self.loops > _MOST_LOOPS:
-                    writer.hurry()
+                    writer.limit_to_ending()
             else:
                 seen = len(transcript.reply.text)
                 yield from self._step((yield Query(len(transcript.context))))
@@ -103,7 +85,7 @@ class Decoder:
 
     def needs_logits(self, text: bytes, token: int) -> bool:
         """Whether the logits are needed before a forced token that follows this text."""
-        return self._setup.needs_every_row or self._may_hide_a_wish(text, token)
+        return self._writer.setup.needs_every_row or self._may_be_overruled(text, token)
 
     @property
     def _has_ended(self) -> bool:
@@ -119,64 +101,55 @@ class Decoder:
         transcript, reply = self._transcript, self._transcript.reply
         index = transcript.examined
         token, text = reply.tokens[index], reply.before(index)
-        may_differ = index >= transcript.given and self._may_hide_a_wish(text, token)
-        if may_differ or self._setup.needs_every_row:
-            logits = yield Query(len(transcript.context) - (len(transcript) - index))
+        may_differ = index >= transcript.given and self._may_be_overruled(text, token)
+        if may_differ or self._writer.setup.needs_every_row:
+            logits = yield Query(transcript.context_index(index))
             guide = transcript.guide_at(index)
-            if (
-                may_differ
-                and guide
-                and not guide.allows(self._writer.sampler.favourite(logits, reply.tokens[:index]))
-            ):
+            sampler = self._writer.sampler
+            if may_differ and guide and not guide.allows(sampler.favourite(logits, reply.tokens[:index])):
                 self._writer.drop_unexamined()
                 yield from self._step(logits)
                 return
             self._writer.record(transcript.entries[index], token, logits, guide)
         transcript.examined += 1
 
-    def _may_hide_a_wish(self, text: bytes, token: int) -> bool:
-        spot = self._watched(text)
-        return spot is not None and may_hide_a_wish(spot, text, self._table.pieces[token])
-
-    def _watched(self, text: bytes) -> Spot | None:
-        """The value at the end of the text, if it may be revised."""
-        spot = self._writer.cursor.at(text) if self._revises else None
-        return spot if spot and self._reviser.watches(spot) else None
+    def _may_be_overruled(self, text: bytes, token: int) -> bool:
+        spot = self._reviser.watched(text)
+        return spot is not None and may_be_overruled(spot, text, self._table.pieces[token])
 
     def _step(self, logits: Logits) -> Steps[None]:
         """Writes the next token and what it forces, or else goes back."""
-        writer, transcript = self._writer, self._transcript
+        writer, transcript, bans = self._writer, self._transcript, self._bans
         if (guide := writer.guide) and (decided := guide.decided(logits)) is not guide:
             transcript.guide = guide = decided
         text, healed, writer.healed = transcript.reply.text, writer.healed, None
         spot = self._writer.cursor.at(text)
-        if self._stops_at_guess and spot and spot.is_value and not (spot.region.pointer or spot.items):
+        if self._stops_if_unsure and spot and spot.is_value and not (spot.region.pointer or spot.items):
             self.number = self.number or (spot if may_need_reasoning(spot.schema) else None)
-        scores = (
-            self._bans.applied(logits, text, guide) if healed is None else writer.only_longer(logits, healed)
-        )
-        wish = self._writer.sampler.favourite(scores, writer.tokens)
-        is_overruled = guide is not None and not guide.allows(wish)
-        token = None if is_overruled else self._draw(scores, guide)
-        piece = self._table.pieces[wish if token is None else token]
-        watched, said = self._watched(text) if healed is None else None, self._conversation.said
-        if watched and (is_overruled or may_end_amiss(watched, text, piece, said)):
-            logits, scores = logits.copy(), scores.copy()
-            if (yield from self._reviser.revise(watched, wish if token is None else token, scores)):
+        scores = bans.applied(logits, text, guide) if healed is None else writer.only_longer(logits, healed)
+        favourite = writer.sampler.favourite(scores, writer.tokens)
+        is_overruled = guide is not None and not guide.allows(favourite)
+        token = favourite if is_overruled else self._draw(scores, guide)
+        piece, said = self._table.pieces[token], writer.request.said
+        watched = self._reviser.watched(text) if healed is None else None
+        is_in_doubt = watched and (is_overruled or may_end_wrongly(watched, text, piece, said))
+        if watched and (is_in_doubt or may_misread_a_year(watched, text, piece, said)):
+            logits, scores = logits.copy(), scores.copy()  # A lookahead overwrites them.
+            if (yield from self._reviser.revise(watched, token, scores, only_year=not is_in_doubt)):
                 return
-        elif watched and token is not None and may_misread_a_year(watched, text, piece, said):
-            logits, scores = logits.copy(), scores.copy()
-            if (yield from self._reviser.mend_year(watched, token, scores)):
-                return
-        if token is None:
+        if is_overruled:
             members.note_lost_item(writer, text + piece)
             token = self._without_layout(piece, guide) or self._draw(scores, guide)
-        yield from self._write(token, healed, _Choice(logits, scores, wish, is_overruled))
+        yield from self._write(token, healed, favourite if is_overruled else None, logits, scores)
 
-    def _write(self, token: int, healed: int | None, choice: _Choice) -> Steps[None]:
-        """Writes an allowed token, unless the budget calls for another, and notes how it was chosen."""
+    def _write(
+        self, token: int, healed: int | None, overruled: int | None, logits: Logits, scores: Logits
+    ) -> Steps[None]:
+        """Writes an allowed token, unless the budget calls for another, and notes how it was chosen.
+
+        `overruled` is the model's first choice, if masked. `scores` are the logits after bans and healing.
+        """
         writer, transcript, guide = self._writer, self._transcript, self._writer.guide
-        logits, scores, wish, is_overruled = choice
         forced = guide.forced_bytes() if guide else b""
         entry, index, chosen = Entry(forced=False), len(transcript), token
         if token in self._table.end:
@@ -196,12 +169,13 @@ class Decoder:
             transcript.end = entry if writer.has_ended else None
         transcript.examined = min(index + 1, len(transcript))
         if not (forced and forced.lstrip().lower().startswith(gist(token, self._table))):
-            entry.overruled = is_overruled and gist(wish, self._table) != gist(token, self._table)
-            entry.closed_early = gist(chosen, self._table) != gist(token, self._table)
-            if guide and (self._setup.options["confidence"] or self.number):
+            meaning = gist(token, self._table)
+            entry.overruled = overruled is not None and gist(overruled, self._table) != meaning
+            entry.closed_early = gist(chosen, self._table) != meaning
+            if guide and (self._writer.setup.options["confidence"] or self.number):
                 entry.probability = probability_of(token, logits, self._table)
-        if self._bans.has_values and not forced:
-            allowed = np.where(guide.mask(), scores, -np.inf) if guide and is_overruled else scores
+        if self._bans.values and not forced:
+            allowed = np.where(guide.mask(), scores, -np.inf) if guide and overruled is not None else scores
             entry.certainty = log_probability(allowed, token)
         if index < len(transcript):
             self._writer.record(entry, writer.tokens[index], logits, guide)
@@ -214,13 +188,14 @@ class Decoder:
 
     def _without_layout(self, piece: bytes, guide: Guide | None) -> int | None:
         """The bracket that the model wants before a line break. A mask alone might prefer an empty `[]`."""
-        if guide is None or not self._revises or not re.fullmatch(rb" ?[\[{]\s+", piece):
+        setup = self._writer.setup
+        if guide is None or setup.options["on_mismatch"] != "error" or not _OPENING.fullmatch(piece):
             return None
-        tokens = self._writer.tokenizer.tokenize_continuation(piece.rstrip())
+        tokens = setup.tokenizer.tokenize_continuation(piece.rstrip())
         return tokens[0] if len(tokens) == 1 and guide.allows(tokens[0]) else None
 
-    def _is_guess(self) -> bool:
-        """Whether a number has just ended of which the model was unsure, and which it has not been told."""
+    def _ended_unsure_number(self) -> bool:
+        """Whether a number has just ended of which the model was unsure."""
         number, transcript = self.number, self._transcript
         if number is None or self._writer.healed is not None:
             return False
@@ -233,6 +208,6 @@ class Decoder:
         known = [each.probability for each in transcript.revisions[-1:] if each.pointer == number.pointer]
         entries = entries_of(transcript, *found.span(1), is_number=True)
         confidence = known[0] if known and known[0] is not None else confidence_of(entries)
-        if is_a_guess(found[1].decode(), confidence, self._conversation):
-            self.guess = found.start(1)
-        return self.guess is not None
+        if is_unsure(found[1].decode(), confidence, self._writer.request):
+            self.unsure_at = found.start(1)
+        return self.unsure_at is not None

@@ -7,6 +7,7 @@ import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from gbnf.chat.formats.markup import start_of_unfinished
 from gbnf.results import Chunk, Token
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Detokenizer:
         self._is_reasoning = is_reasoning
         self._sent: Chunk[Any] = Chunk()  # All that has been sent, as one chunk.
         self._sent_tokens = 0
-        self._is_restarted = False
+        self.is_restarted = False  # The next chunk tells the stream to discard what it has, and repeats all.
         self.follow(request, transcript)
 
     def follow(self, request: Request, transcript: Transcript) -> None:
@@ -38,10 +39,6 @@ class Detokenizer:
         self._rewinds = transcript.rewinds
         self._searched = 0
         self._stop_at: int | None = None
-
-    def restart(self) -> None:
-        """The next chunk tells the stream to discard what it has, and repeats what is kept of it."""
-        self._is_restarted = True
 
     def add_reasoning(self, text: str) -> None:
         """Takes note of reasoning that has been streamed already."""
@@ -93,19 +90,17 @@ class Detokenizer:
 
     def chunk(self, final: Reply | None = None) -> Chunk[Any] | None:
         """What is new since the last chunk, or None if no token is."""
-        if final is None and len(self.tokens) == (0 if self._is_restarted else self._sent_tokens):
+        if final is None and len(self.tokens) == (0 if self.is_restarted else self._sent_tokens):
             return None
         reply = final or self.parser.partial()
         if final is None and self._request.stop:
-            reply = _cut(reply, self._before_unfinished_stop_string(reply.text))
-        text, reasoning = (
-            ("", reply.text) if self._is_reasoning else (reply.text, self.reasoning or reply.reasoning or "")
-        )
-        sent, is_restarted = self._sent, self._is_restarted
-        self._sent, self._is_restarted = Chunk(text, reasoning), False
+            reply = _cut(reply, start_of_unfinished(reply.text, self._request.stop))
+        text, reasoning = reply.text, self.reasoning or reply.reasoning or ""
+        sent, is_restarted = self._sent, self.is_restarted
+        self._sent, self.is_restarted = Chunk(text, reasoning), False
         first, self._sent_tokens = 0 if is_restarted else self._sent_tokens, len(self.tokens)
         if self._is_reasoning:
-            return Chunk(reasoning=reasoning[len(sent.reasoning) :])
+            return Chunk(reasoning=text[len(sent.text) :])
         chunk: Chunk[Any] = Chunk(
             text, reasoning, reply.value, reply.tool_calls, tokens=tuple(self.tokens[first:])
         )
@@ -119,13 +114,6 @@ class Detokenizer:
         found = [text.find(stop, max(0, self._searched - len(stop) + 1)) for stop in self._request.stop]
         self._stop_at = min((start for start in found if start >= 0), default=None)
         self._searched = len(text)
-
-    def _before_unfinished_stop_string(self, text: str) -> int:
-        stops = self._request.stop
-        for start in range(max(0, len(text) - max(map(len, stops)) + 1), len(text)):
-            if any(stop.startswith(text[start:]) for stop in stops):
-                return start
-        return len(text)
 
 
 def _cut(reply: Reply, length: int | None) -> Reply:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -19,7 +19,8 @@ def positions(items: Iterable[Item]) -> int:
     return sum(1 if isinstance(item, int) else item.n_positions for item in items)
 
 
-def common_prefix(first: list[Item], second: list[Item]) -> int:
+def common_prefix(first: Sequence[Item], second: Sequence[Item]) -> int:
+    """The length of the prefix that two lists of items, or two byte strings, share."""
     length = min(len(first), len(second))
     # Mostly they differ only near the end, if at all.
     start = max(0, length - 16)

@@ -36,6 +36,13 @@ class Run(NamedTuple):
     guide: Guide
     held_back: Sequence[int] = ()
 
+    @classmethod
+    def alone(cls, guide: Guide, token: int) -> Run:
+        """Just the allowed token. The guide is left as it is."""
+        following = guide.copy()
+        following.accept(token)
+        return cls([token], following)
+
 
 class JumpForward:
     def __init__(self, tokenizer: Tokenizer) -> None:
@@ -53,8 +60,7 @@ class JumpForward:
 
         Where the token and the forced text are normally written as one token, that one takes its place.
         """
-        alone = Run([token], guide.copy())
-        alone.guide.accept(token)
+        alone = Run.alone(guide, token)
         forced = alone.guide.forced_bytes()
         if not forced:
             return alone
@@ -68,9 +74,9 @@ class JumpForward:
         merged = self._tokenize_after(context, piece + forced)
         # The model may have cut the text here for a longer token to follow. A lone space is no such choice:
         # it was meant to precede a number, say, where the grammar wants a quote.
-        if merged and not (piece.strip() and self._could_run_on(alone.guide, forced)):
+        if merged and not (piece.strip() and self._allows_longer_token(alone.guide, forced)):
             certain = self._covering(merged, len(piece))
-            if certain <= self._open_word(guide, merged) and (
+            if certain <= self._start_of_open_word(guide, merged) and (
                 run := self._run(guide, merged, certain, limit)
             ):
                 return run
@@ -80,7 +86,7 @@ class JumpForward:
         """The usual tokens of the text up to its first broken character; none if they misspell it."""
         text = _whole_characters(text)
         tokens = self._tokenizer.tokenize_continuation(text)
-        return tokens if self._spell(tokens) == text else []
+        return tokens if self.spell(tokens) == text else []
 
     def longer_tokens(self, text: bytes) -> NDArray[np.intp]:
         """The tokens that start with the text and go on."""
@@ -88,20 +94,20 @@ class JumpForward:
         return ids[bisect_right(pieces, text) : bisect_left(pieces, text + b"\xff")]
 
     def _run(self, guide: Guide, tokens: list[int], certain: int, limit: int) -> Run | None:
-        """The tokens up to the first that a longer one could replace. None if the first `certain` fail."""
-        limit = min(limit, max(certain, self._open_word(guide, tokens)))
+        """The tokens up to the first that a longer one could replace. None if that is under `certain`."""
+        limit = min(limit, max(certain, self._start_of_open_word(guide, tokens)))
         guide = guide.copy()
         for index, token in enumerate(tokens):
             # A tag is often one token, though its start alone takes many.
             may_merge = index >= len(tokens) - _LOOK_BACK or self._table.pieces[token][:1] in (b"<", b"[")
             in_doubt = index >= certain and may_merge
-            if index == limit or (in_doubt and self._could_run_on(guide, self._spell(tokens[index:]))):
+            if index == limit or (in_doubt and self._allows_longer_token(guide, self.spell(tokens[index:]))):
                 return Run(tokens[:index], guide, tokens[index:]) if index >= certain else None
             if not guide.accept(token):
                 return Run(tokens[:index], guide) if index >= certain else None
         return Run(tokens, guide)
 
-    def _open_word(self, guide: Guide, tokens: list[int]) -> int:
+    def _start_of_open_word(self, guide: Guide, tokens: list[int]) -> int:
         """Where the tokens' last word starts if more letters may follow it, or else their number.
 
         A longer word can be cut quite differently: " coffee", but " coff" and "ees".
@@ -123,7 +129,7 @@ class JumpForward:
     def _word_parts(self) -> NDArray[np.intp]:
         return np.flatnonzero([_LETTER.match(piece) is not None for piece in self._table.pieces])
 
-    def _could_run_on(self, guide: Guide, text: bytes) -> bool:
+    def _allows_longer_token(self, guide: Guide, text: bytes) -> bool:
         """Whether an allowed token starts with the text and is longer."""
         longer = self.longer_tokens(text)
         if len(longer) > _FEW:
@@ -139,7 +145,7 @@ class JumpForward:
         """The text's tokens when it follows the context, or None if one of them straddles the two."""
         tokens = self.tokenize(context + text)
         start = self._covering(tokens, len(context))
-        return tokens[start:] if tokens and self._spell(tokens[:start]) == context else None
+        return tokens[start:] if tokens and self.spell(tokens[:start]) == context else None
 
     def _covering(self, tokens: list[int], length: int) -> int:
         """How many of the tokens it takes to spell `length` bytes."""
@@ -154,7 +160,7 @@ class JumpForward:
             text = self._table.pieces[item] + text
         return text.lstrip(bytes(range(0x80, 0xC0)))
 
-    def _spell(self, tokens: Sequence[int]) -> bytes:
+    def spell(self, tokens: Sequence[int]) -> bytes:
         return b"".join(self._table.pieces[token] for token in tokens)
 
 

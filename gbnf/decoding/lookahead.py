@@ -1,59 +1,38 @@
-"""Lets the model write on, on a branch that is then dropped, to see the whole value that it wants.
-
-Decoding is written as generators: each yields a `Query`, and is resumed with the logits that answer it.
-"""
+"""Lets the model write on, on a branch that is then dropped, to see the whole value that it wants."""
 
 from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Callable, Generator, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable
 
 from gbnf.decoding.items import Logits
-from gbnf.decoding.transcript import Transcript, after
+from gbnf.decoding.transcript import after
+from gbnf.decoding.writer import Query, Steps, Writer
 from gbnf.matching.interface import Guide
-from gbnf.matching.tokens import TokenTable
-from gbnf.sampling.chain import SamplerChain
 from gbnf.sampling.ranking import log_probability
-
-T = TypeVar("T")
 
 _NO_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
-class Query(NamedTuple):
-    """Asks for the logits after the prompt, the first `kept` tokens of the context, and `branch`.
-
-    The array that comes back may be overwritten at the next query.
-    """
-
-    kept: int
-    branch: Sequence[int] = ()
-
-
-Steps: TypeAlias = Generator[Query, Logits, T]
-
-
 class Branch:
-    """Tokens that the model would write after the first `start` of the reply, of which there may be `room`.
+    """Tokens that the model would write after the first `start` of the reply, by default after all.
 
-    `text` is the reply's up to there, and the branch's. `logprob` is the model's own for the branch.
+    `text` is the reply up to there, followed by the branch. `logprob` is the branch's, with no mask.
     """
 
-    def __init__(
-        self, transcript: Transcript, start: int, table: TokenTable, sampler: SamplerChain, room: int
-    ) -> None:
+    def __init__(self, writer: Writer, start: int | None = None) -> None:
+        transcript = writer.transcript
+        start = len(transcript) if start is None else start
         self.text = transcript.reply.before(start)
         self.tokens: list[int] = []
         self.logprob = 0.0
         self.is_last = False  # The model has ended its turn.
         self.is_noise = False  # It has written bytes that are no text, and so means nothing by them.
         self._before = transcript.reply.tokens[:start]
-        self._kept = len(transcript.context) - (len(transcript) - start)
-        self._table = table
-        self._sampler = sampler
-        self._room = room
+        self._kept = transcript.context_index(start)
+        self._table, self._sampler = writer.table, writer.sampler
+        self._room = writer.room_to_look + len(transcript) - start
         self._characters = codecs.getincrementaldecoder("utf-8")()
         self._characters.decode(self.text)
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 from gbnf.decoding.bans import Bans
-from gbnf.decoding.lookahead import Steps
 from gbnf.decoding.transcript import Transcript
-from gbnf.decoding.writer import Writer
+from gbnf.decoding.writer import Steps, Writer
+from gbnf.support.spans import Span
 
 # A loop has gone round so often, for so many tokens, with a round of at most so many tokens.
 _ROUNDS = 4
@@ -20,21 +19,14 @@ _LONGEST_ASKED_FOR = 2048
 _WORD = re.compile(r"\w+")
 
 
-class Loop(NamedTuple):
-    """The reply repeats itself from the byte offset `start` on, and its second round begins at `again`."""
-
-    start: int
-    again: int
-
-
 class LoopFinder:
     def __init__(self, transcript: Transcript, said: str) -> None:
         self._transcript = transcript
         self._said = said
         self._next_look = _TOKENS
 
-    def find(self, remaining: int) -> Loop | None:
-        """The loop that the reply ends in, if it could go on for all of the `remaining` tokens."""
+    def find(self, remaining: int) -> Span | None:
+        """The first round of the loop that the reply ends in, if that could use up the `remaining` tokens."""
         reply = self._transcript.reply
         tokens = reply.tokens
         if len(tokens) < self._next_look:
@@ -53,10 +45,10 @@ class LoopFinder:
             self._next_look += to_come * period
             return None
         self._next_look = _TOKENS
-        return Loop(start, start + size)
+        return Span(start, start + size)
 
     def _rounds_expected(self, three_rounds: str, period: int) -> int:
-        """As many as the conversation has of their words, or asks for by a number."""
+        """How often the conversation has the round's words, or the largest count that it may ask for."""
         said = Counter(_WORD.findall(self._said.lower()))
         counts = [said[word] for word in _WORD.findall(three_rounds.lower())[1:-1] if word in said]
         numbers = [int(word) for word in said if word.isdecimal() and len(word) < 5]
@@ -72,22 +64,19 @@ class LoopFinder:
         return -1
 
 
-def leave(loop: Loop, writer: Writer, bans: Bans) -> Steps[None]:
+def leave(first_round: Span, writer: Writer, bans: Bans) -> Steps[None]:
     """Ends a list of copies after the first. Other text goes on differently where it began to repeat."""
     transcript, reply = writer.transcript, writer.transcript.reply
-    again, spot = max(loop.again, reply.offset_of(transcript.committed)), writer.cursor.at(reply.text)
+    again, spot = max(first_round.end, reply.offset_of(transcript.committed)), writer.cursor.at(reply.text)
     for item in spot.items if spot else ():
         for offset in range(again, item.start + 2) if item.start > again else ():
-            copy = writer.cursor.sibling(item, reply.text[:offset])
-            if (
-                copy
-                and copy.start >= again
-                and (yield from writer.rewrite(reply.text[: copy.cut] + copy.close, heal=True))
-            ):
-                return
+            if (copy := writer.cursor.sibling(item, reply.text[:offset])) and copy.start >= again:
+                closed = reply.text[: copy.cut] + copy.close
+                if (yield from writer.rewrite(closed, heal=True)):
+                    return
     first = max(reply.count_before(again), transcript.committed)
-    second_round = range(first, min(reply.count_before(again + loop.again - loop.start) + 1, len(reply)))
-    chosen = [index for index in second_round if not transcript.entries[index].forced]
+    last = min(reply.count_before(again + first_round.end - first_round.start), len(reply) - 1)
+    chosen = [index for index in range(first, last + 1) if not transcript.entries[index].forced]
     sentences = [index for index in chosen if reply.before(index).endswith((b".", b"!", b"?", b"\n"))]
     yield from bans.branch_off(writer, [*sentences, *chosen, first][0])
 
@@ -98,7 +87,7 @@ def may_be_looping(tokens: list[int]) -> bool:
 
 
 def _period(tokens: list[int], rounds: int, least: int) -> int:
-    """The shortest round of which the last tokens are so many copies, and at `least` so long, or else 0."""
+    """The shortest period that the end repeats `rounds` times and for `least` tokens or more, or else 0."""
     for period in range(1, min(_LONGEST_ROUND, len(tokens) // rounds) + 1) if len(tokens) >= least else ():
         length = max(least, rounds * period)
         if tokens[-1] == tokens[-1 - period] and tokens[period - length :] == tokens[-length:-period]:

@@ -3,9 +3,9 @@
 import re
 
 from gbnf.decoding.cursor import Cursor, Spot
-from gbnf.decoding.lookahead import Branch, Steps
+from gbnf.decoding.lookahead import Branch
 from gbnf.decoding.transcript import Revision
-from gbnf.decoding.writer import Writer
+from gbnf.decoding.writer import Steps, Writer
 from gbnf.json.cursor import Member
 
 _TOKENS_OF_A_MEMBER = 512
@@ -25,15 +25,15 @@ def skip(writer: Writer, spot: Spot, wanted: str, branch: Branch) -> Steps[bool]
     text, tries = transcript.reply.text, []
     if wanted not in skipped and len(skipped) < _SKIPS_IN_A_ROW:
         yield from branch.run(
-            lambda: _way_on(writer.cursor, member, branch.text) is not None, _TOKENS_OF_A_MEMBER
+            lambda: _sequel(writer.cursor, member, branch.text) is not None, _TOKENS_OF_A_MEMBER
         )
-        if not branch.is_noise and (way := _way_on(writer.cursor, member, branch.text)):
-            is_closed, start = way
+        if not branch.is_noise and (sequel := _sequel(writer.cursor, member, branch.text)):
+            is_closed, start = sequel
             kept, rest = text[: member.cut] if is_closed else branch.text[: member.start], branch.text[start:]
             read = transcript.context.text + branch.text[len(text) : start]
             tries = [(kept + end, read + end, len(end)) for end in (rest, member.close * is_closed)]
-    for new, stand_in, alike in [*tries, (text[: member.cut] + member.close, None, 0)]:
-        if (yield from writer.rewrite(new, stand_in=stand_in, alike=alike, heal=stand_in is None)):
+    for new, stand_in, suffix in [*tries, (text[: member.cut] + member.close, None, 0)]:
+        if (yield from writer.rewrite(new, stand_in=stand_in, suffix=suffix, heal=stand_in is None)):
             transcript.revisions.append(Revision(pointer, offset, "skipped", wanted, 0.0))
             return True
     return False
@@ -79,7 +79,7 @@ def is_repeat(spot: Spot, text: bytes, value: object) -> bool:
     )
 
 
-def _way_on(cursor: Cursor, member: Member, text: bytes) -> tuple[bool, int] | None:
+def _sequel(cursor: Cursor, member: Member, text: bytes) -> tuple[bool, int] | None:
     """Once the text is past the member: whether its container closes, and where what follows begins."""
     if following := cursor.sibling(member, text):
         has_begun = following.cut > member.cut and following.start < len(text)

@@ -5,13 +5,12 @@ A policy lists what may be done, best first, and the decoder does the first thin
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeAlias
 
+from gbnf.chat.request import Request
 from gbnf.decoding.transcript import Outcome
 from gbnf.json.lenient import Scalar
 from gbnf.matching.filters.source import Source
@@ -46,6 +45,8 @@ class ChooseAgain(NamedTuple):
 
 
 class Fail(NamedTuple):
+    """Raise a `MismatchError` that names the schema's keyword, and says what it demands."""
+
     keyword: str
     demand: str
 
@@ -53,22 +54,7 @@ class Fail(NamedTuple):
 Action: TypeAlias = Write | Skip | ChooseAgain | Fail
 
 
-@dataclass(frozen=True)
-class Conversation:
-    """Where values come from: what the user and the tools `said`, the source of quotes, and images."""
-
-    said: str
-    source: Source
-    has_images: bool
-
-    def has(self, text: str) -> bool:
-        """What an image shows cannot be looked up, but a number is more likely read from it than invented."""
-        return is_taken(text, self.said) or (self.has_images and not is_prose(text) and _has_digit(text))
-
-
-def actions(
-    wanted: Scalar, schema: ValueSchema, conversation: Conversation, *, is_repeat: bool
-) -> Iterator[Action]:
+def actions(wanted: Scalar, schema: ValueSchema, request: Request, *, is_repeat: bool) -> Iterator[Action]:
     """`is_repeat` tells that the value is an item which its set has already.
 
     If none of the actions can be done, the grammar masks the model's tokens from here on.
@@ -77,21 +63,21 @@ def actions(
     if is_whole or wanted.is_string:
         yield Write(value, is_whole=is_whole)
     if is_repeat:
-        yield from [Skip()] * conversation.has(text)
+        yield from [Skip()] * _is_stated(text, request)
         yield ChooseAgain()
     elif schema.has("x-quote"):
-        yield from _for_quote(wanted, schema, conversation.source)
+        yield from _for_quote(wanted, schema, request.source)
     elif value is None:
         yield ChooseAgain()
     else:
         if is_whole:
-            yield from map(Write, rewritings(text, schema.parts, conversation.said))
-        yield from _for_misfit(wanted, schema, conversation)
+            yield from map(Write, rewritings(text, schema.parts, request.said))
+        yield from _for_misfit(wanted, schema, request)
 
 
-def for_date(wanted: Scalar, confidence: float, conversation: Conversation) -> Write | None:
-    """Made to write four digits for the "27" of "03/15/27", a small model guesses a year that it knows."""
-    stated = with_stated_year(wanted.text, conversation.said)
+def for_date(wanted: Scalar, confidence: float, request: Request) -> Write | None:
+    """Restores the stated year: a small model may expand the "27" of "03/15/27" to a more familiar one."""
+    stated = with_stated_year(wanted.text, request.said)
     return Write(stated) if stated and confidence < _SURE else None
 
 
@@ -107,22 +93,16 @@ def may_need_reasoning(schema: ValueSchema) -> bool:
     return bool(schema.types & {"integer", "number"}) and not (schema.is_choice or is_scale)
 
 
-def is_a_guess(number: str, confidence: float, conversation: Conversation) -> bool:
-    return confidence < (_SURE_OF_A_COPY if conversation.has(number) else _SURE)
+def is_unsure(number: str, confidence: float, request: Request) -> bool:
+    return confidence < (_SURE_OF_A_COPY if _is_stated(number, request) else _SURE)
 
 
 def value_of(wanted: Scalar) -> Any:
     """The JSON value that it spells. A bare word that spells none counts as a string."""
     if wanted.is_string:
         return wanted.text
-    return (
-        Decimal(wanted.text) if _NUMBER.fullmatch(wanted.text) else _CONSTANTS.get(wanted.text, wanted.text)
-    )
-
-
-def message_of(pointer: str, wanted: Scalar, demand: str) -> str:
-    shown = json.dumps(wanted.text, ensure_ascii=False) if wanted.is_string else wanted.text
-    return f"{pointer or 'the answer'} would be {shown:.200}, but {demand}"
+    word = wanted.text
+    return Decimal(word) if _NUMBER.fullmatch(word) else _CONSTANTS.get(word, word)
 
 
 def _for_quote(wanted: Scalar, schema: ValueSchema, source: Source) -> Iterator[Action]:
@@ -131,18 +111,15 @@ def _for_quote(wanted: Scalar, schema: ValueSchema, source: Source) -> Iterator[
     yield from map(Write, spans)
     yield Write(None, "made null")
     yield Skip()
-    yield (
-        Fail(*broken_keyword(spans[0], schema.parts))
-        if spans
-        else Fail("x-quote", "the text does not say so")
-    )
+    fault = broken_keyword(spans[0], schema.parts) if spans else ("x-quote", "the text does not say so")
+    yield Fail(*fault)
 
 
-def _for_misfit(wanted: Scalar, schema: ValueSchema, conversation: Conversation) -> Iterator[Action]:
+def _for_misfit(wanted: Scalar, schema: ValueSchema, request: Request) -> Iterator[Action]:
     text, most = wanted.text, schema.most("maxLength")
     is_text = wanted.is_string and not schema.is_choice and ("string" in schema.types or not schema.types)
     is_running = is_text and is_prose(text) and not schema.has("format")
-    is_data = not is_running and conversation.has(text) and not is_subject(text, conversation.said)
+    is_data = not is_running and _is_stated(text, request) and not is_subject(text, request.said)
     if is_text and not is_data and most is not None and len(text) > most and (cut := whole_words(text, most)):
         yield Write(cut, "cut")
     if is_data:
@@ -151,11 +128,13 @@ def _for_misfit(wanted: Scalar, schema: ValueSchema, conversation: Conversation)
             yield Fail(*broken_keyword(value_of(wanted), schema.parts))
     if "duration" in map(format_of, schema.parts) and not any(durations_in(text)):
         # It wrote no duration at all, and under the mask it would take any unit for the one that is stated.
-        stated = {duration for _, duration in durations_in(conversation.said)}
+        stated = {duration for _, duration in durations_in(request.said)}
         yield from (Write(iso_duration(*duration), "chosen again") for duration in stated if len(stated) == 1)
     if not is_running:  # Running text that is too short, or has a forbidden character, simply goes on.
         yield ChooseAgain()
 
 
-def _has_digit(text: str) -> bool:
-    return any(map(str.isdigit, text))
+def _is_stated(text: str, request: Request) -> bool:
+    """Whether the conversation has the value. With images, any number is assumed to be read from one."""
+    may_be_in_image = request.has_images and not is_prose(text) and any(map(str.isdigit, text))
+    return may_be_in_image or is_taken(text, request.said)

@@ -25,31 +25,34 @@ class Checker:
     def __init__(self, check: Callable[[Any], object] | None) -> None:
         self._check = check
         self._refused: dict[str, InvalidReply] = {}
-        self._calls: dict[tuple[str, str], ValueError | None] = {}
+        self._errors: dict[object, ValueError | None] = {}
 
     def validated(self, candidate: str, finish: Callable[[], Reply]) -> Reply:
-        """`finish` makes a reply of the candidate, by way of the validators."""
+        """`finish` makes a reply of the candidate, by way of the validators. Raises `InvalidReply`."""
         if candidate in self._refused:
             raise self._refused[candidate]
         try:
             reply = finish()
-            if self._check:
-                self._run(self._check, reply)
+            if not reply.tool_calls:
+                self._run(candidate, reply.value, "the output", "", reply.text)
+            for index, call in enumerate(reply.tool_calls):
+                key = call.name, call.arguments_json
+                self._run(key, call, f"the call to {call.name!r}", f"/tool_calls/{index}/arguments", "")
         except InvalidReply as fault:
             self._refused[candidate] = fault
             raise
         return reply
 
-    def _run(self, check: Callable[[Any], object], reply: Reply) -> None:
-        if not reply.tool_calls and (error := _error_of(check, reply.value)):
-            raise _invalid("the output", error, "", reply.text) from error
-        for index, call in enumerate(reply.tool_calls):
-            if (key := (call.name, call.arguments_json)) not in self._calls:
-                self._calls[key] = _error_of(check, call)
-            if error := self._calls[key]:
-                raise _invalid(
-                    f"the call to {call.name!r}", error, f"/tool_calls/{index}/arguments", ""
-                ) from error
+    def _run(self, key: object, value: Any, subject: str, pointer: str, text: str) -> None:
+        if self._check and key not in self._errors:
+            try:
+                self._check(value)
+                self._errors[key] = None
+            except ValueError as raised:
+                self._errors[key] = raised
+        if error := self._errors.get(key):
+            message, faults = f"{subject} failed the check: {error}", faults_in(error, pointer)
+            raise InvalidReply(message, text=text, by_validator=True, faults=faults) from error
 
 
 def refuse(fault: InvalidReply | MismatchError, request: Request, progress: Progress) -> int:
@@ -71,9 +74,8 @@ def refuse(fault: InvalidReply | MismatchError, request: Request, progress: Prog
     spellings = output.choices.spellings if output and output.choices else {}
     for span in spans:
         meant = spellings.get(text[slice(*span)].decode())
-        bans.refuse(
-            text, span, [spelling.encode() for spelling, value in spellings.items() if value == meant]
-        )
+        synonyms = [spelling.encode() for spelling, value in spellings.items() if value == meant]
+        bans.refuse(text, span, synonyms)
     if spans:
         return max(earliest, min(spans).start)
     bans.refuse(text, None, [])
@@ -100,16 +102,3 @@ def _known_part(pointer: str, leaves: Sequence[Leaf]) -> str:
         if any(f"{leaf.pointer}/".startswith(f"{known}/{step}/") for leaf in leaves):
             known += f"/{step}"
     return known
-
-
-def _error_of(check: Callable[[Any], object], value: Any) -> ValueError | None:
-    try:
-        check(value)
-    except ValueError as error:
-        return error
-    return None
-
-
-def _invalid(subject: str, error: ValueError, pointer: str, text: str) -> InvalidReply:
-    faults = faults_in(error, pointer)
-    return InvalidReply(f"{subject} failed the check: {error}", text=text, by_validator=True, faults=faults)

@@ -50,7 +50,7 @@ class Sequence(ABC):
         self._prompt_read = 0
         # The CPU seconds by which its slow steps have held up the engine, and so every other sequence.
         self.overtime = 0.0
-        # Until then it sits out the steps that other callers need.
+        # Until this time it is left out of steps that other callers are waiting for.
         self.rests_until = 0.0
         # Where a recurrent model takes checkpoints. Later prompts tend to share whole messages with this
         # one: the first, all but the last, or all.
@@ -70,15 +70,15 @@ class Sequence(ABC):
     def has_news(self) -> bool:
         return self.is_finished or bool(self.chunks)
 
-    def feed(self, company: int, estimates: Estimates) -> Feed | None:
+    def feed(self, batch_size: int, estimates: Estimates) -> Feed | None:
         """What to decode next, or None after a failure.
 
-        `company` is the number of sequences in the decode; 0 turns speculation off.
+        `batch_size` is the number of sequences in the decode; 0 turns speculation off.
         """
         start = time.thread_time()
         estimates.cache_key = self.cache_key
         try:
-            return self._feed(company, estimates)
+            return self._feed(batch_size, estimates)
         except Exception as error:
             self.fail(error)
             return None
@@ -120,7 +120,7 @@ class Sequence(ABC):
             self.rests_until = time.monotonic() + _REST_FACTOR * excess
 
     @abstractmethod
-    def _feed(self, company: int, estimates: Estimates) -> Feed: ...
+    def _feed(self, batch_size: int, estimates: Estimates) -> Feed: ...
 
     @abstractmethod
     def _advance(self, feed: Feed, rows: dict[int, Logits]) -> None: ...

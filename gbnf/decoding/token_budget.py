@@ -17,7 +17,7 @@ _ALTERNATIVES = 8
 
 
 class TokenBudget:
-    """Holds the promise that from the current state some ending fits in the tokens that remain."""
+    """Ensures that some ending, tokens that complete the match, always fits in the tokens that remain."""
 
     def __init__(self, end_tokens: Collection[int]) -> None:
         self._end_tokens = end_tokens
@@ -45,7 +45,7 @@ class TokenBudget:
         if self._ending is not None or before.ending_bound() > remaining:
             self._ending = tokens + (after.ending() if self._ending is None else self._ending)
 
-    def turn(self, guide: Guide, logits: Logits, remaining: int) -> int | None:
+    def steer(self, guide: Guide, logits: Logits, remaining: int) -> int | None:
         """Take the likeliest token that leads to an ending in time. None means to end here."""
         if self._ending is None:
             self._ending = guide.ending()

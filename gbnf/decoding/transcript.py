@@ -1,4 +1,4 @@
-"""The record of one reply: its tokens, the matcher's states and what was decided, with a way back."""
+"""The record of one reply: its tokens, the matcher's states and what was decided. It can be rewound."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from gbnf.decoding.items import common_prefix
 from gbnf.matching.interface import Guide
 from gbnf.results import Token, TraceStep
 
 Encode: TypeAlias = Callable[[bytes], list[int]]
 Outcome: TypeAlias = Literal["respelled", "made null", "skipped", "cut", "chosen again", "masked", "refused"]
 
-# How often one attempt may go back to a point that it had already got beyond.
+# How many rewinds of one attempt may end no further on than an earlier one did.
 _SETBACKS = 16
 
 
@@ -160,6 +161,10 @@ class Transcript:
         assert guide is not None
         return guide if known == count else after(guide, self.reply.tokens[known:count])
 
+    def context_index(self, index: int) -> int:
+        """The index in the context of a token of the reply, after which the two must not differ."""
+        return len(self.context) - (len(self) - index)
+
     def context_offset(self, offset: int) -> int:
         """The offset in the context that corresponds to one in the reply."""
         return offset + next(shift for start, shift in reversed(self._shifts) if start <= offset)
@@ -171,16 +176,16 @@ class Transcript:
         self._extend(tokens, entries, guide)
 
     def drop_unexamined(self) -> None:
-        """Removes the forced tokens that have not been examined, which is no step back."""
-        self.context.cut(len(self.context) - (len(self) - self.examined))
+        """Removes the forced tokens that have not been examined, without counting a rewind."""
+        self.context.cut(self.context_index(self.examined))
         self._cut(self.examined)
 
-    def edit(self, text: bytes, encode: Encode, stand_in: bytes | None = None, alike: int = 0) -> Edit | None:
+    def edit(self, text: bytes, encode: Encode, stand_in: bytes | None, suffix: int) -> Edit | None:
         """The edit after which the reply is `text`, or None if that would change committed tokens.
 
-        A `stand_in` is the context's whole new text. Its last `alike` bytes are the same as the reply's.
+        `stand_in` is the context's new text, if it is to differ. The two share their last `suffix` bytes.
         """
-        same = _common_length(self.reply.text, text)
+        same = common_prefix(self.reply.text, text)
         kept = self.reply.start_of_edit(same, self.committed)
         if kept < self.committed:
             return None
@@ -188,9 +193,9 @@ class Transcript:
         if stand_in is None and len(self._shifts) == 1:
             return Edit(kept, tokens, kept, tokens)
         read = self.context.text[: self.context_offset(same)] + text[same:] if stand_in is None else stand_in
-        kept_context = self.context.start_of_edit(_common_length(self.context.text, read))
+        kept_context = self.context.start_of_edit(common_prefix(self.context.text, read))
         context = encode(read[self.context.offset_of(kept_context) :])
-        return Edit(kept, tokens, kept_context, context, None if stand_in is None else len(text) - alike)
+        return Edit(kept, tokens, kept_context, context, None if stand_in is None else len(text) - suffix)
 
     def may_rewind(self, edit: Edit) -> bool:
         """Whether the edit makes progress: it ends further on than any before it, or is one of a few that
@@ -212,7 +217,7 @@ class Transcript:
         self.context.extend(edit.context)
         self.examined, self.end = len(self), None
         self.rewinds += 1
-        same = _common_length(old, self.reply.text)
+        same = common_prefix(old, self.reply.text)
         while len(self._shifts) > 1 and self._shifts[-1][0] > same:
             self._shifts.pop()
         while self.revisions and self.revisions[-1].offset >= same + (same == len(old)):
@@ -239,11 +244,3 @@ def after(guide: Guide, tokens: Sequence[int]) -> Guide | None:
     """A copy of the guide that has taken the tokens, or None if it refuses one."""
     guide = guide.copy()
     return guide if all(map(guide.accept, tokens)) else None
-
-
-def _common_length(first: bytes, second: bytes) -> int:
-    low, high = 0, min(len(first), len(second))
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if first[low:middle] == second[low:middle] else (low, middle - 1)
-    return low

@@ -4,18 +4,11 @@ import re
 
 from gbnf.decoding.cursor import Spot
 from gbnf.values.dates import short_dates
-from gbnf.values.keywords import is_date
+from gbnf.values.keywords import format_of
 
 
-def is_watched(spot: Spot) -> bool:
-    """Whether a scalar is open. A required choice that is the whole answer is left to the mask."""
-    if not spot.is_value or spot.schema.is_container:
-        return False
-    return spot.member is not None or spot.schema.is_nullable or not spot.schema.is_choice
-
-
-def may_hide_a_wish(spot: Spot, text: bytes, piece: bytes) -> bool:
-    """Whether a forced token after this text may stand where the model wants more or other of the value."""
+def may_be_overruled(spot: Spot, text: bytes, piece: bytes) -> bool:
+    """Whether a forced token after this text may cut short or alter the value that the model wants."""
     written, schema = spot.read(text), spot.schema
     if schema.is_constant:
         return False
@@ -32,10 +25,11 @@ def may_misread_a_year(spot: Spot, text: bytes, piece: bytes, said: str) -> bool
     """Whether the token begins a date, which the model may have to convert from a year of two digits."""
     if not piece.lstrip(b' "')[:1].isdigit() or text[spot.start :].strip(b' "'):
         return False
-    return is_date(spot.schema.parts) and bool(short_dates(said))
+    is_date = any(format_of(part) in ("date", "date-time") for part in spot.schema.parts)
+    return is_date and bool(short_dates(said))
 
 
-def may_end_amiss(spot: Spot, text: bytes, piece: bytes, said: str) -> bool:
+def may_end_wrongly(spot: Spot, text: bytes, piece: bytes, said: str) -> bool:
     """Whether a token that the grammar allows may yet end the value other than the model means to.
 
     That may be the comma of "1,200", the quotation mark of `27"`, or the end of the string "null" or of one

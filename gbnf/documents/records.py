@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby, product
+from operator import attrgetter
 from statistics import mean
 from typing import Any
 
@@ -77,7 +78,7 @@ def merged(found: Iterable[Record]) -> list[Record]:
     """Each record once, in the text's order."""
     done: list[Record] = []
     recent: list[Record] = []
-    for (start, _), records in groupby(sorted(found, key=_chunk_of), _chunk_of):
+    for (start, _), records in groupby(sorted(found, key=attrgetter("chunk")), attrgetter("chunk")):
         done += [record for record in recent if record.span.end <= start]
         distinct = {(repr(_values_of(record)), *record.places.values()): record for record in records}
         recent = _joined([record for record in recent if record.span.end > start], [*distinct.values()])
@@ -86,10 +87,6 @@ def merged(found: Iterable[Record]) -> list[Record]:
 
 def _values_of(record: Record) -> list[Any]:
     return [field.value for field in record.fields.values()]
-
-
-def _chunk_of(record: Record) -> Span:
-    return record.chunk
 
 
 def _joined(earlier: list[Record], later: list[Record]) -> list[Record]:
@@ -107,23 +104,22 @@ def _joined(earlier: list[Record], later: list[Record]) -> list[Record]:
             )
     for pair in pairs:
         dropped |= {
-            part for part, whole in (pair, pair[::-1]) if part not in paired and _is_scrap(part, whole)
+            part for part, whole in (pair, pair[::-1]) if part not in paired and _is_fragment(part, whole)
         }
     return [record for record in earlier + later if record not in dropped]
 
 
 def _likeness(first: Record, second: Record) -> float:
-    """How many more of their fields lie at one place than apart. Equal values count for a half."""
+    """The number of fields whose places overlap, less those whose places do not. Equal values add 0.5."""
     shared = [(first.places[key], second.places[key]) for key in first.places.keys() & second.places.keys()]
     balance = sum(1 if _overlap(*pair) else -1 for pair in shared)
     return balance + (_values_of(first) == _values_of(second) and (balance > 0 or not shared)) / 2
 
 
-def _is_scrap(part: Record, whole: Record) -> bool:
-    """Whether `part` was made of what its chunk held of `whole`, which the chunk's edge cuts through."""
-    return (
-        _share_text(part, whole) and _within(part.span, whole.chunk) and not _within(whole.span, part.chunk)
-    )
+def _is_fragment(part: Record, whole: Record) -> bool:
+    """Whether `part` is only the piece of `whole` that lies within the edge of its own chunk."""
+    is_cut_by_edge = _within(part.span, whole.chunk) and not _within(whole.span, part.chunk)
+    return is_cut_by_edge and _share_text(part, whole)
 
 
 def doubts(records: list[Record]) -> dict[Record, list[Span]]:

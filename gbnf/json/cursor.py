@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from gbnf.json.pointers import JsonPath
+from gbnf.json.scanner import key_of
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 _BLANKS = re.compile(rb"\s*")
@@ -99,18 +99,12 @@ def _step(position: Position, text: bytes) -> Position | None:
         following = Member(member.outer, index, at + 1, at, member.close, is_first=False)
         return Position("key" if index is None else "value", at + 1, following) if mark == b"," else None
     if member and expects == "key":
-        key = _KEY.match(text, at)
-        return Position("value", key.end(), member._replace(step=_name(key[1]))) if key else None
+        if not (key := _KEY.match(text, at)):
+            return None
+        return Position("value", key.end(), member._replace(step=key_of(key[1].decode(errors="replace"))))
     if mark == b"[":
         return Position("value", at + 1, Member(member, 0, at + 1, at + 1, b"]", is_first=True))
     if mark == b"{":
         return Position("key", at + 1, Member(member, None, at + 1, at + 1, b"}", is_first=True))
     scalar = (_SCALAR if member else _LONE_SCALAR).match(text, at)
     return Position("separator" if member else "nothing", scalar.end(), member) if scalar else None
-
-
-def _name(key: bytes) -> str:
-    try:
-        return str(json.loads(key))
-    except ValueError:
-        return key[1:-1].decode(errors="replace")

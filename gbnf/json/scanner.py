@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gbnf.json.pointers import JsonPath, pointer_to
+from gbnf.json.pointers import JsonPath
 from gbnf.support.spans import Span
 
 _TOKEN = re.compile(
@@ -48,11 +48,6 @@ def values(text: str, start: int = 0) -> Iterator[Value]:
     yield from reversed(unclosed)
 
 
-def spans(text: str, start: int = 0) -> dict[str, Span]:
-    """The span of each value, by its JSON pointer. A string's span includes its quotes."""
-    return {pointer_to(value.path): value.span for value in values(text, start)}
-
-
 def end_of_value(text: str, start: int = 0) -> int | None:
     """Where the value that begins at `start` ends, or None if the text ends first."""
     return next((value.span.end for value in values(text, start) if not value.path and value.complete), None)
@@ -71,12 +66,8 @@ def span_of_path(text: str, wanted: JsonPath, *, key: bool = False) -> Span | No
     """The first token of the value at that path; with `key`, its key if it has one."""
     steps = list(map(str, wanted))
     for token, path, is_key in _tokens(text):
-        if (
-            len(path) == len(steps)
-            and token[0] != ":"
-            and (key or not is_key)
-            and list(map(str, path)) == steps
-        ):
+        may_match = len(path) == len(steps) and token[0] != ":" and (key or not is_key)
+        if may_match and list(map(str, path)) == steps:
             return Span(*token.span())
     return None
 
@@ -125,7 +116,7 @@ def _tokens(text: str, start: int = 0) -> Iterator[tuple[re.Match[str], list[str
                 path.append(index + 1)
             continue
         if wants_key:
-            path.append(_key(word))
+            path.append(key_of(word))
         yield token, path, wants_key
         wants_key = word == "{"
         if word in ("[", "{"):
@@ -133,7 +124,8 @@ def _tokens(text: str, start: int = 0) -> Iterator[tuple[re.Match[str], list[str
             path += [0] * (word == "[")
 
 
-def _key(word: str) -> str:
+def key_of(word: str) -> str:
+    """The name that a key spells, even if it is no valid JSON string."""
     try:
         return str(json.loads(word))
     except ValueError:

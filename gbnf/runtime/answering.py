@@ -30,12 +30,8 @@ _UNASKED_REASONING, _LEAST_UNASKED_REASONING = 512, 48
 _END_OF_MESSAGE = b"<|eom_id|>"
 
 
-def answer(request: Request, sampler: SamplerChain, setup: Setup) -> Rounds[Result[Any]]:
-    return _Answering(request, sampler, setup).run()
-
-
-class _Answering:
-    """`_request` is the one to ask, with the model's reasoning once there is some."""
+class Answering:
+    """Makes the attempts at one reply. `_request` includes the model's reasoning, once there is some."""
 
     def __init__(self, request: Request, sampler: SamplerChain, setup: Setup) -> None:
         self._request, self._sampler, self._setup = request, sampler, setup
@@ -57,12 +53,12 @@ class _Answering:
             whole_reply = yield from self._score()
         may_stop = budget is None and self._room_to_reason(_UNASKED_REASONING) >= _LEAST_UNASKED_REASONING
         asked = self._request
-        attempt = self._attempt(asked, whole_reply=whole_reply, stops_at_guess=may_stop)
+        attempt = self._attempt(asked, whole_reply=whole_reply, stops_if_unsure=may_stop)
         while True:
             yield [attempt]
-            if (guess := attempt.decoder.guess) is not None:
+            if (offset := attempt.decoder.unsure_at) is not None:
                 yield from self._reason(self._room_to_reason(_UNASKED_REASONING), is_for_a_number=True)
-                attempt = self._attempt(asked := self._request, back_to=guess)
+                attempt = self._attempt(asked := self._request, back_to=offset)
                 continue
             try:
                 reply = self._validated(attempt)
@@ -76,27 +72,18 @@ class _Answering:
         return result
 
     def _attempt(self, request: Request, **how: Any) -> Attempt:
-        # A model that is not told its fault must be led elsewhere by chance.
-        is_blind = self._faults and not (self._options["retries"] or self._misfit)
-        sampler = (
-            self._sampler
-            if self._sampler.is_greedy and not is_blind
-            else self._sampler.for_attempt(self._faults)
-        )
-        most = self._options["max_tokens"]
-        attempt = Attempt(
-            request,
-            sampler,
-            self._setup,
-            self._progress,
-            max_tokens=most and most - self._reasoning_tokens,
-            **how,
-        )
+        # A model that is not told what was wrong must sample, or it would write the same again.
+        is_untold = self._faults and not (self._options["retries"] or self._misfit)
+        sampler, most = self._sampler, self._options["max_tokens"]
+        if is_untold or not sampler.is_greedy:
+            sampler = sampler.for_attempt(self._faults)
+        left = most and most - self._reasoning_tokens
+        attempt = Attempt(request, sampler, self._setup, self._progress, max_tokens=left, **how)
         self._attempts.append(attempt)
         return attempt
 
     def _room_to_reason(self, most: int) -> int:
-        """How many tokens a model without thoughts may write freely, and still have room for its answer."""
+        """How many tokens a model with no reasoning mode may write freely before its answer, up to `most`."""
         request, options = self._request, self._options
         if not request.constrains_answer or request.can_think or options["raw"] or request.prefill:
             return 0
@@ -122,10 +109,8 @@ class _Answering:
 
     def _score(self) -> Rounds[str | None]:
         """Finds the probabilities of a choice. Returns the likeliest value's JSON if that is the answer."""
-        request, sampler = self._request, self._sampler
-        probe = Attempt(
-            request, sampler, self._setup, Progress.of(request), max_tokens=self._options["max_tokens"]
-        )
+        request, sampler, most = self._request, self._sampler, self._options["max_tokens"]
+        probe = Attempt(request, sampler, self._setup, Progress.of(request), max_tokens=most)
         self._scores = yield from score_texts(
             probe.prompt, request.labels or (), self._setup, is_seeded=sampler.is_seeded
         )
@@ -149,7 +134,7 @@ class _Answering:
         request, retries, progress = self._request, self._options["retries"], self._progress
         self._faults += 1
         if isinstance(fault, InvalidReply) and not (retries or fault.by_validator):
-            # Chance must not put another value in the place of one that the conversation has.
+            # A value that was taken from the conversation must not be replaced by sampling again.
             fault = as_mismatch(fault, progress.detokenizer.parser.leaves(), request.said) or fault
         may_answer_in_words = isinstance(fault, MismatchError) and request.may_decline(fault.pointer)
         if isinstance(fault, MismatchError):
@@ -162,7 +147,7 @@ class _Answering:
             request = request.after_refusal(
                 attempt.mismatch.text if attempt.mismatch else attempt.text, str(fault)
             )
-        progress.detokenizer.restart()
+        progress.detokenizer.is_restarted = True
         if may_answer_in_words and isinstance(fault, MismatchError):
             self._misfit = None if retries else fault
             self._progress = progress._replace(transcript=Progress.of(request).transcript)

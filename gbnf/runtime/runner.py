@@ -22,7 +22,7 @@ from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.options import PARALLEL, Options, checked
 from gbnf.results import Chunk, Result, TraceStep
-from gbnf.runtime.answering import answer
+from gbnf.runtime.answering import Answering
 from gbnf.runtime.completion import Completion
 from gbnf.runtime.engine import Engine
 from gbnf.sampling.chain import SamplerChain
@@ -77,7 +77,7 @@ class Runner:
             request = make_request(
                 prompt, options.get("output"), settings, self._tokenizer, self._projector, n_ctx
             )
-            rounds = answer(request, sampler, setup)
+            rounds = Answering(request, sampler, setup).run()
             return Completion(
                 rounds, settings, asked_at, chunks, caller or object(), request.constrains_answer
             )
@@ -170,7 +170,7 @@ class Runner:
         outcome = completion.outcome if isinstance(completion.outcome, MismatchError) else completion.result()
         if not isinstance(attempt := completion.sequences[0], Attempt):
             return outcome, [], []
-        return outcome, attempt.steps(), attempt.revisions
+        return outcome, attempt.steps(), attempt.transcript.revisions
 
     def _checked(self, options: Mapping[str, Any]) -> tuple[Options, SamplerChain]:
         settings = checked(options)

@@ -63,7 +63,7 @@ class _Branch(Sequence):
         self.forks = [child for child in self._chain[-1].children.values() if child.children]
         self._items = [*prompt, *self._chain[-1].path]
 
-    def _feed(self, company: int, estimates: Estimates) -> Feed:
+    def _feed(self, batch_size: int, estimates: Estimates) -> Feed:
         return Feed(self._items, list(range(len(self._items) - len(self._chain), len(self._items))))
 
     def _advance(self, feed: Feed, rows: dict[int, Logits]) -> None:

@@ -57,10 +57,6 @@ def format_of(part: Schema) -> str:
     return str(part.get(FORMAT_NAME, part.get("format", "")))
 
 
-def is_date(parts: Sequence[Schema]) -> bool:
-    return any(format_of(part) in ("date", "date-time") for part in parts)
-
-
 def regex_of(part: Schema) -> Regex:
     """A part's pattern, or else that of its format."""
     if "pattern" not in part and format_of(part) in formats.NAMES:
@@ -106,10 +102,8 @@ def _other_fault(value: Any, parts: Sequence[Schema]) -> tuple[str, str]:
         shown = ", ".join(json.dumps(label, ensure_ascii=False) for label in labels[:_MOST_LABELS])
         if len(labels) == 1:
             return "const", f"be {shown}"
-        return (
-            "enum",
-            f"be one of {shown if len(labels) <= _MOST_LABELS else f'the {len(labels):,} listed values'}",
-        )
+        listing = shown if len(labels) <= _MOST_LABELS else f"the {len(labels):,} listed values"
+        return "enum", f"be one of {listing}"
     if any(part.get("x-quote") for part in parts):
         return "x-quote", "be copied from the text"
     keywords = (word for word in ("not", "oneOf", "if", "anyOf") if any(word in part for part in parts))

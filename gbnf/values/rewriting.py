@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -53,18 +52,10 @@ def _labels(text: str, parts: Sequence[Schema]) -> list[Any]:
     """The one listed value that is spelled or named so."""
     key = label_key(text)
     listed = [label for part in parts for label in [part.get("const"), *part.get("enum", ())]]
-    found = _by_key(tuple(label for label in listed if isinstance(label, str))).get(key) or [
+    found = [label for label in listed if isinstance(label, str) and label_key(label) == key] or [
         value for part in parts for value, name in named_values(part) if name and label_key(name) == key
     ]
     return found[:1] if all(value == found[0] for value in found) else []
-
-
-@lru_cache(maxsize=16)
-def _by_key(labels: tuple[str, ...]) -> dict[str, list[str]]:
-    index: dict[str, list[str]] = {}
-    for label in labels:
-        index.setdefault(label_key(label), []).append(label)
-    return index
 
 
 def _numbers(text: str, parts: Sequence[Schema], said: str) -> Iterator[Any]:
@@ -123,7 +114,7 @@ def _urls(text: str, parts: Sequence[Schema]) -> Iterator[str]:
 
 
 def _codes(text: str, parts: Sequence[Schema]) -> list[str]:
-    """The code that is due for a name, if only one thing of that name has a code that fits."""
+    """The ISO codes for a name that fit the schema, unless several things of that name have one."""
     short = [
         part
         for part in parts
@@ -143,8 +134,5 @@ def _codes(text: str, parts: Sequence[Schema]) -> list[str]:
 
 def _allows(part: Schema, code: str) -> bool:
     is_listed = code in part.get("enum", [part.get("const", code)])
-    return (
-        is_listed
-        and part.get("minLength", 0) <= len(code) <= part.get("maxLength", 9)
-        and matches(part, code)
-    )
+    has_length = part.get("minLength", 0) <= len(code) <= part.get("maxLength", 9)
+    return is_listed and has_length and matches(part, code)

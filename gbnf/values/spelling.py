@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys(map(ord, "‐‑‒–−"), 45)
 
@@ -17,6 +18,7 @@ def folded(text: str) -> str:
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", plain(text).casefold()))
 
 
+@lru_cache(maxsize=2**15)
 def label_key(label: str) -> str:
     """Equal for "In progress" and "IN_PROGRESS", but not for "A-" and "A", or "1-2" and "12"."""
     return re.sub(r"(?<=\D) | (?=\D)", "", re.sub(r"(?<=\w)[ _-]+(?=\w)", " ", folded(label)))

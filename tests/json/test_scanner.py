@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gbnf.json.pointers import pointer_to, spelled_path
-from gbnf.json.scanner import compacted, end_of_value, path_at, span_of_path, spans
+from gbnf.json.scanner import compacted, end_of_value, path_at, span_of_path, values
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.text('a ,:"\\[]{}', max_size=4),
@@ -12,6 +12,10 @@ VALUES = st.recursive(
         st.lists(inner, max_size=3) | st.dictionaries(st.text('a "/', max_size=2), inner, max_size=3)
     ),
 )
+
+
+def spans(text, start=0):
+    return {pointer_to(value.path): value.span for value in values(text, start)}
 
 
 def places(value, path=()):

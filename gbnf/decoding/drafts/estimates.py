@@ -37,11 +37,12 @@ class Estimates:
     def __init__(self, longest_span: int = _LONGEST_TIMED_DECODE) -> None:
         # The most tokens that one sequence may have in a decode with drafts.
         self.longest_span = longest_span
-        # That of the sequence that drafts now. It is part of each place, as replies hold their callers' text.
+        # The key of the sequence that is drafting. Callers with different keys share no places.
         self.cache_key: str | None = None
         self._timings: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED_DECODES)
         self._outcomes: deque[tuple[Hashable, list[Guess], int]] = deque(maxlen=_REMEMBERED_PLACES)
-        self._coefficients: tuple[float, ...] = _ASSUMED_SECONDS
+        # The seconds for any decode, for each token, for an odd number of tokens and for a lone one.
+        self.coefficients: tuple[float, ...] = _ASSUMED_SECONDS
         self._by_kind: dict[Hashable, tuple[float, float]] = {}
         self._places: dict[Hashable, _Place] = {}
 
@@ -55,7 +56,7 @@ class Estimates:
 
     def learn(self) -> None:
         if self._timings:
-            self._coefficients = _fitted(self._timings)
+            self.coefficients = _fitted(self._timings)
         while self._outcomes:
             key, guesses, written = self._outcomes.popleft()
             place = self._places.pop(key, _Place({}, Counter()))
@@ -69,17 +70,12 @@ class Estimates:
                 del self._places[next(iter(self._places))]
 
     @property
-    def seconds_a_decode(self) -> float:
-        """The part of a decode's time that does not depend on its size."""
-        return self._coefficients[0]
-
-    @property
     def seconds_a_token(self) -> float:
-        return self._coefficients[1]
+        return self.coefficients[1]
 
     def seconds(self, tokens: int) -> float:
         """The time for a decode of so many tokens."""
-        fixed, each, odd, lone = self._coefficients
+        fixed, each, odd, lone = self.coefficients
         return fixed + each * tokens + odd * (tokens % 2) + lone * (tokens == 1)
 
     def chance(self, guess: Guess, place: Hashable) -> float:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 import string
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
 
 from gbnf.decoding.drafts.estimates import Estimates, Guess
 from gbnf.decoding.items import Item
-from gbnf.decoding.jump_forward import JumpForward
+from gbnf.decoding.writer import Writer
 from gbnf.matching.interface import Guide
 from gbnf.support.threads import cached_property
 
 # How many tokens or bytes of the reply's end are looked at.
-LOOK_BACK = 64
+_LOOK_BACK = 64
 _RECENT_BYTES = 256
 _LONGEST_TOKEN = 24
 _MOST_KEYS = 100
@@ -38,22 +39,17 @@ _CLOSING = (0.2, 0.5)
 
 
 class Guesser:
-    def __init__(self, pieces: Sequence[bytes], jump_forward: JumpForward, prompt: Sequence[Item]) -> None:
-        self._pieces = pieces
-        self._jump_forward = jump_forward
-        self._prompt_text = self._text = self._spell([item for item in prompt if isinstance(item, int)])
-        self._reply: list[int] = []
-
-    def extend(self, written: list[int]) -> None:
-        self._text += self._spell(written)
-        self._reply = (self._reply + written)[-LOOK_BACK:]
+    def __init__(self, writer: Writer, prompt: Sequence[Item]) -> None:
+        self._reply, self._pieces = writer.transcript.reply, writer.table.pieces
+        self._jump_forward = writer.setup.jump_forward
+        self._prompt_text = self._jump_forward.spell([item for item in prompt if isinstance(item, int)])
 
     def guesses(
         self, drafted: list[int], guide: Guide | None, held_back: Sequence[int], estimates: Estimates
     ) -> tuple[Hashable, list[Guess]]:
         """The place that the reply and the drafts lead to, and the guesses there that the guide allows."""
-        reply = (self._reply + drafted)[-LOOK_BACK:]
-        text = self._text + self._spell(drafted)
+        reply = (self._reply.tokens[-_LOOK_BACK:] + drafted)[-_LOOK_BACK:]
+        text = self._prompt_text + self._reply.text + self._jump_forward.spell(drafted)
         recent = text[max(len(self._prompt_text), len(text) - _RECENT_BYTES) :]
         key, _, value = recent.rpartition(b'":')
         starts_key = value.endswith((b'{"', b', "', b',"'))
@@ -93,9 +89,9 @@ class Guesser:
         self, text: bytes, reply: list[int], guide: Guide | None, *, is_short: bool
     ) -> Iterator[Guess]:
         """The token that followed the text's ending where that occurred before, or the end of the copy."""
-        recent = text[max(len(self._prompt_text), len(text) - LOOK_BACK) :]
+        recent = text[max(len(self._prompt_text), len(text) - _LOOK_BACK) :]
         length, end = _longest_repeat(text, len(recent))
-        is_long = length == LOOK_BACK
+        is_long = length == _LOOK_BACK
         if not is_long:
             # Keys and quotes recur whatever the value is, so only the value so far says what is copied.
             value = recent.rpartition(b'"')[2].removeprefix(b":").lstrip()
@@ -104,9 +100,8 @@ class Guesser:
         if not matched:
             return
         # A token that is only the start of one in the source, as " is" of " issue", is no sign of copying.
-        last, *following = self._jump_forward.tokenize(
-            self._pieces[reply[-1]] + text[end : end + _LONGEST_TOKEN]
-        ) or [0]
+        source = self._pieces[reply[-1]] + text[end : end + _LONGEST_TOKEN]
+        last, *following = self._jump_forward.tokenize(source) or [0]
         if last != reply[-1] or not following:
             return
         piece = self._pieces[following[0]]
@@ -117,9 +112,8 @@ class Guesser:
         else:
             # What comes next in the source, such as a capital or a comma, hints at whether the value ends.
             ahead = text[end : end + 2].translate(_CHARACTER_CLASSES)
-            yield Guess(
-                following[0], ("next word", ahead, is_short, min(matched, 4)), _NEXT_WORD[matched - 1]
-            )
+            kind = "next word", ahead, is_short, min(matched, 4)
+            yield Guess(following[0], kind, _NEXT_WORD[matched - 1])
             in_string = not recent.rpartition(b'"')[2].startswith(b":")
             for token in self._closings[not in_string]:
                 if guide is not None and guide.allows(token):
@@ -147,18 +141,8 @@ class Guesser:
             length -= len(self._pieces[token])
         return len(reply)
 
-    def _spell(self, tokens: list[int]) -> bytes:
-        return b"".join(map(self._pieces.__getitem__, tokens))
-
 
 def _longest_repeat(text: bytes, most: int) -> tuple[int, int]:
     """The length of the longest ending of the text that also occurs earlier, and where that last ends."""
-    length = end = 0
-    while length < most:
-        middle = (length + most + 1) // 2
-        start = text.rfind(text[-middle:], 0, len(text) - 1)
-        if start < 0:
-            most = middle - 1
-        else:
-            length, end = middle, start + middle
-    return length, end
+    length = bisect_left(range(1, most + 1), True, key=lambda size: text.rfind(text[-size:], 0, -1) < 0)
+    return length, text.rfind(text[-length:], 0, -1) + length
