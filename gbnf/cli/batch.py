@@ -5,13 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from gbnf.cli import inputs
 from gbnf.cli.job_flags import JobFlags, with_job_flags
 from gbnf.cli.model_options import with_model_flags
 
 
 @with_job_flags
-@inputs.with_constraint_flags()
 @with_model_flags()
 def batch(
     context: typer.Context,
@@ -27,14 +25,13 @@ def batch(
     ] = None,
     *,
     job: JobFlags,
-    flags: inputs.ConstraintFlags,
     options: dict[str, Any],
     loading: dict[str, Any],
 ) -> None:
     """Answer a prompt for each row of a file. After an interruption, the same command resumes."""
     if output is None and not job.dry_run:
         raise typer.BadParameter("name the output with -o, such as -o out.csv")
-    prompter, work = job.prepare(context, source, flags, options, loading)
+    prompter, work = job.prepare(context, source, options, loading)
     with job.rows(source, prompter, output) as rows:
         if job.run(rows, prompter, work, output):
             raise typer.Exit(1)

@@ -1,5 +1,6 @@
 """What `gbnf batch --dry-run` prints: how the input was read, and the first prompts."""
 
+from itertools import islice
 from pathlib import Path
 
 from gbnf.jobs.outcome import to_json, to_text
@@ -20,27 +21,21 @@ def preview(rows: Rows, prompter: Prompter, work: Work, output: Path | None, del
     """Prints the report, and returns how many rows give no prompt."""
     surveyed = survey(rows, prompter)
     format = output and output_format(output, inspect(output), surveyed, work, delimiter)
-    first: list[Task] = []
-    problems: list[Task] = []
-    bad = 0
-    for task in map(surveyed.prompter.task, rows):
-        bad += task.problem is not None
-        shown, most = (problems, _PROBLEMS) if task.problem else (first, _PROMPTS)
-        if len(shown) < most:
-            shown.append(task)
+    bad = [task for task in map(surveyed.prompter.task, rows) if task.problem]
+    good = (task for task in map(surveyed.prompter.task, rows) if not task.problem)
     layout = [rows.format, *[f"delimiter {rows.dialect.delimiter!r}"] * (rows.format == "csv")]
     layout += [f"header on line {rows.header.line}"] if rows.header and rows.header.line else []
     lines = [
         f"Input: {rows.name} ({', '.join(layout)})",
         f"Columns: {', '.join(surveyed.columns)}",
-        f"Rows: {surveyed.total:,}" + (f", of which {bad:,} would fail" if bad else ""),
-        *(f"  line {task.line}: {task.problem}" for task in problems),
+        f"Rows: {surveyed.total:,}" + (f", of which {len(bad):,} would fail" if bad else ""),
+        *(f"  line {task.line}: {task.problem}" for task in bad[:_PROBLEMS]),
         *([f"Output columns: {', '.join(format.columns)}"] if isinstance(format, Table) else []),
     ]
-    for task in first:
+    for task in islice(good, _PROMPTS):
         lines += ["", f"Line {task.line}, id {to_json(task.id)}:", *(f"  {line}" for line in _shown(task))]
     print(*map(visible, lines), sep="\n")
-    return bad
+    return len(bad)
 
 
 def _shown(task: Task) -> list[str]:

@@ -6,14 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from gbnf.cli import inputs, terminal
+from gbnf.cli import terminal
 from gbnf.cli.flags import refuse
 from gbnf.cli.job_flags import JobFlags, with_job_flags
 from gbnf.cli.model_options import with_model_flags
 
 
 @with_job_flags
-@inputs.with_constraint_flags()
 @with_model_flags()
 def evaluate(
     context: typer.Context,
@@ -37,13 +36,10 @@ def evaluate(
         float | None,
         typer.Option(min=0.01, max=0.9999, help="Find the confidence threshold that reaches this."),
     ] = None,
-    html: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Also write a page with a plot.")
-    ] = None,
+    html: terminal.HtmlOption = None,
     as_json: terminal.JsonOption = False,
     *,
     job: JobFlags,
-    flags: inputs.ConstraintFlags,
     options: dict[str, Any],
     loading: dict[str, Any],
 ) -> None:
@@ -60,14 +56,14 @@ def evaluate(
 
     from gbnf.cli import eval_report
     from gbnf.jobs import evaluation
-    from gbnf.jobs.identity import chosen_options, options_mark
+    from gbnf.jobs.identity import options_mark
     from gbnf.jobs.readers.answers import ANSWER_COLUMNS, RightAnswers, with_answers
     from gbnf.jobs.readers.results import Results
     from gbnf.jobs.serializer import Serializer
     from gbnf.jobs.writers.columns import column_name, fields_of
     from gbnf.jobs.writers.output import inspect
 
-    prompter, work = job.prepare(context, source, flags, options, loading)
+    prompter, work = job.prepare(context, source, options, loading)
     if not (finished or output) and Path(source).is_file() and inspect(Path(source)).identity:
         finished = [Path(source)]  # A job's table holds its input's columns, and so the right answers.
     runs = [Results(path, job.id_column) for path in finished]
@@ -88,7 +84,7 @@ def evaluate(
             path = output or Path(folder, "results.jsonl")
             earlier = inspect(path).identity
             # Confidence costs nothing, but a job that was begun without it has to go on so.
-            if not earlier or earlier.options != options_mark(chosen_options(work), prompter):
+            if not earlier or earlier.options != options_mark(work, prompter):
                 work.options["confidence"] = True
             job.run(rows, prompter, work, path, is_kept=output is not None)
             runs = [Results(path, job.id_column)]

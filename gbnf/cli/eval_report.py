@@ -8,7 +8,7 @@ from gbnf.jobs.outcome import to_text
 from gbnf.syntax.diagnostics import visible
 
 Report = dict[str, Any]
-Section = tuple[str, list[list[str]]]  # A heading, and a table whose first row is its header.
+Section = tuple[str, list[str], list[list[str]]]  # A heading, and a table's header and rows.
 
 _TEXT_ROWS, _PAGE_ROWS = 10, 1000
 _COLOURS = ("var(--link)", "rgb(var(--heat))")
@@ -16,8 +16,8 @@ _COLOURS = ("var(--link)", "rgb(var(--heat))")
 
 def as_text(report: Report) -> str:
     lines = list(_findings(report))
-    for heading, table in _sections(report, _TEXT_ROWS):
-        cells = [[visible(cell.replace("\n", " ")) for cell in row] for row in table]
+    for heading, header, rows in _sections(report, _TEXT_ROWS):
+        cells = [[visible(cell.replace("\n", " ")) for cell in row] for row in [header, *rows]]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines += ["", heading, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)]
     return "\n".join(map(visible, lines))
@@ -26,7 +26,7 @@ def as_text(report: Report) -> str:
 def as_page(report: Report) -> str:
     parts = [f"<p>{shown(line)}</p>" for line in _findings(report)]
     parts += [_plot(_runs(report))] if any(run["curve"] for run in _runs(report)) else []
-    for heading, (header, *rows) in _sections(report, _PAGE_ROWS):
+    for heading, header, rows in _sections(report, _PAGE_ROWS):
         parts += [f'<h2>{shown(heading)}</h2><div class="scroll"><table>', _row("th", header)]
         parts += [*(_row("td", row) for row in rows), "</table></div>"]
     return page(f"Accuracy of {report['name']}", "\n".join(parts))
@@ -61,11 +61,10 @@ def _findings(report: Report) -> Iterator[str]:
 
 
 def _sections(report: Report, most: int) -> Iterator[Section]:
-    runs = _runs(report)
-    for heading, (header, *rows) in (section for run in runs for section in _tables(run, report)):
+    for heading, header, rows in (section for run in _runs(report) for section in _tables(run, report)):
         if rows:
             more = f" (the first {most:,} of {len(rows):,}; --json has all)" if len(rows) > most else ""
-            yield heading + more, [header, *([cell[:200] for cell in row] for row in rows[:most])]
+            yield heading + more, header, [[cell[:200] for cell in row] for row in rows[:most]]
 
 
 def _tables(run: Report, report: Report) -> Iterator[Section]:
@@ -76,17 +75,14 @@ def _tables(run: Report, report: Report) -> Iterator[Section]:
     rows = [
         [name, _share(each), _number((each["threshold"] or {}).get("value"))] for name, each in fields.items()
     ]
-    yield f"Fields{of}", [header, *(row[: len(header)] for row in rows)]
+    yield f"Fields{of}", header, [row[: len(header)] for row in rows]
     rows = [
         [f"{each['precision']:g}", f"{each['kept']:.1%}", _number(each["threshold"])] for each in run["kept"]
     ]
-    yield (
-        f"Kept at each precision{of}, measured on these same rows",
-        [["precision", "kept", "threshold"], *rows],
-    )
+    yield f"Kept at each precision{of}, measured on these same rows", ["precision", "kept", "threshold"], rows
     for name, field in run["fields"].items():
         rows = [[each["expected"], each["found"], str(each["rows"])] for each in field["confusions"]]
-        yield f"Confusions of {name}{of}", [["expected", "found", "rows"], *rows]
+        yield f"Confusions of {name}{of}", ["expected", "found", "rows"], rows
     only = report.get("comparison", {}).get("gained_lines" if run is report else "lost_lines")
     rows = []
     for row in (each for each in run["wrong"] if only is None or each["line"] in only):
@@ -97,10 +93,7 @@ def _tables(run: Report, report: Report) -> Iterator[Section]:
         rows.append(
             [str(row["line"]), _number(row["confidence"]), row["error"] or "; ".join(faults), row["text"]]
         )
-    yield (
-        f"Rows that are wrong{' only' * bool(of)}{of}",
-        [["line", "confidence", "what is wrong", "row"], *rows],
-    )
+    yield f"Rows that are wrong{' only' * bool(of)}{of}", ["line", "confidence", "what is wrong", "row"], rows
 
 
 def _share(figures: Report) -> str:

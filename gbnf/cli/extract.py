@@ -31,13 +31,9 @@ def extract(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .jsonl to write.")
     ],
-    html: Annotated[
-        Path | None,
-        typer.Option(metavar="OUT.html", help="Also write a page with the documents beside their records."),
-    ] = None,
-    examples: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table of texts, each with the list of its records.")
-    ] = None,
+    html: terminal.HtmlOption = None,
+    examples: inputs.ExamplesOption = None,
+    encoding: inputs.EncodingOption = None,
     chunk_tokens: Annotated[
         int, typer.Option(min=8, help="The size of a chunk, without its overlap.")
     ] = CHUNK_TOKENS,
@@ -53,7 +49,7 @@ def extract(
     from gbnf.grammar import binding_of, grammar_of
     from gbnf.jobs.readers.answers import read_examples
     from gbnf.jobs.worker import Work
-    from gbnf.jobs.writers.columns import fields_of
+    from gbnf.jobs.writers.columns import column_name, fields_of
     from gbnf.jobs.writers.spreadsheet import DELIMITERS, csv_line
     from gbnf.model import runner_of
 
@@ -64,10 +60,13 @@ def extract(
     binding = inputs.read_input(schema, kind="schema").binding(inputs.ConstraintFlags())
     work = Work(grammar=grammar_of(binding.constraint), type=binding.type)
     if examples:
-        options["examples"] = read_examples(examples, grammar_of(binding_of(list_of(work.output)).constraint))
+        of_lists = grammar_of(binding_of(list_of(work.output)).constraint)
+        options["examples"] = read_examples(examples, encoding, of_lists)
     options |= {"output": work.output, "confidence": True}
     documents = [read_document(file) for file in dict.fromkeys(files)]
     columns = fields_of(work)
+    header = [*map(column_name, columns.columns())]
+    header += [f"gbnf.{name}" if name in header else name for name in _PLACE_COLUMNS]
     rows: list[list[dict[str, Any]]] = []
     failed = 0
     with model_options.open_model(loading) as model:
@@ -76,7 +75,7 @@ def extract(
         chunks = [extractor.chunks(document.text) for document in documents]
         with output.open("wb") as out, Progress(sum(map(len, chunks)), "chunks") as progress:
             progress.tokens_read = lambda: runner.prompt_tokens_read
-            out.write(codecs.BOM_UTF8 + csv_line(_header(columns), delimiter) if delimiter else b"")
+            out.write(codecs.BOM_UTF8 + csv_line(header, delimiter) if delimiter else b"")
             for document, its_chunks in zip(documents, chunks, strict=True):
                 records, failures, _ = extractor.read(document.text, its_chunks, progress.advance)
                 rows.append([_row(document, record) for record in records])
@@ -111,11 +110,6 @@ def _row(document: Document, record: Record) -> dict[str, Any]:
             for pointer, each in record.fields.items()
         },
     }
-
-
-def _header(columns: Field) -> list[str]:
-    names = [".".join(keys) or "value" for keys in columns.columns()]
-    return [*names, *(f"gbnf.{name}" if name in names else name for name in _PLACE_COLUMNS)]
 
 
 def _cells(columns: Field, row: dict[str, Any]) -> list[Any]:

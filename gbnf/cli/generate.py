@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gbnf.cli import inputs, model_options, terminal
-from gbnf.cli.flags import refuse
+from gbnf.cli.flags import dataclass_group, refuse
 from gbnf.cli.terminal import print_warning
 from gbnf.errors import GenerationError
 from gbnf.results import Chunk, Result
@@ -20,16 +20,10 @@ from gbnf.support.result_html import result_page
 _TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-@inputs.with_constraint_flags(without=["whitespace", "extra_keys"])
+@dataclass_group("flags", inputs.ReplyFlags, without=["whitespace", "extra_keys"])
 @model_options.with_model_flags()
 def generate(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
-    grammar: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="A GBNF grammar for the reply.")
-    ] = None,
-    schema: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="A JSON Schema for the reply.")
-    ] = None,
     tools: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="OpenAI or MCP tools, as JSON. The calls are printed."),
@@ -52,45 +46,39 @@ def generate(
         Path | None,
         typer.Option(metavar="FILE", help="The text that quotes come from, if not the whole prompt."),
     ] = None,
-    examples: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A table of texts and their answers, to show the model."),
-    ] = None,
-    html: Annotated[
-        Path | None,
-        typer.Option(metavar="OUT.html", help="Also write a page with the fields and their spans."),
-    ] = None,
+    html: terminal.HtmlOption = None,
     as_json: Annotated[
         bool,
         typer.Option("--json", help="Print the whole result as JSON: fields, spans, probabilities, usage."),
     ] = False,
     *,
-    flags: inputs.ConstraintFlags,
+    flags: inputs.ReplyFlags,
     options: dict[str, Any],
     loading: dict[str, Any],
 ) -> None:
     """Answer a prompt, in the shape of a grammar or schema if one is given."""
-    is_constrained = grammar is not None or schema is not None
+    is_constrained = flags.grammar is not None or flags.schema is not None
     refuse(
         {
             "--stop would cut a constrained result short": stop and is_constrained,
             "--tool-choice needs --tools": tool_choice is not None and tools is None,
         }
     )
-    terminal.check_outputs([html], [grammar, schema, tools, source, examples, *(image or ())])
+    read = [flags.grammar, flags.schema, tools, source, flags.examples, *(image or ())]
+    terminal.check_outputs([html], read)
     options.update(images=image or (), stop=stop, key_order=flags.key_order)
-    given = inputs.read_output(schema, grammar, flags, prompt)
-    if given:
+    if given := flags.read(prompt):
         options["output"] = given.output(flags)
     if tools is not None:
         tool_choice = tool_choice or ("auto" if is_constrained else "required")
         options.update(tools=inputs.read_tools(tools), tool_choice=tool_choice)
     if source is not None:
         options["source"] = files.read_text(source, error=GenerationError)
-    if examples is not None:
+    if flags.examples is not None:
         from gbnf.jobs.readers.answers import read_examples
 
-        options["examples"] = read_examples(examples, given.grammar(flags) if given else None)
+        grammar = given.grammar(flags) if given else None
+        options["examples"] = read_examples(flags.examples, flags.encoding, grammar)
     request = _read_prompt(prompt)
 
     # These would be computed and never seen, if only the reply were printed.

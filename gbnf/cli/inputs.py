@@ -4,9 +4,10 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,12 +15,13 @@ import typer
 
 from gbnf import limits
 from gbnf.cli import python_objects
-from gbnf.cli.flags import Command, dataclass_group, refuse
+from gbnf.cli.flags import dataclass_group, refuse
 from gbnf.constraints.composition import Binding
 from gbnf.constraints.constraint import schema_constraint
 from gbnf.constraints.loading import ConstraintText, Format, calls_constraint, format_of, split_pointer
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, binding_of, grammar_of
+from gbnf.json.pointers import path_of_pointer
 from gbnf.support import files
 from gbnf.support.recursion import deep
 
@@ -34,6 +36,12 @@ _RULE_HELP = (
 
 
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP, show_default=False)]
+ExamplesOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A table of prompts to show, with each answer in `value`.")
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of a table, such as cp1252. Without it: UTF-8 or UTF-16.")
+]
 
 
 @dataclass(frozen=True)
@@ -78,9 +86,8 @@ class ConstraintFlags:
         return {name: read_bound(source).binding(inner) for name, source in self.sources().items()}
 
 
-def with_constraint_flags(*, without: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Turns a command's keyword parameter `flags` into the flags of `ConstraintFlags`."""
-    return dataclass_group("flags", ConstraintFlags, without)
+# Turns a command's keyword parameter `flags` into the flags of `ConstraintFlags`.
+with_constraint_flags = partial(dataclass_group, "flags", ConstraintFlags)
 
 
 @dataclass(frozen=True)
@@ -139,18 +146,32 @@ def read_input(source: str, *, kind: str | None = None) -> Input:
     return Input(name, ConstraintText(text, format, name, path if path and path.is_file() else None, pointer))
 
 
-def read_output(schema: str | None, grammar: str | None, flags: ConstraintFlags, text: str) -> Input | None:
-    """What `--schema` or `--grammar` names, if either does. `text` names the command's other input."""
-    refuse(
-        {
-            "give --schema or --grammar, not both": schema is not None and grammar is not None,
-            "only one input can come from standard input": text == "-" and "-" in (schema, grammar),
-            "--root and --rule need --grammar": (flags.root or flags.rule) and grammar is None,
-        }
-    )
-    if grammar is not None:
-        return read_input(grammar, kind="grammar")
-    return None if schema is None else read_input(schema, kind="schema")
+@dataclass(frozen=True)
+class ReplyFlags(ConstraintFlags):
+    """What a model's reply must look like."""
+
+    schema: Annotated[
+        str | None, typer.Option(metavar="FILE|NAME", help="A JSON Schema or file.py:Class for the reply.")
+    ] = None
+    grammar: Annotated[
+        str | None, typer.Option(metavar="FILE|NAME", help="A GBNF or Lark grammar for the reply.")
+    ] = None
+    examples: ExamplesOption = None
+    encoding: EncodingOption = None
+
+    def read(self, text: str) -> Input | None:
+        """What `--schema` or `--grammar` names, if either does. `text` names the command's other input."""
+        schema, grammar = self.schema, self.grammar
+        refuse(
+            {
+                "give --schema or --grammar, not both": schema is not None and grammar is not None,
+                "only one input can come from standard input": text == "-" and "-" in (schema, grammar),
+                "--root and --rule need --grammar": (self.root or self.rule) and grammar is None,
+            }
+        )
+        if grammar is not None:
+            return read_input(grammar, kind="grammar")
+        return None if schema is None else read_input(schema, kind="schema")
 
 
 def read_tools(source: str) -> list[Any]:
@@ -162,12 +183,9 @@ def read_tools(source: str) -> list[Any]:
         return list(given.value) if isinstance(given.value, list | tuple) else [given.value]
     document = deep(files.parse_document)(given.written.text, file=given.name)
     if pointer := given.written.pointer:
-        from referencing import Registry, Resource
-        from referencing.exceptions import Unresolvable
-
         try:
-            document = Resource.opaque(document).pointer(pointer, Registry().resolver()).contents
-        except (Unresolvable, TypeError, ValueError):
+            document = reduce(getitem, path_of_pointer(pointer, document), document)
+        except (LookupError, TypeError, ValueError):
             raise ValueError(f"{given.name} has nothing at #{pointer}") from None
     if found := tools_in(document):
         return [tool for _, tool in found]
@@ -209,10 +227,8 @@ def _locate(source: str, kind: str | None) -> Path:
     if kind and files.shipped_path(source):
         other = "schema" if kind == "grammar" else "grammar"
         raise GrammarError(f"'{source}' is a shipped {other}; use --{other} {source}")
-    shipped_names = {each: files.shipped_names(each) for each in ([kind] if kind else ["grammar", "schema"])}
-    if similar := get_close_matches(
-        source, [name for names in shipped_names.values() for name in names], 1, 0.75
-    ):
+    known = {each: files.shipped_names(each) for each in ([kind] if kind else ["grammar", "schema"])}
+    if similar := get_close_matches(source, [name for names in known.values() for name in names], 1, 0.75):
         raise GrammarError(f"no such file: {source}; did you mean the shipped '{similar[0]}'?")
-    listed = "; ".join(f"shipped {each}s: {', '.join(names)}" for each, names in shipped_names.items())
+    listed = "; ".join(f"shipped {each}s: {', '.join(names)}" for each, names in known.items())
     raise GrammarError(f"no such file: {source} ({listed})")

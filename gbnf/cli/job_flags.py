@@ -18,10 +18,9 @@ import typer
 
 from gbnf.cli import inputs, python_objects
 from gbnf.cli.flags import dataclass_group
-from gbnf.cli.model_options import plain_warnings
 from gbnf.cli.terminal import print_warning, say
 from gbnf.grammar import grammar_of
-from gbnf.jobs.errors import JobError
+from gbnf.jobs.errors import JobError, failing_as
 from gbnf.jobs.readers.delimited import Quoting
 from gbnf.jobs.readers.header import HeaderHints
 from gbnf.jobs.readers.rows import Format, Rows
@@ -38,7 +37,7 @@ _scale = partial(typer.Option, rich_help_panel="Scale")
 
 
 @dataclass(frozen=True)
-class JobFlags:
+class JobFlags(inputs.ReplyFlags):
     """`with_job_flags` makes each field a flag."""
 
     dry_run: Annotated[
@@ -48,20 +47,11 @@ class JobFlags:
         str | None,
         typer.Option(metavar="CHAR", help="Between the output's cells, such as ; in much of Europe."),
     ] = None
-    schema: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="A JSON Schema or file.py:Class for every row.")
-    ] = None
-    grammar: Annotated[
-        str | None, typer.Option(metavar="FILE|NAME", help="A GBNF or Lark grammar for every row.")
-    ] = None
     template: Annotated[
         str | None,
         _input("--template", "-t", metavar="TEXT", help="The prompt, with {column} for a row's value."),
     ] = None
     template_file: Annotated[Path | None, _input(metavar="FILE", help="A file with the template.")] = None
-    examples: Annotated[
-        Path | None, _input(metavar="FILE", help="Rows like the input's, with the right answer in `value`.")
-    ] = None
     id_column: Annotated[
         str | None,
         _input(metavar="NAME", help="The column with each row's id. Without it: id, else the line."),
@@ -70,9 +60,6 @@ class JobFlags:
         list[str] | None, _input(metavar="NAME", help="A column with image paths or data: URLs. Repeatable.")
     ] = None
     input_format: Annotated[Format | None, _input("--format", help="Without it: by the suffix.")] = None
-    encoding: Annotated[
-        str | None, _input(metavar="NAME", help="Such as cp1252. Without it: UTF-8 or UTF-16.")
-    ] = None
     delimiter: Annotated[
         str | None, _input(metavar="CHAR", help="Between CSV cells. Without it: detected.")
     ] = None
@@ -95,12 +82,7 @@ class JobFlags:
     worker_gpus: Annotated[float, _scale(min=0, help="GPUs that Ray reserves for each worker.")] = 0
 
     def prepare(
-        self,
-        context: typer.Context,
-        source: str,
-        flags: inputs.ConstraintFlags,
-        options: dict[str, Any],
-        loading: dict[str, Any],
+        self, context: typer.Context, source: str, options: dict[str, Any], loading: dict[str, Any]
     ) -> tuple[Prompter, Work]:
         """Reads the schema, the template and the examples, and prints any doubts about them."""
         if self.template is not None and self.template_file:
@@ -111,14 +93,13 @@ class JobFlags:
         from gbnf.jobs.prompts import Prompter
         from gbnf.jobs.readers.answers import read_examples
 
-        with plain_warnings():
-            work = self._work(source, flags, options, loading)
+        work = self._work(source, options, loading)
         template = self.template
         if self.template_file:
             template = read_text(self.template_file, error=JobError).rstrip("\n")
         if self.examples:
-            options["examples"] = read_examples(self.examples, work.grammar, template)
-        named = [self.schema, self.grammar, context.params.get("check"), *flags.sources().values()]
+            options["examples"] = read_examples(self.examples, self.encoding, work.grammar, template)
+        named = [self.schema, self.grammar, context.params.get("check"), *self.sources().values()]
         for reference in filter(python_objects.is_reference, filter(None, named)):
             module, name = reference.rsplit(":", 1)
             work.code.extend(code_behind(python_objects.module_named(module), name))
@@ -166,13 +147,11 @@ class JobFlags:
             run_with_progress(job, runner, rows.name, output if is_kept else None)
         return job.tally.failed + job.tally.closed_early
 
-    def _work(
-        self, source: str, flags: inputs.ConstraintFlags, options: dict[str, Any], loading: dict[str, Any]
-    ) -> Work:
+    def _work(self, source: str, options: dict[str, Any], loading: dict[str, Any]) -> Work:
         from gbnf.jobs.worker import Work
         from gbnf.llama.templates import read_template
 
-        given = inputs.read_output(self.schema, self.grammar, flags, source)
+        given = self.read(source)
         if loading["lora"]:  # Ray's workers start in other folders.
             loading["lora"] = os.path.abspath(os.path.expanduser(loading["lora"]))
         if loading["chat_template"]:
@@ -180,14 +159,14 @@ class JobFlags:
         if loading["cache_mb"] is None:
             loading["cache_mb"] = _CACHE_MB
         model, mmproj = loading.pop("model"), loading.pop("mmproj")
-        work = Work(model, mmproj, None, flags.schema_options, options, loading, self.parallel)
+        work = Work(model, mmproj, None, self.schema_options, options, loading, self.parallel)
         if given is None:
             return work
-        binding = given.binding(flags)
-        if binding.type is not None and (flags.extra_keys or flags.whitespace != "spaced"):
+        binding = given.binding(self)
+        if binding.type is not None and (self.extra_keys or self.whitespace != "spaced"):
             raise typer.BadParameter(f"--whitespace and --extra-keys are for a JSON Schema, not {given.name}")
-        if binding.type is not None and flags.key_order:
-            options["key_order"] = flags.key_order
+        if binding.type is not None and self.key_order:
+            options["key_order"] = self.key_order
         if binding.constraint.schema:
             binding.constraint.schema.warn_once()
         return replace(work, grammar=grammar_of(binding.constraint), type=binding.type)
@@ -211,9 +190,10 @@ def _rereadable(source: str) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory(prefix="gbnf-") as folder:
         path = Path(folder, Path(source).name)
-        try:
-            with sys.stdin.buffer if source == "-" else open(source, "rb") as pipe, path.open("wb") as copy:
-                shutil.copyfileobj(pipe, copy)
-        except OSError as error:
-            raise JobError(f"cannot copy {source} to {folder}: {error.strerror}") from error
+        with (
+            failing_as(f"cannot copy {source} to {folder}"),
+            sys.stdin.buffer if source == "-" else open(source, "rb") as pipe,
+            path.open("wb") as copy,
+        ):
+            shutil.copyfileobj(pipe, copy)
         yield path

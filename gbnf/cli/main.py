@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -11,38 +12,27 @@ import typer
 from typer.core import TyperGroup
 
 import gbnf
-from gbnf.cli import (
-    batch,
-    check,
-    convert,
-    eval,
-    extract,
-    generate,
-    inspect,
-    match,
-    serve,
-    terminal,
-    test,
-    trace,
-)
-from gbnf.cli.model_options import plain_warnings
+from gbnf.cli import batch, check, convert, eval, extract, generate, inspect, match, serve, test, trace
+from gbnf.cli.terminal import print_error, print_warning
 from gbnf.support.recursion import on_large_stack
 
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        """Ends a failure with its message and exit status 1, in place of a traceback."""
+        """Ends a failure with its message and exit status 1, in place of a traceback. Warnings are plain."""
         try:
-            with plain_warnings():
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = lambda message, *_, **__: print_warning(str(message))
                 result = super().invoke(ctx)
             sys.stdout.flush()
             return result
         except BrokenPipeError:
             raise
         except (gbnf.Error, OSError, TypeError, ValueError) as error:
-            terminal.print_error(str(error))
+            print_error(str(error))
         except MemoryError:
-            terminal.print_error("out of memory")
+            print_error("out of memory")
         raise typer.Exit(1)
 
 
@@ -87,27 +77,19 @@ for name, debugging_command in {
     )
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from gbnf.llama import library
-
-        print(f"gbnf {gbnf.__version__}\n{library.describe()}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the versions and GPU support."
-        ),
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the versions and GPU support.")] = False,
 ) -> None:
     """Constrained generation on llama.cpp, and tools for its grammars.
 
     Exit status: 0 if all is well, 1 for a finding, a bad file or a failed run, 2 for bad usage.
     """
+    if version:
+        from gbnf.llama import library
+
+        print(f"gbnf {gbnf.__version__}\n{library.describe()}")
+        raise typer.Exit
 
 
 def main() -> None:
@@ -125,5 +107,5 @@ def main() -> None:
         # Python flushes once more as it exits, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if not isinstance(error, BrokenPipeError):
-            terminal.print_error(f"cannot write the output: {error.strerror}")
+            print_error(f"cannot write the output: {error.strerror}")
         sys.exit(1)

@@ -3,9 +3,8 @@
 import inspect
 import json
 import math
-import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, get_args, get_origin
 
@@ -13,7 +12,6 @@ import typer
 
 from gbnf.cli import python_objects
 from gbnf.cli.flags import Command, flag, flag_group
-from gbnf.cli.terminal import print_warning
 from gbnf.options import Option, SamplerOptions, declared
 
 if TYPE_CHECKING:
@@ -97,15 +95,3 @@ def open_model(loading: Mapping[str, Any]) -> "Model":
     from gbnf.model import load
 
     return load(loading["model"], **{name: value for name, value in loading.items() if name != "model"})
-
-
-@contextmanager
-def plain_warnings() -> Iterator[None]:
-    """Print warnings on standard error when the block ends, without Python's file and line."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default", UserWarning)
-        try:
-            yield
-        finally:
-            for warning in caught:
-                print_warning(str(warning.message))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gbnf.cli.model_options import open_model, plain_warnings, with_model_flags
+from gbnf.cli.model_options import open_model, with_model_flags
 from gbnf.errors import Error
 from gbnf.server.settings import Settings, is_loopback
 
@@ -71,8 +71,5 @@ def serve(
     given = {each.name: context.params[each.name] for each in fields(Settings)}
     given["allowed_origins"] = [origin.rstrip("/") for origin in allowed_origins or ()]
     settings = Settings(**given)
-    with process.listen(settings) as listener:
-        with plain_warnings():
-            model = open_model(loading)
-        with model:
-            process.run(model, settings, listener)
+    with process.listen(settings) as listener, open_model(loading) as model:
+        process.run(model, settings, listener)

@@ -15,6 +15,7 @@ from gbnf.constraints.loading import split_pointer
 from gbnf.syntax.diagnostics import Diagnostic, Source, visible
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+HtmlOption = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Also write the result as a page.")]
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 

@@ -161,7 +161,9 @@ def _connected(address: str, **options: object) -> Iterator[Any]:
 
     try:
         try:
-            _check_listening(address)
+            # Ray itself would try a wrong address for many minutes.
+            if place := re.fullmatch(r"(?:ray://)?\[?([^/]+?)\]?:(\d+)", address):
+                socket.create_connection((place[1], int(place[2])), _CONNECT_SECONDS).close()
             ray.init(address=address, logging_level=logging.ERROR, **options)
         except Exception as error:  # Ray raises built-in kinds as well as its own.
             what = "start Ray" if address == LOCAL else f"connect to Ray at {address}"
@@ -169,9 +171,3 @@ def _connected(address: str, **options: object) -> Iterator[Any]:
         yield ray
     finally:
         ray.shutdown()
-
-
-def _check_listening(address: str) -> None:
-    """Ray itself would try a wrong address for many minutes."""
-    if place := re.fullmatch(r"(?:ray://)?\[?([^/]+?)\]?:(\d+)", address):
-        socket.create_connection((place[1], int(place[2])), _CONNECT_SECONDS).close()

@@ -15,6 +15,15 @@ class RowError(Error):
 
 
 @contextmanager
+def failing_as(what: str, advice: str = "") -> Iterator[None]:
+    """Turns an OSError into a JobError, with the system's reason between `what` and `advice`."""
+    try:
+        yield
+    except OSError as error:
+        raise JobError(f"{what}: {error.strerror}{advice}") from error
+
+
+@contextmanager
 def reading_as(kind: str, name: str) -> Iterator[None]:
     """Turns the failures of the `tables` extra's libraries into messages."""
     try:

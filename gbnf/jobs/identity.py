@@ -17,9 +17,9 @@ from typing import Any
 from gbnf.constraints.composition import bound_rules
 from gbnf.constraints.constraint import Constraint
 from gbnf.grammar import constraint_of
-from gbnf.jobs.errors import JobError
+from gbnf.jobs.errors import failing_as
+from gbnf.jobs.outcome import Row
 from gbnf.jobs.prompts import Prompter, Task
-from gbnf.jobs.readers.rows import Row
 from gbnf.jobs.worker import Work
 from gbnf.models.sources import ModelFiles
 from gbnf.options import declared
@@ -83,7 +83,7 @@ class Mark:
 
 
 def identity_of(input_mark: str, work: Work, files: ModelFiles, prompter: Prompter) -> Identity:
-    options = options_mark(chosen_options(work), prompter)
+    options = options_mark(work, prompter)
     return Identity(input_mark, grammar_mark(work), model_mark(files), options, str(Mark(*work.code)))
 
 
@@ -99,16 +99,13 @@ def model_mark(files: ModelFiles) -> str:
     """By content, so that a moved model is the same. Evenly spread samples keep it quick for any size."""
     mark = Mark()
     for path in filter(None, (files.model, files.mmproj)):
-        try:
+        with failing_as(f"{path} cannot be read"), path.open("rb") as file:
             size = path.stat().st_size
             mark.add(size)
-            starts = [*range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)), max(0, size - _SAMPLE_BYTES)]
-            with path.open("rb") as file:
-                for start in starts:
-                    file.seek(start)
-                    mark.add(hashlib.sha256(file.read(_SAMPLE_BYTES)).digest())
-        except OSError as error:
-            raise JobError(f"{path} cannot be read: {error.strerror}") from error
+            step = max(_SAMPLE_BYTES, size // _SAMPLES)
+            for start in [*range(0, size, step), max(0, size - _SAMPLE_BYTES)]:
+                file.seek(start)
+                mark.add(hashlib.sha256(file.read(_SAMPLE_BYTES)).digest())
     return str(mark)
 
 
@@ -149,8 +146,8 @@ def chosen_layout(work: Work) -> dict[str, Any]:
     return {name: value for name, value in work.schema_options.items() if value not in (None, defaults[name])}
 
 
-def chosen_options(work: Work) -> dict[str, Any]:
-    """The options that decide results and are not at their defaults, so that a new option changes no mark."""
+def options_mark(work: Work, prompter: Prompter, always: Mapping[str, Any] | None = None) -> str:
+    """An option at its default counts only if it is in `always`, so that a new option changes no mark."""
     loading = work.load_options
     of_model = {
         "lora": loading.get("lora") and model_mark(ModelFiles(Path(loading["lora"]))),
@@ -158,13 +155,11 @@ def chosen_options(work: Work) -> dict[str, Any]:
         "kv_type": loading.get("kv_type") != "f16" and loading.get("kv_type"),
         "llama": sorted((loading.get("llama") or {}).items()),
     }
-    return {name: value for name, value in of_model.items() if value} | {
+    chosen = {name: value for name, value in of_model.items() if value} | {
         name: name == "check" or value  # A check is known by its code.
         for name, value in work.options.items()
         if name not in _MAY_CHANGE and value != declared()[name][1].default
     }
-
-
-def options_mark(options: Mapping[str, Any], prompter: Prompter) -> str:
     columns = prompter.id_column, [*prompter.image_columns]
+    options = {**(always or {}), **chosen}
     return str(Mark(sorted(options.items()), prompter.template, prompter.system, *columns))

@@ -1,9 +1,25 @@
-"""What became of one row."""
+"""One row of a job: as it was read, and what became of it."""
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+
+@dataclass(frozen=True)
+class Row:
+    """One record of the input, which starts on `line`. `problem` says why it could not be read.
+
+    In a table, `cells` has the row by position, also where a column has no name or shares one.
+    `lines` are those of a CSV file that it was read from.
+    """
+
+    line: int
+    columns: dict[str, Any] = field(default_factory=dict)
+    problem: str | None = None
+    cells: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    has_stray_quote: bool = False
 
 
 @dataclass(frozen=True)

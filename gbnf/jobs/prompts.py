@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.errors import JobError, RowError
-from gbnf.jobs.outcome import to_text
+from gbnf.jobs.outcome import Row, to_text
 from gbnf.jobs.readers.header import ABSENT, ID_COLUMN, LINE_COLUMN, Header, column_key, find_column
-from gbnf.jobs.readers.rows import Row
 
 # Braces around anything with a quote, such as an example of JSON, are plain text.
 _PLACEHOLDER = re.compile(r"""\{\{([^{}"\n]+)\}\}|\{([^{}"\n]*[^{}"\s][^{}"\n]*)\}""")

@@ -15,25 +15,16 @@ from typing import Any
 from gbnf.constraints.composition import bound_rules
 from gbnf.errors import GrammarError
 from gbnf.grammar import Grammar, constraint_of
-from gbnf.jobs.identity import (
-    Identity,
-    Mark,
-    add_row,
-    chosen_layout,
-    chosen_options,
-    grammar_mark,
-    model_mark,
-    options_mark,
-)
+from gbnf.jobs.identity import Identity, Mark, add_row, chosen_layout, grammar_mark, model_mark, options_mark
+from gbnf.jobs.outcome import Row
 from gbnf.jobs.readers.parquet import as_text, parquet_rows
-from gbnf.jobs.readers.rows import Row, Rows
+from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.readers.workbook import read_sheet
 from gbnf.jobs.survey import Survey
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers.output import inspect
 from gbnf.models import cache
 from gbnf.models.names import HubName
-from gbnf.models.sources import ModelFiles
 from gbnf.support.files import shipped_path
 from gbnf.support.recursion import deep
 from gbnf.syntax import printer
@@ -68,16 +59,11 @@ _OPTIONS = {
 }
 
 
-def former_default() -> ModelFiles | None:
-    """The files of the former default model, if they are in the cache."""
-    return cache.finished(FORMER_DEFAULT, cache.place_of(HubName(FORMER_DEFAULT)))
-
-
 def on_its_model(work: Work, written: Identity) -> Work:
     """A job that names no model stays on the former default, if it was begun on that."""
     if work.model or os.environ.get("GBNF_MODEL"):
         return work
-    cached = former_default()
+    cached = cache.finished(FORMER_DEFAULT, cache.place_of(HubName(FORMER_DEFAULT)))
     was_former = not written.scheme or (cached is not None and model_mark(cached) == written.model)
     return replace(work, model=FORMER_DEFAULT) if was_former else work
 
@@ -86,9 +72,9 @@ def identity(
     now: Identity, written: Identity, surveyed: Survey, work: Work, output: Path, note: Callable[[str], None]
 ) -> Identity:
     """Recomputes the identity `now` as the release did that wrote `output`, to compare with `written`."""
-    chosen = chosen_options(work)
-    chosen = {name: value for name, value in chosen.items() if (name, value) != ("max_tokens", _MAX_TOKENS)}
-    options = options_mark(chosen if written.scheme else _OPTIONS | chosen, surveyed.prompter)
+    if work.options.get("max_tokens") == _MAX_TOKENS:  # It was the default.
+        work = replace(work, options=work.options | {"max_tokens": None})
+    options = options_mark(work, surveyed.prompter, None if written.scheme else _OPTIONS)
     grammar, is_sure = (now.grammar, not _uses_shipped(work)) if written.scheme else _first_grammar_mark(work)
     mark = Mark()
     for row in _rows_as_released(surveyed.rows):  # Version 0.1 could not read quotes as ordinary characters.
@@ -101,7 +87,7 @@ def identity(
             return found
         note(f"The shipped grammar {name} has changed since {output} was begun; the job takes the new one")
         return written
-    if is_sure or not all(_fits(value, work) for value in _finished_values(output)):
+    if is_sure or not work.grammar or not _finished_rows_fit(output, work.grammar):
         return found
     note(
         f"{output} was begun by an earlier gbnf, which left too little to tell if this is the same schema or "
@@ -175,17 +161,13 @@ def _first_grammar_mark(work: Work) -> tuple[str, bool]:
     return str(Mark(schema, layout, referred)), not refers
 
 
-def _finished_values(output: Path) -> Iterator[Any]:
+def _finished_rows_fit(output: Path, grammar: Grammar) -> bool:
     rows = Rows(output, format="jsonl" if inspect(output).is_json_lines else "csv")
     whole = (row.columns for row in rows if "job" in row.columns)
-    return (row.get("result.value", row.get("value")) for row in whole if not row.get("error"))
-
-
-def _fits(value: Any, work: Work) -> bool:
-    assert work.grammar is not None
-    if schema := constraint_of(work.grammar).schema:
-        return schema.is_valid(value)
+    values = (row.get("result.value", row.get("value")) for row in whole if not row.get("error"))
+    if schema := constraint_of(grammar).schema:
+        return all(map(schema.is_valid, values))
     try:
-        return isinstance(value, str) and work.grammar.accepts(value)
+        return all(isinstance(value, str) and grammar.accepts(value) for value in values)
     except GrammarError:  # The grammar names tokens, which text does not show.
         return True

@@ -11,10 +11,10 @@ from pathlib import Path
 from gbnf.jobs import released
 from gbnf.jobs.errors import JobError
 from gbnf.jobs.identity import identity_of, images_mark
-from gbnf.jobs.outcome import Outcome, Written
+from gbnf.jobs.outcome import Outcome, Row, Written
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.delimited import delimiter_named
-from gbnf.jobs.readers.rows import Row, Rows
+from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.survey import Survey, survey
 from gbnf.jobs.worker import Numbered, Work
 from gbnf.jobs.writers.json_lines import JsonLines

@@ -5,10 +5,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from gbnf.jobs.readers.header import ABSENT
 from gbnf.json.pointers import pointer_to, steps_of
 from gbnf.schema.python.types import standard_typeddicts
-
-ABSENT = object()
 
 
 class Serializer:
@@ -20,11 +19,9 @@ class Serializer:
         nodes = list(objects_in(self._adapter.core_schema))
         self.has_validators = any(str(node.get("type")).startswith("function-") for node in nodes)
         self._written_as: dict[str, list[str]] = {}
-        for node in nodes:
-            fields = node.get("fields") or ()
-            for name, field in (
-                fields.items() if isinstance(fields, dict) else ((f["name"], f) for f in fields)
-            ):
+        for fields in filter(None, (node.get("fields") for node in nodes)):
+            named = fields.items() if isinstance(fields, dict) else ((each["name"], each) for each in fields)
+            for name, field in named:
                 if isinstance(field, dict):
                     for key in {name, *_strings(field.get("validation_alias"))}:
                         self._written_as.setdefault(key, []).append(field.get("serialization_alias") or name)

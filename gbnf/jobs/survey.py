@@ -7,9 +7,10 @@ from itertools import islice
 
 from gbnf.jobs.errors import JobError, RowError
 from gbnf.jobs.identity import Mark, add_row
+from gbnf.jobs.outcome import Row
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.header import Header
-from gbnf.jobs.readers.rows import Row, Rows
+from gbnf.jobs.readers.rows import Rows
 
 _MAX_COLUMNS = 16_384  # As many as a spreadsheet shows.
 _BLOCK_ROWS = 64

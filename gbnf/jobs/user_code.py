@@ -7,6 +7,8 @@ from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
 
+_IMPORT = ast.Import | ast.ImportFrom
+
 
 def is_own(module: ModuleType | None) -> bool:
     """Whether the module is the user's, and not an installed library."""
@@ -38,9 +40,11 @@ def code_behind(module: ModuleType, name: str) -> list[str]:
     while more := {each for each in statements if each not in used and names & defined[each]}:
         used |= more
         for node in (node for statement in more for node in ast.walk(statement)):
-            names |= {getattr(node, key) for key in ("id", "attr", "value") if _is_name(node, key)}
+            # A string's value may be a name too, as in the annotation `"Address"`.
+            texts = (getattr(node, key, None) for key in ("id", "attr", "value"))
+            names |= {text for text in texts if isinstance(text, str) and text.isidentifier()}
             names |= {node.name} if isinstance(node, ast.alias) and node.asname in names else set()
-    return [ast.unparse(each) for each in statements if each in used and not _is_import(each)]
+    return [ast.unparse(each) for each in statements if each in used and not isinstance(each, _IMPORT)]
 
 
 def _imported(tree: ast.Module, module: ModuleType) -> list[ModuleType]:
@@ -64,12 +68,3 @@ def _defined(statement: ast.stmt) -> set[str]:
     )
     stored = [node.id for node in names if node is names[0] or isinstance(node.ctx, ast.Store)]
     return {*stored, *(getattr(node, "asname", None) or getattr(node, "name", "") for node in nodes)}
-
-
-def _is_name(node: ast.AST, key: str) -> bool:
-    """A string may be one, as in the annotation `"Address"`."""
-    return isinstance(text := getattr(node, key, None), str) and text.isidentifier()
-
-
-def _is_import(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Import | ast.ImportFrom)

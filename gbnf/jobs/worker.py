@@ -10,7 +10,8 @@ from pydantic_core import to_jsonable_python
 from gbnf.grammar import Grammar
 from gbnf.jobs.outcome import Outcome, to_text
 from gbnf.jobs.prompts import Task
-from gbnf.jobs.serializer import ABSENT, Serializer
+from gbnf.jobs.readers.header import ABSENT
+from gbnf.jobs.serializer import Serializer
 from gbnf.model import Model, load, runner_of
 from gbnf.models.sources import ModelFiles
 from gbnf.options import PARALLEL

@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 
 from gbnf.llama import library
 from gbnf.llama.header import Header
-from gbnf.support.storage import cache_folder
+from gbnf.support.caches import cache_folder
 
 T = TypeVar("T")
 _FEWEST_TOKENS = 10_000

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from gbnf.errors import ModelError
 from gbnf.llama import quantizer
 from gbnf.models.names import HubName
-from gbnf.support.storage import cache_folder
+from gbnf.support.caches import cache_folder
 
 DEFAULT_TYPE = "Q8_0"
 TYPES = (DEFAULT_TYPE, *quantizer.TYPES, "F16", "BF16", "F32")

@@ -1,9 +1,10 @@
-"""The memory for caches, and small caches of what is derived from a grammar, which keep it alive."""
+"""The memory and folder for caches, and small caches derived from a grammar, which keep it alive."""
 
 import ctypes
 import os
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from gbnf import limits
@@ -22,6 +23,12 @@ def budget() -> int:
     if not megabytes.isdecimal() or int(megabytes) == 0:
         raise ValueError(f"GBNF_CACHE_MB must be a positive whole number of megabytes, not {megabytes!r}")
     return int(megabytes) << 20
+
+
+def cache_folder() -> Path:
+    """For what is slow to make and can be made again."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gbnf")
+    return Path(os.path.expanduser(os.environ.get("GBNF_CACHE") or usual)).absolute()
 
 
 def derived_cache(size: int) -> Callable[[F], F]:

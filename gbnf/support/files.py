@@ -12,7 +12,7 @@ from gbnf.errors import Error, GrammarError, SchemaError
 
 SCHEMA_SUFFIXES = (".json", ".jsonc", ".yaml", ".yml")
 
-_SHIPPED = {"grammar": ("grammars", ".gbnf"), "schema": ("schemas", ".json")}
+_SHIPPED = {"grammar": "grammars/*.gbnf", "schema": "schemas/*.json"}
 
 _YAML_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*(?:---|%YAML|- |[ \t]*[\"']?[\w$-]+[\"']?:(?:\s|$))")
 _JSON_START = re.compile(r"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*(?:[{\[]|(?:true|false)\s*\Z)")
@@ -82,23 +82,19 @@ def _failure(kind: type[Error], message: str) -> Error:
 
 def shipped_names(kind: str) -> list[str]:
     """The names of the ready-made files of one kind, "grammar" or "schema"."""
-    folder, suffix = _SHIPPED[kind]
-    return sorted(path.stem for path in _shipped_folder(folder).glob(f"*{suffix}"))
+    return sorted(path.stem for path in _shipped(kind))
 
 
 def shipped_path(name: str, kind: str | None = None) -> Path | None:
     """The ready-made grammar or schema of that name, which may end in its suffix."""
-    for candidate in [kind] if kind else _SHIPPED:
-        folder, suffix = _SHIPPED[candidate]
-        stem = name.removesuffix(suffix)
-        if stem in shipped_names(candidate):
-            return _shipped_folder(folder) / (stem + suffix)
-    return None
+    paths = (path for each in ([kind] if kind else _SHIPPED) for path in _shipped(each))
+    return next((path for path in paths if name in (path.stem, path.name)), None)
 
 
-def _shipped_folder(folder: str) -> Path:
+def _shipped(kind: str) -> list[Path]:
+    """They lie in the package once it is installed, and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
-    return package / folder if (package / folder).is_dir() else package.parent / folder
+    return [*package.glob(_SHIPPED[kind])] or [*package.parent.glob(_SHIPPED[kind])]
 
 
 def looks_like_lark(text: str) -> bool:

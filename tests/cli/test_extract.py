@@ -93,6 +93,14 @@ def test_examples_come_from_a_table(run):
     assert "Cy paid 1." in model.vocabulary.detokenize(model.backend.prompts[0])
 
 
+def test_examples_take_an_encoding(run):
+    Path("a.txt").write_text("Al paid 5.")
+    Path("e.csv").write_text("text,value\nZoë left.,[]\n", encoding="cp1252")
+    model = reader()
+    assert run("a.txt", "-o", "out.csv", "--examples", "e.csv", "--encoding", "cp1252", model=model)[0] == 0
+    assert "Zoë left." in model.vocabulary.detokenize(model.backend.prompts[0])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -122,6 +122,13 @@ def test_json_and_html_show_spans_in_the_source(run, tmp_path):
     assert re.search("Zoë met <mark[^>]*>Ada</mark>", page.read_text(encoding="utf-8"))
 
 
+def test_examples_take_an_encoding(run, tmp_path):
+    examples = tmp_path / "e.csv"
+    examples.write_text("text,value\nZoë came,Zoë\n", encoding="cp1252")
+    assert "add --encoding cp1252" in run("--examples", str(examples), "Who?")[2]
+    assert run("--examples", str(examples), "--encoding", "cp1252", "Who?", reply="Ada") == (0, "Ada\n", "")
+
+
 @pytest.mark.parametrize("flag", ["--source", "--examples", "--tools", "--image"])
 def test_the_page_never_takes_the_place_of_an_input(run, tmp_path, flag):
     file = tmp_path / "mine.txt"

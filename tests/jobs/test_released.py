@@ -134,7 +134,7 @@ def test_a_job_begun_offline_on_the_former_default_stays_on_it(batch, monkeypatc
     command = [*COMMANDS["schema.out.jsonl"], "-o", "new.jsonl"]
     batch(*command)
     monkeypatch.delenv("GBNF_MODEL", raising=False)
-    monkeypatch.setattr(released, "former_default", lambda: ModelFiles(tiny))
+    monkeypatch.setattr(released.cache, "finished", lambda *_: ModelFiles(tiny))
     monkeypatch.setattr(
         running, "resolve", lambda name, mmproj: {released.FORMER_DEFAULT: ModelFiles(tiny)}[name]
     )

@@ -19,6 +19,7 @@ from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers import output
+from gbnf.jobs.writers.json_lines import JsonLines
 from gbnf.jobs.writers.output import OutputFile
 from tests.support.jobs import run_job
 
@@ -136,7 +137,8 @@ def test_a_strangers_file_is_left_alone(job, content):
 
 
 def test_two_runs_cannot_share_an_output(job):
-    with closing(OutputFile(job.out, Identity(*"abcd"))), pytest.raises(JobError, match="another run"):
+    other = OutputFile(job.out, Identity(*"abcd"), JsonLines())
+    with closing(other), pytest.raises(JobError, match="another run"):
         job.run()
 
 

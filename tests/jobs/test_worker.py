@@ -233,6 +233,15 @@ def test_examples_are_part_of_the_prompt_and_of_the_job(batch, written):
     assert "shots.csv, line 3: 'maybe' is not of type 'boolean'" in batch(*arguments).stderr
 
 
+def test_examples_take_the_encoding_unless_they_are_unicode(batch):
+    arguments = ["in.csv", "-o", "out.jsonl", "--examples", "shots.csv", "--max-tokens", "2"]
+    Path("shots.csv").write_text("text,label\ncafé,oui\n", encoding="cp1252")
+    assert "add --encoding cp1252" in batch(*arguments).stderr
+    assert "0 failed" in batch(*arguments, "--encoding", "cp1252").stderr
+    Path("shots.csv").write_text("text,label\ncafé,oui\n", encoding="utf-8")
+    assert "all done by an earlier run" in batch(*arguments, "--encoding", "cp1252").stderr
+
+
 @needs_ray
 def test_ray_gives_the_same_with_a_class_that_its_workers_cannot_import(batch, tiny, written):
     batch(*EVERY_OPTION, "-o", "here.csv")

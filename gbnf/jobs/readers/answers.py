@@ -8,16 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gbnf.errors import Error
 from gbnf.grammar import Grammar, constraint_of
 from gbnf.jobs.errors import JobError, RowError
-from gbnf.jobs.outcome import from_json, to_text
+from gbnf.jobs.outcome import Row, from_json, to_text
 from gbnf.jobs.prompts import Prompter
 from gbnf.jobs.readers.header import ABSENT, ID_COLUMN, HeaderHints, find_column
-from gbnf.jobs.readers.rows import Row, Rows
+from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.scoring import comparable, same
 from gbnf.jobs.survey import survey
 from gbnf.jobs.writers.columns import Field, Keys, types_of
 from gbnf.schema.compiler import Mismatch
+from gbnf.support.files import read_text
 
 ANSWER_COLUMNS = ("value", "output", "answer", "label")
 _TEXT_CHARACTERS = 120
@@ -41,10 +43,15 @@ def with_answers(prompter: Prompter, columns: Sequence[str]) -> Prompter:
     return replace(prompter, answer_columns=[name for name in columns if find_column(used, name) is ABSENT])
 
 
-def read_examples(path: Path, grammar: Grammar | None, template: str | None = None) -> list[tuple[str, Any]]:
+def read_examples(
+    path: Path, encoding: str | None, grammar: Grammar | None, template: str | None = None
+) -> list[tuple[str, Any]]:
     """The pairs for the option `examples`. The other columns make each prompt, as they would in a job."""
+    with suppress(Error):  # Examples in Unicode stay so, beside an input that needs an `encoding`.
+        read_text(path)
+        encoding = None
     prompter = with_answers(Prompter(template), ANSWER_COLUMNS)
-    rows = Rows(path, hints=HeaderHints(prompter.expected_headers(with_answer=True)))
+    rows = Rows(path, encoding=encoding, hints=HeaderHints(prompter.expected_headers(with_answer=True)))
     prompter = survey(rows, prompter).prompter
     examples = []
     for row in rows:

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gbnf.jobs.errors import JobError
+from gbnf.jobs.outcome import Row
 from gbnf.jobs.readers.header import Header, HeaderHints
 
 _DELIMITERS = ",;\t|"
@@ -17,16 +18,6 @@ _MAX_CELL_CHARACTERS = 1 << 24
 
 Lines = Iterable[tuple[int, str]]
 Quoting = Literal["csv", "none"]
-
-
-class Cells(NamedTuple):
-    """A record that is not blank, with the `lines` that it was read from; or the `problem` with it."""
-
-    line: int
-    cells: list[str]
-    lines: list[str]
-    problem: str | None = None
-    has_stray_quote: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +32,7 @@ class Dialect:
     quoting: Quoting | None = None
     suffix: str = ""
 
-    def records(self, lines: Lines) -> Iterator[Cells]:
+    def records(self, lines: Lines) -> Iterator[Row]:
         """A quote that is never closed would swallow the lines after it, so those are read again."""
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
         remaining = iter(lines)
@@ -57,7 +48,7 @@ class Dialect:
             try:
                 if (cells := self._record(feed(), strict=True)) is None:
                     return
-                record = Cells(taken[0][0], cells, [text for _, text in taken])
+                record = Row(taken[0][0], cells=cells, lines=[text for _, text in taken])
             except csv.Error as error:
                 record = self._malformed(taken[0][0], [text for _, text in taken], error)
                 again.extendleft(reversed(taken[len(record.lines) :]))
@@ -65,7 +56,7 @@ class Dialect:
                 yield record
             taken.clear()
 
-    def may_be_rows(self, record: Cells, width: int) -> bool:
+    def may_be_rows(self, record: Row, width: int) -> bool:
         """Whether two stray quotes may have made one cell of what are really several cells or rows."""
         if self.quoting or (len(record.lines) == 1 and len(record.cells) >= width):
             return False
@@ -91,21 +82,21 @@ class Dialect:
     def _split(self, line: str) -> list[str]:
         return [cell.strip() for cell in line.split(self.delimiter)]
 
-    def _malformed(self, line: int, lines: list[str], error: csv.Error) -> Cells:
+    def _malformed(self, line: int, lines: list[str], error: csv.Error) -> Row:
         text, between = "".join(lines), re.escape(self.delimiter)
         padded = rf' *"(?:[^"]|"")*" *|(?! *")[^{between}\n]*'  # Spaces after a closing quote do no harm.
         if re.fullmatch(rf"(?:{padded})(?:{between}(?:{padded}))*\n?", text):
             try:
-                return Cells(line, self._record(lines, strict=False) or [], lines)
+                return Row(line, cells=self._record(lines, strict=False) or [], lines=lines)
             except csv.Error:
-                return Cells(line, [], lines[:1], f"the row cannot be read: {error}")
+                return Row(line, lines=lines[:1], problem=f"the row cannot be read: {error}")
         if self.delimiter == "\t" and not self.quoting:
-            return Cells(line, self._split(lines[0]), lines[:1], has_stray_quote=True)
+            return Row(line, cells=self._split(lines[0]), lines=lines[:1], has_stray_quote=True)
         problem = (
             f'a quote is not closed, or one inside a quoted cell is not doubled ("") ({error}); '
             "if quotes are ordinary characters in this file, add --quoting none"
         )
-        return Cells(line, [], lines[:1], problem)
+        return Row(line, lines=lines[:1], problem=problem)
 
 
 def find_layout(lines: Lines, given: Dialect, hints: HeaderHints) -> tuple[Dialect, Header] | None:

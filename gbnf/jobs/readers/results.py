@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from gbnf.jobs.errors import JobError
+from gbnf.jobs.outcome import Row
 from gbnf.jobs.readers.answers import Answer
 from gbnf.jobs.readers.header import ID_COLUMN, HeaderHints, find_column
-from gbnf.jobs.readers.rows import Row, Rows
+from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.writers.columns import Keys, column_name
 from gbnf.jobs.writers.output import inspect
 from gbnf.jobs.writers.table import facts_within
@@ -75,11 +76,9 @@ def _of_json(row: Row, fields: dict[str, Keys]) -> Answer:
         values[name] = result["value"]
         for key in keys:
             values[name] = values[name].get(key) if isinstance(values[name], dict) else None
-        rated = facts_within(result.get("fields", {}), keys, "confidence").values()
-        if (
-            least := min(rated, default=max(result.get("probabilities", {}).values(), default=None))
-        ) is not None:
-            confidences[name] = float(least)
+        rated = [*facts_within(result.get("fields", {}), keys, "confidence").values()]
+        if rated := rated or sorted(result.get("probabilities", {}).values())[-1:]:
+            confidences[name] = float(min(rated))
     return Answer(int(result["line"]), result["id"], values, confidences, result["error"])
 
 

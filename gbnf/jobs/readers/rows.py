@@ -3,15 +3,16 @@
 import json
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from gbnf.jobs.errors import JobError
-from gbnf.jobs.readers.delimited import Cells, Dialect, Quoting, delimiter_named, find_layout
+from gbnf.jobs.errors import JobError, failing_as
+from gbnf.jobs.outcome import Row
+from gbnf.jobs.readers.delimited import Dialect, Quoting, delimiter_named, find_layout
 from gbnf.jobs.readers.header import LINE_COLUMN, Header, HeaderHints, column_key
 from gbnf.jobs.readers.parquet import parquet_rows
 from gbnf.jobs.readers.workbook import read_sheet
@@ -37,20 +38,6 @@ _DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc80-\udcff\ufeff]")
 _LONE_NUL = re.compile("(?<!\0)\0(?![\0\n,;\t])")  # Not those with which fixed-width exports pad a cell.
 _SAMPLE_LINES = 20
 _QUALTRICS_ID = '{"ImportId":'
-
-
-@dataclass(frozen=True)
-class Row:
-    """One record of the input, which starts on `line`. `problem` says why it could not be read.
-
-    Under a header, `cells` has the row by position, also where a column has no name or shares one.
-    """
-
-    line: int
-    columns: dict[str, Any] = field(default_factory=dict)
-    problem: str | None = None
-    cells: Sequence[str] = ()
-    has_stray_quote: bool = False
 
 
 class Rows:
@@ -128,9 +115,8 @@ class Rows:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            yield
-        except OSError as error:
-            raise JobError(f"{self.name} cannot be read: {error.strerror}") from error
+            with failing_as(f"{self.name} cannot be read"):
+                yield
         except UnicodeError as error:
             raise JobError(f"{self.name} cannot be read as text ({error}); see --encoding") from error
 
@@ -195,26 +181,21 @@ class Rows:
 
     def _table_rows(self, header: Header) -> Iterator[Row]:
         names = header.names
-        named = [(index, name) for index, name in enumerate(names) if name]
         for record in self._records(header):
             if record.line <= header.line or (record.cells == names and len(names) > 1 and header.line):
                 continue
-            row = Row(record.line, cells=record.cells[: len(names)], has_stray_quote=record.has_stray_quote)
-            if problem := record.problem or _undecodable("".join(record.lines)):
-                yield replace(row, problem=problem)
-            elif any(record.cells[len(names) :]):
+            problem = record.problem or _undecodable("".join(record.lines))
+            if not problem and any(record.cells[len(names) :]):
                 problem = f"the row has {len(record.cells)} cells but the header has {len(names)}"
-                hint = f"; a cell that holds {self.dialect.delimiter!r} needs double quotes around it"
-                yield replace(row, problem=problem + hint)
-            else:
-                columns = {name: record.cells[index] for index, name in named if index < len(record.cells)}
-                yield replace(row, columns=columns)
+                problem += f"; a cell that holds {self.dialect.delimiter!r} needs double quotes around it"
+            columns = {name: cell for name, cell in zip(names, record.cells, strict=False) if name}
+            yield replace(record, columns={} if problem else columns, problem=problem)
 
-    def _records(self, header: Header) -> Iterator[Cells]:
+    def _records(self, header: Header) -> Iterator[Row]:
         width = len(header.names)
         if self.format == "xlsx":
             for line, cells in self.sheet.records:
-                yield Cells(line, cells + [""] * (width - len(cells)), [])
+                yield Row(line, cells=cells + [""] * (width - len(cells)))
             return
         for record in self.dialect.records(self._lines()):
             is_read = record.line > header.line and not self.hints.skips(record.line)

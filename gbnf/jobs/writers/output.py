@@ -11,14 +11,13 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gbnf.jobs.errors import JobError
+from gbnf.jobs.errors import JobError, failing_as
 from gbnf.jobs.identity import SCHEME, Identity, Mark
-from gbnf.jobs.outcome import Outcome, Written
-from gbnf.jobs.readers.rows import Row
+from gbnf.jobs.outcome import Outcome, Row, Written
 from gbnf.jobs.writers import json_lines, table
 
 _SYNC_SECONDS = 2
@@ -52,13 +51,8 @@ def inspect(path: Path) -> Earlier:
         raise JobError(f"cannot write {path}: there is no folder {path.parent}")
     if not os.path.exists(path):
         return Earlier()
-    try:
-        with path.open("rb") as file:
-            start = file.read(_SAMPLE_BYTES)
-            if not (b"\n" in start if json_lines.ROW_START.match(start) else table.ROW_END.search(start)):
-                start += file.read(_FIRST_ROW_BYTES)
-    except OSError as error:
-        raise JobError(f"cannot read {path}: {error.strerror}") from error
+    with failing_as(f"cannot read {path}"), path.open("rb") as file:
+        start = file.read(_FIRST_ROW_BYTES)
     if row := json_lines.ROW_START.match(start):
         _check_version(path, start)
         is_whole = start[row.end() :].startswith(b'"')
@@ -72,11 +66,11 @@ def inspect(path: Path) -> Earlier:
 class OutputFile:
     """Open, locked against other runs, until `close`. Read `finished` to its end before any `write`."""
 
-    def __init__(self, path: Path, identity: Identity, format: RowFormat | None = None) -> None:
+    def __init__(self, path: Path, identity: Identity, format: RowFormat) -> None:
         self._path = path
         self._identity = identity
         self._job = str(identity)
-        self._format = format or json_lines.JsonLines()
+        self._format = format
         self._synced = time.monotonic()
         self._is_new = not os.path.lexists(path)
         self._replacements: dict[int, bytes] = {}
@@ -85,10 +79,8 @@ class OutputFile:
         self._open()
 
     def _open(self) -> None:
-        try:
+        with failing_as(f"cannot write {self._path}"):
             self._file = self._path.open("a+b", buffering=0)
-        except OSError as error:
-            raise JobError(f"cannot write {self._path}: {error.strerror}") from error
         if not _lock(self._file.fileno()):
             self._file.close()
             raise JobError(f"another run is writing {self._path}; wait for it, or stop it")
@@ -140,11 +132,8 @@ class OutputFile:
             self.sync()
 
     def sync(self) -> None:
-        self._check_untouched()
-        try:
+        with self._writing():
             os.fsync(self._file.fileno())
-        except OSError as error:
-            raise self._unwritable(error) from error
         self._synced = time.monotonic()
 
     def close(self) -> None:
@@ -157,14 +146,14 @@ class OutputFile:
                 self._path.unlink()
 
     def _append(self, data: bytes) -> None:
-        self._check_untouched()
         size = self._size + len(data)
-        try:
-            while data:
-                data = data[self._file.write(data) :]
-        except OSError as error:
-            self._file.truncate(self._size)
-            raise self._unwritable(error) from error
+        with self._writing():
+            try:
+                while data:
+                    data = data[self._file.write(data) :]
+            except OSError:
+                self._file.truncate(self._size)
+                raise
         self._size, self._rows = size, self._rows + 1
 
     def rewrite(self) -> None:
@@ -172,10 +161,10 @@ class OutputFile:
         replacements, self._replacements, began = self._replacements, {}, time.monotonic()
         if not replacements:
             return
-        self._check_untouched()
         target = self._path.resolve()
         copy = target.with_name(f".{target.name}.gbnf-copy")
-        try:
+        with self._writing(), ExitStack() as cleanup:
+            cleanup.callback(copy.unlink, missing_ok=True)
             copy.unlink(missing_ok=True)
             with target.open("rb") as old, copy.open("xb") as new:
                 shutil.copymode(target, copy)
@@ -186,10 +175,6 @@ class OutputFile:
                 os.fsync(new.fileno())
             self._file.close()  # Windows replaces no open file.
             copy.replace(target)
-        except OSError as error:
-            raise self._unwritable(error) from error
-        finally:
-            copy.unlink(missing_ok=True)
         self._open()
         self._rewrite_at = began + max(_REWRITE_SECONDS, 10 * (time.monotonic() - began))
 
@@ -219,11 +204,12 @@ class OutputFile:
         resaved = ", or a spreadsheet has saved it since" if self._format.header else ""
         return refusal(f"{self._path} exists and is not the output of `gbnf batch`{resaved}")
 
-    def _unwritable(self, error: OSError) -> JobError:
-        return JobError(
-            f"cannot write {self._path}: {error.strerror}. The rows so far are safe; "
-            "make room, and run the same command to resume."
-        )
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        self._check_untouched()
+        advice = ". The rows so far are safe; make room, and run the same command to resume."
+        with failing_as(f"cannot write {self._path}", advice):
+            yield
 
 
 def refusal(reason: str) -> JobError:

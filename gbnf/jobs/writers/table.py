@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from gbnf.grammar import constraint_of
-from gbnf.jobs.outcome import Outcome, Written, from_json, to_text
-from gbnf.jobs.readers.rows import Row
+from gbnf.jobs.outcome import Outcome, Row, Written, from_json, to_text
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers.columns import Keys, column_name, fields_of
 from gbnf.jobs.writers.spreadsheet import csv_line
@@ -49,7 +48,7 @@ class Table:
         self.header = codecs.BOM_UTF8 + csv_line(self.columns, delimiter)
 
     def start(self, job: str, row: Row) -> bytes:
-        cells = [*row.cells] if row.cells else [row.columns.get(name) for name in self._inputs]
+        cells: list[Any] = row.cells[: len(self._inputs)] or [row.columns.get(name) for name in self._inputs]
         return csv_line([*cells, *[None] * (len(self._inputs) - len(cells) + 1)], self._delimiter, end="")
 
     def encode(self, job: str, row: Row, outcome: Outcome, digest: str) -> bytes:
