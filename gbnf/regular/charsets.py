@@ -85,6 +85,12 @@ def unicode_property(name: str) -> Ranges | None:
         return None
 
 
+def posix_class(name: str) -> Ranges:
+    import regex
+
+    return _runs(regex.finditer(f"[[:{name}:]]+", bytes(range(128)).decode()))
+
+
 @lru_cache(maxsize=1024)
 def in_any_case(ranges: Ranges, *, ascii_only: bool) -> Ranges:
     found = re.findall(class_text(ranges), _cased(), re.IGNORECASE | (re.ASCII if ascii_only else 0))

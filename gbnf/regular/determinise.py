@@ -35,13 +35,14 @@ State: TypeAlias = "tuple[Threads, tuple[int, ...]]"
 _END, _ANY_END = 0, 1  # The nodes that accept: at once, and whatever follows.
 _NO_PROMISES: Promises = frozenset()
 _SETTLED: Thread = (_ANY_END, _NO_PROMISES)
-_SOME_TEXT = Dfa((charsets.ANY,), ((1,), (1,)), frozenset({1}))
 
 
 def determinise(expression: Expression) -> tuple[Dfa, int]:
     """The automaton of the texts that match in full, and the steps that it took. Raises TooLarge."""
     subsets = _Subsets(expression)
-    return subsets.run(), subsets.steps
+    positions = tuple(0 if tracker else DEAD for tracker in subsets.trackers)
+    start: State = (subsets.closure(subsets.start, subsets.behind(positions)), positions)
+    return crawl(subsets.classes, start, subsets.follow, lambda state: _accepts(state[0])), subsets.steps
 
 
 class _Subsets:
@@ -50,7 +51,7 @@ class _Subsets:
         parts = descendants(expression)
         behind = dict.fromkeys(part.item for part in parts if isinstance(part, Look) and part.behind)
         self.tracker_of = {item: index for index, item in enumerate(behind)}
-        self.trackers = [_SOME_TEXT if item is ANY else self.tracker(item) for item in behind]
+        self.trackers = [self.tracker(item) for item in behind]
         sets = list({part.ranges for part in parts if isinstance(part, OneOf)})
         self.classes, members = charsets.partition(sets + [r for t in self.trackers for r in t.classes])
         self.members = dict(zip(sets, members, strict=False))
@@ -200,11 +201,6 @@ class _Subsets:
             if targets := self.joined([self.move(thread, number, behind) for thread in able]):
                 row[number] = (targets, after)
         return row
-
-    def run(self) -> Dfa:
-        positions = tuple(0 if tracker else DEAD for tracker in self.trackers)
-        start: State = (self.closure(self.start, self.behind(positions)), positions)
-        return crawl(self.classes, start, self.follow, lambda state: _accepts(state[0]))
 
 
 def _undecided(promises: list[tuple[bool, Threads]]) -> Promises | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 from gbnf import limits
@@ -56,17 +57,14 @@ class Dfa:
     @cached_property
     def edges(self) -> list[list[tuple[Ranges, int]]]:
         """For each state, the characters that lead to each next state."""
-        unions: dict[tuple[int, ...], Ranges] = {}
+        union = cache(lambda numbers: charsets.merged(r for n in numbers for r in self.classes[n]))
         result = []
         for row in self.rows:
             by_target: dict[int, tuple[int, ...]] = {}
             for number, target in enumerate(row):
                 if target != DEAD:
                     by_target[target] = (*by_target.get(target, ()), number)
-            for numbers in by_target.values():
-                if numbers not in unions:
-                    unions[numbers] = charsets.merged(r for n in numbers for r in self.classes[n])
-            result.append([(unions[numbers], target) for target, numbers in by_target.items()])
+            result.append([(union(numbers), target) for target, numbers in by_target.items()])
         return result
 
     @cached_property
@@ -95,17 +93,14 @@ def crawl(
     """The automaton of the states reachable from `start`; `follow` gives one for each class."""
     most = min(limits.AUTOMATON_STATES, limits.AUTOMATON_STEPS // len(classes))
     states = [start]
-    numbers: dict[S | None, int] = {None: DEAD, start: 0}
+    numbers: dict[S, int] = {start: 0}
     rows = []
     for state in states:
         row = []
         for target in follow(state):
-            number = numbers.get(target)
-            if number is None:
-                assert target is not None
-                number = numbers[target] = len(states)
+            row.append(DEAD if target is None else numbers.setdefault(target, len(states)))
+            if target is not None and row[-1] == len(states):
                 states.append(target)
-            row.append(number)
         rows.append(row)
         check_cancelled()
         if len(states) > most:
@@ -130,18 +125,6 @@ def combine(automata: Sequence[Dfa], verdict: Callable[..., bool]) -> Dfa:
         return verdict(*(state in dfa.accepting for dfa, state in zip(automata, states, strict=True)))
 
     return crawl(classes, tuple(0 if dfa else DEAD for dfa in automata), follow, accepts)
-
-
-def intersection(left: Dfa, right: Dfa) -> Dfa:
-    return combine((left, right), lambda a, b: a and b)
-
-
-def union(left: Dfa, right: Dfa) -> Dfa:
-    return combine((left, right), lambda a, b: a or b)
-
-
-def complement(dfa: Dfa) -> Dfa:
-    return combine((dfa,), lambda a: not a)
 
 
 def of_words(words: Iterable[str]) -> Dfa:

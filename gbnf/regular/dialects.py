@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
 
 from gbnf.errors import GrammarError
 from gbnf.regular import charsets
@@ -15,28 +14,9 @@ DIALECT_KEYWORD = "x-pattern-dialect"  # Stands beside `pattern`, and names a ke
 
 _CRLF = re.LOCALE  # Rust's flag R, kept in a bit that the parser does not otherwise use.
 _RUST_FLAGS = {"i": re.I, "m": re.M, "s": re.S, "x": re.X, "R": _CRLF, "u": re.A, "U": 0}
-_RUST_QUANTIFIER = re.compile(r"[*+?]|\{\s*([0-9]+)\s*\}|\{\s*([0-9]+)\s*,\s*([0-9]*)\s*\}")
-_UNICODE_CLASSES = {  # As Unicode's Technical Standard 18 defines them.
-    "d": ("Nd",),
-    "s": ("White_Space",),
-    "w": ("Alphabetic", "M", "Nd", "Pc", "Join_Control"),
-}
-_POSIX_CLASSES = {
-    "alnum": "0-9A-Za-z",
-    "alpha": "A-Za-z",
-    "ascii": r"\x00-\x7f",
-    "blank": r"\t ",
-    "cntrl": r"\x00-\x1f\x7f",
-    "digit": "0-9",
-    "graph": "!-~",
-    "lower": "a-z",
-    "print": " -~",
-    "punct": r"!-/:-@\[-`{-~",
-    "space": r"\t-\r ",
-    "upper": "A-Z",
-    "word": "0-9A-Za-z_",
-    "xdigit": "0-9A-Fa-f",
-}
+_RUST_QUANTIFIER = re.compile(r"[*+?]|\{\s*[0-9]+\s*(?:,\s*[0-9]*\s*)?\}")
+_UNICODE_CLASSES = {"d": "Nd", "s": "White_Space", "w": "Word"}  # As Unicode's Technical Standard 18 has it.
+_POSIX_CLASSES = "alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|word|xdigit"
 # Whether a word character stands before and after each kind of boundary. None leaves it open.
 _WORD_EDGES = {
     "<": (False, True),
@@ -54,16 +34,6 @@ _SET_OPERATIONS: dict[str, Callable[[Ranges, Ranges], Ranges]] = {
     "--": without,
     "~~": lambda left, right: charsets.merged(without(left, right) + without(right, left)),
 }
-
-
-@cache
-def _unicode_class(letter: str) -> Ranges:
-    names = _UNICODE_CLASSES[letter]
-    return charsets.merged(span for name in names for span in charsets.unicode_property(name) or ())
-
-
-def _posix_class(name: str) -> Ranges:
-    return charsets.of("".join(re.findall(f"[{_POSIX_CLASSES[name]}]", bytes(range(128)).decode())))
 
 
 class _RustParser(Parser):
@@ -103,7 +73,9 @@ class _RustParser(Parser):
         return charsets.merged(ranges + without(folded, _TURKISH_I))
 
     def shorthand(self, letter: str) -> Ranges:
-        return charsets.python_class(letter, ascii_only=True) if self.flags & re.A else _unicode_class(letter)
+        if self.flags & re.A:
+            return charsets.python_class(letter, ascii_only=True)
+        return charsets.unicode_property(_UNICODE_CLASSES[letter]) or ()
 
     def escape(self, start: int) -> Expression:
         edge = next((edge for edge in _WORD_EDGES if self.take(edge)), None)
@@ -149,8 +121,8 @@ class _RustParser(Parser):
             found += self._class_item(start)
 
     def _class_item(self, start: int) -> Ranges:
-        if posix := self.scan(rf"\[:(\^?)({'|'.join(_POSIX_CLASSES)}):\]"):
-            ranges = self.cased(_posix_class(posix[2]))
+        if posix := self.scan(rf"\[:(\^?)({_POSIX_CLASSES}):\]"):
+            ranges = self.cased(charsets.posix_class(posix[2]))
             return charsets.complement(ranges) if posix[1] else ranges
         if self.take("["):
             return self.character_class(self.at - 1)
@@ -174,7 +146,7 @@ class _LarkParser(_RustParser):
     """Rust's syntax, with lazy quantifiers and those parts of Python's that llguidance refuses."""
 
     def quantifier(self) -> re.Match[str] | None:
-        return super().quantifier() or self.scan(r"\{()(),([0-9]*)\}")
+        return super().quantifier() or self.scan(r"\{,[0-9]*\}")
 
     def group(self, start: int) -> Expression:
         is_look = self.pattern.startswith(("?=", "?!", "?<=", "?<!"), self.at)

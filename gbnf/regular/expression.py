@@ -55,10 +55,6 @@ def one_of(ranges: Ranges) -> Expression:
     return OneOf(ranges) if ranges else NOTHING
 
 
-def literal(text: str) -> Expression:
-    return concat(*(one_of(charsets.of(c)) for c in text))
-
-
 def concat(*items: Expression) -> Expression:
     flat: list[Expression] = []
     for item in items:

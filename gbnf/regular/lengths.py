@@ -55,12 +55,9 @@ def _at_least(name: str, dfa: Dfa, spell: Spelling, low: int) -> Node | None:
 def _expanded(
     name: str, dfa: Dfa, spell: Spelling, low: int, high: int | None, early: Ranges = ()
 ) -> Node | None:
-    if not dfa:
+    if not dfa or ((longest := dfa.longest[0]) is not None and longest < low):
         return None
     spell = cache(spell)
-    longest = dfa.longest[0]
-    if longest is not None and longest < low:
-        return None
     if high is not None and longest is not None and longest <= high:
         high = None
     if high is None and low <= dfa.shortest[0]:

@@ -105,20 +105,14 @@ def _runs(expression: Expression) -> list[Run] | None:
     runs: list[Run] = []
     open_ended: Ranges = ()
     for item in expression.items if isinstance(expression, Concat) else (expression,):
-        run: Run
-        if isinstance(item, OneOf):
-            run = (item.ranges, 1, 1)
-        elif isinstance(item, Times) and isinstance(item.item, OneOf):
-            run = (item.item.ranges, item.low, item.high)
-        else:
+        unit, low, high = (item.item, item.low, item.high) if isinstance(item, Times) else (item, 1, 1)
+        if not isinstance(unit, OneOf) or charsets.intersection(open_ended, unit.ranges):
             return None
-        if charsets.intersection(open_ended, run[0]):
-            return None
-        if run[1]:
+        if low:
             open_ended = ()
-        if run[1] != run[2]:
-            open_ended = charsets.merged(open_ended + run[0])
-        runs.append(run)
+        if low != high:
+            open_ended = charsets.merged(open_ended + unit.ranges)
+        runs.append((unit.ranges, low, high))
     return runs
 
 

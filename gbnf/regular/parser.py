@@ -33,11 +33,12 @@ from gbnf.regular.expression import (
 from gbnf.syntax.tree import Ranges
 
 _FLAGS = {"i": re.I, "m": re.M, "s": re.S, "x": re.X, "a": re.A, "u": re.U}
-_CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
+_CONTROLS = {"a": 7, "b": 8, "t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
 _SHORTHANDS = {"d": charsets.DIGIT, "w": charsets.WORD, "s": charsets.SPACE}
 _NEWLINE = charsets.of("\n")
-_QUANTIFIER = re.compile(r"[*+?]|\{([0-9]+)\}|\{([0-9]+),([0-9]*)\}")
-_PYTHON_QUANTIFIER = re.compile(r"[*+?]|\{([0-9]+)\}|\{([0-9]*),([0-9]*)\}")
+_COUNTS = {"*": "0,", "+": "1,", "?": "0,1"}
+_QUANTIFIER = re.compile(r"[*+?]|\{[0-9]+(?:,[0-9]*)?\}")
+_PYTHON_QUANTIFIER = re.compile(r"[*+?]|\{(?:[0-9]+|[0-9]*,[0-9]*)\}")
 _BLANK = re.compile(r"(?:[ \t\n\r\f\v]|#[^\n]*)*")
 _COMMENTS = re.compile(r"(?:\(\?#(?:[^)\\]|\\.)*\))*")
 
@@ -148,14 +149,9 @@ class Parser:
         """The item under the quantifier that was just read."""
         if len(match[0]) > 40:
             self.fail("the count is too large", match.start())
-        low: int
-        high: int | None
-        if match[0] in "*+?":
-            low, high = int(match[0] == "+"), 1 if match[0] == "?" else None
-        elif match[1]:
-            low = high = int(match[1])
-        else:
-            low, high = int(match[2] or 0), int(match[3]) if match[3] else None
+        least, comma, most = _COUNTS.get(match[0], match[0][1:-1]).partition(",")
+        low = int(least or 0)
+        high = low if not comma else int(most) if most.strip() else None
         if high is not None and low > high:
             self.fail(f"the counts in {match[0]} are in the wrong order", match.start())
         self.translation.append("".join(self.pattern[match.start() : self.at].split()))
@@ -324,8 +320,8 @@ class Parser:
             self.fail("the pattern ends in a backslash", start)
         character = self.pattern[self.at]
         self.at += 1
-        if character in _CONTROLS or character == "b" or (character == "a" and self.python):
-            return {**_CONTROLS, "a": 7, "b": 8}[character]
+        if character in _CONTROLS and (character != "a" or self.python):
+            return _CONTROLS[character]
         if character.isascii() and character.isalnum():
             self.fail(f"\\{character} is not a known escape", start)
         return ord(character)

@@ -105,7 +105,10 @@ def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
     if not isinstance(source, str):
         raise TypeError(f"the pattern must be a str or a compiled str pattern, not {type(source).__name__}")
     try:
-        return Tree({"root": _full_match_node(source, flags)})
+        regex = Regex(source, search=False, flags=flags)
+        if regex.irregular:
+            raise error_at(source, regex.irregular.position, f"a grammar cannot hold {regex.irregular.name}")
+        node = regex.node(plain)
     except RecursionError:
         raise GrammarError("the regular expression is nested too deeply") from None
     except TooLarge:
@@ -113,13 +116,6 @@ def regex_tree(pattern: str | re.Pattern[str]) -> Tree:
             f"the regular expression needs an automaton of more than {limits.AUTOMATON_STATES:,} states; "
             "lower its counts or remove its look-arounds"
         ) from None
-
-
-def _full_match_node(source: str, flags: int | None) -> Node:
-    regex = Regex(source, search=False, flags=flags)
-    if regex.irregular:
-        raise error_at(source, regex.irregular.position, f"a grammar cannot hold {regex.irregular.name}")
-    node = regex.node(plain)
     if node is None:
         raise GrammarError(f"the regular expression {source[:80]!r} matches nothing")
-    return node
+    return Tree({"root": node})

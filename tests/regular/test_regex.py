@@ -78,7 +78,7 @@ def test_an_irregular_pattern_is_still_checked_exactly():
 def test_automata_are_minimal():
     assert len(Regex("(a|b)*abb", search=False).dfa().rows) == 4
     automaton = Regex("a+b", search=True).dfa()
-    assert not dfa.intersection(automaton, dfa.complement(automaton))
+    assert not dfa.combine([automaton, dfa.combine([automaton], lambda a: not a)], lambda a, b: a and b)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
+from operator import and_
 from typing import NamedTuple, TypeAlias
 
 from gbnf import limits
@@ -88,7 +89,7 @@ def automaton(span: Range, divisors: Divisors, table: Table, *, exponents: bool)
                 parts += _scientific(sign, low, high if side.high < math.inf else max(low, _HUGE))
     parts = [part for part in parts if part] or parts[:1]
     in_range = dfa.combine(parts, lambda *verdicts: any(verdicts)) if parts[1:] else parts[0]
-    return dfa.intersection(in_range, _divisible(divisors, table)) if divisors else in_range
+    return dfa.combine([in_range, _divisible(divisors, table)], and_) if divisors else in_range
 
 
 def _only_limits_places(divisors: Divisors, table: Table) -> bool:

@@ -4,6 +4,7 @@ from collections import deque
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, groupby
+from operator import and_, not_, or_
 
 from gbnf import limits
 from gbnf.regular import charsets, dfa
@@ -208,7 +209,7 @@ class Strings:
         if isinstance(language, Among):
             return self._paid_for(_of_words(language.members))
         if isinstance(language, Not):
-            return self._paid_for(_complement(self._automaton(language.part)))
+            return self._paid_for(_combine((self._automaton(language.part),), not_))
         if isinstance(language, If):
             automata = [self._automaton(part) for part in (language.condition, *language.parts)]
             return self._paid_for(dfa.combine(automata, lambda test, then, other: then if test else other))
@@ -216,7 +217,7 @@ class Strings:
             automata = [self._automaton(part) for part in language.parts]
             return self._paid_for(dfa.combine(automata, lambda *verdicts: sum(verdicts) == 1))
         if not isinstance(language, AllOf | AnyOf):
-            return _complement(_of_words(frozenset())) if language is TRUE else _of_words(frozenset())
+            return _combine((_of_words(frozenset()),), not_) if language is TRUE else _of_words(frozenset())
         # By De Morgan's law all the lists of words become one, under an intersection as under a union.
         side = logic.negation if isinstance(language, AllOf) else lambda part: part
         lists = [words for part in language.parts if isinstance(words := side(part), Among)]
@@ -225,15 +226,13 @@ class Strings:
             parts.append(side(logic.words(word for words in lists for word in words.values)))
         pending = deque(map(self._automaton, parts))
         while len(pending) > 1:
-            join = _intersection if isinstance(language, AllOf) else _union
-            pending.append(self._paid_for(join(pending.popleft(), pending.popleft())))
+            join = and_ if isinstance(language, AllOf) else or_
+            pending.append(self._paid_for(_combine((pending.popleft(), pending.popleft()), join)))
         return pending[0]
 
 
 _of_words = lru_cache(maxsize=128)(dfa.of_words)
-_complement = lru_cache(maxsize=128)(dfa.complement)
-_intersection = lru_cache(maxsize=128)(dfa.intersection)
-_union = lru_cache(maxsize=128)(dfa.union)
+_combine = lru_cache(maxsize=384)(dfa.combine)
 
 
 @derived_cache(256)
