@@ -23,12 +23,13 @@ if TYPE_CHECKING:
     from gbnf.matching.interface import Guide
 
 Mask = NDArray[np.bool_]
+Allows = Callable[[int], bool]
+MaskMaker = Callable[[], Mask | None]
 
 _GREEDY_TEMPERATURE = 1e-5
 # Keeps a mass that is exactly top_p, or a ratio that is exactly min_p, from being lost to rounding.
 _TOLERANCE = 1 - 1e-7
 _SPARE_CANDIDATES = 24
-NO_HISTORY: Ids = np.empty(0, np.intp)
 
 
 class NoToken(ValueError):
@@ -80,54 +81,40 @@ class SamplerChain:
 
     def favourite(self, logits: Scores, history: Sequence[int]) -> int:
         """The likeliest token after the penalties and biases: what the model wants, whatever is allowed."""
-        earlier = np.array(history, dtype=np.intp) if self._penalties.use_history else NO_HISTORY
-        return int(self._penalties.applied(logits, earlier).argmax())
+        return int(self._penalties.applied(logits, history).argmax())
 
     def sample_guided(self, logits: Scores, guide: Guide | None, history: Sequence[int] = ()) -> int:
         """What `sample(logits, guide.mask(), history)` gives, without the mask where one token decides."""
-        uses_history = self._penalties.use_history or self._ngram_size
-        earlier = np.array(history, dtype=np.intp) if uses_history else NO_HISTORY
         if guide is None:
-            return self.sample_row(logits, None, earlier)
-        return self._choose(logits, earlier, guide.allows, guide.mask)
+            return self.sample_row(logits, None, history)
+        return self._choose(logits, history, guide.allows, guide.mask)
 
-    def sample_row(self, logits: Scores, mask: Mask | None, history: Ids) -> int:
-        if mask is None:
-            return self._choose(logits, history, lambda token: True, lambda: None)
-        return self._choose(logits, history, mask.item, lambda: mask)
+    def sample_row(self, logits: Scores, mask: Mask | None, history: Sequence[int] | Ids) -> int:
+        return self._choose(logits, history, lambda token: mask is None or mask.item(token), lambda: mask)
 
-    def _choose(
-        self, logits: Scores, history: Ids, allows: Callable[[int], bool], mask: Callable[[], Mask | None]
-    ) -> int:
+    def _choose(self, logits: Scores, history: Sequence[int] | Ids, allows: Allows, mask: MaskMaker) -> int:
         key = 0 if self.is_greedy else self._random.getrandbits(64)
         scores = self._penalties.applied(logits, history)
-        best = int(scores.argmax())
-        if not scores.item(best) < math.inf:
-            raise NoToken(f"logits must be finite or -inf, but that of token {best} is {scores[best]}")
         token = None
-        if self._ngram_size and len(banned := repeating_tokens(history, self._ngram_size)):
+        if 0 < self._ngram_size <= len(history):
             unrepeated = scores.copy()
-            unrepeated[banned] = -np.inf
-            token = self._draw(unrepeated, int(unrepeated.argmax()), allows, mask, key)
+            unrepeated[repeating_tokens(history, self._ngram_size)] = -np.inf
+            token = self._draw(unrepeated, allows, mask, key)
         if token is None:
-            token = self._draw(scores, best, allows, mask, key)
+            token = self._draw(scores, allows, mask, key)
         while token is not None and not allows(token):
             # The mask of a guide that forbids repeats does not try every token, so it may hold a dead end.
             scores = scores.copy()
             scores[token] = -np.inf
-            token = self._draw(scores, int(scores.argmax()), allows, mask, key)
+            token = self._draw(scores, allows, mask, key)
         if token is None:
             raise NoToken("no token is left to choose: each is masked or has a logit of -inf")
         return token
 
-    def _draw(
-        self,
-        scores: Scores,
-        best: int,
-        allows: Callable[[int], bool],
-        mask: Callable[[], Mask | None],
-        key: int,
-    ) -> int | None:
+    def _draw(self, scores: Scores, allows: Allows, mask: MaskMaker, key: int) -> int | None:
+        best = int(scores.argmax())
+        if not scores.item(best) < math.inf:
+            raise NoToken(f"logits must be finite or -inf, but that of token {best} is {scores[best]}")
         if scores.item(best) == -math.inf:
             return None
         count = 1 if self.is_greedy else self._top_k

@@ -1,7 +1,7 @@
 """Checks of the sampler's arguments."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -25,27 +25,23 @@ def mask_array(mask: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     array = np.asarray(mask)
     if array.dtype != np.bool_:
         raise TypeError(f"mask must be an array of bool, true for each allowed token, not of {array.dtype}")
-    if array.shape == shape:
-        return array
-    if array.shape != shape[-1:]:
+    if array.shape not in (shape, shape[-1:]):
         raise ValueError(f"mask has the shape {list(array.shape)}, but logits have {list(shape)}")
-    return np.broadcast_to(array, shape)
+    return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
-def biases(logit_bias: object) -> dict[int, float]:
-    if logit_bias is None:
+def biases(given: object, last_id: int = 2**31, id_of: Callable[[str], object] = str) -> dict[int, float]:
+    """A `logit_bias` by token id. `id_of` finds the id for a key that is text."""
+    if given is None:
         return {}
-    if not isinstance(logit_bias, Mapping):
-        raise TypeError(
-            f"logit_bias must be a dict from token ids to numbers, not {type(logit_bias).__name__}"
-        )
+    if not isinstance(given, Mapping):
+        raise TypeError(f"logit_bias must be a dict from tokens to numbers, not {type(given).__name__}")
     checked = {}
-    for token, bias in logit_bias.items():
-        if isinstance(bias, bool) or not isinstance(bias, Real):
-            raise TypeError(f"the logit_bias of token {token} must be a number, not {bias!r}")
-        if not float(bias) < math.inf:
-            raise ValueError(f"the logit_bias of token {token} must be finite or -inf, not {bias}")
-        checked[integer("a token id in logit_bias", token, 0, 2**31)] = float(bias)
+    for key, bias in given.items():
+        if isinstance(bias, bool) or not isinstance(bias, Real) or not float(bias) < math.inf:
+            raise ValueError(f"logit_bias[{key!r}] must be a finite number or -inf, not {bias!r}")
+        token = id_of(key) if isinstance(key, str) else key
+        checked[integer("a token id in logit_bias", token, 0, last_id)] = float(bias)
     return checked
 
 

@@ -1,5 +1,7 @@
 """What changes a token's logit before it is sampled: its bias, and its earlier occurrences."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -21,14 +23,14 @@ class Penalties:
             )
         self._presence = options["presence_penalty"]
         self._frequency = options["frequency_penalty"]
-        self.use_history = bool(self._repetition != 1 or self._presence or self._frequency)
+        self._use_history = bool(self._repetition != 1 or self._presence or self._frequency)
         bias = options["logit_bias"] or {}
         self._biased = np.array(list(bias), np.intp)
         self._biases = np.array(list(bias.values()), np.float64)
 
-    def applied(self, logits: Scores, history: Ids) -> Scores:
+    def applied(self, logits: Scores, history: Sequence[int] | Ids) -> Scores:
         """The changed logits, in a copy if anything changes."""
-        if not self.use_history and not len(self._biased):
+        if not self._use_history and not len(self._biased):
             return logits
         scores = logits.astype(np.float64)
         if len(self._biased):
@@ -37,8 +39,8 @@ class Penalties:
                     f"logit_bias holds token {self._biased.max()}, outside the vocabulary of {len(scores)}"
                 )
             scores[self._biased] += self._biases
-        if self.use_history:
-            tokens, counts = np.unique(history, return_counts=True)
+        if self._use_history:
+            tokens, counts = np.unique(np.asarray(history, np.intp), return_counts=True)
             seen = scores[tokens]
             with np.errstate(over="ignore"):
                 changed = np.where(seen > 0, seen / self._repetition, seen * self._repetition)
@@ -47,11 +49,9 @@ class Penalties:
         return scores
 
 
-def repeating_tokens(history: Ids, size: int) -> Ids:
-    """The tokens that would complete an n-gram of `size` that the history already holds."""
-    if len(history) < size:
-        return history[:0]
-    ngrams = sliding_window_view(history, size)
-    same_start = (ngrams[:, :-1] == history[len(history) - size + 1 :]).all(axis=1)
+def repeating_tokens(history: Sequence[int] | Ids, size: int) -> Ids:
+    """The tokens that would complete an n-gram of `size` that the history, no shorter, already holds."""
+    ngrams = sliding_window_view(np.asarray(history, np.intp), size)
+    same_start = (ngrams[:, :-1] == ngrams[-1, 1:]).all(axis=1)
     tokens: Ids = ngrams[same_start, -1]
     return tokens

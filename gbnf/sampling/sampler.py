@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gbnf.options import checked
 from gbnf.sampling import checks
-from gbnf.sampling.chain import NO_HISTORY, SamplerChain
+from gbnf.sampling.chain import SamplerChain
 
 
 class Sampler:
@@ -60,7 +60,7 @@ class Sampler:
             return self._chain.sample_row(rows, masks, checks.history_array(history, size))
         if len(history) not in (0, len(rows)):
             raise ValueError(f"history must have one list for each of the {len(rows)} rows of logits")
-        histories = [checks.history_array(row, size) for row in history] or [NO_HISTORY] * len(rows)
+        histories: list[Any] = [checks.history_array(row, size) for row in history] or [()] * len(rows)
         tokens = [
             self._chain.sample_row(row, None if masks is None else masks[index], histories[index])
             for index, row in enumerate(rows)
