@@ -33,7 +33,7 @@ class Tokenizer:
         if self._type == llama.LLAMA_VOCAB_TYPE_NONE:
             raise ModelError(f"{header.path} has no tokenizer, so it is not a language model")
         pieces, order, control, end, user_defined = stored(header, lambda: _read_table(pointer))
-        self.table = TokenTable(pieces, control=control, end=end, order=order)
+        self.table = TokenTable(pieces, order, frozenset(control), frozenset(end))
         # Tokens such as <think> that are matched by their spelling even where control tokens are not.
         self.user_defined = frozenset(user_defined)
         self.bos = self._if_token(llama.llama_vocab_bos(pointer))

@@ -9,8 +9,9 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 from weakref import WeakSet, WeakValueDictionary
 
 from gbnf import limits
@@ -36,9 +37,8 @@ class Tables:
     def __init__(self, caches: Caches, is_scratch: bool) -> None:
         self.is_scratch = is_scratch
         self._caches = caches
-        self._tables: list[
-            tuple[Callable[[], int], Callable[[], None], int]
-        ] = []  # Size, clear, entry bytes.
+        # For each table: its size, how to empty it, and the bytes of an entry.
+        self._tables: list[tuple[Callable[[], int], Callable[[], None], int]] = []
         self._extra_bytes = 0
 
     def new(self, entry_bytes: int) -> dict[Any, Any]:
@@ -66,28 +66,13 @@ class Tables:
         self._extra_bytes = 0
 
 
-class Weighed(Protocol):
-    def pieces(self) -> list[tuple[object, int]]:
-        """The objects that hold its memory, which others may share, each with its bytes."""
-
-
+@dataclass(eq=False)
 class Memo:
     """The masks and transitions that one grammar has met on one vocabulary. Get one from `Caches.memo`."""
 
-    __slots__ = ("__weakref__", "last_used", "masks", "successors")
-
-    def __init__(self) -> None:
-        self.masks: dict[Any, Any] = {}
-        self.successors: dict[tuple[int, int], Any] = {}
-        self.last_used = time.monotonic()
-
-    def weight(self) -> int:
-        """The estimated bytes of its entries, not counting the masks, which may be shared."""
-        return (len(self.masks) + len(self.successors)) * _BYTES_OF_A_MEMO_ENTRY
-
-    def clear(self) -> None:
-        self.masks.clear()
-        self.successors.clear()
+    masks: dict[Any, Any] = field(default_factory=dict)
+    successors: dict[tuple[int, int], Any] = field(default_factory=dict)
+    last_used: float = field(default_factory=time.monotonic)
 
 
 class _Step(threading.local):
@@ -193,14 +178,16 @@ class Caches:
         counted: set[int] = set()
         kept = 0
         for memo in sorted(_living(self._memos), key=lambda memo: -memo.last_used):
-            masks: set[Weighed] = set(memo.masks.values()) if kept < room else set()
+            masks = set(memo.masks.values()) if kept < room else set()
             pieces = {id(piece): size for mask in masks for piece, size in mask.pieces()}
-            weight = memo.weight() + sum(size for piece, size in pieces.items() if piece not in counted)
+            weight = (len(memo.masks) + len(memo.successors)) * _BYTES_OF_A_MEMO_ENTRY
+            weight += sum(size for piece, size in pieces.items() if piece not in counted)
             if kept + weight <= room:
                 kept += weight
                 counted.update(pieces)
             else:
-                memo.clear()
+                memo.masks.clear()
+                memo.successors.clear()
         self._memo_bytes = kept
 
 

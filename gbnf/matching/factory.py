@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from gbnf.matching.caches import Caches
-from gbnf.matching.expressions.compiler import Program, QuoteFilter, compile_tree
-from gbnf.matching.expressions.core import Pool
+from gbnf.matching.expressions.compiler import Compiler, Program, QuoteFilter
+from gbnf.matching.expressions.core import LocalPool, Pool
 from gbnf.matching.tokens import TokenTable
 from gbnf.syntax.tree import Tree
 
@@ -33,9 +33,10 @@ class MatcherFactory:
     def compile(
         self, tree: Tree, *, forbid_repeats: bool = False, quote_filter: QuoteFilter | None = None
     ) -> Program:
-        program = compile_tree(tree, self._pool, forbid_repeats=forbid_repeats, quote_filter=quote_filter)
-        if program.pool is self._pool:
-            self.caches.note_grammar(program)
+        if quote_filter:
+            return Compiler(tree, LocalPool(self._pool), forbid_repeats, quote_filter).run()
+        program = Compiler(tree, self._pool, forbid_repeats).run()
+        self.caches.note_grammar(program)
         return program
 
     def matcher(self, program: Program, table: TokenTable) -> TextMatcher:

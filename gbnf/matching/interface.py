@@ -43,6 +43,8 @@ class Matcher(ABC):
 class Guide(Matcher):
     """A matcher that can also look ahead, as the decoding loop needs."""
 
+    quote_starts: tuple[int, ...] = ()  # The byte offsets at which the quotes so far start.
+
     @abstractmethod
     def allows(self, token: int) -> bool:
         """`mask()[token]`, at a fraction of the cost."""
@@ -68,30 +70,25 @@ class Guide(Matcher):
         """The guide to go on with, now that the model's logits for the next token are known."""
         return self
 
-    @property
-    def quote_starts(self) -> tuple[int, ...]:
-        """The byte offsets at which the quotes so far start."""
-        return ()
-
     def continuation(self) -> bytes:
         """A guess at the next bytes, for drafts: what follows the open quote in the source."""
         return b""
 
+    def _with(self, **changes: object) -> Self:
+        """A shallow copy with other values for some attributes."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, **changes)
+        return twin
+
 
 class GuideWrapper(Guide):
-    """Passes every call on to `inner`. A subclass overrides those that it changes."""
+    """Passes calls on to `inner`. A subclass says which tokens it allows and accepts."""
 
     def __init__(self, inner: Guide) -> None:
         self.inner = inner
 
     def mask(self, out: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
         return self.inner.mask(out)
-
-    def allows(self, token: int) -> bool:
-        return self.inner.allows(token)
-
-    def accept(self, token: int) -> bool:
-        return self.inner.accept(token)
 
     @property
     def is_complete(self) -> bool:
@@ -105,7 +102,7 @@ class GuideWrapper(Guide):
         self.inner.reset()
 
     def copy(self) -> Self:
-        return self._around(self.inner.copy())
+        return self._with(inner=self.inner.copy())
 
     def forced_bytes(self) -> bytes:
         return self.inner.forced_bytes()
@@ -118,9 +115,4 @@ class GuideWrapper(Guide):
 
     def decided(self, logits: NDArray[np.float32]) -> Guide:
         inner = self.inner.decided(logits)
-        return self if inner is self.inner else self._around(inner)
-
-    def _around(self, inner: Guide) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, inner=inner)
-        return twin
+        return self if inner is self.inner else self._with(inner=inner)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 import time
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 from gbnf.matching.caches import Memo
 from gbnf.matching.expressions import endings, text
 from gbnf.matching.expressions.compiler import Program
-from gbnf.matching.expressions.core import EMPTY, Expr, Pool, Terminal, advance
+from gbnf.matching.expressions.core import EMPTY, Expr, Pool, advance
 from gbnf.matching.interface import Guide
 from gbnf.matching.masks.scanner import Scanner
 from gbnf.matching.masks.sets import Flags, Mask
@@ -42,11 +41,14 @@ class TextMatcher(Guide):
         memo.last_used = time.monotonic()
 
     def mask(self, out: Flags | None = None) -> Flags:
-        return (self._masks.get(self.state) or self._find_mask()).array(out)
+        return (self._masks.get(self.state) or self.stored_mask()).array(out)
 
     def stored_mask(self) -> Mask:
         """The mask of the text tokens, as an object that most states with the same one share."""
-        return self._masks.get(self.state) or self._find_mask()
+        masks, state = self._masks, self.state
+        return masks.get(state) or self._caches.remember(
+            masks, state, self.run(self.scanner.find_mask, state)
+        )
 
     def accept(self, token: int) -> bool:
         state = self._successors.get((self.state.serial, token)) if type(token) is int else None
@@ -69,15 +71,11 @@ class TextMatcher(Guide):
         self._memo.last_used = time.monotonic()
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
+        return self._with()
 
     def at(self, state: Expr) -> Self:
         """A copy in another state."""
-        twin = self.copy()
-        twin.state = state
-        return twin
+        return self._with(state=state)
 
     def forced_bytes(self) -> bytes:
         return text.forced_bytes(self.state)
@@ -91,9 +89,6 @@ class TextMatcher(Guide):
 
     def ending_bound(self) -> int:
         return self.run(self._speller.bound, self.state)
-
-    def _find_mask(self) -> Mask:
-        return self._caches.remember(self._masks, self.state, self.run(self.scanner.find_mask, self.state))
 
     def successor(self, token: int) -> Expr | None:
         """The state after the token, or None if it is not allowed."""
@@ -112,12 +107,4 @@ class TextMatcher(Guide):
         return successor
 
     def spell(self, ending: endings.Ending) -> list[int]:
-        tokens: list[int] = []
-        for _, group in itertools.groupby(ending, type):
-            run = list(group)
-            tokens += self._speller.spell([part for part in run if isinstance(part, bytes)])
-            tokens += [self._token_for(part) for part in run if isinstance(part, Terminal)]
-        return tokens
-
-    def _token_for(self, terminal: Terminal) -> int:
-        raise AssertionError("a grammar with token terminals needs a TerminalMatcher")
+        return self._speller.spell([part for part in ending if isinstance(part, bytes)])

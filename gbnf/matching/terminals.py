@@ -6,13 +6,14 @@ As in llama.cpp, a token that any terminal names is never matched as text.
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING
+from itertools import groupby
 
 import numpy as np
 
 from gbnf.errors import GenerationError, GrammarError
 from gbnf.matching.expressions.compiler import Program
 from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Terminal
+from gbnf.matching.expressions.endings import Ending
 from gbnf.matching.masks.scanner import Scanner
 from gbnf.matching.masks.sets import Flags, handed_out
 from gbnf.matching.matcher import TextMatcher
@@ -20,9 +21,6 @@ from gbnf.matching.tokens import TokenTable
 from gbnf.matching.wellformed import Utf8Matcher
 from gbnf.syntax.ranges import holds
 from gbnf.syntax.tree import Ranges
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class TerminalMatcher(TextMatcher):
@@ -57,6 +55,7 @@ class TerminalMatcher(TextMatcher):
         state = self.successor(token)
         if state is None:
             return False
+        self._utf8 = self._utf8.copy()  # Replaced and never moved, so that copies can share it.
         self._utf8.accept(token)
         self.state = state
         return True
@@ -67,12 +66,7 @@ class TerminalMatcher(TextMatcher):
 
     def reset(self) -> None:
         super().reset()
-        self._utf8.reset()
-
-    def copy(self) -> Self:
-        twin = super().copy()
-        twin._utf8 = self._utf8.copy()
-        return twin
+        self._utf8 = Utf8Matcher(self.table, self.scanner)
 
     def ending(self) -> list[int]:
         if self._utf8.is_complete or self.state.first <= ALL_BYTES:
@@ -104,6 +98,13 @@ class TerminalMatcher(TextMatcher):
         if len(states) > 1:
             return self.run(self.state.pool.union, states)
         return states[0] if states else None
+
+    def spell(self, ending: Ending) -> list[int]:
+        tokens: list[int] = []
+        for _, run in groupby(ending, type):
+            parts = list(run)
+            tokens += super().spell(parts) + [self._token_for(p) for p in parts if isinstance(p, Terminal)]
+        return tokens
 
     def _openings(self) -> list[tuple[Terminal, Expr]]:
         """The terminals that can come next, each with what remains after it."""

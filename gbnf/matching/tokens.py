@@ -1,27 +1,20 @@
 """What the matcher needs to know of a vocabulary."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 
+@dataclass(eq=False)
 class TokenTable:
     """Each token's bytes, and which tokens are not text.
 
     A control token is matched only by a token terminal, and an end token only by a complete match.
     """
 
-    def __init__(
-        self,
-        pieces: Sequence[bytes],
-        *,
-        control: Iterable[int],
-        end: Iterable[int],
-        order: Sequence[int] = (),
-    ) -> None:
-        self.pieces = pieces
-        # The tokens, sorted by their pieces.
-        self.order = order or sorted(range(len(pieces)), key=pieces.__getitem__)
-        self.control = frozenset(control)
-        self.end = frozenset(end)
+    pieces: Sequence[bytes] = field(repr=False)
+    order: Sequence[int] = field(repr=False)  # The tokens, sorted by their pieces.
+    control: frozenset[int]
+    end: frozenset[int]
 
     def __len__(self) -> int:
         return len(self.pieces)

@@ -15,7 +15,7 @@ from tests.support.matching import fuzz
 from tests.support.reference import SMALL_TERMINALS, all_texts, language
 
 PIECES = [text.encode() for text in all_texts(4)]
-TABLE = TokenTable(PIECES, control=(), end=[0])
+TABLE = TokenTable(PIECES, sorted(range(len(PIECES)), key=PIECES.__getitem__), frozenset(), frozenset({0}))
 
 
 def test_masks_agree_with_the_listed_texts():

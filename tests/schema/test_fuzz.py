@@ -10,7 +10,7 @@ from gbnf import SchemaError
 from gbnf.constraints.constraint import MATCHERS, Constraint
 from gbnf.grammar import grammar_of
 from gbnf.matching.expressions.endings import shortest_ending
-from gbnf.matching.expressions.text import after_bytes, after_text
+from gbnf.matching.expressions.text import after_text, matches
 from gbnf.schema.compiler import compile_schema
 from gbnf.schema.parse.dialects import UNDECLARED, subschemas
 from gbnf.syntax.examples import example
@@ -95,7 +95,7 @@ def check_ending(compiled, start, text, case):
     state = after_text(start, text)
     if state is not None:
         ending = b"".join(shortest_ending(state))
-        assert after_bytes(state, ending).nullable, (*case, text)
+        assert matches(state, ending.decode()), (*case, text)
         pairs = []
         value = json.loads(
             text.encode() + ending, object_pairs_hook=lambda each: pairs.append(each) or dict(each)

@@ -7,10 +7,10 @@ start, so a step does not go through all the keys, and no order is ever written 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from os.path import commonprefix
 from typing import NamedTuple
 
-from gbnf.matching.expressions.choices import shared_start
-from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Fed, Lit, Named, Pool, Seq
+from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Fed, Lit, Named, Pool, split
 from gbnf.support.threads import cached_property
 from gbnf.syntax.member_sets import MemberSets, Written
 
@@ -39,14 +39,14 @@ class _Fork:
         for each in self.parts:
             if len(each.head) > self.depth:
                 groups.setdefault(each.head[self.depth], []).append(each)
-        shared = {byte: shared_start([each.head for each in group]) for byte, group in groups.items()}
+        shared = {byte: commonprefix([each.head for each in group]) or b"" for byte, group in groups.items()}  # noqa: RUF071
         return {byte: (text[self.depth :], _Fork(groups[byte], len(text))) for byte, text in shared.items()}
 
 
 class Members:
-    """One `AnyOrder` node, compiled. `measure` gives the length of each member's shortest text."""
+    """One `AnyOrder` node, compiled. `lengths` gives the length of each member's shortest text."""
 
-    measure: Callable[[], list[int]]
+    lengths: Callable[[], list[int]]
 
     def __init__(self, pool: Pool, sets: MemberSets, members: tuple[Expr, ...], separator: Expr) -> None:
         self.pool = pool
@@ -56,10 +56,6 @@ class Members:
         self.parts = [_split(number, member) for number, member in enumerate(members)]
         self._root = _Fork(self.parts, 0)
         pool.tables.spend(600 * len(members))
-
-    @cached_property
-    def lengths(self) -> list[int]:
-        return self.measure()
 
     @property
     def start(self) -> Expr:
@@ -79,22 +75,17 @@ class Members:
 class NextMember(Named):
     """The rest of one of the `open` members, from a fork of the trie on, and all that may follow it."""
 
-    __slots__ = ("_body", "_fork", "_members", "_open", "_written")
-
     def __init__(self, pool: Pool, members: Members, written: Written, open: int, fork: _Fork) -> None:
         first = sum([1 << byte for byte, (_, branch) in fork.branches.items() if branch.members & open])
         for _, member, rest in fork.ending_here:
             first |= rest.first if open >> member & 1 else 0
         super().__init__(pool, first, nullable=False)
         self._members, self._written, self._open, self._fork = members, written, open, fork
-        self._body: Expr | None = None
         pool.tables.spend(len(members.members) // 4)
 
-    @property
+    @cached_property
     def body(self) -> Expr:
-        if self._body is None:
-            self._body = self.pool.alternatives(self._options(self._fork.branches))
-        return self._body
+        return self.pool.alternatives(self._options(self._fork.branches))
 
     def one_member(self) -> tuple[Expr, int]:
         """Returns the rest of this one member, and the bytes with which the next member may start.
@@ -102,9 +93,8 @@ class NextMember(Named):
         It does not depend on what was written, so states share most of it, and of the work for its masks.
         """
         separator = self._members.separator
-        return self.pool.interned(
-            _rest_of, self._fork, self._open
-        ), ALL_BYTES if separator.nullable else separator.first
+        joining = ALL_BYTES if separator.nullable else separator.first
+        return self.pool.interned(_rest_of, self._fork, self._open), joining
 
     def feed(self, data: bytes, follow: int) -> Fed:
         return self.pool.alternatives(self._options(data[:1])).feed(data, follow)
@@ -123,15 +113,12 @@ class NextMember(Named):
 
     def shortest(self) -> Expr:
         pool, members, sets = self.pool, self._members, self._members.sets
-        member = sets.cheapest(self._written, self._open, members.lengths)
+        member = sets.cheapest(self._written, self._open, members.lengths())
         head, _, rest = members.parts[member]
-        listed, free = sets.plan(sets.after(self._written, member), members.lengths)
-        ending = EMPTY
-        for other, times in free:
-            repeats = pool.repeat(pool.concat(members.separator, members.members[other]), times, times)
-            ending = pool.concat(repeats, ending)
-        ending = pool.concat(rest, pool.concat(pool.interned(_each_of, members, listed), ending))
-        return pool.concat(pool.literal(head[self._fork.depth :]), ending)
+        listed, free = sets.plan(sets.after(self._written, member), members.lengths())
+        repeats = [pool.repeat(pool.concat(members.separator, members.members[m]), n, n) for m, n in free]
+        start = pool.literal(head[self._fork.depth :])
+        return pool.sequence(start, rest, pool.interned(_each_of, members, listed), *reversed(repeats))
 
 
 def _rest_of(pool: Pool, fork: _Fork, open: int) -> Expr:
@@ -161,7 +148,7 @@ def _each_of(pool: Pool, members: Members, wanted: int) -> Expr:
 
 
 def _split(number: int, member: Expr) -> _Parts:
-    first, tail = (member.head, member.tail) if isinstance(member, Seq) else (member, EMPTY)
+    first, tail = split(member)
     if not isinstance(first, Lit):
         return _Parts(b"", number, member)
     return _Parts(first.text[:-1], number, member.pool.concat(member.pool.literal(first.text[-1:]), tail))

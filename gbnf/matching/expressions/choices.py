@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
-from gbnf.matching.expressions.core import EMPTY, Alt, Expr, Lit, Pool, Seq
+from gbnf.matching.expressions.core import Alt, Expr, Lit, Pool, split
 
 _MANY_OPTIONS = 24
 
@@ -34,31 +35,16 @@ class Choices:
             if type(option) is Alt:
                 pending += reversed(option.options)
             else:
-                head = option.head if type(option) is Seq else option
+                head = split(option)[0]
                 groups.setdefault(head.first if type(head) is Lit else option, []).append(option)
-        return self._pool.alternatives(
-            [
-                self._joined(group) if type(key) is int and len(group) > 1 else group[0]
-                for key, group in groups.items()
-            ]
-        )
+        return self._pool.alternatives(map(self._joined, groups.values()))
 
     def _joined(self, options: list[Expr]) -> Expr:
-        """Options that start with literals of one first byte."""
-        pool, texts, tails = self._pool, [], []
-        for option in options:
-            head, tail = (option.head, option.tail) if type(option) is Seq else (option, EMPTY)
-            assert type(head) is Lit
-            texts.append(head.text)
-            tails.append(tail)
-        shared = shared_start(texts)
-        rests = [
-            pool.concat(pool.literal(text[len(shared) :]), tail)
-            for text, tail in zip(texts, tails, strict=True)
-        ]
+        """Options that are all the same, or start with literals of one first byte."""
+        if len(set(options)) == 1:
+            return options[0]
+        pool = self._pool
+        parts = [(head.text, tail) for head, tail in map(split, options) if type(head) is Lit]
+        shared = os.path.commonprefix([text for text, _ in parts]) or b""  # noqa: RUF071
+        rests = [pool.concat(pool.literal(text[len(shared) :]), tail) for text, tail in parts]
         return pool.concat(pool.literal(shared), self._factored(rests))
-
-
-def shared_start(texts: list[bytes]) -> bytes:
-    first, last = min(texts), max(texts)
-    return next((first[:index] for index, byte in enumerate(first) if byte != last[index]), first)

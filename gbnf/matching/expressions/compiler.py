@@ -8,12 +8,12 @@ from functools import cache
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
-from gbnf.matching.caches import Caches, Memo
+from gbnf.matching.caches import Memo
 from gbnf.matching.expressions import core as ex
 from gbnf.matching.expressions.any_order import Members
 from gbnf.matching.expressions.automata import Machine, capped
 from gbnf.matching.expressions.choices import Choices
-from gbnf.matching.expressions.core import EMPTY, Expr, LocalPool, Pool, Rule
+from gbnf.matching.expressions.core import EMPTY, Expr, Pool, Rule
 from gbnf.matching.expressions.without import without
 from gbnf.matching.filters.distinct import NOT_BEGUN
 from gbnf.matching.filters.interface import Filter, Filtered
@@ -48,27 +48,8 @@ class Program:
     memos: WeakKeyDictionary[TokenTable, Memo] = field(default_factory=WeakKeyDictionary)
 
 
-def compile_tree(
-    tree: Tree,
-    pool: Pool | None = None,
-    *,
-    forbid_repeats: bool = False,
-    quote_filter: QuoteFilter | None = None,
-) -> Program:
-    """`Distinct` marks take effect with `forbid_repeats`, and `Quoted` ones with a `quote_filter`."""
-    pool = pool or Pool(Caches())
-    return _Compiler(tree, LocalPool(pool) if quote_filter else pool, forbid_repeats, quote_filter).run()
-
-
-def _dependencies_first(tree: Tree) -> list[str]:
-    """Compiling in this order, a long chain of rules needs no deep recursion."""
-    used = reachable(tree.rules, tree.root)
-    graph = {name: references(body) for name, body in tree.rules.items() if name in used}
-    return [component[0] for component in components(graph)]
-
-
 def _compile_label(pool: Pool, label: Node) -> Expr:
-    return _Compiler(Tree({}), pool, False).expression(label)
+    return Compiler(Tree({}), pool, False).expression(label)
 
 
 def _class(pool: Pool, ranges: Ranges, negated: bool) -> Expr:
@@ -77,7 +58,9 @@ def _class(pool: Pool, ranges: Ranges, negated: bool) -> Expr:
     return pool.literal(chr(ranges[0][0]).encode()) if is_one_character else pool.characters(ranges)
 
 
-class _Compiler:
+class Compiler:
+    """`Distinct` marks take effect with `forbid_repeats`, and `Quoted` ones with a `quote_filter`."""
+
     _is_common = False
 
     def __init__(
@@ -91,15 +74,17 @@ class _Compiler:
         self._quote_filter = quote_filter
         self._done: dict[str, Expr] = {}
         self._started: set[str] = set()
-        self._recursive: dict[str, Rule] = {}
         self._openings: dict[str, tuple[int, bool]] = {}
         self._terminals: dict[nodes.Tokens, int] = {}
         self._program = Program(pool)
         self._lengths = cache(lambda: Lengths(tree))
 
     def run(self) -> Program:
-        for name in _dependencies_first(self._tree) if len(self._tree.rules) > _MANY_RULES else ():
-            self._rule(name)
+        rules = self._tree.rules
+        if len(rules) > _MANY_RULES:  # With the used rules first, a long chain needs no deep recursion.
+            used = reachable(rules, self._tree.root)
+            for name, *_ in components({name: references(rules[name]) for name in rules if name in used}):
+                self._rule(name)
         self._program.start = self._rule(self._tree.root)
         self._program.named_tokens = merged(pair for each in self._terminals for pair in each.ranges)
         return self._program
@@ -154,21 +139,19 @@ class _Compiler:
             return self._done[name]
         check_cancelled()
         if name in self._started:
-            rule = self._done[name] = self._recursive[name] = Rule(
-                self._pool, *self._opening(nodes.Ref(name))
-            )
+            rule = self._done[name] = Rule(self._pool, *self._opening(nodes.Ref(name)))
             return self._pool.hide(rule) if self._is_common else rule
         self._started.add(name)
         definition = self.expression(self._tree.rules[name])
-        if name in self._recursive:
-            self._recursive[name].body = definition
+        if isinstance(pending := self._done.get(name), Rule):
+            pending.body = definition
         return self._done.setdefault(name, definition)
 
     def _common(self, tree: Tree) -> Expr:
         """A rule that many grammars have. It is compiled once, and kept for good."""
         key = (tree, self._forbid_repeats)
         if key not in self._shared.common:
-            compiler = _Compiler(tree, self._shared, self._forbid_repeats)
+            compiler = Compiler(tree, self._shared, self._forbid_repeats)
             compiler._is_common = True
             self._shared.common[key] = compiler.run()
         program: Program = self._shared.common[key]
@@ -206,10 +189,8 @@ class _Compiler:
     def _literal(self, text: bytes) -> Expr:
         if len(text) <= _LONGEST_LITERAL:
             return self._shared.literal(text)
-        expr = EMPTY
-        for start in reversed(range(0, len(text), _LONGEST_LITERAL)):
-            expr = self._pool.concat(self._shared.literal(text[start : start + _LONGEST_LITERAL]), expr)
-        return expr
+        starts = range(0, len(text), _LONGEST_LITERAL)
+        return self._shared.sequence(*[self._literal(text[at : at + _LONGEST_LITERAL]) for at in starts])
 
     def _repeat(self, node: nodes.Repeat) -> Expr:
         if node.high == 0:
@@ -227,7 +208,7 @@ class _Compiler:
         units = [
             option
             for option in choice.options
-            if type(option) is ex.Class or (type(option) is ex.Lit and len(option.text) == 1)
+            if type(option) is ex.Branch or (type(option) is ex.Lit and len(option.text) == 1)
         ]
         if not units or pool.is_unit(choice) or not pool.is_unit(unit := pool.alternatives(units)):
             return pool.repeat(choice, 0, None)
@@ -249,5 +230,5 @@ class _Compiler:
         each = tuple([self.expression(member) for member in node.members])
         members = self._pool.interned(Members, node.sets, each, self.expression(node.separator))
         lengths = self._lengths
-        members.measure = lambda: [lengths().of(member) for member in node.members]
+        members.lengths = cache(lambda: [lengths().of(member) for member in node.members])
         return members.start

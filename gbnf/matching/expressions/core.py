@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable
+from functools import reduce
 from gc import is_tracked
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -40,10 +41,6 @@ class Expr:
     """
 
     __slots__ = ("first", "nullable", "pool", "serial")
-    pool: Pool
-    serial: int
-    first: int
-    nullable: bool
 
     def __init__(self, pool: Pool, first: int, nullable: bool) -> None:
         self.pool = pool
@@ -96,11 +93,8 @@ class Lit(Expr):
     __slots__ = ("text",)
 
     def __init__(self, pool: Pool, text: bytes) -> None:
-        self.pool = pool
-        self.serial = new_serial()
+        Expr.__init__(self, pool, 1 << text[0], False)
         self.text = text
-        self.first = 1 << text[0]
-        self.nullable = False
 
     def feed(self, data: bytes, follow: int) -> Fed:
         text = self.text
@@ -114,25 +108,8 @@ class Lit(Expr):
         return [(self.first, self.pool.literal(self.text[1:]))]
 
 
-class Class(Expr):
-    """One character of a set, or the `pending` last bytes of one."""
-
-    __slots__ = ("_groups", "pending")
-
-    def __init__(self, pool: Pool, ranges: Ranges, pending: int) -> None:
-        self.pending = pending
-        self._groups = utf8.next_bytes(ranges, pending)
-        super().__init__(pool, sum(self._groups.values()), nullable=False)
-
-    def find_moves(self) -> Moves:
-        return [
-            (bits, self.pool.characters(ranges, pending) if pending else EMPTY)
-            for (ranges, pending), bits in self._groups.items()
-        ]
-
-
 class Branch(Expr):
-    """A finite language, given by its moves."""
+    """A finite language, such as a class of characters, given by its moves."""
 
     __slots__ = ("_moves",)
 
@@ -162,16 +139,10 @@ class Seq(Expr):
     __slots__ = ("head", "tail")
 
     def __init__(self, pool: Pool, head: Expr, tail: Expr) -> None:
-        self.pool = pool
-        self.serial = new_serial()
+        first = head.first | tail.first if head.nullable else head.first
+        Expr.__init__(self, pool, first, head.nullable and tail.nullable)
         self.head = head
         self.tail = tail
-        if head.nullable:
-            self.first = head.first | tail.first
-            self.nullable = tail.nullable
-        else:
-            self.first = head.first
-            self.nullable = False
 
     def feed(self, data: bytes, follow: int) -> Fed:
         pool, head, tail = self.pool, self.head, self.tail
@@ -180,12 +151,11 @@ class Seq(Expr):
         fed = pool.fed.get(key := (self.serial, data, follow))
         if fed is not None:
             return fed
+        remains, middles = NO_MATCH
         if not head.nullable or head.first >> data[0] & 1:
             remains, middles = head.feed(data, tail.first | follow if tail.nullable else tail.first)
             if remains is not None:
                 remains = self if remains is head else pool.push(remains, tail)
-        else:
-            remains, middles = NO_MATCH
         rests: tuple[bytes, ...] = ()
         if middles and tail.nullable:
             rests = tuple([middle for middle in middles if follow >> middle[0] & 1])
@@ -216,15 +186,11 @@ class Alt(Expr):
     __slots__ = ("options",)
 
     def __init__(self, pool: Pool, options: tuple[Expr, ...]) -> None:
-        self.pool = pool
-        self.serial = new_serial()
+        Expr.__init__(self, pool, 0, False)
         self.options = options
-        first, nullable = 0, False
         for option in options:
-            first |= option.first
-            nullable |= option.nullable
-        self.first = first
-        self.nullable = nullable
+            self.first |= option.first
+            self.nullable |= option.nullable
 
     def feed(self, data: bytes, follow: int) -> Fed:
         bit = 1 << data[0]
@@ -244,9 +210,8 @@ class Alt(Expr):
                 remainders.append(remains)
             if more:
                 rests = tuple({*rests, *more}) if rests else more
-        if len(remainders) > 1:
-            remainders[0] = pool.union(remainders)
-        fed = pool.fed[key] = (remainders[0] if remainders else None, rests)
+        remains = pool.union(remainders) if len(remainders) > 1 else next(iter(remainders), None)
+        fed = pool.fed[key] = (remains, rests)
         return fed
 
     def find_moves(self) -> Moves:
@@ -295,10 +260,6 @@ class Rep(Named):
         if not isinstance(other, Rep) or other.item is not self.item or other.low < self.low:
             return False
         return self.high is None or (other.high is not None and other.high <= self.high)
-
-    @property
-    def is_star(self) -> bool:
-        return self.high is None and not self.low
 
     def after(self, count: int) -> Expr:
         if self.high is None:
@@ -357,7 +318,6 @@ class Pool:
         self.plans: dict[Expr, Expr | None] = tables.new(100)
         self.common: dict[Hashable, Any] = {}  # The few rules that many grammars have, kept for good.
         self._literals: dict[bytes, Lit] = tables.new(260)
-        self._classes: dict[tuple[Ranges, int], Class] = tables.new(900)
         self._sequences: dict[tuple[int, int], Seq] = tables.new(230)
         self._stacks: dict[tuple[int, int], Expr] = tables.new(230)
         self._unions: dict[tuple[int, ...], Expr] = tables.new(300)
@@ -392,10 +352,8 @@ class Pool:
         return found
 
     def characters(self, ranges: Ranges, pending: int = 0) -> Expr:
-        found = self._classes.get((ranges, pending))
-        if found is None:
-            found = self._classes[ranges, pending] = self.hide(Class(self, ranges, pending))
-        return found
+        """One character of a set, or the `pending` last bytes of one."""
+        return self.interned(_characters, ranges, pending)
 
     def concat(self, head: Expr, tail: Expr) -> Expr:
         if tail is EMPTY:
@@ -407,6 +365,9 @@ class Pool:
         if found is None:
             found = self._sequences[key] = self.hide(Seq(self, head, tail), head, tail)
         return found
+
+    def sequence(self, *parts: Expr) -> Expr:
+        return reduce(lambda tail, head: self.concat(head, tail), reversed(parts), EMPTY)
 
     def push(self, head: Expr, tail: Expr) -> Expr:
         """As `concat`, but keeps a state flat: the result's head is never a `Stack`."""
@@ -420,10 +381,10 @@ class Pool:
         key = (head.serial, tail.serial)
         found = self._stacks.get(key)
         if found is None:
-            is_absorbed = isinstance(head, Rep) and head.is_star and head is _split(tail)[0]
-            found = self._stacks[key] = (
-                tail if is_absorbed else self.hide(Stack(self, head, tail), head, tail)
-            )
+            is_star = isinstance(head, Rep) and head.high is None and not head.low
+            if is_star and head is split(tail)[0]:
+                return tail
+            found = self._stacks[key] = self.hide(Stack(self, head, tail), head, tail)
         return found
 
     def alternatives(self, options: Iterable[Expr]) -> Expr:
@@ -483,7 +444,7 @@ class Pool:
         found = self._covering.get(key)
         if found is None:
             self.caches.work(1)
-            (head, tail), (other_head, other_tail) = _split(wide), _split(narrow)
+            (head, tail), (other_head, other_tail) = split(wide), split(narrow)
             if type(narrow) is Alt:
                 found = all(self._covers(wide, option) for option in narrow.options)
             elif type(wide) is Alt:
@@ -562,8 +523,15 @@ def advance(state: Expr, data: bytes) -> Expr | None:
     return state.feed(data, 0)[0]
 
 
-def _split(expr: Expr) -> tuple[Expr, Expr]:
+def split(expr: Expr) -> tuple[Expr, Expr]:
     return (expr.head, expr.tail) if isinstance(expr, Seq) else (expr, EMPTY)
+
+
+def _characters(pool: Pool, ranges: Ranges, pending: int) -> Expr:
+    pool.tables.spend(400)
+    groups = utf8.next_bytes(ranges, pending).items()
+    moves = [(bits, pool.characters(rest, left) if left else EMPTY) for (rest, left), bits in groups]
+    return pool.hide(Branch(pool, moves))
 
 
 def _one_byte_units(pool: Pool, item: Expr) -> bytes | None:
@@ -585,7 +553,7 @@ def _is_small_and_finite(item: Expr) -> bool:
             pending += expr.options
         elif isinstance(expr, Rep) and expr.low == expr.high and expr.low <= _LONGEST_UNIT:
             pending.append(expr.item)
-        elif not isinstance(expr, Class | Branch) and not (isinstance(expr, Lit) and len(expr.text) <= 6):
+        elif not isinstance(expr, Branch) and not (isinstance(expr, Lit) and len(expr.text) <= 6):
             return False
     return False
 

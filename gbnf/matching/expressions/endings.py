@@ -18,11 +18,7 @@ from gbnf.syntax.analysis import distances
 Ending: TypeAlias = list[bytes | ex.Terminal]
 
 _UNREACHED = sys.maxsize
-_PLAINEST_FIRST = bytes(
-    dict.fromkeys(
-        (string.ascii_letters + string.digits + string.punctuation + " ").encode() + bytes(range(256))
-    )
-)
+_PLAINEST_FIRST = f"{string.ascii_letters}{string.digits}{string.punctuation} ".encode() + bytes(range(256))
 
 
 class Deferred(Expr):

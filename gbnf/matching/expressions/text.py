@@ -12,10 +12,7 @@ def matches(start: Expr, text: str) -> bool:
 
 
 def after_text(state: Expr, text: str) -> Expr | None:
-    return after_bytes(state, text.encode(errors="surrogatepass"))
-
-
-def after_bytes(state: Expr, data: bytes) -> Expr | None:
+    data = text.encode(errors="surrogatepass")
     for start in range(0, len(data), _CHUNK_BYTES):
         remains = _step(state, data[start : start + _CHUNK_BYTES])
         if remains is None:

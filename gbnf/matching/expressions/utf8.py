@@ -1,8 +1,8 @@
 """Sets of code points, as UTF-8 spells them byte by byte. A set of bytes is an integer's bits."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 
+from gbnf.syntax.ranges import intersection
 from gbnf.syntax.tree import Ranges
 
 # For each length of encoding: its first lead byte, the bytes that follow, and the code points.
@@ -17,13 +17,13 @@ def next_bytes(ranges: Ranges, pending: int) -> dict[tuple[Ranges, int], int]:
     groups: dict[tuple[Ranges, int], int] = {}
     if pending <= 1:
         first_byte, largest = (0x80, 0x3F) if pending else (0, 0x7F)
-        for low, high in _within(ranges, 0, largest):
+        for low, high in intersection(ranges, ((0, largest),)):
             bits = ((1 << (high - low + 1)) - 1) << (first_byte + low)
             groups[(), 0] = groups.get(((), 0), 0) | bits
     if pending != 1:
         encodings = ((0x80, pending - 1, 0, 64**pending - 1),) if pending else _ENCODINGS
         for first_byte, following, low, high in encodings:
-            for block, rest in _by_block(_within(ranges, low, high), 64**following).items():
+            for block, rest in _by_block(intersection(ranges, ((low, high),)), 64**following).items():
                 key = (tuple(rest), following)
                 groups[key] = groups.get(key, 0) | 1 << (first_byte + block)
     return groups
@@ -34,13 +34,7 @@ def members(bits: int) -> bytes:
     return bytes(byte for byte in range(256) if bits >> byte & 1)
 
 
-def _within(ranges: Ranges, least: int, most: int) -> Iterator[tuple[int, int]]:
-    for low, high in ranges:
-        if max(low, least) <= min(high, most):
-            yield max(low, least), min(high, most)
-
-
-def _by_block(ranges: Iterator[tuple[int, int]], size: int) -> dict[int, list[tuple[int, int]]]:
+def _by_block(ranges: Ranges, size: int) -> dict[int, list[tuple[int, int]]]:
     blocks: dict[int, list[tuple[int, int]]] = {}
     for low, high in ranges:
         for block in range(low // size, high // size + 1):

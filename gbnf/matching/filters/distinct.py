@@ -29,13 +29,11 @@ _CHUNK_BYTES = 300
 _Chunks: TypeAlias = "tuple[_Chunks, bytes] | None"
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class Seen:
     """A set that never changes. A larger one shares most of its memory."""
 
-    __slots__ = ("_buckets",)
-
-    def __init__(self, buckets: tuple[tuple[bytes, ...], ...] = ((),) * _BUCKETS) -> None:
-        self._buckets = buckets
+    _buckets: tuple[tuple[bytes, ...], ...] = ((),) * _BUCKETS
 
     def __contains__(self, value: object) -> bool:
         return value in self._buckets[hash(value) % _BUCKETS]
@@ -54,17 +52,14 @@ class Seen:
         return Seen(tuple(buckets))
 
 
-_NOTHING_SEEN = Seen()
-
-
 @dataclass(slots=True, eq=False)
 class Repeats(Filter):
     """How far one array or object has been read. It refuses the byte that completes a repeat."""
 
     holds_regions = True
 
-    members: Seen = _NOTHING_SEEN  # Their digests.
-    atoms: Seen = _NOTHING_SEEN  # Of those members.
+    members: Seen = Seen()  # Their digests.
+    atoms: Seen = Seen()  # Of those members.
     needs_members: bool = True  # See `syntax.tree.Distinct`.
     is_object: bool = False
     depth: int = 0
@@ -77,14 +72,9 @@ class Repeats(Filter):
 
     def step(self, data: bytes) -> Repeats | None:
         """The data is well-formed JSON."""
-        members, atoms, is_object, depth, chunks = (
-            self.members,
-            self.atoms,
-            self.is_object,
-            self.depth,
-            self.member,
-        )
-        in_string, escaped, in_value = self.in_string, self.escaped, self.in_value
+        members, atoms, chunks = self.members, self.atoms, self.member
+        before = (self.is_object, self.depth, self.in_string, self.escaped, self.in_value)
+        is_object, depth, in_string, escaped, in_value = before
         chunk, atom, nbytes = bytearray(), bytearray(self.atom), 0
         for byte in data:
             if depth == 0:
@@ -118,8 +108,7 @@ class Repeats(Filter):
                 chunk.clear()
                 nbytes += 800 + len(atoms) // 2 + sum(100 + len(each) for each in new)
         place = (is_object, depth, in_string, escaped, in_value)
-        is_same = place == (self.is_object, self.depth, self.in_string, self.escaped, self.in_value)
-        if is_same and not chunk and members is self.members and atom == self.atom:
+        if place == before and not chunk and members is self.members and atom == self.atom:
             return self
         written = self.atom if atom == self.atom else bytes(atom)
         if chunk and chunks and len(chunks[1]) < _CHUNK_BYTES:
@@ -171,9 +160,7 @@ def _ending_of_loop(region: Filtered, repeats: Repeats) -> Expr | None:
     loop = parts[-2]
     if not isinstance(loop, ex.Rep) or loop.low < 2 or loop.first != 1 << _COMMA:
         return None
-    others = pool.literal(closing)
-    for part in reversed(parts[:-2]):
-        others = pool.concat(part, others)
+    others = pool.sequence(*parts[:-2], pool.literal(closing))
     if (planned := _ending(pool.interned(Filtered, others, repeats))) is None:
         return None
     head = shortest_text(planned)[:-1]

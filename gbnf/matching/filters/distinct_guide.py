@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,12 +28,7 @@ _STARTS_AN_ATOM = re.compile(rb'\s*("(?:[^"\\]|\\[^u]|\\$)*|[-+.\w]+)')
 _WHOLE_STRING = re.compile(rb'\s*("[^"\\]*)"')
 _BLANKS = re.compile(rb"\s+")
 
-
-class _Groups(NamedTuple):
-    """Tokens that fare alike, by the text that they share."""
-
-    by_text: dict[bytes, list[int]]
-    by_head: dict[bytes, list[int]]  # Those that close a string, by what they add to it.
+_Groups = dict[bytes, list[int]]  # Tokens that fare alike, by the text that they share.
 
 
 class DistinctGuide(FilterGuide):
@@ -47,8 +41,6 @@ class DistinctGuide(FilterGuide):
     def __init__(self, inner: TextMatcher, containers: frozenset[Expr]) -> None:
         super().__init__(inner)
         self._containers = containers
-        self._pool = inner.scanner.pool
-        self._run = inner.run
         if self.plan(inner.state) is None:
             raise GenerationError(
                 "found no output without a repeated item or key: the schema asks for more different"
@@ -57,7 +49,7 @@ class DistinctGuide(FilterGuide):
 
     def mask(self, out: Flags | None = None) -> Flags:
         opened: list[Repeats] = []
-        plain = self.inner.at(self._run(_with_repeats, self.inner.state, opened))
+        plain = self.inner.at(self.inner.run(_with_repeats, self.inner.state, opened))
         flags = plain.mask()
         if refused := list(self._refused(plain, flags, opened)):
             flags = flags.copy()
@@ -69,7 +61,7 @@ class DistinctGuide(FilterGuide):
         if np.count_nonzero(flags) <= _FEW_TOKENS:
             yield from self.refused(np.flatnonzero(flags).tolist())
             return
-        if not self._run(self._pool.interned, _all_can_end, self._containers):
+        if not plain.run(plain.scanner.pool.interned, _all_can_end, self._containers):
             yield from self.refused(corpus.tokens_matching(rb'[][{}",\\]', flags))
         if not opened:
             yield from self.refused(corpus.tokens_matching(rb"[\[{].*,", flags))
@@ -91,12 +83,12 @@ class DistinctGuide(FilterGuide):
         self, plain: TextMatcher, opened: list[Repeats], text: bytes, atoms: set[bytes]
     ) -> Iterator[int]:
         """The refused tokens that close the string. Unless it is a repeat, those with one tail fare alike."""
-        groups = plain.scanner.interned(_groups, plain.stored_mask(), True)
-        heads = groups.by_head.items() if atoms else ()
+        by_tail, by_head = plain.scanner.interned(_groups, plain.stored_mask(), True)
+        heads = by_head.items() if atoms else ()
         old = {token for head, tokens in heads if atom_text(text + head) in atoms for token in tokens}
         yield from self.refused(old)
         verdicts = plain.scanner.interned(notes_on, plain.state, *[repeats.members for repeats in opened])
-        for tail, tokens in groups.by_text.items():
+        for tail, tokens in by_tail.items():
             if tail not in verdicts and (new := next((t for t in tokens if t not in old), None)) is not None:
                 verdicts[tail] = self.allows(new)
             if not verdicts.get(tail, True):
@@ -107,7 +99,7 @@ class DistinctGuide(FilterGuide):
     ) -> Iterator[int]:
         count = sum(len(repeats.atoms) for repeats in tracked)
         verdicts: dict[object, bool] = {}
-        for text, tokens in plain.scanner.interned(_groups, plain.stored_mask(), False).by_text.items():
+        for text, tokens in plain.scanner.interned(_groups, plain.stored_mask(), False)[0].items():
             is_start = not in_atom and _STARTS_AN_ATOM.fullmatch(text)
             if is_start and plain.scanner.interned(_ways, plain.state, tokens[0]) > count:
                 continue
@@ -146,18 +138,20 @@ class DistinctGuide(FilterGuide):
                     yield token
 
 
-def _groups(scanner: Scanner, mask: Mask, in_string: bool) -> _Groups:
-    groups = _Groups({}, {})
+def _groups(scanner: Scanner, mask: Mask, in_string: bool) -> tuple[_Groups, _Groups]:
+    """Tokens by their text. In a string: by what follows its closing quote, and by what comes before."""
+    by_text: _Groups = {}
+    by_head: _Groups = {}
     for token in scanner.corpus.tokens_matching(rb'"' if in_string else rb"\D", mask.array()):
         text = scanner.corpus.pieces[token]
         if in_string:
             if (head := _UP_TO_A_QUOTE.match(text)) is None:
                 continue
-            groups.by_head.setdefault(head[0], []).append(token)
+            by_head.setdefault(head[0], []).append(token)
             text = text[head.end() + 1 :]
-        groups.by_text.setdefault(text if b'"' in text else _BLANKS.sub(b" ", text), []).append(token)
-    scanner.tables.spend(200 * (len(groups.by_text) + len(groups.by_head)))
-    return groups
+        by_text.setdefault(text if b'"' in text else _BLANKS.sub(b" ", text), []).append(token)
+    scanner.tables.spend(200 * (len(by_text) + len(by_head)))
+    return by_text, by_head
 
 
 def _digits(scanner: Scanner, state: Expr, mask: Mask) -> tuple[Indexes, Indexes]:

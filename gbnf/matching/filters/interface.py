@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from gbnf.matching.expressions import core as ex
-from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Fed, Moves, Pool
+from gbnf.matching.expressions.core import ALL_BYTES, EMPTY, Expr, Fed, Pool
 from gbnf.matching.expressions.endings import distance
 from gbnf.matching.expressions.without import Without
 
@@ -34,8 +34,8 @@ class Filter(ABC):
         return item
 
 
-class Filtered(Expr):
-    """The texts of `item` that the filter takes. `moves` and `distance` ignore the filter."""
+class Filtered(ex.Named):
+    """The texts of `item` that the filter takes. `body`, `moves` and `distance` ignore the filter."""
 
     __slots__ = ("filter", "item")
 
@@ -58,8 +58,9 @@ class Filtered(Expr):
         filter = self.pool.interned(_step, self.filter, data)
         return filter is not None and filter.can_finish
 
-    def find_moves(self) -> Moves:
-        return self.item.moves()
+    @property
+    def body(self) -> Expr:
+        return self.item
 
     def shortest(self) -> Expr:
         return self.filter.estimate(self.item)

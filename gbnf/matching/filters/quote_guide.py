@@ -34,11 +34,7 @@ class QuoteGuide(GuideWrapper):
     def _start_over(self) -> None:
         self._filtered = self._first  # Replaced and never moved, so that copies can share it.
         self._offset = 0
-        self._starts: tuple[int, ...] = (0,) if _places(self._first.inner.state) else ()
-
-    @property
-    def quote_starts(self) -> tuple[int, ...]:
-        return self._starts
+        self.quote_starts = (0,) if _places(self._first.inner.state) else ()
 
     def continuation(self) -> bytes:
         places = _places(self._filtered.inner.state)
@@ -55,7 +51,7 @@ class QuoteGuide(GuideWrapper):
         for length in range(1, len(piece) + 1):
             state = matcher.run(advance, matcher.state, piece[:length])
             if state is not None and any(not place.length for place in _places(state)):
-                self._starts += (self._offset + length,)
+                self.quote_starts += (self._offset + length,)
         self._filtered = after
         self._offset += len(piece)
         return True

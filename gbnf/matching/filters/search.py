@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import string
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from gbnf import limits
 from gbnf.matching.expressions import utf8
@@ -50,12 +50,10 @@ def search(start: Filtered, is_goal: Callable[[Expr], bool], seed: int) -> tuple
         if (following := advance(state, bytes([byte]))) is not None and following not in came_from:
             came_from[following] = (state, byte)
             if is_goal(following):
-                return bytes(reversed([*_bytes_back(came_from, following, start)])), following
+                text, state = bytearray(), following
+                while state is not start:
+                    state, byte = came_from[state]
+                    text.append(byte)
+                return bytes(reversed(text)), following
             expand(following, abs(tie) + 1)
     return None
-
-
-def _bytes_back(came_from: dict[Expr, tuple[Expr, int]], state: Expr, start: Expr) -> Iterator[int]:
-    while state is not start:
-        state, byte = came_from[state]
-        yield byte

@@ -65,8 +65,7 @@ class Scanner:
             ex.Rep: self._repeat,
             Without: self._without,
             NextMember: self._next_member,
-            Filtered: self._filtered,
-            ex.Class: regular.plain,
+            Filtered: self._named,
             ex.Branch: regular.plain,
             ex.Loop: regular.loop,
             State: regular.automaton,
@@ -180,13 +179,9 @@ class Scanner:
         parts, rest = self._splitters[type(member)](member, suffixes, follow | joining)
         return (parts, None) if rest is None else self._named(expr, suffixes, follow)
 
-    def _filtered(self, expr: Filtered, suffixes: Suffixes, follow: int) -> Split:
-        return self._splitters[type(expr.item)](expr.item, suffixes, follow)
-
     def _repeat(self, expr: ex.Rep, suffixes: Suffixes, follow: int) -> Split:
         if expr.low:
-            body = self._within_reach(expr).body
-            return self._splitters[type(body)](body, suffixes, follow)
+            return self._named(self._within_reach(expr), suffixes, follow)
         key = (expr.serial, suffixes.serial, follow)
         split = self._splits.get(key)
         if split is None:

@@ -48,6 +48,7 @@ class Mask:
         return flags
 
     def pieces(self) -> list[tuple[object, int]]:
+        """The objects that hold its memory, which others may share, each with its bytes."""
         return [(self.base, self.base.nbytes), (self, 200 + self.tokens.nbytes)]
 
 

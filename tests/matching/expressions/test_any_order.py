@@ -6,9 +6,8 @@ from itertools import permutations
 import jsonschema
 import pytest
 
-from gbnf.constraints.constraint import schema_constraint
+from gbnf.constraints.constraint import MATCHERS, schema_constraint
 from gbnf.grammar import grammar_of
-from gbnf.matching.expressions.compiler import compile_tree
 from gbnf.matching.expressions.endings import shortest_ending
 from gbnf.matching.expressions.text import after_text, forced_bytes
 from gbnf.vocabulary import tokenizer_of
@@ -31,7 +30,7 @@ def any_order(schema, **options):
 
 
 def state_after(schema, text):
-    return after_text(compile_tree(any_order(schema).tree).start, text)
+    return after_text(MATCHERS.compile(any_order(schema).tree).start, text)
 
 
 def form(pairs):
