@@ -1,20 +1,22 @@
-"""Downloads from the Hugging Face Hub, into its usual cache."""
+"""Takes a model from the Hugging Face Hub, into its usual cache: a GGUF file, or a checkpoint to convert."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import huggingface_hub
 from huggingface_hub import constants, errors
 
 from gbnf.errors import ModelError
-from gbnf.models import filenames
+from gbnf.models import cache, filenames
+from gbnf.models.cache import ModelFiles
 from gbnf.models.names import HubName
 from gbnf.support.threads import in_thread
 
-_CHECKPOINT_FILES = [
+_CHECKPOINT_FILES = [  # The weights come last, so that a cached checkpoint that has them is whole.
     "config.json",
     "generation_config.json",
     "preprocessor_config.json",
@@ -30,7 +32,51 @@ _ATTEMPTS = 3  # To get all files from one commit.
 _LISTING_SECONDS = 30
 
 
-def list_files(name: HubName) -> list[str]:
+def fetch(name: HubName, *, with_projector: bool) -> ModelFiles:
+    """The files of the model. `with_projector` also downloads the projector that belongs to a GGUF."""
+    if name.file:
+        return ModelFiles(_download_gguf(name, name.file, with_projector=with_projector))
+    record = cache.choice_of(name)
+    file = None
+    with suppress(OSError):
+        file = record.read_text(encoding="utf-8")
+    if not file:
+        files = _list_files(name)
+        file = filenames.choose_model(files, name.quantization)
+        is_offered = file is not None and name.quantization is not None
+        if not is_offered and _is_convertible(name, files):
+            wanted = [file for pattern in _CHECKPOINT_FILES for file in files if fnmatch(file, pattern)]
+            checkpoint = partial(_download, name, wanted)
+            return cache.converted(name.repo, record.parent, checkpoint, name.quantization)
+        if file is None and name.quantization:
+            raise ModelError(f"{name} has no {name.quantization} GGUF.{_gguf_choices(name, files)}")
+        if file is None:
+            raise ModelError(f"{name} holds no model: no GGUF, and no config.json with model.safetensors.")
+    print(f"Using {name}/{file}", file=sys.stderr)
+    model = _download_gguf(name, file, with_projector=with_projector)
+    with suppress(OSError):  # The cache may be read-only.
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(file, encoding="utf-8")
+    return ModelFiles(model)
+
+
+def _is_convertible(name: HubName, files: list[str]) -> bool:
+    """Judged before any weights are downloaded. With no GGUF to take instead, a refusal is raised."""
+    from gbnf.models.convert.folder import check_architecture
+
+    if not _has_checkpoint(files):
+        return False
+    config = _download(name, ["config.json"]) / "config.json"
+    try:
+        check_architecture(config, name.repo)
+    except ModelError:
+        if not filenames.models_among(files):
+            raise
+        return False
+    return True
+
+
+def _list_files(name: HubName) -> list[str]:
     """The repository's files or, if the Hub does not answer, those of them that are in the cache."""
     try:
         with _explained(name, ""):
@@ -38,39 +84,31 @@ def list_files(name: HubName) -> list[str]:
             listing = in_thread(lambda: huggingface_hub.list_repo_files(name.repo, revision=name.revision))
             return listing.result(_LISTING_SECONDS)
     except ModelError:
-        cached = _cached_files(name)
-        if filenames.choose_model(cached, name.quantization) or has_checkpoint(cached):
+        cached = list(_cached_files(name))
+        if filenames.choose_model(cached, name.quantization) or _has_checkpoint(cached):
             return cached
         raise
 
 
-def has_checkpoint(files: list[str]) -> bool:
+def _has_checkpoint(files: list[str]) -> bool:
     return "config.json" in files and any(fnmatch(file, "model*.safetensors") for file in files)
 
 
-def download_gguf(name: HubName, file: str, *, with_projector: bool) -> Path:
+def _download_gguf(name: HubName, file: str, *, with_projector: bool) -> Path:
     """A GGUF file, with its other parts if it is split. A cached one needs no request."""
     parts = filenames.parts_of(file)
     with _explained(name, file):
-        cached = [
-            huggingface_hub.try_to_load_from_cache(name.repo, part, revision=name.revision) for part in parts
-        ]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0]))
+        cached = _cached_files(name)
+    if all(part in cached for part in parts):
+        return cached[file]
     files = _files_if_listed(name) if with_projector else []
     if file in files and (projector := filenames.choose_projector(file, files)):
         print(f"Fetching the projector {name}/{projector} too, for images", file=sys.stderr)
         parts.insert(0, projector)  # First, so that a cached model has it.
-    return download(name, parts) / file
+    return _download(name, parts) / file
 
 
-def download_checkpoint(name: HubName, files: list[str]) -> Path:
-    """The folder with a repository's settings, tokenizer and weights."""
-    # The weights come last, so that a cached checkpoint that has them is whole.
-    return download(name, [file for pattern in _CHECKPOINT_FILES for file in files if fnmatch(file, pattern)])
-
-
-def download(name: HubName, files: list[str]) -> Path:
+def _download(name: HubName, files: list[str]) -> Path:
     """The folder of the one commit that these files come from.
 
     Some mirrors of the Hub serve a branch but not a commit. So each file is asked for by the revision as
@@ -87,7 +125,7 @@ def download(name: HubName, files: list[str]) -> Path:
     raise ModelError(f"{name} changed during each download. Name one commit, as {name.repo}@COMMIT.")
 
 
-def gguf_choices(name: HubName, files: list[str]) -> str:
+def _gguf_choices(name: HubName, files: list[str]) -> str:
     """A sentence that lists the repository's GGUF files, or nothing."""
     lines = [f"\n  {name}/{file}" for file in files if file.endswith(".gguf")]
     return " Name one of its GGUF files:" + "".join(lines[:30]) if lines else ""
@@ -95,17 +133,17 @@ def gguf_choices(name: HubName, files: list[str]) -> str:
 
 def _files_if_listed(name: HubName) -> list[str]:
     with suppress(ModelError):
-        return list_files(name)
+        return _list_files(name)
     return []
 
 
-def _cached_files(name: HubName) -> list[str]:
+def _cached_files(name: HubName) -> dict[str, Path]:
     root = Path(constants.HF_HUB_CACHE, "models--" + name.repo.replace("/", "--"))
     commit = name.revision
     with suppress(OSError):
         commit = (root / "refs" / name.revision).read_text(encoding="ascii")
     snapshot = root / "snapshots" / commit
-    return [path.relative_to(snapshot).as_posix() for path in snapshot.rglob("*") if path.is_file()]
+    return {path.relative_to(snapshot).as_posix(): path for path in snapshot.rglob("*") if path.is_file()}
 
 
 @contextmanager
@@ -139,7 +177,7 @@ def _explain(error: Exception, name: HubName, file: str) -> str:
     if status and status >= 500:
         return f"the Hugging Face Hub failed with status {status} for {repo}. Try again later."
     if status == 404:
-        return f"{name} has no file {file}.{gguf_choices(name, _files_if_listed(name))}"
+        return f"{name} has no file {file}.{_gguf_choices(name, _files_if_listed(name))}"
     if constants.HF_HUB_OFFLINE:
         return f"{name} is neither a local path nor in the cache, and HF_HUB_OFFLINE forbids a download"
     if isinstance(error, errors.LocalEntryNotFoundError) or not file:

@@ -52,21 +52,17 @@ def _model_files(source: Source, *, with_projector: bool) -> ModelFiles:
     is_gguf = name.file or (name.quantization and os.path.exists(cache.choice_of(name)))
     if not is_gguf and (files := cache.finished(name.repo, cache.place_of(name), name.quantization)):
         return files
-    from gbnf.models import repositories  # The Hub's client is slow to import.
+    from gbnf.models import hub  # The Hub's client is slow to import.
 
-    return repositories.fetch(name, with_projector=with_projector)
+    return hub.fetch(name, with_projector=with_projector)
 
 
 def _projector_file(source: Source) -> Path:
-    path = as_path(source, "mmproj")
-    if os.path.exists(path):
+    if os.path.exists(path := as_path(source, "mmproj")):
         return path.absolute()
-    name = _on_hub(source)
-    if not name.file:
+    if not _on_hub(source).file:
         raise ModelError(f"{source}: no such file. mmproj is a path, or owner/repo/file.gguf on the Hub.")
-    from gbnf.models import hub
-
-    return hub.download_gguf(name, name.file, with_projector=False)
+    return _model_files(source, with_projector=False).model
 
 
 def _on_hub(source: Source) -> HubName:

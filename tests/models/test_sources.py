@@ -11,7 +11,7 @@ import gbnf
 from gbnf import ModelError
 from gbnf.llama.header import read_header
 from gbnf.llama.weights import Weights
-from gbnf.models import cache, repositories
+from gbnf.models import cache, hub
 from gbnf.models.names import hub_name
 from gbnf.models.sources import resolve
 from tests.support.checkpoints import tiny_checkpoint, tiny_gguf
@@ -129,7 +129,7 @@ def test_no_other_model_stands_in_for_the_default(folder, monkeypatch):
     other = "HuggingFaceTB/SmolLM2-360M-Instruct"
     cache.converted(other, cache.place_of(hub_name(other)), lambda: folder)
     monkeypatch.delenv("GBNF_MODEL", raising=False)
-    monkeypatch.setattr(repositories, "fetch", offline)
+    monkeypatch.setattr(hub, "fetch", offline)
     with pytest.raises(ModelError, match=r"granite.*no network"):
         resolve(None)
 

@@ -19,10 +19,6 @@ _MAX_HEADER_BYTES = 100_000_000  # The safetensors format's own limit.
 class Unsupported(ModelError):
     """The checkpoint may be sound, but this converter does not cover it."""
 
-    def __init__(self, reason: str) -> None:
-        advice = "give the path of a .gguf file, or owner/repo/file.gguf on the Hugging Face Hub"
-        super().__init__(f"{reason}. Bring a GGUF instead: {advice}.")
-
 
 def as_floats(stored: NDArray[Any]) -> NDArray[np.float32]:
     if stored.dtype.kind == "u":

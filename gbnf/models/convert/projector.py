@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gbnf.models.convert.checkpoint import Tensors, Unsupported, read_json, setting
 from gbnf.models.convert.writer import GgufFile
 
@@ -17,7 +19,7 @@ def projector(folder: Path, config: dict[str, Any], tensors: Tensors) -> GgufFil
     tile, patch = setting(vision, "image_size", 224), setting(vision, "patch_size", 32)
     text_width, scale = setting(config["text_config"], "hidden_size"), setting(config, "scale_factor", 2)
 
-    output = GgufFile("clip", tensors)
+    output = GgufFile("clip", tensors, "Q8_0")
 
     def take_with_bias(source: str, name: str, shape: tuple[int, ...]) -> None:
         output.take(f"model.vision_model.{source}.weight", f"v.{name}.weight", shape)
@@ -41,7 +43,6 @@ def projector(folder: Path, config: dict[str, Any], tensors: Tensors) -> GgufFil
     take_with_bias("post_layernorm", "post_ln", (width,))
     projection = "model.connector.modality_projection.proj.weight"
     output.take(projection, "mm.model.fc.weight", (text_width, width * scale**2))
-    output.check_all_taken()
 
     preprocessing = read_json(folder / "preprocessor_config.json")
     header = output.header
@@ -58,12 +59,7 @@ def projector(folder: Path, config: dict[str, Any], tensors: Tensors) -> GgufFil
     header.add_vision_attention_layernorm_eps(float(vision.get("layer_norm_eps", 1e-6)))
     header.add_vision_projector_scale_factor(scale)
     header.add_vision_use_gelu(True)
-    header.add_vision_image_mean(_per_channel(preprocessing["image_mean"]))
-    header.add_vision_image_std(_per_channel(preprocessing["image_std"]))
+    header.add_vision_image_mean(np.array(preprocessing["image_mean"], float).reshape(3).tolist())
+    header.add_vision_image_std(np.array(preprocessing["image_std"], float).reshape(3).tolist())
     header.add_vision_preproc_image_size(setting(preprocessing.get("size", {}), "longest_edge", tile))
     return output
-
-
-def _per_channel(values: list[float]) -> list[float]:
-    red, green, blue = map(float, values)
-    return [red, green, blue]

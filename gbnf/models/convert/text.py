@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbnf.errors import ModelError
-from gbnf.models.convert.architectures import Architecture, in_llama_layout
+from gbnf.models.convert.architectures import Config, architecture_of, in_llama_layout
 from gbnf.models.convert.checkpoint import Tensors, Unsupported, setting
 from gbnf.models.convert.tokenizer import add_tokenizer
 from gbnf.models.convert.writer import GgufFile
 
 
-def text_model(
-    folder: Path, architecture: Architecture, config: dict[str, Any], tensors: Tensors
-) -> GgufFile:
+def text_model(folder: Path, config: Config, tensors: Tensors, kind: str) -> GgufFile:
+    architecture, extra_settings = architecture_of(config)
     if config.get("hidden_act", "silu") != "silu":
         raise Unsupported(f"it uses the activation {config['hidden_act']}, where Llama has silu")
     width = setting(config, "hidden_size")
@@ -28,7 +27,7 @@ def text_model(
     if n_heads % n_kv_heads or head % 2:
         raise ModelError("config.json describes attention heads that do not divide evenly")
 
-    output = GgufFile(architecture.gguf_name, in_llama_layout(tensors))
+    output = GgufFile(architecture, in_llama_layout(tensors), kind)
     output.take("model.embed_tokens.weight", "token_embd.weight", (n_tokens, width))
     for layer in range(n_layers):
         source, name = f"model.layers.{layer}.", f"blk.{layer}."
@@ -43,13 +42,12 @@ def text_model(
             ("mlp.up_proj", "ffn_up", (inner, width), None),
             ("mlp.down_proj", "ffn_down", (width, inner), None),
         ):
-            output.take(f"{source}{theirs}.weight", f"{name}{ours}.weight", shape, row_order=order)
+            output.take(f"{source}{theirs}.weight", f"{name}{ours}.weight", shape, order)
             if f"{source}{theirs}.bias" in output.unused:
-                output.take(f"{source}{theirs}.bias", f"{name}{ours}.bias", shape[:1], row_order=order)
+                output.take(f"{source}{theirs}.bias", f"{name}{ours}.bias", shape[:1], order)
     output.take("model.norm.weight", "output_norm.weight", (width,))
     if "lm_head.weight" in output.unused or not config.get("tie_word_embeddings"):
         output.take("lm_head.weight", "output.weight", (n_tokens, width))
-    output.check_all_taken(but=(".rotary_emb.inv_freq",))
 
     header = output.header
     header.add_vocab_size(n_tokens)
@@ -62,8 +60,8 @@ def text_model(
     header.add_key_length(head)
     header.add_value_length(head)
     header.add_layer_norm_rms_eps(float(config.get("rms_norm_eps", 1e-6)))
-    for key, value in architecture.extra_settings(config).items():
-        header.add_float32(f"{architecture.gguf_name}.{key}", value)
+    for key, value in extra_settings.items():
+        header.add_float32(f"{architecture}.{key}", value)
     _add_rotary_settings(output, config, head)
     add_tokenizer(header, folder, n_tokens)
     return output
@@ -76,8 +74,8 @@ def _rotary_order(n_heads: int, head: int) -> NDArray[np.int_]:
     return rows - within + within // 2 + within % 2 * (head // 2)
 
 
-def _add_rotary_settings(output: GgufFile, config: dict[str, Any], head: int) -> None:
-    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+def _add_rotary_settings(output: GgufFile, config: Config, head: int) -> None:
+    rope: Any = config.get("rope_parameters") or config.get("rope_scaling") or {}
     base = float(rope.get("rope_theta", config.get("rope_theta", 10_000)))
     output.header.add_rope_dimension_count(head)
     output.header.add_rope_freq_base(base)
