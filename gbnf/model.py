@@ -22,7 +22,7 @@ from gbnf.llama.context import Context, default_threads
 from gbnf.llama.header import read_header
 from gbnf.llama.native_context import BATCH_TOKENS
 from gbnf.llama.parameters import KV_TYPES, split_parameters
-from gbnf.llama.templates import read_template, with_template
+from gbnf.llama.templates import read_template, set_template
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
 from gbnf.llama.weights import Weights
@@ -80,8 +80,9 @@ def load(
     library.set_verbose(checks.flag("verbose", verbose))
     files = resolve(source, mmproj)
     with forking.postponed(), ExitStack() as preparing, ExitStack() as on_failure:
-        header = read_header(files.model)
-        tokenizer = Tokenizer(header if template is None else with_template(header, template))
+        tokenizer = Tokenizer(read_header(files.model))
+        if template is not None:
+            set_template(tokenizer.header, template)
         preparing.enter_context(_prepared_meanwhile(tokenizer))
         weights = on_failure.enter_context(closing(Weights(tokenizer, **of_model)))
         if lora is not None:
@@ -337,11 +338,10 @@ class Model:
         return extractor.read(text, extractor.chunks(checks.text("text", text))).as_result(text)
 
     def _chunks(self, completion: Completion) -> Generator[Chunk[Any]]:
-        with closing(self._runner.run(completion)) as chunks:
-            for chunk in chunks:
-                if chunk.result:
-                    _warn_if_closed_early([completion])
-                yield chunk
+        for chunk in self._runner.run(completion):
+            if chunk.result:
+                _warn_if_closed_early([completion])
+            yield chunk
         completion.result()
 
 

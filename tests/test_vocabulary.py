@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gbnf import ModelError, Vocabulary
 from gbnf.llama import library
-from gbnf.llama.processor import tokenizer_of_llama
+from gbnf.llama.processor import LogitsProcessor
 from gbnf.vocabulary import tokenizer_of
 from tests.support.checkpoints import tiny_gguf
 from tests.support.vocabularies import sentencepiece_gguf
@@ -124,8 +124,11 @@ def test_it_pickles(sentencepiece):
 
 def test_it_outlives_the_llama_that_it_came_from(tmp_path):
     llama = library.load().Llama(str(tiny_gguf(tmp_path)), n_threads=1, verbose=False)
-    vocabulary = tokenizer_of_llama(llama)
-    assert tokenizer_of_llama(llama) is vocabulary
+    given = []
+    LogitsProcessor(given.append, llama)
+    LogitsProcessor(given.append, llama)
+    vocabulary, again = given
+    assert again is vocabulary
     llama.close()
     del llama
     gc.collect()

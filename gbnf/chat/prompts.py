@@ -100,14 +100,14 @@ def _with_start(items: list[Item], tokenizer: Tokenizer) -> tuple[Item, ...]:
 
 @about("prompt")
 def _image_items(picture: Picture, projector: Projector | None) -> tuple[Item, ...]:
-    from gbnf.llama.images import read_image
-
     if projector is None:
         raise ModelError(
             f"{picture.where} is an image, but this model reads only text. Load a vision model such as "
             "HuggingFaceTB/SmolVLM-256M-Instruct, or pass its projector to gbnf.load as mmproj"
         )
     try:
+        from gbnf.llama.images import read_image  # It needs Pillow.
+
         return projector.chunks(read_image(picture.source))
     except (ModelError, TypeError, ValueError) as error:
         error.args = (f"{picture.where}: {error}",)

@@ -66,17 +66,16 @@ class Batch:
         for name, array in zip(("token", "pos", "logits", "n_seq_id", "seq_id"), arrays, strict=True):
             setattr(self.native, name, array.ctypes.data_as(type(getattr(self.native, name))))
 
-    def fill(self, spans: Sequence[Span]) -> list[list[int]]:
-        """For each span, where its outputs are in the batch."""
-        outputs, start = [], 0
+    def fill(self, spans: Sequence[Span]) -> int:
+        """Returns the number of outputs."""
+        self._wanted[:] = False
+        start = 0
         for span in spans:
             end = start + len(span.tokens)
             self._tokens[start:end] = span.tokens
             self._positions[start:end] = np.arange(span.position, span.position + end - start)
             self._sequences[start:end] = span.sequence
-            outputs.append([start + offset for offset in span.outputs])
+            self._wanted[[start + offset for offset in span.outputs]] = True
             start = end
-        self._wanted[:start] = False
-        self._wanted[[output for wanted in outputs for output in wanted]] = True
         self.native.n_tokens = start
-        return outputs
+        return sum(len(span.outputs) for span in spans)

@@ -4,10 +4,10 @@ import hashlib
 import math
 import mmap
 import os
+import re
 import struct
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from gbnf.errors import ModelError
 
@@ -19,38 +19,34 @@ _MAX_DIMENSIONS = 4
 _MAX_TOKEN_BYTES = 1 << 16
 _MAX_STRING_BYTES = 1 << 30
 
-_OTHER_FORMATS = {
-    (b"version https://git-lfs",): "it is a Git LFS pointer; run `git lfs pull` to fetch the file itself",
-    (b"<!DOCTYPE", b"<!doctype", b"<html"): "it is a web page, probably from a failed download",
-    (b"lmgg", b"fmgg", b"tjgg"): "it is in the old GGML format, which llama.cpp no longer reads",
-    (b"PK\x03\x04",): "it is a zip archive, such as a PyTorch checkpoint",
+_OTHER_FORMATS = {  # By the pattern that they start with.
+    rb"\Z": "it is empty",
+    rb'(?s).{8}\{"': "it holds safetensors; give the folder with it and its config.json to have it converted",
+    rb"version https://git-lfs": "it is a Git LFS pointer; run `git lfs pull` to fetch the file itself",
+    rb"<!DOCTYPE|<!doctype|<html": "it is a web page, probably from a failed download",
+    rb"lmgg|fmgg|tjgg": "it is in the old GGML format, which llama.cpp no longer reads",
+    rb"PK\x03\x04": "it is a zip archive, such as a PyTorch checkpoint",
 }
 
 
-class _Tensor(NamedTuple):
-    offset: int
-    type: int
-    n_elements: int
-
-
-@dataclass(frozen=True)
 class Header:
     """`values` holds the file's numbers and strings by key, without the arrays. `digest` covers those too."""
 
-    path: Path
-    values: dict[str, Any]
-    digest: str
-    n_tokens: int
-    _last_tensor: _Tensor | None
-    _data_size: int
-
-    @property
-    def architecture(self) -> Any:
-        return self.values.get("general.architecture")
-
-    @property
-    def has_weights(self) -> bool:
-        return self._last_tensor is not None or "split.count" in self.values
+    def __init__(self, path: Path, data: mmap.mmap) -> None:
+        _, version = _read(data, "4sI")
+        if version not in (2, 3):
+            raise ModelError(f"{path} has GGUF version {version}; llama.cpp reads versions 2 and 3")
+        n_tensors, n_values = _read(data, "QQ")
+        self.path = path
+        self.values, self.n_tokens = _values(data, n_values)
+        self.digest = hashlib.sha256(data[: data.tell()]).hexdigest()[:32]
+        self.architecture = self.values.get("general.architecture")
+        self.has_weights = n_tensors > 0 or "split.count" in self.values
+        self._last_tensor = max((_tensor(data) for _ in range(n_tensors)), default=None)
+        alignment = self.values.get("general.alignment", _DEFAULT_ALIGNMENT)
+        if not isinstance(alignment, int) or alignment < 1:
+            raise _Damaged(f"its alignment is {alignment!r}")
+        self._data_size = len(data) - (data.tell() + -data.tell() % alignment)
 
     def setting(self, name: str, default: object = None) -> Any:
         """A value of the file's own architecture, such as "context_length"."""
@@ -60,11 +56,12 @@ class Header:
         """Raise unless the file is long enough for all of its tensors."""
         from gguf import GGML_QUANT_SIZES
 
-        if (last := self._last_tensor) is None:
+        if self._last_tensor is None:
             return
+        offset, kind, n_elements = self._last_tensor
         sizes: dict[Any, tuple[int, int]] = GGML_QUANT_SIZES
-        block, block_bytes = sizes.get(last.type, (1, 0))  # llama.cpp may know types that `gguf` does not.
-        missing = last.offset + last.n_elements // block * block_bytes - self._data_size
+        block, block_bytes = sizes.get(kind, (1, 0))  # llama.cpp may know types that `gguf` does not.
+        missing = offset + n_elements // block * block_bytes - self._data_size
         if missing > 0:
             raise ModelError(
                 f"{self.path} is truncated: its last {missing:,} bytes are missing. "
@@ -81,49 +78,26 @@ def read_header(source: object, name: str = "path") -> Header:
     path = as_path(source, name)
     try:
         if path.exists() and not path.is_file():
-            raise ModelError(
-                f"{path} is a {'folder' if path.is_dir() else 'pipe or device'}, not a GGUF file"
-            )
+            kind = "folder" if path.is_dir() else "pipe or device"
+            raise ModelError(f"{path} is a {kind}, not a GGUF file")
         with path.open("rb") as file:
             if not (start := file.read(32)).startswith(b"GGUF"):
-                raise _not_gguf(path, start)
+                known = (reason for magic, reason in _OTHER_FORMATS.items() if re.match(magic, start))
+                reason = next(known, f"it starts with {start[:4]!r}, not with b'GGUF'")
+                raise ModelError(f"{path} is not a GGUF file: {reason}")
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _header(path, data)
+                return Header(path, data)
     except FileNotFoundError:
         raise ModelError(f"{path}: no such file") from None
     except OSError as error:
         raise ModelError(f"{path} cannot be read: {error.strerror}") from error
     except (struct.error, OverflowError, ValueError):
         reason = "it ends inside its header"
+    except KeyError as kind:
+        reason = f"its header has a value of the unknown type {kind}"
     except _Damaged as error:
         reason = str(error)
     raise ModelError(f"{path} is truncated or damaged: {reason}. Delete it and fetch it again.")
-
-
-def _not_gguf(path: Path, start: bytes) -> ModelError:
-    if not start:
-        reason = "it is empty"
-    elif start[8:10] == b'{"':
-        reason = "it holds safetensors; give the folder with it and its config.json to have it converted"
-    else:
-        known = (reason for magics, reason in _OTHER_FORMATS.items() if start.startswith(magics))
-        reason = next(known, f"it starts with {start[:4]!r}, not with b'GGUF'")
-    return ModelError(f"{path} is not a GGUF file: {reason}")
-
-
-def _header(path: Path, data: mmap.mmap) -> Header:
-    _, version = _read(data, "4sI")
-    if version not in (2, 3):
-        raise ModelError(f"{path} has GGUF version {version}; llama.cpp reads versions 2 and 3")
-    n_tensors, n_values = _read(data, "QQ")
-    values, n_tokens = _values(data, n_values)
-    digest = hashlib.sha256(data[: data.tell()]).hexdigest()[:32]
-    last = max((_tensor(data) for _ in range(n_tensors)), default=None)
-    alignment = values.get("general.alignment", _DEFAULT_ALIGNMENT)
-    if not isinstance(alignment, int) or alignment < 1:
-        raise _Damaged(f"its alignment is {alignment!r}")
-    data_start = data.tell() + -data.tell() % alignment
-    return Header(path, values, digest, n_tokens, last, len(data) - data_start)
 
 
 def _values(data: mmap.mmap, count: int) -> tuple[dict[str, Any], int]:
@@ -135,11 +109,11 @@ def _values(data: mmap.mmap, count: int) -> tuple[dict[str, Any], int]:
         if not key:
             raise _Damaged("a key in its header is empty")
         if kind != _ARRAY:
-            values[key] = _text(data) if kind == _STRING else _read(data, _scalar_format(kind))[0]
+            values[key] = _text(data) if kind == _STRING else _read(data, _SCALARS[kind])[0]
             continue
         kind, length = _read(data, "IQ")
         if kind != _STRING:
-            data.seek(length * struct.calcsize(_scalar_format(kind)), os.SEEK_CUR)
+            data.seek(length * struct.calcsize(_SCALARS[kind]), os.SEEK_CUR)
         elif key == _TOKENS:
             _check_tokens(_strings(data, n_tokens := length, _MAX_TOKEN_BYTES))
         else:
@@ -147,12 +121,13 @@ def _values(data: mmap.mmap, count: int) -> tuple[dict[str, Any], int]:
     return values, n_tokens
 
 
-def _tensor(data: mmap.mmap) -> _Tensor:
+def _tensor(data: mmap.mmap) -> tuple[int, int, int]:
+    """Its offset, its type and its number of elements."""
     name, (n_dimensions,) = _text(data), _read(data, "I")
     if not name or n_dimensions > _MAX_DIMENSIONS:
         raise _Damaged("its list of tensors is malformed")
     *shape, kind, offset = _read(data, f"{n_dimensions}QIQ")
-    return _Tensor(offset, kind, math.prod(shape))
+    return offset, kind, math.prod(shape)
 
 
 def _read(data: mmap.mmap, layout: str) -> tuple[Any, ...]:
@@ -179,12 +154,6 @@ def _check_tokens(tokens: list[bytes]) -> None:
     tokens = list(filter(None, tokens))  # It gives each empty token a name of its own.
     if len(set(tokens)) < len(tokens):
         raise _Damaged("two of its tokens have the same text")
-
-
-def _scalar_format(kind: int) -> str:
-    if kind not in _SCALARS:
-        raise _Damaged(f"its header has a value of the unknown type {kind}")
-    return _SCALARS[kind]
 
 
 def as_path(value: object, name: str) -> Path:

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -56,18 +57,21 @@ class NativeContext:
             llama.llama_set_adapters_lora(pointer, ctypes.pointer(weights.lora), 1, (ctypes.c_float * 1)(1))
 
     def decode(self, spans: Sequence[Span]) -> list[list[NDArray[np.float32]]]:
-        logits: dict[int, list[NDArray[np.float32]]] = {span.sequence: [] for span in spans}
+        rows: list[NDArray[np.float32]] = []
         most_uneven = KERNEL_LIMITS[-1] if not self._uses_gpu and attend_apart(spans) else self.n_batch
-        parts = list(split(spans, self._most_outputs, most_uneven))
-        for part in parts:
-            outputs = self._batch.fill(part)
+        for part in split(spans, self._most_outputs, most_uneven):
+            rows = [row if row.base is None else row.copy() for row in rows]  # The decode overwrites views.
+            n_outputs = self._batch.fill(part)
             if status := self._llama.llama_decode(self.pointer, self._batch.native):
                 raise library.failure(f"decode (status {status})")
-            for span, wanted in zip(part, outputs, strict=True):
-                rows = map(self._logits, wanted)
-                logits[span.sequence] += rows if part is parts[-1] else [row.copy() for row in rows]
-        self._llama.llama_synchronize(self.pointer)  # A GPU works on, and the caller times this.
-        return list(logits.values())
+            # This waits for a GPU to finish, which the caller's timing needs even without outputs.
+            pointer = self._llama.llama_get_logits(self.pointer)
+            if n_outputs:
+                logits = np.ctypeslib.as_array(pointer, (n_outputs, self._n_vocab))
+                logits[:, self._suppressed] = -np.inf
+                rows.extend(logits)
+        remaining = iter(rows)
+        return [list(islice(remaining, len(span.outputs))) for span in spans]
 
     def read(self, sequence: int, flags: int = 0) -> NDArray[np.uint8]:
         data = np.empty(self._llama.llama_state_seq_get_size_ext(self.pointer, sequence, flags), np.uint8)
@@ -125,12 +129,3 @@ class NativeContext:
         address = data.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
         if function(self.pointer, address, len(data), sequence, flags) != len(data):
             raise library.failure("copy a sequence's state")
-
-    def _logits(self, index: int) -> NDArray[np.float32]:
-        pointer = self._llama.llama_get_logits_ith(self.pointer, index)
-        if not pointer:
-            raise library.failure("give logits")
-        logits: NDArray[np.float32] = np.ctypeslib.as_array(pointer, (self._n_vocab,))
-        if self._suppressed:
-            logits[self._suppressed] = -np.inf
-        return logits

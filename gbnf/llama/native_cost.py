@@ -140,10 +140,8 @@ class Stacks:
 
     def _terminal(self, position: int) -> _Terminal:
         kind, value = self._elements[position]
-        ranges, end = (
-            [] if kind in (ElementType.CHAR_ANY, ElementType.END) else [(value, value)],
-            position + 1,
-        )
+        ranges = [] if kind in (ElementType.CHAR_ANY, ElementType.END) else [(value, value)]
+        end = position + 1
         while (element := self._elements[end]).type in (*_UPPER_BOUNDS, *_FURTHER_MEMBERS):
             low = ranges.pop()[0] if element.type in _UPPER_BOUNDS else element.value
             ranges.append((low, element.value))

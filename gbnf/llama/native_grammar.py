@@ -68,7 +68,6 @@ def element_route() -> Route | None:
     return Route(create, apply, accept, clone, free, count_stacks)
 
 
-@cache
 def text_route() -> Route:
     """Prints the grammar for the public `llama_sampler_init_grammar`."""
     llama = library.load()

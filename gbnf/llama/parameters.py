@@ -63,9 +63,8 @@ def _checked(name: str, value: object, kind: type) -> object:
         return checks.flag(name, bool(value) if value in (0, 1) else value)
     if kind is ctypes.c_float:
         return checks.number(name, value, -1 if name.startswith("yarn") else 0, 1e30)
-    return checks.integer(
-        name, value, *_RANGES.get(name, (0, 2**63 if kind is ctypes.c_size_t else 2**31 - 1))
-    )
+    least, most = _RANGES.get(name, (0, 2**63 if kind is ctypes.c_size_t else 2**31 - 1))
+    return checks.integer(name, value, least, most)
 
 
 def _choices(name: str) -> dict[str, int]:

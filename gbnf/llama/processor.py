@@ -19,9 +19,12 @@ class LogitsProcessor:
     """Goes into a `LogitsProcessorList`, or stands in for one. It serves one completion at a time."""
 
     def __init__(self, make_matcher: Callable[[Tokenizer], Matcher], llama: Any) -> None:
-        tokenizer = tokenizer_of_llama(llama)
+        if not isinstance(llama, library.load().Llama):
+            raise TypeError(f"expected a llama_cpp.Llama, not {type(llama).__name__}")
         if llama.draft_model is not None:
             raise ValueError("no grammar can follow a Llama with a draft_model, which shows it guesses")
+        if (tokenizer := _tokenizers.get(llama)) is None:
+            tokenizer = _tokenizers[llama] = Tokenizer(read_header(llama.model_path))
         self._matcher = make_matcher(tokenizer)
         self._end_tokens = tokenizer.table.end
         self._llama = llama
@@ -52,12 +55,3 @@ class LogitsProcessor:
     def extend(self, others: Iterable[Any]) -> list[Any]:
         """Given `logit_bias`, `Llama` goes on with what this returns. A real list would lose the grammar."""
         return [*others, self]
-
-
-def tokenizer_of_llama(llama: Any) -> Tokenizer:
-    """The tokenizer of a `llama_cpp.Llama`, read once for each."""
-    if not isinstance(llama, library.load().Llama):
-        raise TypeError(f"expected a llama_cpp.Llama, not {type(llama).__name__}")
-    if llama not in _tokenizers:
-        _tokenizers[llama] = Tokenizer(read_header(llama.model_path))
-    return _tokenizers[llama]

@@ -1,7 +1,6 @@
 """Chat templates that are given by a user, or stored in a GGUF under one of llama.cpp's names."""
 
 import os
-from dataclasses import replace
 
 from gbnf.errors import ModelError
 from gbnf.llama.header import Header, as_path
@@ -36,7 +35,7 @@ def read_template(given: str | os.PathLike[str]) -> str:
     return as_jinja(read_text(path, error=ModelError) or " ")
 
 
-def with_template(header: Header, template: str) -> Header:
-    """The header with this template in place of all of its own."""
-    values = {key: value for key, value in header.values.items() if not key.startswith(_KEY)}
-    return replace(header, values=values | {_KEY: template})
+def set_template(header: Header, template: str) -> None:
+    """Put this template in place of all of the header's own."""
+    header.values = {key: value for key, value in header.values.items() if not key.startswith(_KEY)}
+    header.values[_KEY] = template

@@ -1,9 +1,13 @@
 """llama.cpp's tokenizer, and the table of tokens that is read from it."""
 
 import ctypes
+import marshal
 import operator
 import re
+import sys
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -11,11 +15,14 @@ from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.header import Header
 from gbnf.llama.loading import load_model
-from gbnf.llama.stored_tables import stored
 from gbnf.matching.tokens import TokenTable
+from gbnf.support import checks
+from gbnf.support.caches import cache_folder
 from gbnf.support.threads import cached_property
 
 _USUAL_PIECE_BYTES = 24
+_FEWEST_STORED_TOKENS = 10_000
+_STORED_FORMAT = 2
 _LONGEST_RUN = 4096
 _RUN = re.compile(r"[\S\x1c-\x1f]{64,}|[^\S\x1c-\x1f]{64,}")  # Only Python takes 1C to 1F for spaces.
 
@@ -32,7 +39,7 @@ class Tokenizer:
         self._type = llama.llama_vocab_type(pointer)
         if self._type == llama.LLAMA_VOCAB_TYPE_NONE:
             raise ModelError(f"{header.path} has no tokenizer, so it is not a language model")
-        pieces, order, control, end, user_defined = stored(header, lambda: _read_table(pointer))
+        pieces, order, control, end, user_defined = _stored_table(header, pointer)
         self.table = TokenTable(pieces, order, frozenset(control), frozenset(end))
         # Tokens such as <think> that are matched by their spelling even where control tokens are not.
         self.user_defined = frozenset(user_defined)
@@ -50,10 +57,8 @@ class Tokenizer:
         return len(self.table)
 
     def tokenize(self, text: str, *, special: bool = False, add_bos: bool = False) -> list[int]:
-        if not isinstance(text, str):
-            raise TypeError(f"text must be a str, not {type(text).__name__}")
         try:
-            text.encode()
+            checks.text("text", text).encode()
         except UnicodeEncodeError as error:
             raise ValueError(
                 f"the text is not valid Unicode: character {error.start} is the lone surrogate "
@@ -91,7 +96,7 @@ class Tokenizer:
             tokens = self._tokenize("\n" + text if lead else text)
             if tokens[: len(lead)] == lead:
                 tokens = tokens[len(lead) :]
-                if self._joined(tokens) == start and self._not_text.isdisjoint(tokens):
+                if b"".join(map(self.piece, tokens)) == start and self._not_text.isdisjoint(tokens):
                     return tokens + self._longest_pieces(data[len(start) :])
         return self._longest_pieces(data)
 
@@ -132,16 +137,14 @@ class Tokenizer:
 
     def _unspellable(self, text: str) -> str | None:
         """A character for which SentencePiece would look up a missing byte token, which aborts llama.cpp."""
-        if self._type != self._llama.LLAMA_VOCAB_TYPE_SPM or not self._missing_bytes:
+        if self._type != self._llama.LLAMA_VOCAB_TYPE_SPM:
             return None
+        known = self._text_by_piece
         for character in dict.fromkeys(" " + text):
-            spelled = character.replace(" ", "▁").encode()
-            if character.encode() not in self._text_by_piece and not self._missing_bytes.isdisjoint(spelled):
+            pieces = (bytes([byte]) for byte in character.replace(" ", "▁").encode())
+            if character.encode() not in known and not all(piece in known for piece in pieces):
                 return character
         return None
-
-    def _joined(self, tokens: list[int]) -> bytes:
-        return b"".join(map(self.table.pieces.__getitem__, tokens))
 
     def _if_token(self, token: int) -> int | None:
         return token if 0 <= token < len(self) else None
@@ -150,17 +153,28 @@ class Tokenizer:
     def _lead(self) -> list[int]:
         """The tokens of a line break, if one must go first to take the space that SentencePiece adds."""
         tokens = [] if self._unspellable("\n") else self._tokenize("\n")
-        return tokens if self._joined(tokens).startswith(b" ") else []
-
-    @cached_property
-    def _missing_bytes(self) -> frozenset[int]:
-        return frozenset(byte for byte in range(256) if bytes([byte]) not in self._text_by_piece)
+        return tokens if self.detokenize(tokens).startswith(" ") else []
 
     @cached_property
     def _text_by_piece(self) -> dict[bytes, int]:
         # Of two tokens with one piece the later wins, as SentencePiece lists its byte tokens first.
         not_text = self._not_text
         return {p: token for token, p in enumerate(self.table.pieces) if p and token not in not_text}
+
+
+def _stored_table(header: Header, pointer: Any) -> Any:
+    """`_read_table`, kept on disk for a large vocabulary, as asking about each token slows every start."""
+    if header.n_tokens < _FEWEST_STORED_TOKENS:
+        return _read_table(pointer)
+    makers = f"{_STORED_FORMAT}-{library.load().__version__}-{sys.implementation.cache_tag}"
+    path = cache_folder() / "vocabularies" / f"{header.digest}-{makers}"
+    with suppress(OSError, zlib.error):  # zlib's checksum tells a half-written file.
+        return marshal.loads(zlib.decompress(path.read_bytes()))
+    data = marshal.dumps(table := _read_table(pointer))
+    with suppress(OSError):  # The cache may be read-only or full.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(zlib.compress(data, level=0))
+    return table
 
 
 def _read_table(pointer: Any) -> tuple[list[bytes], list[int], list[int], list[int], list[int]]:

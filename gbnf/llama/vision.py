@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from gbnf.errors import ModelError
 from gbnf.llama import library
 from gbnf.llama.header import Header, read_header
-from gbnf.llama.images import read_image
 from gbnf.llama.native_context import NativeContext
 from gbnf.llama.weights import Weights
 
@@ -70,9 +69,12 @@ class Projector:
             self.close()
             raise ModelError(f"{path} encodes sound, not images")
 
-    def chunks(self, image: object) -> tuple[int | ImageChunk, ...]:
-        """One picture, with the tokens that the model expects around it. Nothing is encoded yet."""
-        pixels = _padded_if_thin(read_image(image))
+    def chunks(self, image: Image) -> tuple[int | ImageChunk, ...]:
+        """An RGB picture, with the tokens that the model expects around it. Nothing is encoded yet."""
+        from PIL.ImageOps import expand
+
+        least = math.ceil(max(image.size) / _MAX_ASPECT)
+        pixels = expand(image, (0, 0, max(0, least - image.width), max(0, least - image.height)), "white")
         with self._in_use:
             if not self._free.alive:
                 raise ModelError("the model is closed")
@@ -111,10 +113,8 @@ class Projector:
             if self._mtmd.mtmd_encode_chunk(self._pointer, chunk.pointer):
                 raise library.failure("encode an image")
             size = chunk.n_tokens * library.load().llama_model_n_embd_inp(self._weights.pointer)
-            embedding = (ctypes.c_float * size)()
-            ctypes.memmove(
-                embedding, self._mtmd.mtmd_get_output_embd(self._pointer), ctypes.sizeof(embedding)
-            )
+            output = ctypes.string_at(self._mtmd.mtmd_get_output_embd(self._pointer), 4 * size)
+            embedding = (ctypes.c_float * size).from_buffer_copy(output)
         self._embeddings[chunk.key] = embedding
         while sum(map(ctypes.sizeof, self._embeddings.values())) > _EMBEDDING_CACHE_BYTES:
             del self._embeddings[next(iter(self._embeddings))]
@@ -168,9 +168,8 @@ class Projector:
                     items += mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(count))[: count.value]
                 else:
                     sizes = mtmd.mtmd_input_chunk_get_n_tokens(chunk), mtmd.mtmd_input_chunk_get_n_pos(chunk)
-                    items.append(
-                        own := ImageChunk((digest, index), *sizes, mtmd.mtmd_input_chunk_copy(chunk))
-                    )
+                    own = ImageChunk((digest, index), *sizes, mtmd.mtmd_input_chunk_copy(chunk))
+                    items.append(own)
                     library.freed_with(own, mtmd.mtmd_input_chunk_free, own.pointer)
             return items
         finally:
@@ -192,10 +191,3 @@ def _check_settings(header: Header) -> None:
         is_sound = is_sound and heads > 0 and value("embedding_length") % heads == 0
     if not is_sound:
         raise ModelError(f"{header.path} is damaged: its settings do not describe an image encoder")
-
-
-def _padded_if_thin(image: Image) -> Image:
-    from PIL.ImageOps import expand
-
-    least = math.ceil(max(image.size) / _MAX_ASPECT)
-    return expand(image, (0, 0, max(0, least - image.width), max(0, least - image.height)), "white")

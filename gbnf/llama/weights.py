@@ -26,9 +26,7 @@ class Weights:
         if not header.has_weights:
             raise ModelError(f"{self.path} holds a vocabulary but no weights")
         llama = library.load()
-        self.uses_gpu: bool = (
-            parameters.setdefault("n_gpu_layers", -1) != 0 and llama.llama_supports_gpu_offload()
-        )
+        self.uses_gpu: bool = parameters.get("n_gpu_layers") != 0 and llama.llama_supports_gpu_offload()
         is_small = self.path.stat().st_size <= _READ_BYTES and "split.count" not in header.values
         reading = {"load_mode": llama.LLAMA_LOAD_MODE_NONE} if is_small else {}
         pointer, self.close = load_model(header, self, **(reading | parameters))

@@ -1,5 +1,6 @@
 import base64
 import io
+import runpy
 import struct
 import sys
 import zlib
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gbnf import ModelError
+from gbnf.llama import images
 from gbnf.llama.images import read_image
 
 RED, WHITE = (255, 0, 0), (255, 255, 255)
@@ -107,6 +109,6 @@ def test_a_damaged_byte_gives_an_image_or_a_model_error(format, place, byte):
 
 
 def test_without_pillow_the_install_command_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    monkeypatch.setitem(sys.modules, "PIL", None)
     with pytest.raises(ModelError, match=r"pip install 'llama-gbnf\[images\]'"):
-        read_image(b"")
+        runpy.run_path(images.__file__)

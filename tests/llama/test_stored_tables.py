@@ -1,7 +1,7 @@
 import pytest
 
 import gbnf
-from gbnf.llama import stored_tables, tokenizer
+from gbnf.llama import tokenizer
 from gbnf.vocabulary import tokenizer_of
 from tests.support.checkpoints import tiny_gguf
 
@@ -9,7 +9,7 @@ from tests.support.checkpoints import tiny_gguf
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("GBNF_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(stored_tables, "_FEWEST_TOKENS", 1)
+    monkeypatch.setattr(tokenizer, "_FEWEST_STORED_TOKENS", 1)
     return tmp_path / "cache"
 
 

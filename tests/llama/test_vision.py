@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import gbnf
+from gbnf.llama.images import read_image
 from gbnf.llama.vision import ImageChunk
 from gbnf.model import runner_of
 from gbnf.models.sources import resolve
@@ -34,7 +35,8 @@ def plain(colour, size=(48, 48)):
 
 
 def tiles(model, image):
-    return [item for item in runner_of(model)._projector.chunks(image) if isinstance(item, ImageChunk)]
+    items = runner_of(model)._projector.chunks(read_image(image))
+    return [item for item in items if isinstance(item, ImageChunk)]
 
 
 @pytest.mark.parametrize("engine", ["numpy", "llama.cpp"])
