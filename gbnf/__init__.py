@@ -3,56 +3,44 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gbnf.errors import (
-    Error,
-    GenerationError,
-    GenerationTimeout,
-    GrammarError,
-    MismatchError,
-    ModelError,
-    SchemaError,
-)
-
 if TYPE_CHECKING:
-    from gbnf.documents.extraction import Extraction
-    from gbnf.grammar import Grammar
-    from gbnf.matching.interface import Matcher
-    from gbnf.model import Model, load
-    from gbnf.results import Chunk, Result, ResultField, StopReason, Token, ToolCall, Usage
-    from gbnf.sampling.sampler import Sampler
-    from gbnf.schema.python.quotes import Quote
-    from gbnf.vocabulary import Vocabulary
+    from gbnf.documents.extraction import Extraction as Extraction
+    from gbnf.errors import Error as Error
+    from gbnf.errors import GenerationError as GenerationError
+    from gbnf.errors import GenerationTimeout as GenerationTimeout
+    from gbnf.errors import GrammarError as GrammarError
+    from gbnf.errors import MismatchError as MismatchError
+    from gbnf.errors import ModelError as ModelError
+    from gbnf.errors import SchemaError as SchemaError
+    from gbnf.grammar import Grammar as Grammar
+    from gbnf.matching.interface import Matcher as Matcher
+    from gbnf.model import Model as Model
+    from gbnf.model import load as load
+    from gbnf.results import Chunk as Chunk
+    from gbnf.results import Result as Result
+    from gbnf.results import ResultField as ResultField
+    from gbnf.results import StopReason as StopReason
+    from gbnf.results import Token as Token
+    from gbnf.results import ToolCall as ToolCall
+    from gbnf.results import Usage as Usage
+    from gbnf.sampling.sampler import Sampler as Sampler
+    from gbnf.schema.python.quotes import Quote as Quote
+    from gbnf.vocabulary import Vocabulary as Vocabulary
 
 __version__ = "0.2.0"
-
-__all__ = [
-    "Chunk",
-    "Error",
-    "Extraction",
-    "GenerationError",
-    "GenerationTimeout",
-    "Grammar",
-    "GrammarError",
-    "Matcher",
-    "MismatchError",
-    "Model",
-    "ModelError",
-    "Quote",
-    "Result",
-    "ResultField",
-    "Sampler",
-    "SchemaError",
-    "StopReason",
-    "Token",
-    "ToolCall",
-    "Usage",
-    "Vocabulary",
-    "load",
-]
 
 # Imported on first use, so that commands which need no model start quickly.
 _NAMES_IN = {
     "documents.extraction": ["Extraction"],
+    "errors": [
+        "Error",
+        "GenerationError",
+        "GenerationTimeout",
+        "GrammarError",
+        "MismatchError",
+        "ModelError",
+        "SchemaError",
+    ],
     "grammar": ["Grammar"],
     "matching.interface": ["Matcher"],
     "model": ["Model", "load"],
@@ -63,6 +51,7 @@ _NAMES_IN = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _NAMES_IN.values() for name in names)
 
     def __getattr__(name: str) -> object:
         for module, names in _NAMES_IN.items():

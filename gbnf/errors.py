@@ -70,10 +70,8 @@ class ModelError(Error):
 class GenerationError(Error):
     """A completion gave no valid result. `text` is what the model wrote."""
 
-    def __init__(
-        self, message: str, *, text: str = "", option: str | None = None, code: str | None = None
-    ) -> None:
-        super().__init__(message, option=option, code=code)
+    def __init__(self, message: str, *, text: str = "", **fault: str | None) -> None:
+        super().__init__(message, **fault)
         self.text = text
 
 

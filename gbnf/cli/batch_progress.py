@@ -24,7 +24,7 @@ def run_with_progress(job: Job, runner: Runner | None, input_name: str, output: 
 
     def run_here(work: Work, files: ModelFiles, tasks: Iterable[Numbered]) -> Generator[tuple[int, Outcome]]:
         with work.load(files) as model:
-            progress.tokens_read = lambda: runner_of(model).prompt_tokens_read
+            progress.tokens_read = lambda: runner_of(model).engine.scheduler.prompt_tokens_read
             yield from run_tasks(model, work, tasks)
 
     def report(outcome: Outcome) -> None:

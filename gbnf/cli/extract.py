@@ -74,7 +74,7 @@ def extract(
         extractor = Extractor(runner, model.vocabulary, options, chunk_tokens, parallel)
         chunks = [extractor.chunks(document.text) for document in documents]
         with output.open("wb") as out, Progress(sum(map(len, chunks)), "chunks") as progress:
-            progress.tokens_read = lambda: runner.prompt_tokens_read
+            progress.tokens_read = lambda: runner.engine.scheduler.prompt_tokens_read
             out.write(codecs.BOM_UTF8 + csv_line(header, delimiter) if delimiter else b"")
             for document, its_chunks in zip(documents, chunks, strict=True):
                 records, failures, _ = extractor.read(document.text, its_chunks, progress.advance)

@@ -50,7 +50,7 @@ def saved_copy(backend: Context, slot: Slot, others: Iterable[Saved]) -> Saved:
         key=slot.key,
         n_prompt=slot.n_prompt,
         n_exact=slot.n_exact,
-        checkpoints=None if slot.checkpoints is None else dict(slot.checkpoints),
+        checkpoints=slot.checkpoints,
         blocks=blocks,
     )
 

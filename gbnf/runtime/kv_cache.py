@@ -22,15 +22,17 @@ _REPLY_CHECKPOINTS = 3
 
 
 class KVCache:
-    def __init__(self, backend: Context, host_bytes: int) -> None:
+    def __init__(self, backend: Context, host: HostCache) -> None:
+        """The backend's cache must be empty."""
         self._backend = backend
-        self.host = HostCache(backend, host_bytes)
-        self._reset()
-
-    def clear(self) -> None:
-        """Empty the KV cache, but not host memory. Slots that were in use become invalid."""
-        self._backend.clear()
-        self._reset()
+        self.host = host
+        self.order = CellOrder(backend)
+        self._busy: list[Slot] = []
+        # The least recently used first.
+        self._idle = [
+            Slot(sequence_id=number, checkpoints=None if backend.can_rewind else {})
+            for number in range(backend.n_sequences)
+        ]
 
     def acquire(self, sequence: Sequence, feed: Feed) -> Slot | None:
         """A slot for the sequence, or None if it must wait for the others to leave a slot or enough cells."""
@@ -108,15 +110,6 @@ class KVCache:
             self._move_guarded()
         return self._fits(0)
 
-    def _reset(self) -> None:
-        self.order = CellOrder(self._backend)
-        self._busy: list[Slot] = []
-        # The least recently used first.
-        self._idle = [
-            Slot(sequence_id=number, checkpoints=None if self._backend.can_rewind else {})
-            for number in range(self._backend.n_sequences)
-        ]
-
     def _query(self, sequence: Sequence, feed: Feed) -> Query:
         """The cache keeps no logits, so the item before the first that is wanted must be decoded anew."""
         return Query(feed.items[: feed.rows[0]], sequence.cache_key, self.order.must_guard(sequence))
@@ -171,8 +164,7 @@ class KVCache:
                 break
             self._backend.restore(slot.sequence_id, state)
             self._append(slot, saved.items[start:end], max(0, min(saved.n_exact, end) - start))
-        if saved.checkpoints is not None:
-            slot.checkpoints = dict(saved.checkpoints)
+        slot.checkpoints = saved.checkpoints
         self._cut(slot, length)
 
     def _move_guarded(self) -> None:

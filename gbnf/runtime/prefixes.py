@@ -29,7 +29,7 @@ class Prefix:
     # How many of the items are the prompt, and how many are exact (see `cell_order`).
     n_prompt: int = 0
     n_exact: int = 0
-    # For a model that cannot rewind, its state after so many items. None for one that can.
+    # For a model that cannot rewind, its state after so many items, and else None. Copies share the dict.
     checkpoints: dict[int, State] | None = None
 
     def shared(self, query: Query) -> int:

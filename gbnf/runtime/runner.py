@@ -47,11 +47,6 @@ class Runner:
         self._projector = projector
         self._jump_forward = JumpForward(tokenizer)
 
-    @property
-    def prompt_tokens_read(self) -> int:
-        """How many tokens of prompts the model has read since it was loaded, cached ones included."""
-        return self.engine.scheduler.prompt_tokens_read
-
     @deep
     def start(
         self,
@@ -98,9 +93,7 @@ class Runner:
         """Run the completion to its outcome, and yield its chunks if it is streamed."""
         try:
             while completion.chunks or completion.outcome is None:
-                if completion.needs_update:
-                    completion.update()
-                elif completion.chunks:
+                if completion.chunks and not completion.needs_update:
                     yield completion.chunks.popleft()
                 else:
                     self._wait([completion])

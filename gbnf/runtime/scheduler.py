@@ -9,6 +9,7 @@ from gbnf.decoding.sequence import Feed, Sequence
 from gbnf.llama.batch import Span
 from gbnf.llama.context import Context
 from gbnf.runtime import fairness
+from gbnf.runtime.host_cache import HostCache
 from gbnf.runtime.kv_cache import KVCache
 from gbnf.runtime.prefixes import Slot
 
@@ -27,8 +28,8 @@ class Scheduler:
     def __init__(self, backend: Context, host_bytes: int) -> None:
         self.waiting: list[Sequence] = []
         self.running: dict[Sequence, Slot] = {}  # The oldest first.
-        self.cache = KVCache(backend, host_bytes)
-        self.prompt_tokens_read = 0
+        self.cache = KVCache(backend, HostCache(backend, host_bytes))
+        self.prompt_tokens_read = 0  # Since the model was loaded, cached ones included.
         self._backend = backend
         self._estimates = self._new_estimates()
         self._last_prompt: list[Item] = []
@@ -69,10 +70,11 @@ class Scheduler:
         self._remove_finished()
 
     def clear(self) -> None:
-        """Preempt every sequence, and empty the KV cache."""
+        """Preempt every sequence, and empty the KV cache, but not host memory."""
         self.waiting[:0] = self.running
         self.running.clear()
-        self.cache.clear()
+        self._backend.clear()
+        self.cache = KVCache(self._backend, self.cache.host)
 
     def _preempt(self, sequence: Sequence) -> None:
         self.cache.release(self.running.pop(sequence), is_finished=False)

@@ -118,11 +118,12 @@ def test_ctrl_c_is_noticed_where_it_wakes_no_lock(slow, pool):
 def test_the_tokens_of_a_prompt_are_counted_while_it_is_read(small):
     counts, noise = [], random_logits(small)
     model = scripted_model(small, noise, n_batch=64)
+    scheduler = runner_of(model).engine.scheduler
     decode = model.backend.decode
-    model.backend.decode = lambda spans: counts.append(runner_of(model).prompt_tokens_read) or decode(spans)
+    model.backend.decode = lambda spans: counts.append(scheduler.prompt_tokens_read) or decode(spans)
     size = model.generate("x" * 200, raw=True, max_tokens=5).usage.prompt_tokens
     assert counts[:3] == [0, 64, 128]
-    assert runner_of(model).prompt_tokens_read == size
+    assert scheduler.prompt_tokens_read == size
 
 
 def test_a_validator_that_waits_does_not_stop_other_calls(slow, pool):
