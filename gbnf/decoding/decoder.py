@@ -21,10 +21,11 @@ from gbnf.errors import GenerationError
 from gbnf.matching.interface import Guide
 from gbnf.results import StopReason
 from gbnf.sampling.chain import NoToken
-from gbnf.sampling.ranking import log_probability
+from gbnf.sampling.ranking import best_first, log_probability
 
 _MOST_LOOPS = 3
-_OPENING = re.compile(rb" ?[\[{]\s+")
+_RIVALS = 8
+_OPENING = re.compile(rb" ?[\[{](?=[^\]}])")
 _NUMBER = re.compile(rb"\s*(-?[0-9][-+.0-9eE]*)")
 
 
@@ -139,7 +140,7 @@ class Decoder:
                 return
         if is_overruled:
             members.note_lost_item(writer, text + piece)
-            token = self._without_layout(piece, guide) or self._draw(scores, guide)
+            token = self._opening_like(piece, scores, guide) or self._draw(scores, guide)
         yield from self._write(token, healed, favourite if is_overruled else None, logits, scores)
 
     def _write(
@@ -186,13 +187,15 @@ class Decoder:
         except NoToken as error:
             raise GenerationError(f"the model's output is unusable: {error}") from None
 
-    def _without_layout(self, piece: bytes, guide: Guide | None) -> int | None:
-        """The bracket that the model wants before a line break. A mask alone might prefer an empty `[]`."""
-        setup = self._writer.setup
-        if guide is None or setup.options["on_mismatch"] != "error" or not _OPENING.fullmatch(piece):
+    def _opening_like(self, piece: bytes, scores: Logits, guide: Guide | None) -> int | None:
+        """Opens the list or object that a masked piece such as `["` begins, where masking may give `[]`."""
+        setup, bracket = self._writer.setup, _OPENING.match(piece)
+        if guide is None or bracket is None or setup.options["on_mismatch"] != "error":
             return None
-        tokens = setup.tokenizer.tokenize_continuation(piece.rstrip())
-        return tokens[0] if len(tokens) == 1 and guide.allows(tokens[0]) else None
+        alone = setup.tokenizer.tokenize_continuation(bracket[0])
+        rivals = [] if piece[bracket.end() :].isspace() else best_first(scores, _RIVALS).tolist()
+        openings = (each for each in rivals if _OPENING.match(self._table.pieces[each]))
+        return next(filter(guide.allows, [*openings, *alone * (len(alone) == 1)]), None)
 
     def _ended_unsure_number(self) -> bool:
         """Whether a number has just ended of which the model was unsure."""

@@ -60,6 +60,10 @@ def actions(wanted: Scalar, schema: ValueSchema, request: Request, *, is_repeat:
     If none of the actions can be done, the grammar masks the model's tokens from here on.
     """
     text, value, is_whole = wanted.text, value_of(wanted), wanted.rest is not None
+    is_bare_word = isinstance(value, str) and not wanted.is_string
+    if is_bare_word and schema.is_free_text and not schema.has("x-quote") and not _is_stated(text, request):
+        yield ChooseAgain()  # Such as the word `string`, which only echoes the schema.
+        return
     if is_whole or wanted.is_string:
         yield Write(value, is_whole=is_whole)
     if is_repeat:

@@ -49,17 +49,17 @@ class Scheduler:
         """One decode."""
         self._remove_finished()
         ready = [sequence for sequence in (*self.running, *self.waiting) if not sequence.is_paused]
-        company = min(len(ready), self._backend.n_sequences)
-        if not self._backend.can_rewind and (company > 1 or not self._backend.n_undo):
-            company = 0  # Wrong drafts could not be taken back.
+        batch_size = min(len(ready), self._backend.n_sequences)
+        if not self._backend.can_rewind and (batch_size > 1 or not self._backend.n_undo):
+            batch_size = 0  # Wrong drafts could not be taken back.
         try:
             resting = fairness.resting(self.running, ready)
             for sequence in [each for each in reversed(self.running) if each not in resting]:
-                if feed := self._feed(sequence, company):
+                if feed := self._feed(sequence, batch_size):
                     self.cache.follow(self.running[sequence], feed)
                 else:
                     self._preempt(sequence)
-            self._admit(company)
+            self._admit(batch_size)
             while not self.cache.make_room() and len(self.running) > 1:
                 self._preempt(fairness.first_to_yield(self.running))
             self._decode(self._batch([each for each in self.running if each not in resting]))
@@ -88,20 +88,20 @@ class Scheduler:
     def _new_estimates(self) -> Estimates:
         return Estimates(self._backend.n_batch if self._backend.can_rewind else self._backend.n_undo + 1)
 
-    def _feed(self, sequence: Sequence, company: int) -> Feed | None:
+    def _feed(self, sequence: Sequence, batch_size: int) -> Feed | None:
         if sequence.is_paused:
             return None
         # Where drafts change the rounding, those of a seeded call must not depend on earlier calls.
         may_learn = not sequence.is_seeded or self.cache.order.must_guard(sequence)
-        return sequence.feed(company, self._estimates if may_learn else self._new_estimates())
+        return sequence.feed(batch_size, self._estimates if may_learn else self._new_estimates())
 
-    def _admit(self, company: int) -> None:
+    def _admit(self, batch_size: int) -> None:
         """Give slots to waiting sequences, in their turn, for as long as their prompts fit."""
         for sequence in fairness.in_turn(self.waiting, self.running):
             is_full = len(self.running) == self._backend.n_sequences
             if is_full and not fairness.yields_to(sequence, self.running):
                 return
-            feed = self._feed(sequence, company)
+            feed = self._feed(sequence, batch_size)
             if not feed or self.cache.awaits_neighbour(sequence, feed):
                 continue
             while not (slot := self.cache.acquire(sequence, feed)):
