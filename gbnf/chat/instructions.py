@@ -9,7 +9,8 @@ import json
 from gbnf.chat.choices import Choices
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.labels import telling_names
-from gbnf.schema.outline import listing, outline, parts_of
+from gbnf.schema.outline import listing, outline
+from gbnf.schema.parts import parts_of
 
 BESIDE_TOOLS = "When no function call is needed:"
 

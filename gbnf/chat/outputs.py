@@ -22,7 +22,7 @@ from gbnf.json.pointers import pointer_to
 from gbnf.json.scanner import end_of_value, values
 from gbnf.schema.cache import RecentSchemas
 from gbnf.schema.compiler import CompiledSchema, Mismatch
-from gbnf.schema.outline import parts_of
+from gbnf.schema.parts import parts_of
 from gbnf.schema.python.types import ConversionError, is_type, type_schema
 from gbnf.support.caches import derived_cache
 from gbnf.support.recursion import deep

@@ -10,8 +10,8 @@ from gbnf.chat.outputs import Shape
 from gbnf.constraints.constraint import expect_schemas, schema_constraint
 from gbnf.errors import OptionError, SchemaError, about
 from gbnf.schema.emit.notation import Notation
-from gbnf.schema.outline import parts_of
 from gbnf.schema.parse.envelopes import arguments_schema, read_tool
+from gbnf.schema.parts import parts_of
 from gbnf.schema.python.functions import function_schema
 from gbnf.schema.python.types import UnsupportedType, type_schema
 from gbnf.support.threads import cached_property

@@ -12,7 +12,7 @@ from gbnf.errors import SchemaError
 from gbnf.json.pointers import JsonPath, path_of_pointer, spelled_path
 from gbnf.json.scanner import compacted, path_at, repeated_keys, span_of_path
 from gbnf.schema.compiler import CompiledSchema, Mismatch
-from gbnf.schema.outline import parts_of
+from gbnf.schema.parts import parts_of
 from gbnf.support import files
 from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.labels import listed_values, telling_names
-from gbnf.schema.parts import reachable
+from gbnf.schema.parts import parts_of
 from gbnf.schema.python.display import ANY_ROOM, fitting, is_second_spelling, notation_of
 from gbnf.schema.python.keywords import FORMAT_NAME
 
@@ -49,15 +49,6 @@ def sketch(compiled: CompiledSchema, room: int = ANY_ROOM) -> str:
     """The outline and its definitions, as one text."""
     root, definitions = outline(compiled, room=room)
     return "\n".join([root, *definitions])
-
-
-def parts_of(compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
-    """Each object in the schema and in what it refers to, once, in the order of reading."""
-
-    def inside(part: dict[str, Any]) -> list[Any]:
-        return [*(part[key] for key in part if key not in ("$defs", "definitions")), compiled.target(part)]
-
-    return reachable(compiled.schema, inside)
 
 
 def _json(value: Any) -> str:

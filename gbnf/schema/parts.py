@@ -29,6 +29,15 @@ def reachable(start: Any, onward: Callable[[dict[str, Any]], list[Any]]) -> Iter
             pending.append(onward(part))
 
 
+def parts_of(compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
+    """Each object in the schema and in what it refers to, once, in the order of reading."""
+
+    def inside(part: dict[str, Any]) -> list[Any]:
+        return [*(part[key] for key in part if key not in ("$defs", "definitions")), compiled.target(part)]
+
+    return reachable(compiled.schema, inside)
+
+
 class ValueSchema:
     """What the schema may ask of one value. This is a guide to meaning; only the grammar says what fits."""
 

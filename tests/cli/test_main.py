@@ -24,8 +24,9 @@ def test_commands_without_a_model_import_nothing_heavy(file, tmp_path):
 import sys
 from gbnf.cli.main import app
 for command in ("check", "match -t 1", "examples", "convert", "dump", "next", "diagram -o out.html"):
+    assert "jinja2" not in sys.modules  # Only the page needs it.
     assert app([*command.split(), {file!r}], standalone_mode=False) in (None, 1)
-heavy = {{"llama_cpp", "numpy", "pydantic", "huggingface_hub", "jinja2"}} & set(sys.modules)
+heavy = {{"llama_cpp", "numpy", "pydantic", "huggingface_hub"}} & set(sys.modules)
 sys.exit(", ".join(heavy) or 0)
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)

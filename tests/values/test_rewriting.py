@@ -13,7 +13,7 @@ import pytest
 
 import gbnf
 from gbnf.schema.compiler import compile_schema
-from gbnf.schema.outline import parts_of
+from gbnf.schema.parts import parts_of
 from gbnf.schema.python.types import type_schema
 from gbnf.values.rewriting import rewritings
 
