@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from gbnf.chat.reply import Reply
+from gbnf.chat.request import Request
 from gbnf.decoding.bans import Bans
 from gbnf.decoding.commits import committed_bytes
 from gbnf.decoding.decoder import Decoder
 from gbnf.decoding.detokenizer import Detokenizer
+from gbnf.decoding.drafts.estimates import Estimates
 from gbnf.decoding.drafts.speculative import Drafter
 from gbnf.decoding.items import Item, Logits, cells, common_prefix
 from gbnf.decoding.loops import may_be_looping
@@ -19,12 +22,7 @@ from gbnf.decoding.window import Window
 from gbnf.decoding.writer import Query, Setup, Writer
 from gbnf.errors import Error, GenerationError, MismatchError
 from gbnf.results import Result, StopReason, TraceStep
-
-if TYPE_CHECKING:
-    from gbnf.chat.reply import Reply
-    from gbnf.chat.request import Request
-    from gbnf.decoding.drafts.estimates import Estimates
-    from gbnf.sampling.chain import SamplerChain
+from gbnf.sampling.chain import SamplerChain
 
 # With `truncate` no context is too small, so a reply without `max_tokens` needs some other end.
 _LEAST_TRUNCATED_BUDGET = 1024

@@ -1,7 +1,5 @@
 """What a reply may not write again: values that a check has refused, and the next round of a loop."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

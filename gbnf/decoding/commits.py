@@ -1,7 +1,5 @@
 """How much of a reply a stream may send: all that no later decision can take back."""
 
-from __future__ import annotations
-
 from gbnf.decoding.writer import Writer
 
 # With fewer tokens left than this, a list's item is held until it is whole, so that it can be dropped.

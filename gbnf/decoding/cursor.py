@@ -1,27 +1,23 @@
 """Tells which value is open at the end of a reply: in JSON, in tagged arguments or in a bound rule."""
 
-from __future__ import annotations
-
 import json
 import re
 from dataclasses import astuple, dataclass, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gbnf.chat.formats.arguments import read_arguments
 from gbnf.chat.formats.markup import common_start, start_of_unfinished
 from gbnf.chat.formats.splitter import Region
 from gbnf.chat.outputs import Shape
+from gbnf.chat.request import Request
 from gbnf.constraints.composition import bound_rules, reading
 from gbnf.json.cursor import JsonCursor, Member, Position
 from gbnf.json.lenient import Scalar, read_scalar
 from gbnf.json.pointers import pointer_to
 from gbnf.schema.emit.notation import CONSTANTS, KEY, Notation
 from gbnf.schema.parts import ValueSchema
-
-if TYPE_CHECKING:
-    from gbnf.chat.request import Request
-    from gbnf.syntax.earley import Chart
+from gbnf.syntax.earley import Chart
 
 _BOUND = "/captures/"
 

@@ -1,7 +1,5 @@
 """Chooses the tokens of one attempt: given, sampled, forced, revised, or steered to an ending."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,19 +1,15 @@
 """The tokens of a reply as the caller sees them: text, stop strings and stream chunks."""
 
-from __future__ import annotations
-
 import codecs
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gbnf.chat.formats.markup import start_of_unfinished
+from gbnf.chat.reply import Reply
+from gbnf.chat.request import Request
+from gbnf.decoding.transcript import Transcript
 from gbnf.results import Chunk, Token
-
-if TYPE_CHECKING:
-    from gbnf.chat.reply import Reply
-    from gbnf.chat.request import Request
-    from gbnf.decoding.transcript import Transcript
 
 
 class Detokenizer:

@@ -1,7 +1,5 @@
 """Makes a result's fields of a reply's leaves: each with its place in the source and what was decided."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate

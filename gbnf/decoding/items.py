@@ -1,7 +1,5 @@
 """What a sequence is made of: tokens, and the chunks of images."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 

@@ -10,17 +10,15 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gbnf.decoding.items import Item
+from gbnf.llama.tokenizer import Tokenizer
+from gbnf.matching.interface import Guide
 from gbnf.support.threads import cached_property
-
-if TYPE_CHECKING:
-    from gbnf.decoding.items import Item
-    from gbnf.llama.tokenizer import Tokenizer
-    from gbnf.matching.interface import Guide
 
 # How many tokens before the forced text are tokenized with it, and how many at its end may be held back.
 _LOOK_BACK = 4

@@ -1,7 +1,5 @@
 """Lets the model write on, on a branch that is then dropped, to see the whole value that it wants."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Finds a reply that repeats itself without end, and tells it from data that truly repeats."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 

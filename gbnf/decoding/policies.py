@@ -3,8 +3,6 @@
 A policy lists what may be done, best first, and the decoder does the first thing that the grammar allows.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from decimal import Decimal

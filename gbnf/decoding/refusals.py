@@ -1,20 +1,16 @@
 """Runs the caller's check, and finds where to go back to when a reply is refused."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gbnf.chat.reply import InvalidReply, Leaf, Reply, faults_in
+from gbnf.chat.request import Request
+from gbnf.decoding.attempt import Progress
 from gbnf.decoding.fields import in_bytes
 from gbnf.errors import MismatchError
 from gbnf.support.spans import Span
 from gbnf.values.provenance import is_taken
-
-if TYPE_CHECKING:
-    from gbnf.chat.request import Request
-    from gbnf.decoding.attempt import Progress
 
 _CLOSING = re.compile(rb"(?:\s*[\]}])?")
 

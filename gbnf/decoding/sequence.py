@@ -1,7 +1,5 @@
 """What the scheduler runs: something that asks for tokens to be decoded, and takes the logits."""
 
-from __future__ import annotations
-
 import time
 from abc import ABC, abstractmethod
 from collections import deque

@@ -1,17 +1,12 @@
 """Keeping an ending within reach, so that a constrained result is complete when the tokens run out."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gbnf.decoding.items import Logits
+from gbnf.matching.interface import Guide
 from gbnf.sampling.ranking import best_first
-
-if TYPE_CHECKING:
-    from gbnf.decoding.items import Logits
-    from gbnf.matching.interface import Guide
 
 _ALTERNATIVES = 8
 

@@ -1,7 +1,5 @@
 """The record of one reply: its tokens, the matcher's states and what was decided. It can be rewound."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """With `truncate`, drops the oldest content whenever the context is full."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from gbnf.chat.truncation import room_for_reply

@@ -3,31 +3,25 @@
 Decoding is written as generators: each yields a `Query`, and is resumed with the logits that answer it.
 """
 
-from __future__ import annotations
-
+from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from gbnf.chat.request import Request
 from gbnf.decoding.cursor import Cursor
 from gbnf.decoding.items import Item, Logits
 from gbnf.decoding.jump_forward import JumpForward, Run
 from gbnf.decoding.token_budget import TokenBudget
 from gbnf.decoding.transcript import Encode, Entry, Transcript, after
+from gbnf.llama.tokenizer import Tokenizer
 from gbnf.matching.interface import Guide
-from gbnf.results import Token, TraceChoice, TraceStep
+from gbnf.options import Options
+from gbnf.results import Chunk, Token, TraceChoice, TraceStep
 from gbnf.sampling.chain import SamplerChain
 from gbnf.sampling.ranking import best_first, log_softmax
-
-if TYPE_CHECKING:
-    from collections import deque
-
-    from gbnf.chat.request import Request
-    from gbnf.llama.tokenizer import Tokenizer
-    from gbnf.options import Options
-    from gbnf.results import Chunk
 
 T = TypeVar("T")
 

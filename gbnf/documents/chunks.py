@@ -1,7 +1,5 @@
 """Splits a text into overlapping chunks, at paragraphs, lines and sentences where it can."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
 

@@ -1,7 +1,5 @@
 """Asks for the records of each chunk of a document, and makes one result of the replies."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing

@@ -1,7 +1,5 @@
 """Reads the text of a file, and tells on which line or page an offset lies."""
 
-from __future__ import annotations
-
 import logging
 import re
 import warnings

@@ -1,7 +1,5 @@
 """Places each chunk's records in the document, and keeps one of a record that two chunks have found."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -3,8 +3,6 @@
 As in llama.cpp, a token that any terminal names is never matched as text.
 """
 
-from __future__ import annotations
-
 import operator
 from itertools import groupby
 

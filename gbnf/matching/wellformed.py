@@ -1,7 +1,5 @@
 """Tracks UTF-8 across tokens, for engines and terminals that do not look at a token's bytes."""
 
-from __future__ import annotations
-
 from gbnf.matching.expressions.compiler import Program
 from gbnf.matching.expressions.core import Expr, advance
 from gbnf.matching.masks.scanner import Scanner

@@ -3,8 +3,6 @@
 This runs in the caller's thread, and so do the caller's validators and check.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

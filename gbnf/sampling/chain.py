@@ -9,18 +9,15 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gbnf.matching.interface import Guide
 from gbnf.options import SamplerOptions
 from gbnf.sampling.gumbel import winner
 from gbnf.sampling.penalties import Penalties, repeating_tokens
 from gbnf.sampling.ranking import Ids, Scores, best_first
-
-if TYPE_CHECKING:
-    from gbnf.matching.interface import Guide
 
 Mask = NDArray[np.bool_]
 Allows = Callable[[int], bool]

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.labels import listed_values
 from gbnf.support.threads import cached_property
-
-if TYPE_CHECKING:
-    from gbnf.schema.compiler import CompiledSchema
 
 _COMBINERS = ("allOf", "anyOf", "oneOf", "then", "else")
 _PART_OF_A_CONSTANT = {"const": ""}

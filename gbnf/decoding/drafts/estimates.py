@@ -1,7 +1,5 @@
 """What drafting learns while a model runs: how long its decodes take, and which guesses come true."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Hashable
 from typing import NamedTuple

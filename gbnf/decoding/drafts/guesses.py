@@ -1,7 +1,5 @@
 """Where guesses at the next token come from: the grammar, the prompt and earlier replies."""
 
-from __future__ import annotations
-
 import re
 import string
 from bisect import bisect_left

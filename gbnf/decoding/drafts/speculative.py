@@ -4,8 +4,6 @@ A right guess saves a decode, and a wrong one wastes its tokens. Either way each
 logits that the model gives for the true text before it, so guessing cannot change the distribution.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice

@@ -1,7 +1,5 @@
 """A finite automaton's states as expressions, each made when it is first reached."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from gbnf.matching.expressions.core import EMPTY, Alt, Branch, Expr, Fed, Moves, Pool, Seq

@@ -1,7 +1,5 @@
 """Left-factors long choices, so that a step costs the same among ten keys or ten thousand."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

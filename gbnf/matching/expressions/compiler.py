@@ -1,7 +1,5 @@
 """Turns a runnable syntax tree into an expression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache

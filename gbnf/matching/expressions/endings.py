@@ -1,7 +1,5 @@
 """The shortest way to complete a state."""
 
-from __future__ import annotations
-
 import string
 import sys
 from collections.abc import Callable

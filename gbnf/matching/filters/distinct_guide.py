@@ -1,7 +1,5 @@
 """Decoding that repeats no item or key, and never walks into a dead end on that account."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ This is Unicode's segmentation (UAX #29), less the rules that would tie a value 
 "Ann's" and a Korean noun with its particle each have an edge inside.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import regex
 from numpy.typing import NDArray

@@ -1,7 +1,5 @@
 """Folds away what is only spelling, so that two spellings of one string become equal."""
 
-from __future__ import annotations
-
 import unicodedata
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Decoding under filters, without ever entering a dead end."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from gbnf.matching.expressions.core import Expr

@@ -1,7 +1,5 @@
 """Narrows either engine's guide to the tokens that keep every quote a span of the source."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Searches byte by byte for a text that completes a region and passes its filter."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 import string

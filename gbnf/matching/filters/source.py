@@ -1,7 +1,5 @@
 """The text that quotes are taken from, and the ways to find a string in it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

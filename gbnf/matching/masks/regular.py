@@ -1,7 +1,5 @@
 """Splits token suffixes by a regular expression. Each walk of the vocabulary serves many states."""
 
-from __future__ import annotations
-
 from enum import Enum, auto
 from typing import TypeAlias
 

@@ -5,8 +5,6 @@ those that run past its end; the next expression carries on with the leftovers. 
 remembered, and since equal expressions and equal sets are one object, grammars share most of them.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress

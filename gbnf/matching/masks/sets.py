@@ -4,8 +4,6 @@ A set is a tuple of parts. A part is a token's id, or many tokens in one shared 
 array of their ids, or a flag for every token and then a 1, in which no array of ids ends.
 """
 
-from __future__ import annotations
-
 from functools import reduce
 from typing import Any, TypeAlias
 

@@ -5,8 +5,6 @@ classes, and tokens of one shape fare alike in every state. For `\\S` and `\\s`,
 hundred shapes, so a state is walked over the trie of those.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias

@@ -1,7 +1,5 @@
 """Writes an ending in few tokens."""
 
-from __future__ import annotations
-
 from gbnf.errors import GenerationError
 from gbnf.matching.caches import Caches
 from gbnf.matching.expressions import core as ex

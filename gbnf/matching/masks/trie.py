@@ -1,7 +1,5 @@
 """The text tokens as a trie in flat arrays, level by level, for states that allow much of the vocabulary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

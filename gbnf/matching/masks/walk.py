@@ -1,7 +1,5 @@
 """Runs many token suffixes at once through the automaton of a regular expression."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
