@@ -5,28 +5,15 @@ and spelling decides more than meaning does.
 """
 
 import json
-from dataclasses import dataclass
 from itertools import pairwise
 
 from gbnf.schema.compiler import CompiledSchema
-from gbnf.syntax.tree import Literal, Tree, choice
 
 _WORDS = {"true": "yes", "false": "no", "null": "none"}
 
 
-@dataclass(frozen=True)
-class Choices:
-    """`names` are the values as words. `spellings` lead from what the model may write to a value's JSON."""
-
-    names: tuple[str, ...]
-    spellings: dict[str, str]
-
-    def tree(self) -> Tree:
-        return Tree({"root": choice(*map(Literal, self.spellings))})
-
-
-def choices_in(compiled: CompiledSchema) -> Choices | None:
-    """The choices, if the schema allows just a few strings or truth values that can be told apart bare."""
+def choices_in(compiled: CompiledSchema) -> dict[str, str]:
+    """A value's JSON by each way to write it, if the schema lists words that can be told apart bare."""
     values = {json.dumps(value, ensure_ascii=False): value for value in compiled.values or ()}
     names = {value if isinstance(value, str) else text: text for text, value in values.items()}
     if (
@@ -34,14 +21,7 @@ def choices_in(compiled: CompiledSchema) -> Choices | None:
         or not any(isinstance(value, str | bool) for value in values.values())
         or not all(name and name == name.strip() and name.isprintable() for name in names)
     ):
-        return None
-    shown = tuple(
-        _WORDS[name] if name in ("true", "false") and name == text else name for name, text in names.items()
-    )
-    return Choices(shown, _spellings(names))
-
-
-def _spellings(names: dict[str, str]) -> dict[str, str]:
+        return {}
     meanings: dict[str, set[str]] = {}
     for name, text in names.items():
         for word in (name, _WORDS.get(text, name)):

@@ -12,21 +12,21 @@ from gbnf.chat.outputs import Output
 from gbnf.chat.tool_schemas import describe_tools
 from gbnf.chat.tools import Toolbox
 
-_NO_RESULT = "No result has come."
+_NO_RESULT = ("No result has come.",)
 
 
 def briefed(
-    turns: list[Turn], output: Output | None, toolbox: Toolbox | None, family: ReplyFormat, room: int
+    turns: list[Turn], output: Output | None, toolbox: Toolbox, family: ReplyFormat, room: int
 ) -> tuple[list[Turn], list[Part]]:
     """Returns the turns as the template can show them, and the instructions for the system message.
 
     A list of labels may take `room` characters.
     """
-    tools = toolbox.offered if toolbox else ()
+    tools = toolbox.offered
     instructions: list[Part] = []
     if output and output.shape:
         if output.choices and turns[-1].role == "user" and pictures_in(turns):
-            words = describe_choices_about_images(output.shape.compiled, output.choices, room)
+            words = describe_choices_about_images(output.shape.compiled, room)
             turns = [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts, words))]
         else:
             instructions += [BESIDE_TOOLS] if tools and not family.is_generic else []
@@ -36,12 +36,11 @@ def briefed(
         instructions += describe_tools(tools, family.calls, room)
     # Without this, a small model answers a tool's result by making the same call again.
     form = "JSON" if output and output.shape and not output.choices else "words"
-    after_results = [] if toolbox and toolbox.required else [f"Now answer in {form}, unless you need more."]
-    turns = _results_after_calls([turn for turn in turns if not _is_empty_reply(turn)] or turns)
+    after_results = [] if toolbox.required else [f"Now answer in {form}, unless you need more."]
+    turns = [turn for turn in turns if not _is_empty_reply(turn)] or turns
+    turns = _results_after_calls(turns, one_call_each=family.shows_calls and not family.shows_parallel_calls)
     if not family.shows_calls:
         turns = [_calls_as_text(turn, family) if turn.calls else turn for turn in turns]
-    elif not family.shows_parallel_calls:
-        turns = _one_call_each(turns)
     return turns if family.shows_results else _results_as_user(turns, after_results), instructions
 
 
@@ -82,36 +81,24 @@ def _as_user(results: Iterable[Turn], last_lines: Iterable[str] = ()) -> Turn:
     return Turn("user", (*parts, *last_lines))
 
 
-def _results_after_calls(turns: list[Turn]) -> list[Turn]:
+def _results_after_calls(turns: list[Turn], *, one_call_each: bool) -> list[Turn]:
     """Gives each call one result, right after it and in the calls' order, as many templates show no ids.
 
     A result that comes once the assistant has spoken again stays in its place, as the user's message.
     """
     ordered: list[Turn] = []
     places: dict[str, int] = {}
-    answered = set()
     for turn in turns:
         if turn.role == "tool" and (place := places.get(turn.call_id)):
-            earlier = ordered[place].parts if place in answered else ()
+            earlier = () if ordered[place].parts is _NO_RESULT else ordered[place].parts
             ordered[place] = replace(turn, parts=(*earlier, *turn.parts))
-            answered.add(place)
         elif turn.role == "tool" and turn.call_id:
             ordered.append(_as_user([turn]))
         else:
-            ordered.append(turn)
-        if turn.role == "assistant":
-            places = {call.call_id: len(ordered) + index for index, call in enumerate(turn.calls)}
-            ordered += [
-                Turn("tool", (_NO_RESULT,), call_id=each.call_id, name=each.name) for each in turn.calls
-            ]
-    return ordered
-
-
-def _one_call_each(turns: list[Turn]) -> list[Turn]:
-    """Splits a turn with several calls into one for each, followed by that call's result."""
-    split, rest = [], iter(turns)
-    for turn in rest:
+            ordered.append(replace(turn, calls=turn.calls[:1]) if one_call_each else turn)
+        places = {} if turn.role == "assistant" else places
         for index, call in enumerate(turn.calls):
-            split += [Turn("assistant", calls=(call,)) if index else replace(turn, calls=(call,)), next(rest)]
-        split += [] if turn.calls else [turn]
-    return split
+            ordered += [Turn("assistant", calls=(call,))] if index and one_call_each else []
+            places[call.call_id] = len(ordered)
+            ordered.append(Turn("tool", _NO_RESULT, call_id=call.call_id, name=call.name))
+    return ordered

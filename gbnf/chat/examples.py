@@ -9,10 +9,12 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from gbnf.chat.messages import Turn
 from gbnf.chat.outputs import Output, Shape
-from gbnf.chat.quoting import quotes_only_from
+from gbnf.chat.quoting import with_source
 from gbnf.chat.reply import InvalidReply
 from gbnf.errors import GenerationError
 from gbnf.json.scanner import compacted
+from gbnf.matching.expressions.text import matches
+from gbnf.matching.filters.source import Source
 from gbnf.schema.parts import ValueSchema
 from gbnf.schema.python.display import is_second_spelling
 
@@ -31,7 +33,8 @@ def example_turns(examples: Any, output: Output | None) -> list[Turn]:
         answer = (
             _json(value, output.shape, where) if output and output.shape else _plain(value, output, where)
         )
-        if output and not quotes_only_from(text, answer, output.constraint):
+        quoted = output and output.constraint.has_quotes and with_source(output.constraint, Source(text))
+        if quoted and not matches(quoted.start, answer):
             raise ValueError(f"{where} has a quote that is not in its text, in whole words and the same case")
         turns += [Turn("user", (text,)), Turn("assistant", (output.in_frame(answer) if output else answer,))]
     return turns

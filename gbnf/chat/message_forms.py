@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, TypeAlias
 
 Message: TypeAlias = dict[str, Any]
@@ -56,27 +55,17 @@ def with_text_as_thought(form: Form, message: Message) -> Message:
     return form(text_as_thought(message) if message["content"] and "tool_calls" in message else message)
 
 
-def _thought_as_field(name: str, message: Message) -> Message:
-    return message | {name: message["reasoning_content"]}
+# Where templates look for a thought: in a field of the message, or in "parts" or "blocks" of its content.
+THOUGHT_PLACES = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan", "parts", "blocks")
 
 
-def _thought_as_part(message: Message) -> Message:
-    thought = {"type": "thinking", "thinking": message["reasoning_content"]}
-    return message | {"content": [thought, {"type": "text", "text": message["content"] or ""}]}
-
-
-def _thought_as_block(message: Message) -> Message:
-    thought = {"type": "thoughts", "text": message["reasoning_content"]}
-    response = {"type": "response", "text": message["content"] or ""}
-    return message | {"content": {"blocks": [thought, response]}}
-
-
-THOUGHT_FORMS: tuple[Form, ...] = (
-    as_is,
-    *(partial(_thought_as_field, name) for name in ("thinking", "reasoning", "thought", "tool_plan")),
-    _thought_as_part,
-    _thought_as_block,
-)
+def with_thought_in(place: str, message: Message) -> Message:
+    thought, text = message["reasoning_content"], message["content"] or ""
+    contents = {
+        "parts": [{"type": "thinking", "thinking": thought}, {"type": "text", "text": text}],
+        "blocks": {"blocks": [{"type": "thoughts", "text": thought}, {"type": "response", "text": text}]},
+    }
+    return message | ({"content": contents[place]} if place in contents else {place: thought})
 
 
 def as_user(messages: Sequence[Message]) -> list[Message]:

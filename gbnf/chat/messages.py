@@ -14,6 +14,8 @@ from gbnf.errors import about
 from gbnf.support.tool_results import content_of, is_mcp_result
 
 ROLES = ("system", "user", "assistant", "tool")
+_THOUGHTS = ("thinking", "redacted_thinking", "reasoning", "reasoning_text", "summary_text")
+_PARTS = ("text", "image", "image_url", *_THOUGHTS)
 _ROLE_ALIASES = {"ipython": "tool", "function": "tool", "developer": "system"}
 
 
@@ -109,16 +111,19 @@ def _read_message(message: Any, where: str) -> Turn:
         content = content_of(content)
     thoughts = [message.get("reasoning_content") or message.get("reasoning") or ""]
     if role == "assistant" and isinstance(content, list | tuple):
-        thoughts += [_thought_in(part) for part in content if _is_thought(part)]
-        content = [part for part in content if not _is_thought(part)]
+        thoughts += [_thought_in(part) for part in content if _type_of(part) in _THOUGHTS]
+        content = [part for part in content if _type_of(part) not in _THOUGHTS]
     if content is None and role != "assistant" and not (role == "tool" and "content" in message):
         raise ValueError(f"{where} has no content")
-    has_parts = isinstance(content, list) and content and all(map(_is_part, content))
+    has_parts = isinstance(content, list) and content and all(_type_of(part) in _PARTS for part in content)
     if role == "tool" and not (isinstance(content, str) or has_parts):
         content = _json_text(content, f"{where}.content")
+    parts = [] if content is None else [content] if isinstance(content, str) else content
+    if not isinstance(parts, list | tuple):
+        raise TypeError(f"{where}.content must be a string or a list of parts, not {type(content).__name__}")
     return Turn(
         role,
-        _read_content(content, f"{where}.content"),
+        tuple(_read_part(part, f"{where}.content[{index}]") for index, part in enumerate(parts)),
         calls,
         reasoning="\n".join(dict.fromkeys(map(str, filter(None, thoughts)))),
         call_id=str(message.get("tool_call_id") or ""),
@@ -126,8 +131,8 @@ def _read_message(message: Any, where: str) -> Turn:
     )
 
 
-def _is_thought(part: Any) -> bool:
-    return isinstance(part, Mapping) and part.get("type") in ("thinking", "redacted_thinking", "reasoning")
+def _type_of(part: Any) -> Any:
+    return part.get("type") if isinstance(part, Mapping) else None
 
 
 def _thought_in(part: Any) -> str:
@@ -135,17 +140,6 @@ def _thought_in(part: Any) -> str:
     if isinstance(part, Mapping):
         return _thought_in(part.get("thinking") or part.get("text") or part.get("reasoning"))
     return "".join(map(_thought_in, part)) if isinstance(part, list) else str(part or "")
-
-
-def _is_part(part: Any) -> bool:
-    return isinstance(part, Mapping) and part.get("type") in ("text", "image", "image_url")
-
-
-def _read_content(content: Any, where: str) -> tuple[str | Picture, ...]:
-    parts = [] if content is None else [content] if isinstance(content, str) else content
-    if not isinstance(parts, list | tuple):
-        raise TypeError(f"{where} must be a string or a list of parts, not {type(content).__name__}")
-    return tuple(_read_part(part, f"{where}[{index}]") for index, part in enumerate(parts))
 
 
 def _read_part(part: Any, where: str) -> str | Picture:
@@ -173,7 +167,7 @@ def _read_part(part: Any, where: str) -> str | Picture:
 
 def _read_call(call: Any, where: str) -> PastCall:
     match call:
-        case {"type": "custom", "custom": {"name": str(name), "input": str(text)}}:
+        case {"custom": {"name": str(name), "input": str(text)}} | {"name": str(name), "input": str(text)}:
             return PastCall(str(call.get("id") or ""), name, {"input": text})
         case {"function": {"name": str(name)} as function} | ({"name": str(name)} as function):
             return PastCall(str(call.get("id") or ""), name, _arguments(function.get("arguments"), where))
@@ -204,34 +198,27 @@ def _pair_replies(turns: list[Turn]) -> list[Turn]:
     random id gives the same completion every time.
     """
     paired = []
-    made: list[tuple[str, PastCall]] = []  # Each with the id that the caller gave it.
-    waiting: list[tuple[str, PastCall]] = []
+    made: list[PastCall] = []
+    waiting: list[PastCall] = []
+    given: dict[str, str] = {}  # The caller's id for each of ours.
     for index, turn in enumerate(turns):
         if turn.calls:
-            calls = [call._replace(call_id=f"call{len(made) + n:05}") for n, call in enumerate(turn.calls)]
-            waiting = [(given.call_id, call) for given, call in zip(turn.calls, calls, strict=True)]
+            waiting = [call._replace(call_id=f"call{len(made) + n:05}") for n, call in enumerate(turn.calls)]
+            given |= {ours.call_id: call.call_id for ours, call in zip(waiting, turn.calls, strict=True)}
             made += waiting
-            turn = replace(turn, calls=tuple(calls))
-        elif turn.role == "tool" and (answered := _answered(turn, waiting, made, f"prompt[{index}]")):
-            waiting = [each for each in waiting if each is not answered]
-            turn = replace(turn, call_id=answered[1].call_id, name=answered[1].name)
+            turn = replace(turn, calls=tuple(waiting))
+        elif turn.role == "tool":
+            # The call with its id. Where either has none, the first unanswered one, by name if possible.
+            earlier = chain(waiting, reversed(made)) if turn.call_id else ()
+            by_id = (each for each in earlier if given[each.call_id] == turn.call_id)
+            others = [each for each in waiting if not (turn.call_id and given[each.call_id])]
+            if call := next(chain(by_id, (each for each in others if each.name == turn.name), others), None):
+                waiting = [each for each in waiting if each is not call]
+                turn = replace(turn, call_id=call.call_id, name=call.name)
+            elif turn.call_id:
+                ids = ", ".join(map(repr, filter(None, [*given.values()][-5:])))
+                hint = f"; the latest calls have {ids}" if ids else ". Append r.message before the replies"
+                fault = f"the tool_call_id {turn.call_id!r}, which no earlier call has"
+                raise ValueError(f"prompt[{index}] has {fault}{hint}")
         paired.append(turn)
     return paired
-
-
-def _answered(
-    reply: Turn, waiting: list[tuple[str, PastCall]], made: list[tuple[str, PastCall]], where: str
-) -> tuple[str, PastCall] | None:
-    """The call with the reply's id. Where either has none, the first unanswered one, by name if possible."""
-    if reply.call_id:
-        for each in chain(waiting, reversed(made)):
-            if each[0] == reply.call_id:
-                return each
-        waiting = [each for each in waiting if not each[0]]
-        if not waiting:
-            known = ", ".join(repr(given) for given, _ in made[-5:] if given)
-            hint = f"; the latest calls have {known}" if known else ". Append r.message before the replies"
-            raise ValueError(
-                f"{where} has the tool_call_id {reply.call_id!r}, which no earlier call has{hint}"
-            )
-    return next((each for each in waiting if each[1].name == reply.name), next(iter(waiting), None))

@@ -11,9 +11,9 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from gbnf.chat.choices import Choices, choices_in
+from gbnf.chat.choices import choices_in
 from gbnf.chat.instructions import describe_output
-from gbnf.chat.reply import InvalidReply, Label, Leaf, faults_in
+from gbnf.chat.reply import InvalidReply, Leaf, faults_in
 from gbnf.constraints.composition import bound_rules, captures
 from gbnf.constraints.constraint import Constraint, schema_constraint
 from gbnf.errors import GenerationError, about
@@ -27,7 +27,7 @@ from gbnf.schema.python.types import ConversionError, is_type, type_schema
 from gbnf.support.caches import derived_cache
 from gbnf.support.recursion import deep
 from gbnf.support.threads import cached_property
-from gbnf.syntax.tree import Literal, Ref, Repeat, Tree, sequence
+from gbnf.syntax.tree import Literal, Ref, Repeat, Tree, choice, sequence
 
 _LIMITS = {"pattern", "format", "x-quote", "multipleOf", "minLength", "maxLength"}
 _LIMITS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
@@ -82,7 +82,7 @@ class Output:
 
     constraint: Constraint
     shape: Shape | None = None
-    choices: Choices | None = None
+    choices: Mapping[str, str] = field(default_factory=dict)  # A value's JSON, by its spellings.
     exact: bool = False
     framed: bool = False
     _descriptions: RecentSchemas[str] = field(default_factory=RecentSchemas)
@@ -90,13 +90,12 @@ class Output:
     def description(self, room: int) -> str:
         """The words for the prompt, in which a list of labels may take `room` characters."""
         assert self.shape
-        frame = (f"{FRAME_OPENING} ", FRAME_CLOSING) if self.framed else ()
-        describe = partial(describe_output, self.shape.compiled, self.choices, room, *frame)
+        describe = partial(describe_output, self.shape.compiled, bool(self.choices), room, self.in_frame)
         return self._descriptions.get(room, None, describe)
 
     @cached_property
-    def labels(self) -> dict[str, Label]:
-        """If the schema lists its values, each way to name one.
+    def labels(self) -> dict[str, tuple[str, Any]]:
+        """If the schema lists its values, each way to name one, with that value's JSON and the value.
 
         A string's closing quotation mark is left out, as it shares a token with whatever follows.
         """
@@ -106,8 +105,8 @@ class Output:
         labels = {}
         for text in texts:
             with suppress(InvalidReply):  # A value that a validator refuses is no choice.
-                labels[text] = Label(text, self.shape.read(text, "", text))
-        spellings = self.choices.spellings if self.choices else {text: text for text in texts}
+                labels[text] = text, self.shape.read(text, "", text)
+        spellings = self.choices or {text: text for text in texts}
         return {
             space + (spelling[:-1] if spelling.startswith('"') else spelling): labels[text]
             for spelling, text in spellings.items()
@@ -136,14 +135,10 @@ class Output:
     def in_frame(self, text: str) -> str:
         return f"{FRAME_OPENING} {text}{FRAME_CLOSING}" if self.framed else text
 
-    def visible(self, text: str) -> str:
-        """What can be shown of the answer so far. A choice is rewritten as JSON once it is known."""
-        return "" if self.choices else self.unframed(text)
-
     def read(self, text: str) -> tuple[str, Any]:
         """The whole answer's text as the caller gets it, and its value."""
         text = self.unframed(text)
-        text = self.choices.spellings[text] if self.choices else text
+        text = self.choices[text] if self.choices else text
         return text, self.shape.read(text, "the output", text) if self.shape else text
 
     def captures(self, text: str) -> dict[str, list[Any]]:
@@ -171,7 +166,7 @@ class Output:
         inside = self.unframed(text)
         offset += text.rindex(inside)
         if self.choices:
-            return [Leaf("", json.loads(self.choices.spellings[inside]), offset, offset + len(inside))]
+            return [Leaf("", json.loads(self.choices[inside]), offset, offset + len(inside))]
         return json_leaves(inside, offset)
 
     def unframed(self, text: str) -> str:
@@ -183,7 +178,7 @@ class Output:
         if not text.endswith(FRAME_CLOSING):
             return text
         if self.choices:
-            return text if text in self.choices.spellings else text.removesuffix(FRAME_CLOSING)
+            return text if text in self.choices else text.removesuffix(FRAME_CLOSING)
         return text[: end_of_value(text)]
 
 
@@ -205,7 +200,8 @@ def read_output(output: Any, key_order: str | None = None) -> Output | None:
     if output is None:
         return None
     if isinstance(output, Grammar):
-        return _of_constraint(constraint_of(output))
+        constraint = constraint_of(output)
+        return _output(constraint, Shape(constraint) if constraint.schema else None, exact=True)
     if isinstance(output, re.Pattern):
         return _of_pattern(output)
     if isinstance(output, Mapping | bool):
@@ -219,7 +215,7 @@ def read_output(output: Any, key_order: str | None = None) -> Output | None:
             f"not {type(output).__name__}{_hint(output)}"
         )
     shape.compiled.warn_once()
-    return _of_shape(shape)
+    return _output(shape.constraint, shape, exact=False)
 
 
 def _hint(output: Any) -> str:
@@ -233,20 +229,12 @@ def _hint(output: Any) -> str:
 
 
 @derived_cache(32)
-def _of_constraint(constraint: Constraint) -> Output:
-    shape = Shape(constraint) if constraint.schema else None
-    if shape and choices_in(shape.compiled):
-        return _of_shape(shape)
-    return Output(constraint, shape, exact=True)
+def _output(constraint: Constraint, shape: Shape | None, *, exact: bool) -> Output:
+    if shape and (choices := choices_in(shape.compiled)):
+        return Output(Constraint(Tree({"root": choice(*map(Literal, choices))})), shape, choices)
+    return Output(constraint, shape, exact=exact)
 
 
 @derived_cache(32)
 def _of_pattern(pattern: re.Pattern[str]) -> Output:
     return Output(constraint_of(Grammar.from_regex(pattern)), exact=True)
-
-
-@derived_cache(32)
-def _of_shape(shape: Shape) -> Output:
-    if choices := choices_in(shape.compiled):
-        return Output(Constraint(choices.tree()), shape, choices)
-    return Output(shape.constraint, shape)

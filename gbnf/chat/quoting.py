@@ -2,12 +2,8 @@
 
 from gbnf.constraints.constraint import MATCHERS, Constraint
 from gbnf.errors import GenerationError, GrammarError
-from gbnf.llama.tokenizer import Tokenizer
 from gbnf.matching.expressions.compiler import Program
-from gbnf.matching.expressions.text import matches
-from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.matching.filters.source import Source
-from gbnf.matching.interface import Guide
 from gbnf.support.caches import derived_cache
 from gbnf.syntax.analysis import NEVER, Lengths
 from gbnf.syntax.builder import NOTHING
@@ -33,22 +29,8 @@ def fillable(constraint: Constraint, source: Source) -> Constraint:
         ) from None
 
 
-def with_quotes(
-    guide: Guide, constraint: Constraint, source: Source, tokenizer: Tokenizer, engine: str
-) -> Guide:
-    """The constraint's `guide`, with its quotes held to the source. The constraint must be `fillable`."""
-    if not constraint.has_quotes:
-        return guide
-    program = _with_source(constraint.as_run_by(tokenizer, engine), source)
-    return QuoteGuide(guide, MATCHERS.matcher(program, tokenizer.table))
-
-
-def quotes_only_from(source: str, text: str, constraint: Constraint) -> bool:
-    """Whether each quote in a text that the constraint accepts is a span of the source."""
-    return not constraint.has_quotes or matches(_with_source(constraint, Source(source)).start, text)
-
-
-def _with_source(constraint: Constraint, source: Source) -> Program:
+def with_source(constraint: Constraint, source: Source) -> Program:
+    """The constraint, with each quote held to the spans of the source."""
     return constraint.quoting(lambda quote: source.start(escaped=quote.escaped))
 
 

@@ -56,10 +56,3 @@ def faults_in(error: BaseException | None, pointer: str) -> dict[str, str]:
     """The fields that an error of pydantic's names in the value at `pointer`, or else that whole value."""
     faults = error.errors() if isinstance(error, ValidationError) else []
     return {pointer + pointer_to(fault["loc"]): fault["type"] for fault in faults} or {pointer: ""}
-
-
-class Label(NamedTuple):
-    """One value of a choice, and its JSON."""
-
-    text: str
-    value: Any

@@ -20,17 +20,18 @@ from gbnf.chat.instructions import BESIDE_TOOLS
 from gbnf.chat.messages import PastCall, Turn, pictures_in, read_conversation, read_images
 from gbnf.chat.outputs import FRAME_OPENING, Output, Shape, read_output
 from gbnf.chat.prompts import Item, Prompt, cells, chat_prompt, raw_prompt
-from gbnf.chat.quoting import fillable, with_quotes
+from gbnf.chat.quoting import fillable, with_source
 from gbnf.chat.reasoning_budget import ThoughtGuide
-from gbnf.chat.reply import Label
 from gbnf.chat.template import ChatTemplate, read_variables, template_of
 from gbnf.chat.tokens import MarkupTokens, markup_tokens
 from gbnf.chat.tool_schemas import shown_tool
 from gbnf.chat.tools import Toolbox, read_tools
 from gbnf.chat.truncation import message_ranges, room_for_reply, without_old_turns
+from gbnf.constraints.constraint import MATCHERS
 from gbnf.errors import ModelError, OptionError
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.llama.vision import Projector
+from gbnf.matching.filters.quote_guide import QuoteGuide
 from gbnf.matching.filters.source import Source
 from gbnf.matching.interface import Guide
 from gbnf.options import Options
@@ -57,9 +58,9 @@ class Request:
     said: str  # What the user and the tools wrote.
     # What the reply is held to, and what the system message tells of. They differ around `free`.
     output: Output | None
-    toolbox: Toolbox | None
+    toolbox: Toolbox
     shown_output: Output | None
-    shown_toolbox: Toolbox | None
+    shown_toolbox: Toolbox
     # The model.
     tokenizer: Tokenizer
     projector: Projector | None
@@ -107,9 +108,8 @@ class Request:
 
     def may_decline(self, pointer: str) -> bool:
         """Whether this is an argument of a call that the model need not make."""
-        return (
-            pointer.startswith("/tool_calls/") and self.sections.text is not None and not self.options["raw"]
-        )
+        may_answer = self.sections.text is not None and not self.options["raw"]
+        return may_answer and pointer.startswith("/tool_calls/")
 
     def may_be_asked_again(self, calls: Sequence[ToolCall]) -> bool:
         """Whether a value that does not fit may yet lead to another reply in place of these calls."""
@@ -131,8 +131,8 @@ class Request:
         return tokens if text else []
 
     @property
-    def labels(self) -> Mapping[str, Label] | None:
-        """For a choice, each way for the reply to name a value, up to the value's last character."""
+    def labels(self) -> Mapping[str, tuple[str, Any]] | None:
+        """For a choice, a value's JSON and the value by each way to name it, up to its last character."""
         output = self.sections.output
         return output.labels if output and not (self.sections.tools or self.options["prefill"]) else None
 
@@ -141,12 +141,13 @@ class Request:
         """The indices of the prompt that hold the text of messages, and not instructions or markup."""
         if isinstance(self.conversation, Prompt):
             return [range(int(self.prompt[0] == self.tokenizer.bos), len(self.prompt))]
-        return message_ranges(
-            self.conversation,
-            self.prompt,
-            lambda turns: _laid_out(replace(self, conversation=turns)).prompt,
-            self.tokenizer.table.pieces,
-        )
+        pieces = self.tokenizer.table.pieces
+
+        def spelled(turns: tuple[Turn, ...]) -> list[bytes]:
+            request = self if turns is self.conversation else _laid_out(replace(self, conversation=turns))
+            return [pieces[item] if isinstance(item, int) else b"" for item in request.prompt]
+
+        return message_ranges(self.conversation, spelled)
 
     @deep
     def guide(self, engine: str) -> Guide | None:
@@ -164,7 +165,10 @@ class Request:
         may_be_pushed = thought and not (thought.opened or sections.is_free)
         if thought and (may_be_pushed or thought.budget is not None):
             guide = ThoughtGuide(guide, thought, self.tokens, thoughtless if may_be_pushed else None)
-        return with_quotes(guide, grammar, self.source, self.tokenizer, engine)
+        if not grammar.has_quotes:
+            return guide
+        program = with_source(grammar.as_run_by(self.tokenizer, engine), self.source)
+        return QuoteGuide(guide, MATCHERS.matcher(program, self.tokenizer.table))
 
     def parser(self) -> ReplyParser:
         seed = repr([item for item in self.prompt if isinstance(item, int)]) if self.sections.tools else ""
@@ -211,7 +215,7 @@ class Request:
     def free(self) -> Request:
         """The same conversation with no output and a reply of free text, for a model to reason in."""
         options = self.options | _FREE_REPLY
-        toolbox = self.toolbox and Toolbox((), withheld=self.toolbox.offered + self.toolbox.withheld)
+        toolbox = Toolbox(withheld=self.toolbox.offered + self.toolbox.withheld)
         return _fitted(replace(self, options=options, output=None, shown_output=None, toolbox=toolbox))
 
     def after_reasoning(self, text: str) -> Request:
@@ -244,11 +248,12 @@ def make_request(
     """Checks the arguments and lays out the prompt. Nothing here runs the model."""
     wanted = read_output(output, options["key_order"])
     toolbox = read_tools(options["tools"], options["tool_choice"], options["key_order"] or "any")
-    turns = [] if options["raw"] else read_conversation(prompt, read_images(options["images"]))
+    pictures = read_images(options["images"])
+    turns = [] if options["raw"] else read_conversation(prompt, pictures)
     template = _template(tokenizer, turns, toolbox)
     family = format_of(template) if template else ReplyFormat(GENERIC)
     markup = [*family.markup(), *(each.start + each.end for each in USUAL_THINKING)]
-    if toolbox and toolbox.offered and family.is_fallback:
+    if toolbox.offered and family.is_fallback:
         warnings.warn(
             "the model's chat template has tools, but its own way to call them could not be found, so a "
             "generic one is used and the calls may be worse. `gbnf inspect MODEL` shows the prompt",
@@ -256,7 +261,10 @@ def make_request(
         )
     conversation: tuple[Turn, ...] | Prompt
     if options["raw"]:
-        conversation = _raw(prompt, options, tokenizer, projector)
+        for name in ("system", "examples", "retries", "template_options", "continue_final_message"):
+            if options.get(name) or options.get(name) == "":
+                raise OptionError(f"{name} needs the chat template, which raw=True skips", option=name)
+        conversation = raw_prompt(prompt, pictures, tokenizer, projector)
         said = source = conversation.ending
     else:
         if options["system"] is not None:
@@ -272,7 +280,7 @@ def make_request(
             wanted = wanted if wanted.choices and pictures_in(turns) else wanted.with_frame
         first = int(turns[0].role == "system")
         conversation = (*turns[:first], *example_turns(options["examples"], wanted), *turns[first:])
-    wanted = None if toolbox and toolbox.required else wanted
+    wanted = None if toolbox.required else wanted
     request = Request(
         options,
         conversation,
@@ -299,13 +307,6 @@ def make_request(
     return request
 
 
-def _raw(prompt: Any, options: Options, tokenizer: Tokenizer, projector: Projector | None) -> Prompt:
-    for name in ("system", "examples", "retries", "template_options", "continue_final_message"):
-        if options.get(name) or options.get(name) == "":
-            raise OptionError(f"{name} needs the chat template, which raw=True skips", option=name)
-    return raw_prompt(prompt, read_images(options["images"]), tokenizer, projector)
-
-
 def _continuing(turns: list[Turn], options: Options) -> tuple[list[Turn], Options]:
     """Makes the assistant's final message the start of the reply."""
     *earlier, final = turns
@@ -315,9 +316,9 @@ def _continuing(turns: list[Turn], options: Options) -> tuple[list[Turn], Option
     return earlier, options | {"prefill": final.text + (options["prefill"] or "")}
 
 
-def _template(tokenizer: Tokenizer, turns: list[Turn], toolbox: Toolbox | None) -> ChatTemplate | None:
+def _template(tokenizer: Tokenizer, turns: list[Turn], toolbox: Toolbox) -> ChatTemplate | None:
     """The model's chat template. If it is missing or broken, only a raw prompt can go on, with None."""
-    uses_tools = toolbox is not None or any(turn.calls or turn.role == "tool" for turn in turns)
+    uses_tools = toolbox != Toolbox() or any(turn.calls or turn.role == "tool" for turn in turns)
     try:
         return template_of(tokenizer, for_tools=uses_tools)
     except ModelError:
@@ -362,7 +363,10 @@ def _laid_out(request: Request) -> Request:
         prompt = _prompt(request)
     except RecursionError:
         raise ValueError("the messages or tools are nested too deeply to show to the model") from None
-    sections = sections_after(prompt.ending, output, request.toolbox, request.family, options, tokens)
+    family, toolbox = request.family, request.toolbox
+    text = None if toolbox.required else family.answer
+    asked = Sections(None, text, output, family.calls, toolbox.offered, toolbox.withheld)
+    sections = sections_after(prompt.ending, asked, family, options, tokens)
     items, skips_thought = prompt.items, options["prefill"] or options["probabilities"]
     # Where nothing but the answer can follow, its frame is opened in the prompt and costs no decode.
     opens_frame = output and output.framed and not sections.tools and (skips_thought or not sections.thought)
@@ -386,7 +390,7 @@ def _prompt(request: Request) -> Prompt:
     assert request.template
     room = request.label_room
     turns, instructions = briefed(list(request.conversation), request.shown_output, toolbox, family, room)
-    listed = toolbox.offered if toolbox and family.lists_tools else ()
+    listed = toolbox.offered if family.lists_tools else ()
     tools = [shown_tool(tool, request.template, room) for tool in listed]
     variables = read_variables(options["template_options"], options["reasoning_budget"])
     return chat_prompt(

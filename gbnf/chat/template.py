@@ -15,7 +15,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gbnf.chat import message_forms as forms
 from gbnf.chat.message_forms import Message, as_message
-from gbnf.errors import ModelError, about
+from gbnf.errors import ModelError, OptionError, about
 from gbnf.llama.templates import as_jinja
 from gbnf.llama.tokenizer import Tokenizer
 from gbnf.support.threads import cached_property
@@ -28,6 +28,7 @@ _WAY_OUT = "Write the prompt in the model's format yourself and pass raw=True."
 _WORD = re.compile(r"\w+")
 _PROBE = "ProbeText"
 _PRINTED_PART = re.compile(r"""['"](thinking|text)['"]: ?['"]""" + _PROBE)
+_UNSET: Variables = {}
 _GREETING: Message = {"role": "user", "content": "Hi"}
 
 
@@ -47,20 +48,13 @@ def read_variables(template_options: object, reasoning_budget: int | None) -> Va
     return {**thinking_switch(None if reasoning_budget is None else reasoning_budget > 0), **given}
 
 
-class _Refusal(Exception):
-    """The template itself turned the conversation down."""
-
-
 def _refuse(message: str) -> NoReturn:
-    raise _Refusal(message)
+    raise OptionError(f"the model's chat template refuses these messages: {message}", option="prompt")
 
 
 _FUNCTIONS = {"raise_exception": _refuse, "strftime_now": lambda pattern: datetime.now().strftime(pattern)}
 _OWN_VARIABLES = {"messages", "tools", "add_generation_prompt", "bos_token", "eos_token", *_FUNCTIONS}
-
-
-def _to_json(value: Any, *, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, default=list, **options)
+_to_json = partial(json.dumps, ensure_ascii=False, default=list)
 
 
 class _Missing(jinja2.ChainableUndefined):
@@ -101,13 +95,14 @@ class ChatTemplate:
         except (jinja2.TemplateError, RecursionError, SyntaxError) as error:
             raise ModelError(f"the model's chat template cannot be read: {error}. {_WAY_OUT}") from None
 
-    def render(self, messages: Messages, tools: Messages = (), variables: Variables | None = None) -> str:
+    def render(self, messages: Messages, tools: Messages = (), variables: Variables = _UNSET) -> str:
         """The text of the conversation, up to the start of the assistant's next turn."""
-        variables = variables or {}
         if any(message["role"] == "system" for message in messages[1:]) and not self._shows_later_system:
             messages = [messages[0], *forms.as_user(messages[1:])]
-        if messages[0]["role"] == "system" and not self._shows_system(messages, tools, variables):
-            messages = [*forms.alternating(forms.as_user(messages[:2])), *messages[2:]]
+        if messages[0]["role"] == "system":  # Some refuse it, or drop it unless the user spoke last.
+            probe = [as_message("system", _PROBE), *forms.alternating(messages[1:])]
+            if _PROBE not in self.try_render(probe, tools, variables):
+                messages = [*forms.alternating(forms.as_user(messages[:2])), *messages[2:]]
         try:
             return self._run(self._adapted(messages), tools, variables)
         except ValueError:
@@ -116,14 +111,10 @@ class ChatTemplate:
             raise
 
     def try_render(
-        self,
-        messages: Messages,
-        tools: Messages = (),
-        variables: Variables | None = None,
-        prompts: bool = True,
+        self, messages: Messages, tools: Messages = (), variables: Variables = _UNSET, prompts: bool = True
     ) -> str:
         """The messages as they stand, or nothing if the template refuses. It `prompts` for a reply."""
-        return self._try(self._adapted(messages), tools, variables or {}, prompts)
+        return self._try(self._adapted(messages), tools, variables, prompts)
 
     def default_system(self, tools: Messages, variables: Variables) -> str | None:
         """The text that a system message would displace, or None if it is set out in another way."""
@@ -152,8 +143,8 @@ class ChatTemplate:
             return self._template.render(
                 given | dict(variables), messages=list(messages), add_generation_prompt=prompts
             )
-        except _Refusal as refusal:
-            raise ValueError(f"the model's chat template refuses these messages: {refusal}") from None
+        except OptionError:
+            raise
         except Exception as error:
             raise ModelError(f"the model's chat template failed: {error}. {_WAY_OUT}") from None
 
@@ -165,11 +156,6 @@ class ChatTemplate:
         except Exception:
             return {}
         return {"tools": None}
-
-    def _shows_system(self, messages: Messages, tools: Messages, variables: Variables) -> bool:
-        """Whether a system message shows. Some templates refuse it, or drop it unless the user spoke last."""
-        probe = [{"role": "system", "content": _PROBE}, *forms.alternating(messages[1:])]
-        return _PROBE in self.try_render(probe, tools, variables)
 
     @cached_property
     def _shows_later_system(self) -> bool:
@@ -202,13 +188,10 @@ class ChatTemplate:
 
     @cached_property
     def _with_content(self) -> forms.Form:
-        message = as_message("user", _PROBE)
-        ways = (
-            form
-            for form in (forms.as_is, forms.as_parts)
-            if _PROBE in self._try([form(message)], (), {}, True)
-        )
-        return next(ways, forms.as_is)
+        for form in (forms.as_is, forms.as_parts):
+            if _PROBE in self._try([form(as_message("user", _PROBE))], (), {}, True):
+                return form
+        return forms.as_is
 
     @cached_property
     def _thoughtless(self) -> Message:
@@ -235,7 +218,7 @@ class ChatTemplate:
     def _with_thought(self) -> forms.Form:
         thought = {"reasoning_content": _PROBE}
         answering, calling = {"role": "assistant", "content": "Hello", **thought}, _calling("f") | thought
-        for form in forms.THOUGHT_FORMS:
+        for form in (partial(forms.with_thought_in, place) for place in forms.THOUGHT_PLACES):
             if self._shown(form(answering)) or self._shown(form(self._with_calls(calling))):
                 both = form(self._with_calls(calling | {"content": "Hello"}))
                 return form if self._shown(both) else partial(forms.with_text_as_thought, form)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
 from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
@@ -55,7 +54,6 @@ class MarkupTokens:
         self.first_of_tag = re.compile(f"(?={_any_of(tags)}).", re.DOTALL)
         self._in_reply = re.compile(f"({_any_of(self.control)})")
         self._end = re.compile(_any_of(spelling_of(tokenizer, token) for token in table.end))
-        self.encode = lru_cache(maxsize=256)(self._encode)
 
     def split(self, markup: str) -> list[str | int]:
         """Its control tokens, and the text between them."""
@@ -64,7 +62,7 @@ class MarkupTokens:
     def before_end_of_turn(self, markup: str) -> str:
         return self._end.split(markup)[0]
 
-    def _encode(self, markup: str) -> list[int]:
+    def encode(self, markup: str) -> list[int]:
         tokens = []
         for part in self.split(markup):
             tokens += self.tokenizer.tokenize_continuation(part.encode()) if isinstance(part, str) else [part]

@@ -21,16 +21,12 @@ from gbnf.chat.tools import Tool
 from gbnf.constraints.constraint import Constraint
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.outline import sketch
+from gbnf.schema.parse.dialects import HOLD_SCHEMAS, NAME_SCHEMAS
 from gbnf.schema.python.display import for_prompt
 
 Schema: TypeAlias = dict[str, Any]
 
 _DEFINITIONS = ("$defs", "definitions")
-_BY_NAME = ("properties", "patternProperties", "dependentSchemas", *_DEFINITIONS)
-_INNER = (
-    *("items", "prefixItems", "contains", "additionalProperties", "propertyNames"),
-    *("anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
-)
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}
 _GROWTH = 8  # Inlining references makes a schema at most so many times longer.
 _FIRST_PROBE, _PROBE = 717_000_000, re.compile(r"717\d{6}")
@@ -97,10 +93,10 @@ def _mapped(schema: Schema, function: Callable[[Schema], Schema]) -> Schema:
             return [*map(each, value)]
         return function(value) if isinstance(value, dict) else value
 
-    mapped = schema | {key: each(schema[key]) for key in _INNER if key in schema}
-    for key in _BY_NAME:
-        if isinstance(schema.get(key), dict):
-            mapped[key] = {name: each({} if part is True else part) for name, part in schema[key].items()}
+    mapped = {key: each(value) if key in HOLD_SCHEMAS else value for key, value in schema.items()}
+    for key, named in schema.items():
+        if key in NAME_SCHEMAS and isinstance(named, dict):
+            mapped[key] = {name: each({} if part is True else part) for name, part in named.items()}
     return mapped
 
 

@@ -1,8 +1,7 @@
 """Reads the `tools` and `tool_choice` arguments."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 from gbnf.chat.custom_tools import InputGrammar, read_custom_tool
@@ -54,12 +53,12 @@ class Tool:
 class Toolbox:
     """`offered` are shown to the model, and `required` tells that it must call one of them."""
 
-    offered: tuple[Tool, ...]
+    offered: tuple[Tool, ...] = ()
     required: bool = False
     withheld: tuple[Tool, ...] = ()
 
 
-def read_tools(tools: Any, tool_choice: Any, key_order: str = "declared") -> Toolbox | None:
+def read_tools(tools: Any, tool_choice: Any, key_order: str = "declared") -> Toolbox:
     if tools is not None and (isinstance(tools, str | bytes) or not isinstance(tools, Sequence)):
         raise TypeError(f"tools must be a list, not {type(tools).__name__}: write tools=[...]")
     expect_schemas(2 * len(tools or ()))  # Each is also compiled in the notation of the model.
@@ -69,24 +68,23 @@ def read_tools(tools: Any, tool_choice: Any, key_order: str = "declared") -> Too
         if tool.name in by_name:
             raise OptionError(f"tools[{index}]: there is already a tool named {tool.name!r}", option="tools")
         by_name[tool.name] = tool
-    mode, names = _read_choice(tool_choice)
-    if not by_name and (names or mode == "required"):
-        message = f"tool_choice is {names[0] if names else mode!r}, but no tools were given"
-        raise OptionError(message, option="tool_choice")
-    if unknown := [name for name in names or () if name not in by_name]:
-        message = f"tool_choice is {unknown[0]!r}; it must be {_CHOICES}: {', '.join(map(repr, by_name))}"
-        raise OptionError(message, option="tool_choice")
-    offered = tuple(tool for name, tool in by_name.items() if names is None or name in names)
-    withheld = tuple(tool for name, tool in by_name.items() if names is not None and name not in names)
-    return Toolbox(offered, mode == "required", withheld) if by_name else None
+    with about("tool_choice"):
+        mode, names = _read_choice(tool_choice, [*by_name])
+        if not by_name and (names or mode == "required"):
+            raise ValueError(f"tool_choice is {names[0] if names else mode!r}, but no tools were given")
+        if unknown := [name for name in names if name not in by_name]:
+            known = ", ".join(map(repr, by_name))
+            raise ValueError(f"tool_choice is {unknown[0]!r}; it must be {_CHOICES}: {known}")
+    offered = tuple(tool for name, tool in by_name.items() if name in names)
+    withheld = tuple(tool for name, tool in by_name.items() if name not in names)
+    return Toolbox(offered, mode == "required", withheld)
 
 
-@about("tool_choice")
-def _read_choice(tool_choice: Any) -> tuple[str, list[str] | None]:
-    """Returns "auto" or "required", and the names of the tools on offer, or None for all."""
+def _read_choice(tool_choice: Any, every_name: list[str]) -> tuple[str, list[str]]:
+    """Returns "auto" or "required", and the names of the tools on offer."""
     match tool_choice:
         case "auto" | "required" | None:
-            return tool_choice or "auto", None
+            return tool_choice or "auto", every_name
         case "none":
             return "auto", []
         case {"type": "allowed_tools"}:
@@ -128,7 +126,8 @@ def _definition(tool: Any, where: str) -> tuple[str, str, Mapping[str, Any], Cal
     if isinstance(tool, Mapping):
         function, grammar = read_custom_tool(tool, where) if tool.get("type") == "custom" else (tool, None)
         return *read_tool(function, where), grammar
-    if isinstance(tool, type) and _has_fields(tool):
+    is_class = isinstance(tool, type)
+    if is_class and (hasattr(tool, "model_fields") or is_dataclass(tool) or issubclass(tool, dict)):
         typed = type_schema(tool)
         schema = {key: value for key, value in typed.schema.items() if key not in ("title", "description")}
         description, convert = " ".join(typed.description.split()), _Checked(typed.convert, typed.plain)
@@ -141,10 +140,6 @@ def _definition(tool: Any, where: str) -> tuple[str, str, Mapping[str, Any], Cal
         keys = ("name", "description", "inputSchema", "input_schema")
         return *read_tool({key: getattr(tool, key, None) for key in keys}, where), None
     raise TypeError(f"{where} must be a function, a Pydantic model or a tool dict, not {type(tool).__name__}")
-
-
-def _has_fields(tool: type) -> bool:
-    return hasattr(tool, "model_fields") or dataclasses.is_dataclass(tool) or issubclass(tool, dict)
 
 
 @dataclass(frozen=True)

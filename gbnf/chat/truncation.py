@@ -2,13 +2,14 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate, islice
 
 from gbnf.chat.messages import Part, Turn
-from gbnf.chat.prompts import Item
 from gbnf.chat.tokens import unused_characters
+
+Turns = tuple[Turn, ...]
 
 
 def room_for_reply(to_come: int, n_ctx: int) -> int:
@@ -16,7 +17,7 @@ def room_for_reply(to_come: int, n_ctx: int) -> int:
     return max(1, min(to_come, n_ctx // 4))
 
 
-def without_old_turns(turns: Sequence[Turn]) -> list[tuple[Turn, ...]]:
+def without_old_turns(turns: Turns) -> list[Turns]:
     """Ever shorter conversations: less each exchange but the last, then less its earlier rounds of calls."""
     head = turns[: int(turns[0].role == "system")]
     users = [index for index, turn in enumerate(turns) if turn.role == "user"] or [len(head)]
@@ -27,15 +28,11 @@ def without_old_turns(turns: Sequence[Turn]) -> list[tuple[Turn, ...]]:
     ]
 
 
-def message_ranges(
-    turns: Sequence[Turn],
-    prompt: Sequence[Item],
-    prompt_of: Callable[[tuple[Turn, ...]], Sequence[Item]],
-    pieces: Sequence[bytes],
-) -> list[range]:
+def message_ranges(turns: Turns, spelled: Callable[[Turns], list[bytes]]) -> list[range]:
     """The indices of the prompt that hold the text of messages other than the system's.
 
-    They are found by laying the turns out once more, with a mark on each side of every text.
+    They are found by laying the turns out once more, with a mark on each side of every text. `spelled` lays
+    turns out, and gives the bytes of each token.
     """
     opening, closing = islice(unused_characters(repr(turns)), 2)
 
@@ -44,12 +41,10 @@ def message_ranges(
             return part
         return part.replace(text, opening + text + closing, 1)
 
-    def spelled(items: Sequence[Item]) -> list[bytes]:
-        return [pieces[item] if isinstance(item, int) else b"" for item in items]
-
     twins = (t if t.role == "system" else replace(t, parts=tuple(map(marked, t.parts))) for t in turns)
-    runs = re.split(f"({opening}|{closing})".encode(), b"".join(spelled(prompt_of(tuple(twins)))))
-    whole, offsets = b"".join(spelled(prompt)), [0, *accumulate(map(len, spelled(prompt)))]
+    runs = re.split(f"({opening}|{closing})".encode(), b"".join(spelled(tuple(twins))))
+    prompt = spelled(turns)
+    whole, offsets = b"".join(prompt), [0, *accumulate(map(len, prompt))]
     ranges, end = [], 0
     for mark, run in zip([b"", *runs[1::2]], runs[::2], strict=True):
         if (start := whole.find(run, end)) >= 0:

@@ -67,7 +67,7 @@ def refuse(fault: InvalidReply | MismatchError, request: Request, progress: Prog
         if inside and (known or (output and output.shape)):
             closing = _CLOSING.match(text, inside[-1].end) if inside[-1].pointer != known else None
             spans.append(Span(inside[0].start, closing.end() if closing else inside[-1].end))
-    spellings = output.choices.spellings if output and output.choices else {}
+    spellings = output.choices if output else {}
     for span in spans:
         meant = spellings.get(text[slice(*span)].decode())
         synonyms = [spelling.encode() for spelling, value in spellings.items() if value == meant]

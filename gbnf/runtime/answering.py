@@ -188,8 +188,8 @@ class Answering:
 def _by_answer(request: Request, scores: Scores) -> dict[str, float]:
     """The probability of each answer's JSON, over all its spellings, likeliest first."""
     totals: dict[str, float] = {}
-    for spelling, label in (request.labels or {}).items():
-        totals[label.text] = totals.get(label.text, 0.0) + scores.probabilities[spelling]
+    for spelling, (text, _) in (request.labels or {}).items():
+        totals[text] = totals.get(text, 0.0) + scores.probabilities[spelling]
     return dict(sorted(totals.items(), key=lambda total: -total[1]))
 
 

@@ -51,7 +51,7 @@ def create_app(model: Model, settings: Settings) -> FastAPI:
         writer = writer_class(model, settings, asked, record)
         chunks = completions.chunks(runner, asked, record, limit)
         if asked.body.stream:
-            return _EventStream(_events(writer, chunks))
+            return _EventStream(_events(writer, chunks), headers={"Cache-Control": "no-cache"})
         return JSONResponse(writer.whole({index: chunk async for index, chunk in chunks}))
 
     for path in _APIS:
@@ -104,11 +104,10 @@ async def _events(writer: Writer, chunks: AsyncGenerator[tuple[int, Chunk[Any]]]
 class _EventStream(StreamingResponse):
     """Server-sent events. The headers wait for the first, so that an error until then has its own status."""
 
-    def __init__(self, events: AsyncGenerator[str]) -> None:
-        super().__init__(events, media_type="text/event-stream", headers={"Cache-Control": "no-cache"})
-        self._events = events
+    media_type = "text/event-stream"
+    body_iterator: AsyncGenerator[str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with aclosing(self._events):
-            await anext(self._events)
+        async with aclosing(self.body_iterator):
+            await anext(self.body_iterator)
             await self.stream_response(send)

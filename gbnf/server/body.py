@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Strict, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, Strict, ValidationError
 from pydantic_core import to_json
 
 from gbnf.model import Model
@@ -21,7 +21,7 @@ from gbnf.options import SamplerOptions, checked
 from gbnf.server.constraints import Constraints
 from gbnf.server.errors import BAD_ARGUMENTS, ApiError, invalid, refusal
 from gbnf.server.fields import read_fields
-from gbnf.server.parts import Json, Part
+from gbnf.server.parts import Json, Part, or_string
 from gbnf.server.settings import Settings
 from gbnf.support import checks
 from gbnf.support.threads import check_cancelled
@@ -60,10 +60,6 @@ def _short(strings: list[str]) -> list[str]:
     return strings
 
 
-def _as_list(strings: object) -> object:
-    return [strings] if isinstance(strings, str) else strings
-
-
 class StreamOptions(Part):
     include_usage: bool = False
 
@@ -84,7 +80,7 @@ class Body(Constraints):
     max_tokens: int | None = Field(None, ge=1)
     timeout: float | None = None
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
-    stop: Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_short)] = Field([])
+    stop: Annotated[list[str], or_string(), AfterValidator(_short)] = Field([])
     logit_bias: dict[Annotated[int, Strict(False)], Annotated[float, Field(ge=-100, le=100)]] = Field({})
     metadata: Any = None
     # Requests that differ in any of these four share nothing in the cache.

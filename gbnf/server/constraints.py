@@ -51,12 +51,6 @@ class Format(NamedSchema):
             raise ValueError('must be like {"type": "json_schema", "json_schema": {"schema": {...}}}')
         return self
 
-    def output(self) -> Json:
-        named = self.json_schema or self
-        anything = {"type": "object"} if self.type == "json_object" else {}
-        schema = anything if named.document is None else named.document
-        return {"description": named.description} | schema if named.description else schema
-
 
 class Constraints(Part):
     """A request has at most one of them."""
@@ -71,9 +65,12 @@ class Constraints(Part):
     @property
     def document(self) -> Json | None:
         """The JSON Schema, if the constraint is one."""
-        if self.response_format:
-            return self.response_format.output()
-        return {"type": "object"} if self.json_object else self.json_schema
+        if not (given := self.response_format):
+            return {"type": "object"} if self.json_object else self.json_schema
+        named = given.json_schema or given
+        anything = {"type": "object"} if given.type == "json_object" else {}
+        schema = anything if named.document is None else named.document
+        return {"description": named.description} | schema if named.description else schema
 
     @about("output")
     def output(self) -> Json | Grammar | None:

@@ -46,7 +46,8 @@ class ConversationBody(Body):
         return [[message.for_library() for message in self.conversation()]]
 
     def size(self) -> int:
-        return sum(len(each.model_dump_json(exclude_defaults=True).encode()) for each in self.conversation())
+        rules: Json = {"exclude_defaults": True, "exclude": {"content": {"__all__": {"image_url"}}}}
+        return sum(len(each.model_dump_json(**rules).encode()) for each in self.conversation())
 
     def options(self, settings: Settings, model: Model) -> Json:
         options = super().options(settings, model)

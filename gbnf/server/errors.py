@@ -3,43 +3,35 @@
 import logging
 import traceback
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
-from gbnf.errors import Error, GenerationTimeout, GrammarError, MismatchError, SchemaError
+from gbnf.errors import Error, GenerationTimeout, MismatchError
 
 # What the library raises for arguments that it cannot use.
 BAD_ARGUMENTS = (Error, TypeError, ValueError, OverflowError)
 # The attributes of the library's errors that a client gets too.
-_DETAILS = {
-    SchemaError: ("pointer",),
-    GrammarError: ("line", "column"),
-    MismatchError: ("pointer", "wanted", "keyword"),
-}
+_DETAILS = ("pointer", "wanted", "keyword", "line", "column")
 
 
+@dataclass(eq=False)
 class ApiError(Exception):
     """`param` is the request's field that is at fault. `details` say where in it, as a pointer does."""
 
-    def __init__(
-        self,
-        message: str,
-        param: str | None = None,
-        *,
-        status: int = 400,
-        code: str | None = None,
-        headers: Mapping[str, str] | None = None,
-        details: Mapping[str, Any] | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-        self.headers = headers
-        kind = "invalid_request_error" if status < 500 else "server_error"
-        self.body = {
-            "error": {"message": message, "type": kind, "param": param, "code": code, **(details or {})}
-        }
+    message: str
+    param: str | None = None
+    status: int = 400
+    code: str | None = None
+    headers: Mapping[str, str] | None = None
+    details: Mapping[str, Any] | None = None
+
+    @property
+    def body(self) -> dict[str, Any]:
+        kind = "invalid_request_error" if self.status < 500 else "server_error"
+        error = {"message": self.message, "type": kind, "param": self.param, "code": self.code}
+        return {"error": {**error, **(self.details or {})}}
 
 
 def refusal(error: Exception, params: Mapping[str, str]) -> ApiError:
@@ -50,8 +42,7 @@ def refusal(error: Exception, params: Mapping[str, str]) -> ApiError:
         return ApiError(message, status=504, code="timeout", headers={"x-should-retry": "false"})
     if not isinstance(error, Error):
         return ApiError(message)
-    names = [name for kind, names in _DETAILS.items() if isinstance(error, kind) for name in names]
-    details = {name: getattr(error, name) for name in names}
+    details = {name: getattr(error, name) for name in _DETAILS if hasattr(error, name)}
     option = error.option
     if option is None and details:
         is_in_call = details.get("pointer", "").startswith("/tool_calls/") or "output" not in params
@@ -59,9 +50,7 @@ def refusal(error: Exception, params: Mapping[str, str]) -> ApiError:
     if option and params.get(option) == "messages":
         message = message.replace("prompt[", "messages[", 1)
     status = 422 if isinstance(error, MismatchError) else 400
-    return ApiError(
-        message, option and params.get(option, option), status=status, code=error.code, details=details
-    )
+    return ApiError(message, option and params.get(option, option), status, error.code, details=details)
 
 
 def invalid(error: ValidationError, fields: Mapping[str, Any], params: Mapping[str, str]) -> ApiError:

@@ -115,8 +115,6 @@ class Monitor:
                 record.status = record.error.status if record.error else status
             await send(message)
 
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
         with notices.collecting() as warnings:
             record = scope.setdefault("state", {})["record"] = Record(warnings)
             try:

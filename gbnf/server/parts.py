@@ -1,10 +1,10 @@
 """The parts of a request that the APIs have in common: messages, their content, calls and tools.
 
-Chat completions nest what the Responses API lays flat, and each model here reads both forms. Only what a
-model declares reaches the library, so that no message can name a file or a URL.
+Chat completions nest what the Responses API lays flat, and each model here reads both forms. The library
+gets their dumps, which hold only what they declare, so that no message can name a file or a URL.
 """
 
-import json
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     field_validator,
     model_validator,
 )
@@ -25,6 +26,17 @@ def at(*places: str, **settings: Any) -> Any:
     """A field whose value is at the first of the places that has one, such as "function.name"."""
     paths = (AliasPath(*place.split(".")) for place in places)
     return Field(validation_alias=AliasChoices(*paths), **settings)
+
+
+def or_string(item: Callable[[str], object] = str) -> BeforeValidator:
+    """For a list, in whose place a string may stand. `item` makes the list's one item from it."""
+    return BeforeValidator(lambda given: [item(given)] if isinstance(given, str) else given)
+
+
+_OR_TEXT = or_string(lambda text: {"type": "text", "text": text})
+_OR_EMPTY = BeforeValidator(lambda given: given or "")
+_AS_TEXT, _AS_IMAGE = PlainSerializer(lambda _: "text"), PlainSerializer(lambda _: "image_url")
+_AS_LINES = PlainSerializer(lambda parts: "\n".join(part.text for part in parts))
 
 
 class Part(BaseModel):
@@ -41,51 +53,32 @@ class Part(BaseModel):
 
 
 class Text(Part):
-    type: Literal["text", "input_text", "output_text", "refusal"]
+    type: Annotated[Literal["text", "input_text", "output_text", "refusal"], _AS_TEXT]
     text: str = at("text", "refusal")
-
-    def for_library(self) -> Json:
-        return {"type": "text", "text": self.text}
 
 
 class Image(Part):
-    type: Literal["image_url", "input_image"]
-    url: str = at("image_url.url", "image_url", exclude=True)
+    type: Annotated[Literal["image_url", "input_image"], _AS_IMAGE]
+    image_url: str = at("image_url.url", "image_url")
 
-    @field_validator("url")
+    @field_validator("image_url")
     @classmethod
     def _is_inline(cls, url: str) -> str:
         if url[:5].lower() != "data:":
             raise ValueError("must be a data: URL; the server reads no file and fetches nothing")
         return url
 
-    def for_library(self) -> Json:
-        return {"type": "image_url", "image_url": {"url": self.url}}
-
-
-def _as_parts(content: object) -> object:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
 
 class Thought(Part):
     """What the model thought in an earlier turn."""
 
     type: Literal["thinking", "redacted_thinking", "reasoning", "reasoning_text", "summary_text"]
-    parts: Annotated[list[Text], BeforeValidator(_as_parts)] = at("thinking", "text", "reasoning", default=[])
-
-    def for_library(self) -> Json:
-        return {"type": "thinking", "thinking": "\n".join(part.text for part in self.parts)}
+    thinking: Annotated[list[Text], _OR_TEXT, _AS_LINES] = at("thinking", "text", "reasoning", default=[])
 
 
 Content = Annotated[
-    list[Annotated[Text | Image | Thought, Field(discriminator="type")]],
-    Field(max_length=1000),
-    BeforeValidator(_as_parts),
+    list[Annotated[Text | Image | Thought, Field(discriminator="type")]], Field(max_length=1000), _OR_TEXT
 ]
-
-
-def _as_json(arguments: object) -> object:
-    return arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
 
 
 class Call(Part):
@@ -93,12 +86,8 @@ class Call(Part):
 
     id: str = at("call_id", "id", default="")
     name: str = at("function.name", "custom.name", "name")
-    arguments: Annotated[str, BeforeValidator(_as_json)] = at("function.arguments", "arguments", default="")
+    arguments: Annotated[Any, _OR_EMPTY] = at("function.arguments", "arguments", default="")
     input: str | None = at("custom.input", "input", default=None)
-
-    def for_library(self) -> Json:
-        arguments = self.arguments if self.input is None else {"input": self.input}
-        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
 
 
 class Message(Part):
@@ -116,11 +105,8 @@ class Message(Part):
     audio: None = None
 
     def for_library(self) -> Json:
-        calls = self.tool_calls or filter(None, [self.function_call])
-        return self.model_dump(include={"role", "name", "tool_call_id", "reasoning", "refusal"}) | {
-            "content": None if self.content is None else [part.for_library() for part in self.content] or "",
-            "tool_calls": [call.for_library() for call in calls],
-        }
+        """The library would show a tool's empty list of parts as JSON."""
+        return self.model_dump() | ({"content": ""} if self.content == [] else {})
 
 
 class Tool(Part):

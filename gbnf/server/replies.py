@@ -14,7 +14,6 @@ from gbnf.server.errors import ApiError
 from gbnf.server.monitoring import Record
 from gbnf.server.parts import Json
 from gbnf.server.settings import Settings
-from gbnf.support.threads import cached_property
 
 # OpenAI's stand-in for a log-probability that JSON cannot hold.
 _LEAST_LOGPROB = -9999.0
@@ -57,6 +56,8 @@ class Writer(ABC):
         self._request = request
         self._created = int(time.time())
         self._has_logprobs = bool(request.options.get("logprobs") or request.options.get("top_logprobs"))
+        custom = (tool for tool in request.options.get("tools", ()) if tool["type"] == "custom")
+        self._custom_tools = [tool.get("custom", tool).get("name") for tool in custom]
         # For each choice, how much of each call's arguments has been sent.
         self._sent: defaultdict[int, list[int]] = defaultdict(list)
 
@@ -75,12 +76,6 @@ class Writer(ABC):
     def encode(self, event: Json) -> str:
         """As a server-sent event. In ASCII, since some clients also end a line at U+2028."""
         return f"data: {json.dumps(event, separators=(',', ':'))}\n\n"
-
-    @cached_property
-    def _custom_tools(self) -> set[str]:
-        """The names of the custom tools. The library gives their calls one argument, "input"."""
-        tools = self._request.options["tools"]
-        return {tool.get("custom", tool)["name"] for tool in tools if tool["type"] == "custom"}
 
     def _deltas(self, index: int, chunk: Chunk[Any]) -> Iterator[Delta]:
         """What is new in a chunk: the rest of a call under way, then reasoning, text and further calls."""

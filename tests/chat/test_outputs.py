@@ -130,14 +130,14 @@ def test_choices_that_are_alike(output, wanted, value):
 
 @pytest.mark.parametrize("schema", [{"enum": [1, 2]}, {"type": "string"}, True])
 def test_only_lists_of_words_are_choices(schema):
-    assert choices_in(compile_schema(schema)) is None
+    assert not choices_in(compile_schema(schema))
 
 
 @pytest.mark.parametrize(
     "schema", [{"enum": ["a", "bb"], "maxLength": 1}, {"enum": ["a", 1], "type": "string", "minLength": 1}]
 )
 def test_the_choices_are_the_values_that_every_keyword_allows(schema):
-    assert choices_in(compile_schema(schema)).names == ("a",)
+    assert set(choices_in(compile_schema(schema)).values()) == {'"a"'}
 
 
 def test_the_space_after_a_templates_colon_is_not_part_of_the_text():
@@ -217,7 +217,8 @@ def test_a_choice_is_one_however_the_schema_spells_it(schema):
 
 
 def test_a_value_in_two_options_of_one_of_is_no_choice():
-    assert choices_in(compile_schema({"oneOf": [{"enum": ["a", "b"]}, {"const": "a"}]})).names == ("b",)
+    choices = choices_in(compile_schema({"oneOf": [{"enum": ["a", "b"]}, {"const": "a"}]}))
+    assert set(choices.values()) == {'"b"'}
 
 
 @pytest.mark.parametrize("keyword", ["$defs", "definitions"])

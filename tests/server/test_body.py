@@ -111,6 +111,12 @@ def test_a_text_that_is_far_too_long_is_refused_unread(served):
     assert "reads only text" in refusal(served, messages=[{"role": "user", "content": [image]}])["message"]
 
 
+def test_a_thought_beside_an_image_does_not_make_it_text(served):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 300_000}}
+    result = {"role": "tool", "content": [{"type": "thinking", "thinking": "Hm"}, image]}
+    assert refusal(served, messages=[*HELLO, result])["message"].startswith("messages[1].content[0] must be")
+
+
 def test_no_request_reads_a_file(served, tmp_path):
     schema, grammar, image = (tmp_path / name for name in ("s.json", "g.gbnf", "i.png"))
     schema.write_text('{"const": 1}')

@@ -129,7 +129,7 @@ class _Reader:
 
     def _member(self, notation: Notation, *, is_outermost: bool) -> None:
         key = self._key(notation, notation.colon)
-        self._take(notation.colon)
+        self.at += len(self._choose(notation.colon))
         self.pieces.append((f"{quoted(key)}: ",))
         self.member = self.member and self.member._replace(step=key)
         start = self.at
@@ -137,7 +137,7 @@ class _Reader:
         if is_outermost:
             self.spans[key] = Span(start, self.at)
         before, repeats, _ = notation.after_value.partition(KEY)
-        self._take(before)
+        self.at += len(self._choose(before))
         self.open_value = None if before else self.open_value
         if repeats:
             self._key(notation, notation.key.terminators[0])
@@ -219,9 +219,6 @@ class _Reader:
         self.at += len(word) if word in onward else len(word) - len(follower)
         self.open_value = None
         return word in onward
-
-    def _take(self, word: str) -> None:
-        self.at += len(self._choose(word))
 
     def _choose(self, *words: str) -> str:
         """The longest of the words that stands here."""

@@ -36,7 +36,7 @@ def _with_calls(found: ReplyFormat, samples: Samples, source: str) -> ReplyForma
         return replace(own, calls=calls, shows_calls=shows_results, shows_parallel_calls=is_parallel)
     if lists_tools and (described := families.described_calls(prompt)):
         return replace(own, calls=described)
-    calls = families.fallback_calls(source)
+    calls = families.COMMON_CALLS if "<tool_call>" in source else GENERIC
     knows_tools = lists_tools or calls != GENERIC or TOOL in samples.reply(calls=[{}])
     return replace(found, calls=calls, is_generic=True, is_fallback=knows_tools)
 

@@ -10,6 +10,7 @@ from typing import Any
 from gbnf.chat.formats.arguments import read_arguments
 from gbnf.chat.formats.description import ID, NAME, NUMBER, CallFormat, ReplyFormat
 from gbnf.chat.formats.markup import TAG, common_start, leading_space
+from gbnf.chat.formats.parser import partial_json
 from gbnf.chat.formats.samples import ANSWER, IDS, KEY_1, KEY_2, OTHER_TOOL, TOOL, Samples
 from gbnf.json.scanner import end_of_value
 from gbnf.schema.emit.notation import KEY, LITERALS, PYTHON, Brackets, Labels, Nested, Notation, Quoting
@@ -70,7 +71,6 @@ def derive_calls(samples: Samples, reply: ReplyFormat) -> CallFormat:
             return text[: len(text) - rest]
 
         notation = _notation(written)
-        _check(notation, written)
         ends = [end[len(close) :] for end in ends]
         between = None if between is None else between[len(close) :]
 
@@ -96,10 +96,7 @@ def _json_arguments(call: str) -> str:
     """The text of the sample's arguments if they are JSON, or else nothing."""
     start = call.rfind("{", 0, call.find(KEY_1))
     text = call[start : end_of_value(call, start)] if start >= 0 else ""
-    try:
-        return text if json.loads(text) == _TWO else ""
-    except ValueError:
-        return ""
+    return text if partial_json(text) == _TWO else ""
 
 
 def _without_end_of_turn(end: str, between: str, samples: Samples, wraps_answer: bool) -> str:
@@ -112,15 +109,6 @@ def _without_end_of_turn(end: str, between: str, samples: Samples, wraps_answer:
     if own and (own[-1][0] in tags or (tags and usual)) and not end[own[-1].end() :].strip():
         return end[: own[-1].start()].rstrip()
     return end.rstrip()
-
-
-def _check(notation: Notation, written: Callable[[dict[str, Any]], str]) -> None:
-    """A notation that cannot read back a further sample has missed something, such as escapes."""
-    sample = {KEY_1: [{KEY_1: TEXT, KEY_2: True}], KEY_2: f"{TEXT} & <{TEXT}>"}
-    text = written(sample)
-    read = read_arguments(notation, text, 0)
-    if (read.json(lambda _: True), read.end) != (json.dumps(sample), len(text)):
-        raise Underivable
 
 
 def _notation(written: Callable[[dict[str, Any]], str]) -> Notation:
@@ -173,7 +161,13 @@ def _notation(written: Callable[[dict[str, Any]], str]) -> Notation:
         after_value,
         labels,
     )
-    return _with_nesting(notation, nested_object, value_text({})[len(colon + labels.object) :])
+    notation = _with_nesting(notation, nested_object, value_text({})[len(colon + labels.object) :])
+    # A notation that cannot read back a further sample has missed something, such as escapes.
+    sample = {KEY_1: [{KEY_1: TEXT, KEY_2: True}], KEY_2: f"{TEXT} & <{TEXT}>"}
+    read = read_arguments(notation, text := written(sample), 0)
+    if (read.json(lambda _: True), read.end) != (json.dumps(sample), len(text)):
+        raise Underivable
+    return notation
 
 
 def _distinct_starts(separator: str, close: str) -> list[str]:

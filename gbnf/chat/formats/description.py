@@ -6,7 +6,6 @@ Wherever a field is a tuple, its texts are alternatives, and the first is the on
 
 import json
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from string import ascii_letters, digits
@@ -18,10 +17,6 @@ from gbnf.schema.emit.notation import Notation
 NAME, ID, NUMBER = "\0NAME\0", "\0ID\0", "\0NUMBER\0"
 # The characters that the model may write there, and how many.
 PLACEHOLDERS = {ID: (f"{ascii_letters}{digits}_-", 40), NUMBER: (digits, 4)}
-
-
-def split_at_placeholders(markup: str) -> list[str]:
-    return [piece for piece in re.split(f"({ID}|{NUMBER})", markup) if piece]
 
 
 @dataclass(frozen=True)
@@ -40,6 +35,11 @@ class CallFormat:
     whitespace: str = "spaced"  # Of arguments in JSON.
     opening: str = ""  # For calls that are bare JSON: a reply that starts like this must be a call.
     unwrapped: str = ""  # A start that lacks its first tag. Only a tool's name and arguments make it one.
+
+    @staticmethod
+    def plain(start: str, head: str, end: str, between: str = "") -> "CallFormat":
+        """A format with one spelling. Unless `between` is given, each call starts a line."""
+        return CallFormat((start,), (NAME + head,), (end,), (between or f"{end}\n{start}",), (start,))
 
     @property
     def first_starts(self) -> tuple[str, ...]:
@@ -125,8 +125,4 @@ class ReplyFormat:
         yield from calls.notation.markup() if calls.notation else ()
 
 
-def json_calls(start: str, head: str, end: str, between: str) -> CallFormat:
-    return CallFormat((start,), (NAME + head,), (end,), (between,), after_text=(start,))
-
-
-GENERIC = json_calls("function_call: ", "(", ")", ")\nfunction_call: ")
+GENERIC = CallFormat.plain("function_call: ", "(", ")")

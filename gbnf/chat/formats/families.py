@@ -3,16 +3,7 @@
 import re
 from dataclasses import replace
 
-from gbnf.chat.formats.description import (
-    GENERIC,
-    ID,
-    NAME,
-    AnswerFormat,
-    CallFormat,
-    ReplyFormat,
-    Thinking,
-    json_calls,
-)
+from gbnf.chat.formats.description import ID, NAME, AnswerFormat, CallFormat, ReplyFormat, Thinking
 from gbnf.chat.formats.markup import TAG
 from gbnf.schema.emit.notation import LITERALS, PYTHON, Brackets, Notation, Quoting
 
@@ -23,33 +14,25 @@ _SHOWN_IN_TAGS = re.compile(
 _LIST_AFTER_TAG = re.compile(rf"({TAG.pattern}) followed by a JSON list")
 _OPTIONAL_ID = re.compile(rf', "id": "{ID}"|{TAG.pattern.join(("(?:", ")"))}{ID}(?={TAG.pattern})')
 _ARGUMENTS = '", "arguments": '
+# A model that knows the commonest tags does better with JSON between them than with our own format.
+COMMON_CALLS = CallFormat.plain('<tool_call>\n{"name": "', _ARGUMENTS, "}\n</tool_call>")
 
 
 def described_calls(prompt: str) -> CallFormat | None:
     """For a template that lists the tools but lays out no calls: the format that its prompt asks for."""
     if shown := _SHOWN_IN_TAGS.search(prompt):  # SmolLM3
-        return _in_tags(shown["start"] + '"', '"' + shown["head"], "}" + shown["end"])
+        return CallFormat.plain(shown["start"] + '"', '"' + shown["head"], "}" + shown["end"])
     if listed := _LIST_AFTER_TAG.search(prompt):  # Granite 3
-        return json_calls(listed[1] + '[{"name": "', _ARGUMENTS, "}]", '}, {"name": "')
+        return CallFormat.plain(listed[1] + '[{"name": "', _ARGUMENTS, "}]", '}, {"name": "')
     if "List of tools: " in prompt:  # LFM2, whose later templates lay out these calls
         strings = tuple(replace(q, terminators=(q.close + ",", q.close + ")")) for q in reversed(LITERALS))
         key = Quoting(terminators=("=",), reserved=(",", ")"))
         notation = Notation(
             Brackets("(", ", ", ")", "()"), PYTHON.array, key, "=", strings, nested=("json", PYTHON)
         )
-        return replace(json_calls("<|tool_call_start|>[", "", "]<|tool_call_end|>", ", "), notation=notation)
+        calls = CallFormat.plain("<|tool_call_start|>[", "", "]<|tool_call_end|>", ", ")
+        return replace(calls, notation=notation)
     return None
-
-
-def fallback_calls(source: str) -> CallFormat:
-    """A model that knows the commonest tags does better with JSON between them than with our own format."""
-    if "<tool_call>" in source:
-        return _in_tags('<tool_call>\n{"name": "', _ARGUMENTS, "}\n</tool_call>")
-    return GENERIC
-
-
-def _in_tags(start: str, head: str, end: str) -> CallFormat:
-    return json_calls(start, head, end, f"{end}\n{start}")
 
 
 def completed(found: ReplyFormat, source: str) -> ReplyFormat:
@@ -99,14 +82,9 @@ def _harmony(found: ReplyFormat) -> ReplyFormat:
     calls = found.calls
     starts = (*calls.starts, "<|channel|>commentary to=functions.", "<|channel|>analysis to=functions.")
     types = (" <|constrain|>json", " json", "<|constrain|>json", "")
-    heads = [
-        f"{NAME}{channel}{kind}<|message|>" for channel in ("", "<|channel|>commentary") for kind in types
-    ]
+    others = (f"{NAME}{where}{kind}<|message|>" for where in ("", "<|channel|>commentary") for kind in types)
+    heads = tuple(dict.fromkeys([*calls.heads, *others]))
     after_text = tuple(f"<|end|><|start|>assistant{start}" for start in starts)
-    return replace(
-        found,
-        calls=replace(
-            calls, starts=starts, heads=tuple(dict.fromkeys([*calls.heads, *heads])), after_text=after_text
-        ),
-        answer=replace(found.answer, other_starts=("<|channel|>commentary<|message|>",)),
-    )
+    calls = replace(calls, starts=starts, heads=heads, after_text=after_text)
+    answer = replace(found.answer, other_starts=("<|channel|>commentary<|message|>",))
+    return replace(found, calls=calls, answer=answer)

@@ -1,10 +1,11 @@
 """Joins thought, answer and tool calls into one grammar for the whole reply."""
 
+import re
 from collections.abc import Iterable
 
-from gbnf.chat.formats.description import PLACEHOLDERS, PLAIN_ANSWER, CallFormat, split_at_placeholders
+from gbnf.chat.formats.description import PLACEHOLDERS, PLAIN_ANSWER, CallFormat
 from gbnf.chat.formats.markup import leading_space, marker, words
-from gbnf.chat.formats.sections import Calls, Sections, Thought
+from gbnf.chat.formats.sections import Sections, Thought
 from gbnf.chat.tokens import MarkupTokens
 from gbnf.chat.tools import Tool
 from gbnf.constraints.constraint import Constraint
@@ -43,8 +44,7 @@ class _ReplyRules:
     def tree(self) -> Tree:
         sections = self._sections
         only_calls, after_text = self._starts_of_calls()
-        may_call_again = sections.calls and sections.calls.parallel and sections.calls.markup.betweens
-        word = _STRAY_WORD if may_call_again else EMPTY
+        word = _STRAY_WORD if sections.calls.betweens else EMPTY
         body = self._rules.add("body", either(self._text(then(after_text, word)), then(only_calls, word)))
         root = then(_optional(Literal(" ")), body) if sections.is_spaced and not sections.is_free else body
         message: Node = body
@@ -72,10 +72,9 @@ class _ReplyRules:
 
     def _starts_of_calls(self) -> tuple[Node, Node]:
         """Calls in place of text, and calls after text."""
-        section = self._sections.calls
-        if not (section and self._sections.tools):
+        if not self._sections.tools:
             return NOTHING, NOTHING
-        markup, calls = section.markup, self._rules.add("calls", self._calls(section))
+        markup, calls = self._sections.calls, self._rules.add("calls", self._calls())
         space = _optional(self._markup(leading_space(markup.starts[0])))
         first, later = self._any_of(markup.first_starts), self._any_of(markup.later_starts)
         return then(space, first, calls), then(later, calls)
@@ -92,20 +91,18 @@ class _ReplyRules:
         if around.between:
             onward = then(self._markup(around.between), _MESSAGE)
             calls = choice(self._stopping_anywhere(around.between), onward)
-        openings = {
-            sections.thought.markup.start if sections.thought else "",
-            sections.calls.markup.opening if sections.calls and sections.tools else "",
-        }
+        thought_start = sections.thought.markup.start if sections.thought else ""
+        openings = {thought_start, sections.calls.opening if sections.tools else ""}
         text = text_without(sections.markers, frozenset(openings - {""}))
         return then(self._any_of((*around.starts, *around.other_starts)), text, either(ending, calls))
 
-    def _calls(self, section: Calls) -> Node:
+    def _calls(self) -> Node:
         """One call or several, from the first tool's name on."""
-        calls = section.markup
-        named = (self._call(tool, calls, f"tool{n}") for n, tool in enumerate(section.toolbox.offered))
+        calls = self._sections.calls
+        named = (self._call(tool, calls, f"tool{n}") for n, tool in enumerate(self._sections.tools))
         call = self._rules.add("call", choice(*named))
         end = self._any_of(map(self._tokens.before_end_of_turn, calls.ends))
-        if not (section.parallel and calls.betweens):
+        if not calls.betweens:
             return then(call, end)
         # Without it, a model that ends its line would be made to invent another call.
         between, last = calls.betweens[0], calls.ends[0]
@@ -132,7 +129,7 @@ class _ReplyRules:
 
     def _markup(self, text: str) -> Node:
         nodes: list[Node] = []
-        for piece in split_at_placeholders(text):
+        for piece in filter(None, re.split(f"({'|'.join(PLACEHOLDERS)})", text)):
             if piece in PLACEHOLDERS:
                 characters, most = PLACEHOLDERS[piece]
                 nodes.append(Repeat(plain(charsets.of(characters)), 1, most))

@@ -2,7 +2,6 @@
 
 import codecs
 import hashlib
-from itertools import starmap
 from typing import Any
 
 from pydantic_core import from_json
@@ -58,24 +57,21 @@ class ReplyParser:
 
     @property
     def _parts(self) -> Parts:
-        if self._split is None:
-            self._split = self._splitter.split(self._written)
+        self._split = self._split or self._splitter.split(self._written)
         return self._split
 
     @property
     def text(self) -> str:
         """The answer's text so far. It only grows, and holds no markup and no split character."""
         output = self._sections.output
-        return output.visible(self._parts.text) if output else self._parts.text
+        if output and output.choices:  # It is rewritten as JSON once it is known.
+            return ""
+        return output.unframed(self._parts.text) if output else self._parts.text
 
     def partial(self) -> Reply:
         """The reply so far, for streaming."""
         parts, output, text = self._parts, self._sections.output, self.text
-        calls = tuple(
-            self._call(index, call, partial_json(call.settled) or {})
-            for index, call in enumerate(parts.calls)
-            if call.is_named
-        )
+        calls = tuple(self._call(index, call) for index, call in enumerate(parts.calls) if call.is_named)
         value = partial_json(text) if output and output.shape else None if calls else text
         return Reply(text, value, parts.reasoning, calls)
 
@@ -92,7 +88,7 @@ class ReplyParser:
                 text=self._written,
             )
         if parts.calls and parts.calling:
-            calls = tuple(starmap(self._checked_call, enumerate(parts.calls)))
+            calls = tuple(self._call(index, call, is_whole=True) for index, call in enumerate(parts.calls))
             return Reply(parts.text, None, parts.reasoning, calls)
         may_be_markup = output is None and (closed_early or parts.calling)
         text = parts.text if may_be_markup else parts.text + parts.held
@@ -111,7 +107,7 @@ class ReplyParser:
         leaves = []
         for index, call in enumerate(parts.calls):
             prefix = f"/tool_calls/{index}/arguments"
-            if self._splitter.notation is None:
+            if self._sections.calls.notation is None:
                 leaves += json_leaves(call.arguments, call.start, prefix)
                 continue
             spans = {pointer_to([key]): span for key, span in call.written.spans.items()}
@@ -120,11 +116,11 @@ class ReplyParser:
                 leaves.append(Leaf(prefix + leaf.pointer, leaf.value, start, end))
         return leaves
 
-    def _checked_call(self, index: int, call: WrittenCall) -> ToolCall:
-        subject, pointer = f"the call to {call.tool.name!r}", f"/tool_calls/{index}/arguments"
-        value = call.tool.arguments.read(call.arguments, subject, self._written, pointer)
-        return self._call(index, call, value)
-
-    def _call(self, index: int, call: WrittenCall, arguments: dict[str, Any]) -> ToolCall:
+    def _call(self, index: int, call: WrittenCall, *, is_whole: bool = False) -> ToolCall:
+        if is_whole:
+            subject, pointer = f"the call to {call.tool.name!r}", f"/tool_calls/{index}/arguments"
+            arguments = call.tool.arguments.read(call.arguments, subject, self._written, pointer)
+        else:
+            arguments = partial_json(call.settled) or {}
         call_id = hashlib.sha256(b"%b %d" % (self._seed, index)).hexdigest()[:_CALL_ID_LENGTH]
         return ToolCall(call_id, call.tool.name, arguments, call.settled)

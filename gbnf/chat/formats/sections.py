@@ -8,7 +8,7 @@ from gbnf.chat.formats.description import PLAIN_ANSWER, AnswerFormat, CallFormat
 from gbnf.chat.formats.markup import marker, words
 from gbnf.chat.outputs import Output
 from gbnf.chat.tokens import MarkupTokens
-from gbnf.chat.tools import Tool, Toolbox
+from gbnf.chat.tools import Tool
 from gbnf.options import Options
 from gbnf.support.caches import derived_cache
 from gbnf.support.threads import cached_property
@@ -17,6 +17,7 @@ from gbnf.syntax.tree import Automaton, Literal, SpelledToken, Tokens
 
 # Some models think in these though their templates do not say so, and a raw prompt may open them.
 USUAL_THINKING = (Thinking("<think>", "</think>"), Thinking("[THINK]", "[/THINK]"))
+_NO_CALLS = CallFormat((), (), ())
 _LAST_WORDS = "\n\nI have thought enough, and will give my final answer now.\n"
 
 
@@ -33,28 +34,17 @@ class Thought:
 
 
 @dataclass(frozen=True)
-class Calls:
-    """They may follow free text, or stand in place of it or of an answer."""
-
-    markup: CallFormat
-    toolbox: Toolbox
-    parallel: bool
-
-
-@dataclass(frozen=True)
 class Sections:
-    """The sections in the order of the reply, with None for one that it cannot have."""
+    """What a reply may hold, with None for what it cannot. Calls follow free text, or replace any answer."""
 
     thought: Thought | None = None
     text: AnswerFormat | None = None  # The markup of free text, or of the answer if there is an `output`.
-    calls: Calls | None = None
     output: Output | None = None
+    calls: CallFormat = _NO_CALLS
+    tools: tuple[Tool, ...] = ()
+    withheld: tuple[Tool, ...] = ()  # Calls to these are forbidden.
     is_spaced: bool = False  # The prompt stops where a model would go on with a space.
     is_begun: bool = False  # The prompt holds the first words of the free text.
-
-    @property
-    def tools(self) -> tuple[Tool, ...]:
-        return self.calls.toolbox.offered if self.calls else ()
 
     @property
     def is_free(self) -> bool:
@@ -68,14 +58,15 @@ class Sections:
     @property
     def is_guided(self) -> bool:
         """Whether the reply needs a grammar."""
-        return bool(self.output or self.calls or (self.thought and self.thought.budget is not None))
+        has_budget = self.thought and self.thought.budget is not None
+        return bool(self.output or self.tools or self.withheld or has_budget)
 
     @cached_property
     def markers(self) -> frozenset[str]:
         """Free text ends where one of these stands."""
         found = {marker(self.text.end), marker(self.text.between)} if self.text else set()
-        if calls := self.calls:
-            found |= calls.markup.markers([tool.name for tool in (*self.tools, *calls.toolbox.withheld)])
+        if names := [tool.name for tool in (*self.tools, *self.withheld)]:
+            found |= self.calls.markers(names)
         return frozenset(found - {""})
 
     def skip_to_answer(self) -> tuple[str, Sections]:
@@ -88,68 +79,51 @@ class Sections:
 
     def inside_answer(self) -> Sections:
         """The sections that are left once the prompt has written the markup that starts an answer."""
-        if calls := self.calls:
-            starts = calls.markup.after_text or calls.markup.starts
-            calls = replace(calls, markup=replace(calls.markup, starts=starts))
+        calls = replace(self.calls, starts=self.calls.after_text or self.calls.starts)
         return replace(self, text=self.text and AnswerFormat(end=self.text.end), calls=calls)
 
 
 def sections_after(
-    ending: str,
-    output: Output | None,
-    toolbox: Toolbox | None,
-    family: ReplyFormat,
-    options: Options,
-    tokens: MarkupTokens,
+    ending: str, asked: Sections, family: ReplyFormat, options: Options, tokens: MarkupTokens
 ) -> Sections:
-    """The sections of the reply to a prompt that ends with this text. A required call has no `output`."""
-    must_call, start = bool(toolbox and toolbox.required), family.answer.starts[0]
+    """Fits the sections that were `asked` for to a prompt that ends with this text, and adds the thought."""
+    start, calls, output = family.answer.starts[0], asked.calls, asked.output
     is_in_answer = bool(start) and ending.endswith(start)
-    is_free = not (output or must_call)
-    thought = None if is_in_answer else _thought(ending.rstrip(), is_free, output, family, options, tokens)
+    thought = None if is_in_answer else _thought(ending.rstrip(), asked, family, options, tokens)
     is_in_turn = is_in_answer or ending.endswith(family.turn_start) or (thought and thought.opened)
     markup = family.answer if is_in_turn or not options["raw"] else PLAIN_ANSWER
     # A raw prompt is continued to the letter, unless the answer is a choice.
     lenient = not options["raw"] or bool(output and output.choices)
     spaced = lenient and not (ending[-1:].isspace() or markup.starts[0] or (output and output.exact))
-    calls = family.calls
     if thought and thought.markup.is_message and not thought.repeats:
         # A call that starts as a thought does would be forced on a model that wants to think again.
         shared = "".join(words(thought.markup.start)[:-1])
         others = (start for start in calls.starts[1:] if not start.startswith(shared))
         calls = replace(calls, starts=(calls.starts[0], *others))
-    calling = Calls(calls, toolbox, options["parallel_tool_calls"]) if toolbox else None
-    sections = Sections(thought, None if must_call else markup, calling, output, spaced)
+    calls = calls if options["parallel_tool_calls"] else replace(calls, betweens=())
+    sections = replace(asked, thought=thought, text=asked.text and markup, calls=calls, is_spaced=spaced)
     return sections.inside_answer() if is_in_answer else sections
 
 
 def _thought(
-    ending: str,
-    is_free: bool,
-    output: Output | None,
-    family: ReplyFormat,
-    options: Options,
-    tokens: MarkupTokens,
+    ending: str, rest: Sections, family: ReplyFormat, options: Options, tokens: MarkupTokens
 ) -> Thought | None:
-    budget, max_tokens = options["reasoning_budget"], options["max_tokens"]
+    budget, max_tokens, is_free = options["reasoning_budget"], options["max_tokens"], rest.is_free
     for markup in [family.thinking] if family.thinking else USUAL_THINKING:
-        opened, closed = ending.endswith(markup.start), _has_closed(ending, markup)
+        opened = ending.endswith(markup.start)
+        # Where a thought is a message of its own, its end looks like that of the user's message.
+        is_empty = ending.removesuffix(markup.end).rstrip().endswith(markup.start)
+        closed = ending.endswith(markup.end) and (is_empty or not markup.is_message)
         expected = opened or (family.thinking is not None and not closed)
         end_token = tokens.tokenizer.token_spelled(markup.end)
         # Where the answer is free, a thought is only read: nothing pushes the model into it.
         may_think = expected or (is_free and (closed or budget is not None or end_token is not None))
-        if may_think and not (output and _ends_thought(output, markup.end, end_token)):
+        if may_think and not (rest.output and _ends_thought(rest.output, markup.end, end_token)):
             # The last words must leave the answer at least as many tokens as they take.
             fit = budget and (not max_tokens or max_tokens - budget >= 2 * len(tokens.encode(_LAST_WORDS)))
             repeats = budget is None and (is_free or markup.is_message or bool(family.answer.starts[0]))
             return Thought(markup, opened, expected, repeats, _LAST_WORDS if fit else "", budget)
     return None
-
-
-def _has_closed(ending: str, markup: Thinking) -> bool:
-    """Where a thought is a message of its own, its end looks like that of the user's message."""
-    is_empty = ending.removesuffix(markup.end).rstrip().endswith(markup.start)
-    return ending.endswith(markup.end) and (is_empty or not markup.is_message)
 
 
 @derived_cache(32)

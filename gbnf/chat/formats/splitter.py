@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import regex  # Unlike `re`, it can tell that more text might match.
 
 from gbnf.chat.formats.arguments import Arguments, read_arguments
-from gbnf.chat.formats.description import GENERIC, PLACEHOLDERS, PLAIN_ANSWER, split_at_placeholders
+from gbnf.chat.formats.description import PLACEHOLDERS, PLAIN_ANSWER
 from gbnf.chat.formats.markup import start_of_unfinished, words
 from gbnf.chat.formats.sections import Sections, Thought
 from gbnf.chat.outputs import FRAME_OPENING, Shape
@@ -66,26 +66,24 @@ class Parts:
     next_message: int | None = None  # Where one begins, after this text.
 
 
-@derived_cache(32)
-def splitter_of(sections: Sections) -> Splitter:
-    return Splitter(sections)
-
-
 class Splitter:
     def __init__(self, sections: Sections) -> None:
         self._sections = sections
         self._around = sections.text or PLAIN_ANSWER
-        self._format = sections.calls.markup if sections.calls else GENERIC
-        self.notation = self._format.notation
+        self._format = sections.calls
         self._answer_ends = set(accumulate(words(self._around.end)))
         self._marker = re.compile("|".join(map(re.escape, sorted(sections.markers))))
-        self._after_calls = regex.compile(rf"{_either(self._format.ends)}\s*")
+        if sections.tools:
+            self._first_call = self._call_after(self._format.first_starts)
+            self._call_after_text = self._call_after(self._format.later_starts)
+            self._next_call = self._call_after(self._format.betweens)
+            self._after_calls = regex.compile(rf"{_either(self._format.ends)}\s*")
 
     def regions(self, written: str) -> list[Region]:
         parts, output = self.split(written, is_whole=True), self._sections.output
         if parts.calls or parts.start is None or not (output and output.shape):
             return [
-                Region(call.start, f"/tool_calls/{n}/arguments", call.tool.arguments, self.notation)
+                Region(call.start, f"/tool_calls/{n}/arguments", call.tool.arguments, self._format.notation)
                 for n, call in enumerate(parts.calls)
                 if not call.tool.input_grammar  # Like any bare grammar, it has no values to look ahead in.
             ]
@@ -193,7 +191,7 @@ class Splitter:
         return Parts(text=text, start=at, calling=bool(sections.tools) and not ends_answer)
 
     def _calls(self, written: str, head: Any) -> tuple[WrittenCall, ...]:
-        calls, notation = [], self.notation
+        calls, notation = [], self._format.notation
         while head:
             tool, start = self._sections.tools[int(head.lastgroup[1:])], head.end()
             if notation:
@@ -206,26 +204,16 @@ class Splitter:
             head = arguments.end and self._next_call.match(written, arguments.end)
         return tuple(calls)
 
-    @cached_property
-    def _first_call(self) -> Any:
-        return self._call_after(self._format.first_starts)
-
-    @cached_property
-    def _call_after_text(self) -> Any:
-        return self._call_after(self._format.later_starts)
-
-    @cached_property
-    def _next_call(self) -> Any:
-        return self._call_after(self._format.betweens)
-
     def _call_after(self, starts: Iterable[str]) -> Any:
         """Matches up to a call's arguments. Its last group has the tool's number in its name."""
         named = (_either(self._format.named(tool.name)) for tool in self._sections.tools)
         heads = "|".join(f"(?P<t{n}>{head})" for n, head in enumerate(named))
-        cut_short = _either(each[:length] for each in self._format.openings for length in range(len(each)))
-        return regex.compile(
-            rf"{_either(starts)}(?:{heads})(?={_either(self._format.openings)}|{cut_short}\Z)"
-        )
+        openings = self._format.openings
+        cut_short = _either(each[:length] for each in openings for length in range(len(each)))
+        return regex.compile(rf"{_either(starts)}(?:{heads})(?={_either(openings)}|{cut_short}\Z)")
+
+
+splitter_of = derived_cache(32)(Splitter)
 
 
 def _past_space(text: str, at: int) -> int:
@@ -233,12 +221,7 @@ def _past_space(text: str, at: int) -> int:
 
 
 def _either(texts: Iterable[str]) -> str:
-    patterns = ["".join(map(_pattern, split_at_placeholders(text))) for text in texts]
-    return f"(?:{'|'.join(patterns) if patterns else '(?!)'})"
-
-
-def _pattern(piece: str) -> str:
-    if piece not in PLACEHOLDERS:
-        return re.escape(piece)
-    characters, most = PLACEHOLDERS[piece]
-    return f"[{re.escape(characters)}]{{1,{most}}}"
+    pattern = "|".join(escaped) if (escaped := [*map(re.escape, texts)]) else "(?!)"
+    for placeholder, (characters, most) in PLACEHOLDERS.items():
+        pattern = pattern.replace(placeholder, f"[{re.escape(characters)}]{{1,{most}}}")
+    return f"(?:{pattern})"

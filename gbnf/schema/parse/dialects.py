@@ -44,7 +44,7 @@ UNDECLARED = Dialect("Draft202012", _7 | _2019 | _2020 | {"nullable"})
 _DECLARED = {"04": DRAFT4, "06": DRAFT6, "07": DRAFT7, "2019-09": DRAFT2019, "2020-12": DRAFT2020}
 _DRAFT_URI = re.compile(r"https?://json-schema\.org/draft[-/]([\d-]+)/(?:hyper-)?schema#?")
 
-_HOLD_SCHEMAS = _names("""
+HOLD_SCHEMAS = _names("""
     allOf anyOf oneOf not if then else items prefixItems additionalItems unevaluatedItems contains
     additionalProperties unevaluatedProperties propertyNames contentSchema
 """)
@@ -67,9 +67,9 @@ def subschemas(schema: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
     for keyword, value in schema.items() if isinstance(schema, dict) else ():
         if keyword in NAME_SCHEMAS and isinstance(value, dict):
             yield from (((keyword, name), item) for name, item in value.items() if isinstance(item, dict))
-        elif keyword in _HOLD_SCHEMAS and isinstance(value, list):
+        elif keyword in HOLD_SCHEMAS and isinstance(value, list):
             yield from (((keyword, i), item) for i, item in enumerate(value) if isinstance(item, dict))
-        elif keyword in _HOLD_SCHEMAS and isinstance(value, dict):
+        elif keyword in HOLD_SCHEMAS and isinstance(value, dict):
             yield (keyword,), value
 
 

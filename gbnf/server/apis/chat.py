@@ -31,23 +31,18 @@ class ChatBody(ConversationBody):
 class ChatWriter(ChoicesWriter):
     id_prefix, whole_object, event_object = "chatcmpl-", "chat.completion", "chat.completion.chunk"
 
-    def _reply(self, deltas: Iterable[Delta]) -> Json:
-        message = self._news(deltas, True)["delta"]
-        for call in message.get("tool_calls", ()):
-            del call["index"]
-        return {"message": {"content": None, "refusal": None} | message}
-
     def _news(self, deltas: Iterable[Delta], is_first: bool) -> Json:
         news: Json = {"role": "assistant"} if is_first else {}
+        is_streamed = self._request.body.stream
         for kind, text, call, index, opens in deltas:
             if call is None:
                 news["content" if kind == "text" else "reasoning_content"] = text
                 continue
-            head = {"id": call.call_id, "type": kind} if opens else {}
-            name = {"name": call.name} if opens else {}
+            place = {"index": index} if is_streamed else {}
+            head, name = ({"id": call.call_id, "type": kind}, {"name": call.name}) if opens else ({}, {})
             body = name | {"arguments" if kind == "function" else "input": text}
-            news.setdefault("tool_calls", []).append({"index": index, **head, kind: body})
-        return {"delta": news}
+            news.setdefault("tool_calls", []).append({**place, **head, kind: body})
+        return {"delta": news} if is_streamed else {"message": {"content": None, "refusal": None} | news}
 
     def _choice_logprobs(self, index: int, tokens: Sequence[Token]) -> Json:
         return {"content": self._logprobs(tokens), "refusal": None}

@@ -17,42 +17,36 @@ class ChoicesWriter(Writer):
 
     def whole(self, chunks: dict[int, Chunk[Any]]) -> Json:
         choices = [
-            self._choice(index, self._reply(self._deltas(index, chunk)), chunk.tokens, chunk.result)
+            self._choice(index, self._news(self._deltas(index, chunk), True), chunk.tokens, chunk.result)
             for index, chunk in sorted(chunks.items())
         ]
-        return self._object(self.whole_object, choices) | {"usage": self._usage("prompt", "completion")}
+        return self._object(choices) | {"usage": self._usage("prompt", "completion")}
 
     def events(self, index: int, chunk: Chunk[Any]) -> Iterator[Json]:
         is_first, deltas = index not in self._sent, list(self._deltas(index, chunk))
         if is_first or deltas or (chunk.tokens and self._has_logprobs):
-            yield self._event([self._choice(index, self._news(deltas, is_first), chunk.tokens)])
+            yield self._object([self._choice(index, self._news(deltas, is_first), chunk.tokens)])
         if chunk.result:
-            yield self._event([self._choice(index, self._news([], False), (), chunk.result)])
+            yield self._object([self._choice(index, self._news([], False), (), chunk.result)])
 
     def last_events(self, error: ApiError | None) -> Iterator[Json]:
         if error:
             yield error.body
         elif self._request.body.stream_options.include_usage:
-            yield self._event([]) | {"usage": self._usage("prompt", "completion")}
-
-    def _reply(self, deltas: Iterable[Delta]) -> Json:
-        """The fields of a choice that hold a whole reply."""
-        return self._news(deltas, True)
+            yield self._object([]) | {"usage": self._usage("prompt", "completion")}
 
     @abstractmethod
     def _news(self, deltas: Iterable[Delta], is_first: bool) -> Json:
-        """The fields of a choice that hold what an event adds to it."""
+        """The fields of a choice that hold its whole reply, or in a stream what an event adds to it."""
 
     @abstractmethod
     def _choice_logprobs(self, index: int, tokens: Sequence[Token]) -> Json: ...
 
-    def _event(self, choices: list[Json]) -> Json:
-        usage = {"usage": None} if self._request.body.stream_options.include_usage else {}
-        return self._object(self.event_object, choices) | usage
-
-    def _object(self, kind: str, choices: list[Json]) -> Json:
+    def _object(self, choices: list[Json]) -> Json:
+        body = self._request.body
         head = {"id": self.record.id, "created": self._created, "model": model_id(self._model)}
-        return head | {"object": kind, "choices": choices} | self._new_warnings()
+        head |= {"object": self.event_object if body.stream else self.whole_object, "choices": choices}
+        return head | ({"usage": None} if body.stream_options.include_usage else {}) | self._new_warnings()
 
     def _choice(
         self, index: int, reply: Json, tokens: Sequence[Token], result: Result[Any] | None = None

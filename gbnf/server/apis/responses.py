@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from gbnf.model import Model
-from gbnf.results import Chunk, Result, Token
+from gbnf.results import Chunk, Token
 from gbnf.server.conversations import MOST_MESSAGES, ConversationBody
 from gbnf.server.errors import ApiError
-from gbnf.server.parts import Call, Content, Json, Message, Part, at
+from gbnf.server.parts import Call, Content, Json, Message, Part, at, or_string
 from gbnf.server.replies import Delta, Writer, is_cut, model_id
 from gbnf.server.settings import Settings
 
@@ -47,10 +47,7 @@ def _typed(item: object) -> object:
     return item | {"type": kind}
 
 
-def _as_items(given: object) -> object:
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
-
-
+_OR_QUESTION = or_string(lambda text: {"role": "user", "content": text})
 Item = Annotated[
     MessageItem | ReasoningItem | CallItem | OutputItem, Field(discriminator="type"), BeforeValidator(_typed)
 ]
@@ -59,7 +56,7 @@ Item = Annotated[
 class ResponsesBody(ConversationBody):
     prompt_field = "input"
 
-    input: Annotated[list[Item], Field(max_length=MOST_MESSAGES), BeforeValidator(_as_items)]
+    input: Annotated[list[Item], Field(max_length=MOST_MESSAGES), _OR_QUESTION]
     instructions: str = ""
     n: Literal[1] = 1
     include: list[str] = Field([])
@@ -116,27 +113,15 @@ class _Output:
     """An output item as it grows."""
 
     first: Delta
-    index: int
+    kind: _Kind
+    place: Json  # What an event about the item's text says of its place.
     text: str = ""
     logprobs: list[Json] = field(default_factory=list)
     status: str = "in_progress"
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    @property
-    def kind(self) -> _Kind:
-        return _KINDS[self.first.kind]
-
-    @property
-    def place(self) -> Json:
-        """What an event about the item's text says of its place."""
-        place = {"item_id": f"{self.kind.id_prefix}_{self.key}", "output_index": self.index}
-        return place | {"content_index": 0} if self.kind.part else place
 
     def part(self) -> Json:
-        more: Json = (
-            {"annotations": [], "logprobs": self.logprobs.copy()} if self.first.kind == "text" else {}
-        )
-        return {"type": self.kind.part, "text": self.text} | more
+        part: Json = {"type": self.kind.part, "text": self.text}
+        return part | {"annotations": [], "logprobs": [*self.logprobs]} if self.first.kind == "text" else part
 
     def item(self) -> Json:
         item: Json = {"id": self.place["item_id"], "type": self.kind.item, "status": self.status}
@@ -155,13 +140,13 @@ class ResponsesWriter(Writer):
         super().__init__(*arguments)
         self._outputs: list[_Output] = []
         self._growing: dict[str, _Output] = {}
-        self._result: Result[Any] | None = None
+        self._ended: Json = {}  # The response, once it is whole.
         self._unsent: list[Token] = []
         self._numbers = count()
 
     def whole(self, chunks: dict[int, Chunk[Any]]) -> Json:
         list(self.events(0, chunks[0]))
-        return self._ended(None)
+        return self._ended
 
     def events(self, index: int, chunk: Chunk[Any]) -> Iterator[Json]:
         if index not in self._sent:
@@ -173,34 +158,38 @@ class ResponsesWriter(Writer):
                 if delta.kind != "reasoning":  # A model may stop to reason in the middle of its JSON.
                     yield from self._close("completed")
                 yield from self._open(delta)
-            yield self._grow(self._growing[delta.kind], delta.text)
+            output = self._growing[delta.kind]
+            output.text += delta.text
+            event = self._event(f"{output.kind.event}.delta", **output.place, delta=delta.text)
+            if delta.kind == "text":
+                event["logprobs"], self._unsent = self._logprobs(self._unsent), []
+                output.logprobs += event["logprobs"]
+            yield event
         if chunk.result:
-            self._result = chunk.result
-            yield from self._close("incomplete" if is_cut(chunk.result) else "completed")
+            status = "incomplete" if is_cut(chunk.result) else "completed"
+            yield from self._close(status)
+            self._ended = self._response(status) | {"usage": self._usage("input", "output")}
+            self._ended |= self._findings(chunk.result) | self._new_warnings()
 
     def last_events(self, error: ApiError | None) -> Iterator[Json]:
         if error:  # The event's own keys are the documented ones; OpenAI's client raises on "error".
             yield error.body["error"] | self._event("error") | {"type": "error"} | error.body
-        response = self._ended(error)
-        yield self._event(response["status"], response=response)
+            code = "invalid_prompt" if error.status < 500 else "server_error"
+            self._ended = self._response("failed") | {"error": {"code": code, "message": error.message}}
+        yield self._event(self._ended["status"], response=self._ended)
 
     def encode(self, event: Json) -> str:
         return f"event: {event['type']}\n{super().encode(event)}"
 
     def _open(self, delta: Delta) -> Iterator[Json]:
-        output = self._growing[delta.kind] = _Output(delta, len(self._outputs))
+        kind = _KINDS[delta.kind]
+        place = {"item_id": f"{kind.id_prefix}_{uuid.uuid4().hex}", "output_index": len(self._outputs)}
+        output = self._growing[delta.kind] = _Output(delta, kind, place)
         self._outputs.append(output)
-        yield self._event("output_item.added", output_index=output.index, item=output.item())
-        if output.kind.part:
+        yield self._event("output_item.added", output_index=place["output_index"], item=output.item())
+        if kind.part:
+            place["content_index"] = 0
             yield self._event("content_part.added", **output.place, part=output.part())
-
-    def _grow(self, output: _Output, text: str) -> Json:
-        output.text += text
-        event = self._event(f"{output.kind.event}.delta", **output.place, delta=text)
-        if output.first.kind == "text":
-            event["logprobs"], self._unsent = self._logprobs(self._unsent), []
-            output.logprobs += event["logprobs"]
-        return event
 
     def _close(self, status: str) -> Iterator[Json]:
         while self._growing:
@@ -210,20 +199,11 @@ class ResponsesWriter(Writer):
             yield self._event(f"{kind.event}.done", **output.place, **{kind.key: output.text}, **more)
             if kind.part:
                 yield self._event("content_part.done", **output.place, part=output.part())
-            yield self._event("output_item.done", output_index=output.index, item=output.item())
+            index = output.place["output_index"]
+            yield self._event("output_item.done", output_index=index, item=output.item())
 
     def _event(self, kind: str, **fields: Any) -> Json:
         return {"type": f"response.{kind}", "sequence_number": next(self._numbers), **fields}
-
-    def _ended(self, error: ApiError | None) -> Json:
-        if error:
-            code = "invalid_prompt" if error.status < 500 else "server_error"
-            return self._response("failed") | {"error": {"code": code, "message": str(error)}}
-        assert self._result is not None
-        cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
-        response = self._response("completed") | (cut if is_cut(self._result) else {})
-        response["usage"] = self._usage("input", "output")
-        return response | self._findings(self._result) | self._new_warnings()
 
     def _response(self, status: str) -> Json:
         options, body = self._request.options, self._request.body
@@ -234,7 +214,7 @@ class ResponsesWriter(Writer):
             "model": model_id(self._model),
             "status": status,
             "error": None,
-            "incomplete_details": None,
+            "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
             "output": [output.item() for output in self._outputs],
             "usage": None,
             "store": False,

@@ -48,9 +48,8 @@ class TextWriter(ChoicesWriter):
     id_prefix, whole_object, event_object = "cmpl-", "text_completion", "text_completion"
 
     def _news(self, deltas: Iterable[Delta], is_first: bool) -> Json:
-        return {"text": ""} | {
-            "text" if each.kind == "text" else "reasoning_content": each.text for each in deltas
-        }
+        news = {"text" if each.kind == "text" else "reasoning_content": each.text for each in deltas}
+        return {"text": ""} | news
 
     def _choice_logprobs(self, index: int, tokens: Sequence[Token]) -> Json:
         lengths = (len(token.text) for token in tokens)
