@@ -67,10 +67,11 @@ def decode_text(
 
 
 def open_text(file: BinaryIO, encoding: str | None = None, **options: Any) -> TextIO:
-    """The one place where users' bytes become text. Without an `encoding`, it is JSON's: UTF-8, 16 or 32."""
-    start = file.read(4)
+    """Where users' bytes become text: UTF-8, 16 or 32 as for JSON, or `encoding` if they have no mark."""
+    found = json.detect_encoding(file.read(4))
     file.seek(0)
-    return io.TextIOWrapper(file, encoding or json.detect_encoding(start), **options)
+    is_unicode = found in ("utf-8-sig", "utf-16", "utf-32") or found.startswith(encoding or "")
+    return io.TextIOWrapper(file, found if is_unicode else encoding, **options)
 
 
 def _failure(kind: type[Error], message: str) -> Error:

@@ -311,9 +311,10 @@ def test_in_a_table_messages_are_json_or_else_plain_text(read):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8-sig"])
-def test_unicode_needs_no_name(read, encoding):
-    assert prompts(read(CLEAN.encode(encoding))) == PROMPTS
-    assert prompts(read(CLEAN.encode(encoding), encoding=encoding)) == PROMPTS
+@pytest.mark.parametrize("named", [False, True])
+def test_unicode_needs_no_name_and_its_mark_outweighs_one(read, encoding, named):
+    name = "utf-16" if encoding.endswith("e") else "cp1252"
+    assert prompts(read(CLEAN.encode(encoding), encoding=name if named else None)) == PROMPTS
 
 
 def test_unmarked_utf_16_that_starts_beyond_latin_1_is_not_misread(read):
