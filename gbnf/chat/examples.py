@@ -33,7 +33,7 @@ def example_turns(examples: Any, output: Output | None) -> list[Turn]:
         answer = (
             _json(value, output.shape, where) if output and output.shape else _plain(value, output, where)
         )
-        quoted = output and output.constraint.has_quotes and with_source(output.constraint, Source(text))
+        quoted = output and output.constraint.quotes and with_source(output.constraint, Source(text))
         if quoted and not matches(quoted.start, answer):
             raise ValueError(f"{where} has a quote that is not in its text, in whole words and the same case")
         turns += [Turn("user", (text,)), Turn("assistant", (output.in_frame(answer) if output else answer,))]

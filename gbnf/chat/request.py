@@ -104,7 +104,7 @@ class Request:
 
     @cached_property
     def has_quotes(self) -> bool:
-        return self.sections.is_guided and reply_grammar(self.sections, self.tokens).has_quotes
+        return self.sections.is_guided and bool(reply_grammar(self.sections, self.tokens).quotes)
 
     def may_decline(self, pointer: str) -> bool:
         """Whether this is an argument of a call that the model need not make."""
@@ -165,7 +165,7 @@ class Request:
         may_be_pushed = thought and not (thought.opened or sections.is_free)
         if thought and (may_be_pushed or thought.budget is not None):
             guide = ThoughtGuide(guide, thought, self.tokens, thoughtless if may_be_pushed else None)
-        if not grammar.has_quotes:
+        if not grammar.quotes:
             return guide
         program = with_source(grammar.as_run_by(self.tokenizer, engine), self.source)
         return QuoteGuide(guide, MATCHERS.matcher(program, self.tokenizer.table))

@@ -6,7 +6,7 @@ from typing import Any
 
 from gbnf.chat.custom_tools import InputGrammar, read_custom_tool
 from gbnf.chat.outputs import Shape
-from gbnf.constraints.constraint import expect_schemas, schema_constraint
+from gbnf.constraints.constraint import RECENT_SCHEMAS, schema_constraint
 from gbnf.errors import OptionError, SchemaError, about
 from gbnf.schema.emit.notation import Notation
 from gbnf.schema.parse.envelopes import arguments_schema, read_tool
@@ -61,7 +61,7 @@ class Toolbox:
 def read_tools(tools: Any, tool_choice: Any, key_order: str = "declared") -> Toolbox:
     if tools is not None and (isinstance(tools, str | bytes) or not isinstance(tools, Sequence)):
         raise TypeError(f"tools must be a list, not {type(tools).__name__}: write tools=[...]")
-    expect_schemas(2 * len(tools or ()))  # Each is also compiled in the notation of the model.
+    RECENT_SCHEMAS.reserve(2 * len(tools or ()))  # Each is also compiled in the notation of the model.
     by_name: dict[str, Tool] = {}
     for index, given in enumerate(tools or ()):
         tool = _compiled(given, f"tools[{index}]", key_order)

@@ -3,7 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from gbnf.jobs.outcome import to_json, to_text
+from gbnf.jobs.outcome import to_text
 from gbnf.jobs.prompts import Prompter, Task
 from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.running import output_format
@@ -11,6 +11,7 @@ from gbnf.jobs.survey import survey
 from gbnf.jobs.worker import Work
 from gbnf.jobs.writers.output import inspect
 from gbnf.jobs.writers.table import Table
+from gbnf.json.values import to_json
 from gbnf.syntax.diagnostics import visible
 
 _PROMPTS = 3

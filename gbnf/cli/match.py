@@ -8,10 +8,11 @@ import typer
 
 from gbnf.cli import inputs, terminal
 from gbnf.cli.terminal import paint
-from gbnf.cli.verdicts import Matching, alternatives, as_string, print_verdict, rule_stack, verdict_as_json
+from gbnf.cli.verdicts import Matching, alternatives, print_verdict, rule_stack, verdict_as_json
 from gbnf.debug.explain import Verdict, read, verdict_of
 from gbnf.debug.following import allowed_characters, allowed_tokens
 from gbnf.errors import Error
+from gbnf.json.values import to_json
 from gbnf.support import files
 from gbnf.syntax.diagnostics import Diagnostic, Source
 
@@ -115,7 +116,7 @@ def _print_following(report: dict[str, Any]) -> None:
     rows = {
         "characters": report["characters"] or "none",
         "expected": alternatives(report["expected"]),
-        "forced": as_string(report["forced"]) if report["forced"] else "nothing",
+        "forced": to_json(report["forced"]) if report["forced"] else "nothing",
         "may end": "yes" if report["complete"] else "no",
         "in rules": rule_stack(report["rules"]),
     }
@@ -125,6 +126,6 @@ def _print_following(report: dict[str, Any]) -> None:
         if value:
             print(paint(f"{label + ':':<12}", bold=True) + paint(value))
     for token in report.get("tokens", ()):
-        print(f"{token['id']:>10}  {paint(as_string(token['text']))}")
+        print(f"{token['id']:>10}  {paint(to_json(token['text']))}")
     if hidden := report.get("token_count", 0) - len(report.get("tokens", ())):
         print(f"{'':>12}and {hidden:,} more; --limit 0 lists all")

@@ -9,9 +9,10 @@ import typer
 from gbnf.cli import inputs, terminal
 from gbnf.cli.cases import Case, read_cases
 from gbnf.cli.terminal import counted, paint
-from gbnf.cli.verdicts import Matching, as_string, print_verdict, verdict_as_json
+from gbnf.cli.verdicts import Matching, print_verdict, verdict_as_json
 from gbnf.debug.coverage import Unreached, unreached
 from gbnf.debug.explain import Verdict
+from gbnf.json.values import to_json
 from gbnf.support import files
 from gbnf.support.spans import Span
 from gbnf.syntax.diagnostics import Diagnostic, Source
@@ -80,7 +81,7 @@ def _doubt(case: Case, matching: Matching, passing: list[str]) -> dict[str, str]
             if (near := text + ending) != case.text and not matching.explain(near).refusal:
                 causes = ["an unseen space or newline"] if text != case.text else []
                 causes += [f"a missing final {'space' if ending == ' ' else 'newline'}"] if ending else []
-                message = f"this text is refused only for {' and '.join(causes)}: {as_string(near)} matches"
+                message = f"this text is refused only for {' and '.join(causes)}: {to_json(near)} matches"
                 return None if near in passing else {"input": case.place, "message": message}
     return None
 

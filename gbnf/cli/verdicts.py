@@ -1,6 +1,5 @@
 """Matches texts against a constraint that was named on the command line, and prints the verdicts."""
 
-import json
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -10,6 +9,7 @@ from gbnf.cli.terminal import paint
 from gbnf.constraints.constraint import Constraint
 from gbnf.debug.explain import Verdict, explain, invalid_value
 from gbnf.grammar import Grammar
+from gbnf.json.values import to_json
 from gbnf.syntax.diagnostics import Source
 from gbnf.syntax.earley import Parse
 
@@ -57,7 +57,7 @@ def print_verdict(source: Source, verdict: Verdict) -> None:
         indent = "  " * depth if depth < 40 else f"{'':<72}({depth}) "
         matched = verdict.parsed[part.start : min(part.end, part.start + _SHOWN_TEXT)]
         more = "..." * (part.end - part.start > _SHOWN_TEXT)
-        print(f"{indent}{paint(part.rule, 'cyan')} {paint(as_string(matched))}{more}")
+        print(f"{indent}{paint(part.rule, 'cyan')} {paint(to_json(matched))}{more}")
 
 
 def verdict_as_json(source: Source, verdict: Verdict) -> dict[str, Any]:
@@ -75,10 +75,6 @@ def _parse_as_json(parse: Parse, text: str, depth: int) -> dict[str, Any]:
     """Past a depth that JSON readers can take, `children` is null."""
     children = [_parse_as_json(child, text, depth - 1) for child in parse.children] if depth else None
     return {"rule": parse.rule, "text": text[parse.start : parse.end], "children": children}
-
-
-def as_string(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
 
 
 def alternatives(expected: list[str]) -> str:

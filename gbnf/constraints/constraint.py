@@ -67,10 +67,6 @@ class Constraint:
         return after_text(self._program.start, text) is not None
 
     @property
-    def has_quotes(self) -> bool:
-        return bool(self.quotes)
-
-    @property
     def quotes(self) -> Mapping[Quoted, Expr]:
         """Each kind of quote in the grammar, with the strings that its length and pattern allow."""
         return self._program.quotes
@@ -176,12 +172,7 @@ def _export_note(node: Node) -> str | None:
     return "the GBNF text takes the keys of an object in one order only, as a rule the declared order"
 
 
-_recent: RecentSchemas[Constraint] = RecentSchemas()
-
-
-def expect_schemas(count: int) -> None:
-    """Make room in the cache for schemas that are used together, such as a request's tools."""
-    _recent.reserve(count)
+RECENT_SCHEMAS: RecentSchemas[Constraint] = RecentSchemas()
 
 
 def schema_constraint(schema: Any, **options: Any) -> Constraint:
@@ -197,4 +188,4 @@ def schema_constraint(schema: Any, **options: Any) -> Constraint:
     if options.get("registry") is not None or options.get("path") is not None:
         return build()  # What its references lead to may have changed.
     defaults = compile_schema.__kwdefaults__ or {}
-    return _recent.get(schema, repr(defaults | options), build)
+    return RECENT_SCHEMAS.get(schema, repr(defaults | options), build)

@@ -18,6 +18,7 @@ _QUOTED = re.compile(r""""[^"]+"|'[^']+'""")
 _PHRASE = re.compile(r"</?\|?\w+\|?>|\(\w[\w ]+\)|[A-Z][a-z]{2,}:|\w{2,} \w{2,}")
 _LIST = re.compile(r"\(?[\w-]+(?: ?\| ?[\w-]+)+\)?|[\w-]+(?:, ?[\w-]+){2,}|\w-\w, ?\w-\w")
 _BLOCKS = ("!-/", ":-@", "[-`", "\\[-`")  # Ranges that are all the punctuation between digits and letters.
+_SPACE = (ord(" "), ord(" "))
 _LONGEST = 400  # A longer class was not typed by hand.
 
 
@@ -51,7 +52,7 @@ def _misread(node: Chars, inside: str, plain: str, rules: Collection[str]) -> tu
         return f"not the range {dots[0]}", "write a range of characters with a dash, as in [a-z]"
     if count := re.search(r"\{\d+(?:,\d*)?\}", plain):
         return f"and does not repeat {count[0]} times", "put the count after the ]"
-    if spaced := [at for at, pair in enumerate(node.ranges) if _is_spaced_dash(pair)]:
+    if spaced := [at for at, pair in enumerate(node.ranges) if pair == _SPACE and type(pair) is WrittenRange]:
         opening, around = "[^" if node.negated else "[", node.ranges[max(spaced[0] - 1, 0) : spaced[0] + 2]
         if len(around) == 3 and around[0][0] == around[0][1] < around[2][0] == around[2][1]:
             return "as spaces count in a class", f"for a range write {opening}{inside.replace(' - ', '-')}]"
@@ -80,10 +81,6 @@ def _misread(node: Chars, inside: str, plain: str, rules: Collection[str]) -> tu
             )
         return f"not a phrase{again}", f"for the phrase write {phrase}, and else list each character once"
     return None
-
-
-def _is_spaced_dash(member: tuple[int, int]) -> bool:
-    return isinstance(member, WrittenRange) and member.low == member.high == ord(" ")
 
 
 def _stray_range(written: str) -> tuple[str, str] | None:

@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gbnf.json.values import to_json
+
 
 @dataclass(frozen=True)
 class Row:
@@ -52,10 +54,6 @@ class Written(NamedTuple):
     stop_reason: str | None
     truncated_tokens: int = 0
     digest: str | None = None
-
-
-def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def to_text(value: Any) -> str:

@@ -1,6 +1,5 @@
 """Writes the instances of a Python type as JSON, as the type itself says."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -8,6 +7,7 @@ from pydantic import TypeAdapter
 from gbnf.jobs.readers.header import ABSENT
 from gbnf.json.pointers import pointer_to, steps_of
 from gbnf.schema.python.types import standard_typeddicts
+from gbnf.support.graphs import objects_in
 
 
 class Serializer:
@@ -45,15 +45,6 @@ class Serializer:
                 written = written[int(key)] if is_item else ABSENT
             path.append(key)
         return pointer_to(path), written
-
-
-def objects_in(schema: Any) -> Iterator[dict[str, Any]]:
-    """Every dict within a schema."""
-    if isinstance(schema, dict):
-        yield schema
-    if isinstance(schema, dict | list | tuple):
-        for part in schema.values() if isinstance(schema, dict) else schema:
-            yield from objects_in(part)
 
 
 def _strings(alias: Any) -> list[str]:

@@ -63,17 +63,14 @@ class JsonCursor:
 
     def at(self, text: bytes) -> Position:
         """The position at the end of the text, which may have grown, or been taken back in part."""
-        passed = self._passed
+        passed, old = self._passed, self._text
         # Each step was decided by the text up to the next character that is not blank.
-        while len(passed) > 1 and not text.startswith(self._text[: self._reach(passed[-1]) + 2]):
+        while len(passed) > 1 and not text.startswith(old[: _past_blanks(passed[-1], old).start + 2]):
             passed.pop()
         self._text = text
         while following := _step(position := _past_blanks(passed[-1], text), text):
             passed.append(following)
         return position
-
-    def _reach(self, position: Position) -> int:
-        return _past_blanks(position, self._text).start
 
 
 def _past_blanks(position: Position, text: bytes) -> Position:

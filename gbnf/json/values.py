@@ -1,7 +1,12 @@
-"""What it means for two JSON values to be the same, as `Distinct` requires."""
+"""JSON values: their text, and what it means for two to be the same, as `Distinct` requires."""
 
+import json
 from collections.abc import Hashable
 from typing import Any
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def identity(value: Any) -> Hashable:

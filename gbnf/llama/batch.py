@@ -62,7 +62,7 @@ class Batch:
         # Each token has a list of sequences, here always of one.
         self._lists = np.arange(size, dtype=np.uintp) * 4 + np.uintp(self._sequences.ctypes.data)
         self.native = library.load().llama_batch()
-        arrays = (self._tokens, self._positions, self._wanted, self._ones, self._lists)
+        arrays: list[np.ndarray] = [self._tokens, self._positions, self._wanted, self._ones, self._lists]
         for name, array in zip(("token", "pos", "logits", "n_seq_id", "seq_id"), arrays, strict=True):
             setattr(self.native, name, array.ctypes.data_as(type(getattr(self.native, name))))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
 
+from gbnf.syntax.member_sets import bits
 from gbnf.syntax.ranges import EVERY_CHARACTER
 from gbnf.syntax.ranges import complement as complement
 from gbnf.syntax.ranges import intersection as intersection
@@ -53,10 +54,8 @@ def partition(sets: Sequence[Ranges]) -> tuple[tuple[Ranges, ...], list[list[int
             classes.setdefault(inside ^ 1 << len(sets), []).append((low, end - 1))
     members: list[list[int]] = [[] for _ in sets]
     for number, inside in enumerate(classes):
-        while inside:
-            index = inside.bit_length() - 1
+        for index in bits(inside):
             members[index].append(number)
-            inside ^= 1 << index
     return tuple(map(tuple, classes.values())), members
 
 

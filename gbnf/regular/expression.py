@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from gbnf.regular import charsets
+from gbnf.support.graphs import reached
 from gbnf.syntax.tree import Ranges
 
 
@@ -98,14 +99,7 @@ def children(expression: Expression) -> tuple[Expression, ...]:
 
 def descendants(expression: Expression) -> list[Expression]:
     """The expression and everything in it, each object once."""
-    found = {id(expression): expression}
-    pending = [expression]
-    while pending:
-        for child in children(pending.pop()):
-            if id(child) not in found:
-                found[id(child)] = child
-                pending.append(child)
-    return list(found.values())
+    return list(reached([expression], children, id))
 
 
 def has_look(expression: Expression) -> bool:

@@ -9,17 +9,8 @@ from gbnf.regular.dfa import TooLarge
 from gbnf.regular.expression import Concat, Either, Expression, OneOf, Times, children
 from gbnf.support.threads import check_cancelled
 from gbnf.syntax.analysis import NEVER, distances
-from gbnf.syntax.builder import either, is_nothing, repeated
-from gbnf.syntax.tree import (
-    EMPTY,
-    Automaton,
-    Chars,
-    Literal,
-    Node,
-    Ranges,
-    Sequence,
-    sequence,
-)
+from gbnf.syntax.builder import either, is_nothing, joined, repeated
+from gbnf.syntax.tree import EMPTY, Automaton, Chars, Literal, Node, Ranges
 
 S = TypeVar("S", bound=Hashable)
 
@@ -34,18 +25,6 @@ def plain(ranges: Ranges) -> Node:
     if ranges[-1][1] == 0x10FFFF and (outside := charsets.complement(ranges)):
         return Chars(outside, negated=True)
     return Chars(ranges)
-
-
-def joined(*items: Node) -> Node:
-    """A flat sequence, in which neighbouring literals are one."""
-    flat: list[Node] = []
-    for item in items:
-        for part in item.items if type(item) is Sequence else (item,):
-            if type(part) is Literal and flat and type(last := flat[-1]) is Literal:
-                flat[-1] = Literal(last.text + part.text)
-            else:
-                flat.append(part)
-    return sequence(*flat)
 
 
 def automaton_node(

@@ -1,9 +1,14 @@
-"""The names that a schema gives to the values that it lists."""
+"""The types and values that a schema lists, and the names that it gives to those values."""
 
 from typing import Any
 
 MEMBER_NAMES = "x-member-names"  # Of a Python Enum.
 NAMES_KEYWORDS = (MEMBER_NAMES, "x-enum-varnames", "x-enumNames", "enumNames")
+
+
+def types_of(part: dict[str, Any]) -> list[str]:
+    given = part.get("type")
+    return [kind for kind in (given if isinstance(given, list) else [given]) if isinstance(kind, str)]
 
 
 def listed_values(part: dict[str, Any]) -> list[Any]:

@@ -1,14 +1,14 @@
 """Writes a JSON Schema in the few tokens of a TypeScript-like outline, for the model to read."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from gbnf.json.values import to_json
 from gbnf.schema.compiler import CompiledSchema
-from gbnf.schema.labels import listed_values, telling_names
+from gbnf.schema.labels import listed_values, telling_names, types_of
 from gbnf.schema.parts import parts_of
 from gbnf.schema.python.display import ANY_ROOM, fitting, is_second_spelling, notation_of
 from gbnf.schema.python.keywords import FORMAT_NAME
@@ -51,10 +51,6 @@ def sketch(compiled: CompiledSchema, room: int = ANY_ROOM) -> str:
     return "\n".join([root, *definitions])
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def _comment(schema: Any) -> str:
     text = schema.get("description") if isinstance(schema, dict) else None
     return f" ({' '.join(text.split())})" if isinstance(text, str) and text.strip() else ""
@@ -72,8 +68,8 @@ class _Outliner:
         if not isinstance(schema, dict) or level > _MOST_LEVELS:
             return "any"
         if "const" in schema or isinstance(schema.get("enum"), list):
-            texts = map(_json, listed_values(schema))
-            names = {_json(value): f" ({name})" for value, name in telling_names(schema)}
+            texts = map(to_json, listed_values(schema))
+            names = {to_json(value): f" ({name})" for value, name in telling_names(schema)}
             return listing([text + names.get(text, "") for text in texts], " | ", self._room)
         parts = [" | ".join(self._of_type(kind, schema, level) for kind in _types(schema))]
         if (target := self._compiled.target(schema)) is not None:
@@ -120,7 +116,7 @@ class _Outliner:
     def _object(self, schema: dict[str, Any], level: int) -> str:
         required = _list(schema.get("required"))
         members = [
-            f"{_json(name)}{'' if name in required else '?'}: {self._described(value, level)}"
+            f"{to_json(name)}{'' if name in required else '?'}: {self._described(value, level)}"
             for name, value in _dict(schema.get("properties")).items()
             if value is not False
         ]
@@ -134,11 +130,8 @@ class _Outliner:
 
 
 def _types(schema: dict[str, Any]) -> list[str]:
-    given = schema.get("type")
-    kinds = [given] if isinstance(given, str) else _list(given)
-    if not kinds:
-        kinds = ["object"] if "properties" in schema else ["array"] if "items" in schema else []
-    return [*map(str, kinds), *(["null"] if schema.get("nullable") is True else [])]
+    implied = ["object"] if "properties" in schema else ["array"] if "items" in schema else []
+    return [*(types_of(schema) or implied), *(["null"] if schema.get("nullable") is True else [])]
 
 
 def _notes(schema: dict[str, Any]) -> Iterator[str]:
@@ -150,7 +143,7 @@ def _notes(schema: dict[str, Any]) -> Iterator[str]:
         if bound is not None and not isinstance(bound, bool) and FORMAT_NAME not in schema:
             yield note.format(bound)
     if schema.get("default") is not None:
-        yield f"default {_json(schema['default'])}"
+        yield f"default {to_json(schema['default'])}"
 
 
 def _list(value: Any) -> list[Any]:

@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gbnf.schema.compiler import CompiledSchema
-from gbnf.schema.labels import listed_values
+from gbnf.schema.labels import listed_values, types_of
+from gbnf.support.graphs import objects_in
 from gbnf.support.threads import cached_property
 
 _COMBINERS = ("allOf", "anyOf", "oneOf", "then", "else")
 _PART_OF_A_CONSTANT = {"const": ""}
 _STRING_RULES = ("pattern", "format", "enum", "const", "x-quote", "not")
-
-
-def reachable(start: Any, onward: Callable[[dict[str, Any]], list[Any]]) -> Iterator[dict[str, Any]]:
-    """Each object once, depth first: those in `start`, and those in what `onward` gives for each."""
-    pending, seen = [start], set()
-    while pending:
-        part = pending.pop()
-        if isinstance(part, list):
-            pending += reversed(part)
-        elif isinstance(part, dict) and id(part) not in seen:
-            seen.add(id(part))
-            yield part
-            pending.append(onward(part))
 
 
 def parts_of(compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
@@ -33,14 +21,14 @@ def parts_of(compiled: CompiledSchema) -> Iterator[dict[str, Any]]:
     def inside(part: dict[str, Any]) -> list[Any]:
         return [*(part[key] for key in part if key not in ("$defs", "definitions")), compiled.target(part)]
 
-    return reachable(compiled.schema, inside)
+    return objects_in(compiled.schema, inside)
 
 
 class ValueSchema:
     """What the schema may ask of one value. This is a guide to meaning; only the grammar says what fits."""
 
     def __init__(self, compiled: CompiledSchema, schemas: Sequence[Any]) -> None:
-        self.parts = list(reachable([*schemas], lambda s: [compiled.target(s), *map(s.get, _COMBINERS)]))
+        self.parts = list(objects_in([*schemas], lambda s: [compiled.target(s), *map(s.get, _COMBINERS)]))
         self._compiled = compiled
         self._inside: dict[tuple[int, ...], ValueSchema] = {}
 
@@ -69,7 +57,7 @@ class ValueSchema:
 
     @cached_property
     def types(self) -> set[str]:
-        return {kind for part in self.parts for kind in _types(part)}
+        return {kind for part in self.parts for kind in types_of(part)}
 
     @cached_property
     def is_container(self) -> bool:
@@ -83,7 +71,7 @@ class ValueSchema:
     def is_choice(self) -> bool:
         """Whether its values are listed, apart from null."""
         ends = (part for part in self.parts if not any(map(part.get, (*_COMBINERS, "$ref"))))
-        is_open = any(_types(part) - {"null", "boolean"} and not listed_values(part) for part in ends)
+        is_open = any({*types_of(part)} - {"null", "boolean"} and not listed_values(part) for part in ends)
         return not is_open and ("boolean" in self.types or self.has("enum", "const"))
 
     @cached_property
@@ -95,11 +83,6 @@ class ValueSchema:
     def is_free_text(self) -> bool:
         """Whether it may be any string, of a fitting length."""
         return ("string" in self.types or not self.types) and not self.has(*_STRING_RULES)
-
-
-def _types(part: dict[str, Any]) -> set[str]:
-    kinds = part.get("type", [])
-    return {kinds} if isinstance(kinds, str) else {kind for kind in kinds if isinstance(kind, str)}
 
 
 def held(part: dict[str, Any], step: str | int) -> list[Any]:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, KeysView, Mapping
 from typing import TypeVar
 
+from gbnf.support.graphs import reached
 from gbnf.support.threads import check_cancelled
 from gbnf.syntax.ranges import is_empty_class
 from gbnf.syntax.traversal import WITH_CHILDREN, Stage, children
@@ -34,14 +35,8 @@ def references(node: Node) -> list[str]:
 
 def reachable(rules: Mapping[str, Node], root: str) -> KeysView[str]:
     """The rules that `root` leads to, each soon after its first mention."""
-    found: dict[str, None] = {}
-    pending = [root]
-    while pending:
-        name = pending.pop()
-        if name not in found and name in rules:
-            found[name] = None
-            pending += reversed(references(rules[name]))
-    return found.keys()
+    names = reached([root], lambda name: references(rules[name]) if name in rules else ())
+    return dict.fromkeys(name for name in names if name in rules).keys()
 
 
 def rule_graph(rules: Mapping[str, Node]) -> dict[str, list[str]]:

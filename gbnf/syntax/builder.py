@@ -89,6 +89,18 @@ def then(*items: Node) -> Node:
     return sequence(*flat)
 
 
+def joined(*items: Node) -> Node:
+    """A flat sequence, in which neighbouring literals are one."""
+    flat: list[Node] = []
+    for item in items:
+        for part in item.items if type(item) is Sequence else (item,):
+            if type(part) is Literal and flat and type(last := flat[-1]) is Literal:
+                flat[-1] = Literal(last.text + part.text)
+            else:
+                flat.append(part)
+    return sequence(*flat)
+
+
 def either(*options: Node) -> Node:
     """A flat choice."""
     return choice(*(part for o in options for part in (o.options if isinstance(o, Choice) else (o,))))

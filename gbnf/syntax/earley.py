@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 from gbnf import limits
@@ -42,18 +43,16 @@ class Frame(NamedTuple):
     start: int
 
 
+@dataclass(eq=False, slots=True)
 class _Call:
     """One part of the grammar, entered at one offset, with the items that wait for it to end."""
 
-    __slots__ = ("enter", "last_end", "outermost", "score_around", "start", "waiting")
-
-    def __init__(self, enter: Enter, start: int) -> None:
-        self.enter = enter
-        self.start = start
-        self.waiting: list[_Item] = []
-        self.last_end: _Ended | None = None
-        self.outermost: _Call | None = None
-        self.score_around = 0  # What the calls around it, up to `outermost`, had earned before it.
+    enter: Enter
+    start: int
+    waiting: list[_Item] = field(default_factory=list)
+    last_end: _Ended | None = None
+    outermost: _Call | None = None
+    score_around: int = 0  # What the calls around it, up to `outermost`, had earned before it.
 
 
 class _Ended(NamedTuple):
@@ -98,15 +97,11 @@ class Chart:
         """Read on, for as long as the text can still become a match."""
         self._text += more
         for character in self._text[self.offset :]:
-            if not self._advance(ord(character)):
+            code = ord(character)
+            if not (moved := [item for terminal, item in self._scanning if terminal.takes(code)]):
                 break
-
-    def _advance(self, code: int) -> bool:
-        moved = [item for terminal, item in self._scanning if terminal.takes(code)]
-        if moved:
             self.offset += 1
             self._scanning = self._close(moved)
-        return bool(moved)
 
     def read_forced(self) -> str:
         """Read on for as long as only one character can follow, and return those."""
@@ -115,8 +110,7 @@ class Chart:
             choices = {pair for terminal, _ in self._scanning for pair in terminal.ranges}
             if len(choices) != 1 or (pair := choices.pop())[0] != pair[1]:
                 break
-            self._text += chr(pair[0])
-            self._advance(pair[0])
+            self.read(chr(pair[0]))
         return self._text[start:]
 
     @property
@@ -140,19 +134,13 @@ class Chart:
     def stack(self) -> list[Frame]:
         """The rules that are open at `offset`, outermost first, in the reading that is furthest inside."""
         stacks = [_frames(call) for call in list(dict.fromkeys(item[1] for _, item in self._scanning))[:200]]
-        if not stacks:
-            return []
 
         def begun(stack: list[Frame]) -> list[Frame]:
             return [frame for frame in stack if frame.start < self.offset]
 
-        deepest = max(map(begun, stacks), key=lambda stack: (stack[-1].start if stack else 0, len(stack)))
-        common = []
-        for frames in zip(*(stack for stack in stacks if begun(stack) == deepest), strict=False):
-            if len(set(frames)) > 1:
-                break
-            common.append(frames[0])
-        return common
+        deepest = max(map(begun, stacks), key=lambda s: (s[-1].start if s else 0, len(s)), default=[])
+        levels = zip(*(stack for stack in stacks if begun(stack) == deepest), strict=False)
+        return [frames[0] for frames in takewhile(lambda frames: len(set(frames)) == 1, levels)]
 
     def parse(self, without: Container[str] = ()) -> Parse:
         """One parse of the accepted text. The children of a rule in `without` go to the rule around it."""

@@ -52,13 +52,8 @@ def example(tree: Tree, seed: int | None = 0, *, start: Node | None = None, fuel
 
 
 @lru_cache(maxsize=4)
-def _lengths(tree: Tree) -> Lengths:
-    return Lengths(tree, rule_cost=1)
-
-
-@lru_cache(maxsize=4)
-def _recursive_rules(tree: Tree) -> set[str]:
-    return set().union(*cycles(rule_graph(tree.rules)))
+def _lengths_and_recursions(tree: Tree) -> tuple[Lengths, set[str]]:
+    return Lengths(tree, rule_cost=1), set().union(*cycles(rule_graph(tree.rules)))
 
 
 @lru_cache(maxsize=1024)
@@ -97,9 +92,9 @@ class _Sampler:
     """Decides freely while it has fuel and is not deep in a recursion, and else takes the shortest way."""
 
     def __init__(self, tree: Tree, rng: random.Random, fuel: int | None) -> None:
-        self._tree, self._lengths, self._rng = tree, _lengths(tree), rng
+        self._tree, self._rng = tree, rng
         self._fuel: float = fuel or rng.randint(8, min(40 + 12 * len(tree.rules), 1500))
-        self._recursive = _recursive_rules(tree)
+        self._lengths, self._recursive = _lengths_and_recursions(tree)
         self._depth = rng.randint(3, 12) + min(len(self._recursive), 20)
         self._retries = 0
         self._text: list[str] = []

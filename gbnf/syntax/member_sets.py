@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -74,13 +75,13 @@ class MemberSets:
         """The member of an open set with which the object can end soonest."""
         if needed := among & self.required:
             return next(bits(needed))
-        costs = _Costs(self, written.listed, written.places, lengths)
+        costs = _Costs(self, written, lengths)
         totals = costs.through_members()
         return min(bits(among), key=lambda member: totals.get(member, lengths[member] + costs.to_end[0]))
 
     def plan(self, written: Written, lengths: Sequence[int]) -> tuple[int, Plan]:
         """The listed and the free members of the shortest way to a valid set."""
-        listed, free = _Costs(self, written.listed, written.places, lengths).plan()
+        listed, free = _Costs(self, written, lengths).plan()
         return listed | self.required & ~written.listed, free
 
     def step(self, place: FreePlace, member: int) -> FreePlace | None:
@@ -103,20 +104,15 @@ def bits(mask: int) -> Iterator[int]:
 
 @lru_cache(maxsize=4096)
 def _outlook(sets: MemberSets, listed: int, places: tuple[FreePlace | None, ...]) -> tuple[int, bool]:
-    costs = _Costs(sets, listed, places, None)
+    costs = _Costs(sets, Written(listed, places), defaultdict(lambda: 1))
     return sum(1 << member for member in costs.through_members()), costs.to_end[0] == 0
 
 
 class _Costs:
-    """Shortest paths through the diagram that agree with what is written. Without `lengths`, each is 1."""
+    """Shortest paths through the diagram that agree with what is written."""
 
-    def __init__(
-        self,
-        sets: MemberSets,
-        listed: int,
-        places: tuple[FreePlace | None, ...],
-        lengths: Sequence[int] | None,
-    ) -> None:
+    def __init__(self, sets: MemberSets, written: Written, lengths: Sequence[int] | dict[int, int]) -> None:
+        listed, places = written
         self._sets, self._places, self._lengths = sets, places, lengths
         self._ways = [self._ways_from(decision, listed) for decision in sets.decisions]
         self.to_end = [math.inf] * len(self._ways) + [self._free_ending(place)[0] for place in places]
@@ -124,15 +120,12 @@ class _Costs:
             for cost, _, target in self._ways[node]:
                 self.to_end[node] = min(self.to_end[node], cost + self.to_end[target])
 
-    def _length(self, member: int) -> int:
-        return 1 if self._lengths is None else self._lengths[member]
-
     def _ways_from(self, decision: Decision, listed: int) -> list[tuple[int, int | None, int]]:
         """The cost, the member that is still to write, if any, and the target."""
         if listed & decision.key:
             return [(0, None, target) for member, target in decision.edges if listed >> member & 1]
         absent = [] if decision.absent is None else [(0, None, decision.absent)]
-        return [*absent, *((self._length(member), member, target) for member, target in decision.edges)]
+        return [*absent, *((self._lengths[member], member, target) for member, target in decision.edges)]
 
     def through_members(self) -> dict[int, float]:
         """For each member that can be added, the cost of the cheapest valid set with it."""
@@ -151,7 +144,7 @@ class _Costs:
             if place is not None:
                 for member in self._sets.free_states[place[0]].edges:
                     rest, _ = self._free_ending(self._sets.step(place, member))
-                    note(member, spent + self._length(member) + rest)
+                    note(member, spent + self._lengths[member] + rest)
         return totals
 
     def plan(self) -> tuple[int, Plan]:
@@ -172,7 +165,7 @@ class _Costs:
             edges, _, loop = self._sets.free_states[state]
             times = max(loop[0] - turns, 0) if loop else 1
             for member, target in edges.items() if state not in seen else ():
-                longer = cost + times * self._length(member)
+                longer = cost + times * self._lengths[member]
                 heapq.heappush(queue, (longer, (-1 if loop else target, 0), (*plan, (member, times))))
             seen.add(state)
         return math.inf, ()

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import Any
 
+from gbnf.support.graphs import reached
 from gbnf.syntax.analysis import NEVER, Lengths
 from gbnf.syntax.member_sets import Written, bits
 from gbnf.syntax.printer import quoted, spelled
@@ -98,20 +99,13 @@ class Positions:
         return self._at(node, 0, END)
 
     def _at(self, node: Node, index: Any, after: Position) -> Position:
-        key = id(node), index, after
-        if key not in self._positions:
-            self._positions[key] = Position(node, index, after)
-        return self._positions[key]
+        return self._positions.setdefault((id(node), index, after), Position(node, index, after))
 
     def moves(self, start: Position) -> Moves:
         if start.moves is None:
             moves = Moves()
-            pending, seen = [start], set()
-            while pending:
-                position = pending.pop()
-                if position not in seen:
-                    seen.add(position)
-                    pending += reversed(self._unfold(position, moves))
+            # Unfolding each position adds its moves.
+            list(reached([start], lambda position: self._unfold(position, moves)))
             start.moves = moves
         return start.moves
 
@@ -132,9 +126,8 @@ class Positions:
             moves.enters.append((self._part(node, frozenset({""})), self._along(onward[0][1:], after)))
             return [after]
         elif isinstance(node, Ref):
-            if node.name not in self._enters:
-                self._enters[node.name] = Enter(self.first(self._rules[node.name]), node.name)
-            moves.enters.append((self._enters[node.name], after))
+            rule = Enter(self.first(self._rules[node.name]), node.name)
+            moves.enters.append((self._enters.setdefault(node.name, rule), after))
         elif isinstance(node, Chars | AnyChar) or (isinstance(node, Tokens | SpelledToken) and node.negated):
             if node not in self._classes:
                 ranges = characters_of(node) if isinstance(node, Chars) else EVERY_CHARACTER
@@ -166,6 +159,4 @@ class Positions:
         return onward + [after] * (may_end and index is not None)
 
     def _part(self, node: Repeat | Except, refused: frozenset[str]) -> Enter:
-        if id(node) not in self._enters:
-            self._enters[id(node)] = Enter(self.first(node.item), refused=refused)
-        return self._enters[id(node)]
+        return self._enters.setdefault(id(node), Enter(self.first(node.item), refused=refused))

@@ -43,12 +43,6 @@ class WrittenTree(Tree):
     example_bodies: dict[str, Node] = field(default_factory=dict, kw_only=True)
 
 
-def definitions_of(tree: Tree) -> tuple[Definition, ...]:
-    if isinstance(tree, WrittenTree):
-        return tree.definitions
-    return tuple(Definition(name, body) for name, body in tree.rules.items())
-
-
 def hidden_rules(tree: Tree) -> frozenset[str]:
     """The rules that were generated, as for a schema, so that their names mean nothing to the user."""
     return tree.hidden if isinstance(tree, WrittenTree) else frozenset(tree.rules)

@@ -17,8 +17,9 @@ from gbnf.jobs.readers.header import ABSENT, ID_COLUMN, HeaderHints, find_column
 from gbnf.jobs.readers.rows import Rows
 from gbnf.jobs.scoring import comparable, same
 from gbnf.jobs.survey import survey
-from gbnf.jobs.writers.columns import Field, Keys, types_of
+from gbnf.jobs.writers.columns import Field, Keys
 from gbnf.schema.compiler import Mismatch
+from gbnf.schema.labels import types_of
 from gbnf.support.files import read_text
 
 ANSWER_COLUMNS = ("value", "output", "answer", "label")

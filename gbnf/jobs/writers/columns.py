@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gbnf.grammar import constraint_of
-from gbnf.jobs.serializer import Serializer, objects_in
+from gbnf.jobs.serializer import Serializer
 from gbnf.jobs.worker import Work
+from gbnf.schema.labels import types_of
+from gbnf.support.graphs import objects_in
 
 Keys = tuple[str, ...]
 _Target = Callable[[Any], Any]  # From a part of a schema to what its `$ref` names, if it has one.
@@ -84,7 +86,8 @@ def _fields(schema: Any, target: _Target, *, extra_keys: bool) -> Field:
             for key, inner in _of_type(dict, part.get("properties")).items():
                 listed.setdefault(key, []).append(inner)
         if not listed or objects & outer or count + len(listed) > _MAX_COLUMNS:
-            place.has_quote = _has_quote(parts, target, set())
+            within = objects_in(parts, lambda part: [*part.values(), target(part)])
+            place.has_quote = any(part.get("x-quote") is True for part in within)
             continue
         count += len(listed)
         place.has_cell = extra_keys or _may_hold_more(parts, set(listed))
@@ -111,12 +114,6 @@ def _parts(schemas: list[Any], target: _Target) -> list[dict[str, Any]]:
     return list(parts.values())
 
 
-def _has_quote(schema: Any, target: _Target, seen: set[int]) -> bool:
-    parts = [part for part in objects_in(schema) if id(part) not in seen]
-    seen.update(map(id, parts))
-    return any(part.get("x-quote") is True or _has_quote(target(part), target, seen) for part in parts)
-
-
 def _may_hold_more(parts: list[dict[str, Any]], listed: set[str]) -> bool:
     """Whether a value may be more than the `listed` keys. A wrong yes costs only an empty column."""
     types = {kind for part in parts for kind in types_of(part)}
@@ -126,11 +123,6 @@ def _may_hold_more(parts: list[dict[str, Any]], listed: set[str]) -> bool:
         or (types_of(part) != ["null"] and part.keys().isdisjoint(("properties", "$ref", *_BRANCHES)))
         for part in parts
     )
-
-
-def types_of(schema: dict[str, Any]) -> list[Any]:
-    given = schema.get("type")
-    return [given] if isinstance(given, str) else _of_type(list, given)
 
 
 def _of_type(kind: type, value: Any) -> Any:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gbnf.jobs.outcome import Outcome, Row, Written, from_json, to_json
+from gbnf.jobs.outcome import Outcome, Row, Written, from_json
+from gbnf.json.values import to_json
 
 VERSION = 1
 ROW_START = re.compile(rb'\{"version": (?P<version>[^,]{1,20}), "job": "(?P<job>[\w-]*)')

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from gbnf.jobs.outcome import to_json, to_text
+from gbnf.jobs.outcome import to_text
+from gbnf.json.values import to_json
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _FORMULA = re.compile(r"[\t\r]|[\s\0-\x1f\u200b\ufeff]*[-=+@－＝＋＠]")

@@ -33,16 +33,12 @@ class Mask:
 
     def array(self, out: Flags | None = None) -> Flags:
         """An array that never changes, or `out` filled."""
-        if out is not None:
-            fill(out, self.base)
-            if len(self.tokens):
-                out[self.tokens] = True
-            return out
         if not len(self.tokens):
-            return self.base
-        flags = self.base.copy()
+            return self.base if out is None else fill(out, self.base)
+        flags = self.base.copy() if out is None else fill(out, self.base)
         flags[self.tokens] = True
-        flags.setflags(write=False)
+        if out is None:
+            flags.setflags(write=False)
         return flags
 
     def pieces(self) -> list[tuple[object, int]]:

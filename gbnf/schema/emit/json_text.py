@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from gbnf import limits
 from gbnf.regular import charsets
-from gbnf.regular.nodes import expression_node, joined, plain
+from gbnf.regular.nodes import expression_node, plain
 from gbnf.regular.parser import parse
+from gbnf.syntax.builder import joined
 from gbnf.syntax.tree import EMPTY, Choice, Literal, Node, Ranges, Repeat, Sequence, choice
 
 _one_of = cache(plain)  # Equal classes are one node, which `NAMED` can name.

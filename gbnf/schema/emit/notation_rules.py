@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 
 from gbnf.regular import charsets
-from gbnf.regular.nodes import Spelling, joined, plain
+from gbnf.regular.nodes import Spelling, plain
 from gbnf.regular.regex import Regex
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.json_text import LAYOUTS
@@ -15,6 +15,7 @@ from gbnf.schema.emit.rules import RuleEmitter
 from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.machines import Form, Machine
 from gbnf.schema.solve.terms import ARRAY, FALSE, OBJECT, STRING, TRUE, Matches, Term
+from gbnf.syntax.builder import joined
 from gbnf.syntax.tree import EMPTY, Literal, Node, Quoted, Ranges, Repeat, Sequence, choice
 
 _ESCAPES = {"\\": "\\", "'": "'", '"': '"', "\n": "n", "\r": "r", "\t": "t"}

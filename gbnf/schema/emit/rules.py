@@ -6,7 +6,6 @@ import re
 from functools import cache
 
 from gbnf import limits
-from gbnf.regular.nodes import joined
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.any_order import member_sets
 from gbnf.schema.emit.json_text import QUOTE, Layout, quoted
@@ -15,7 +14,7 @@ from gbnf.schema.solve.algebra import Algebra
 from gbnf.schema.solve.logic import Logic
 from gbnf.schema.solve.machines import Form, Machine, Options, State
 from gbnf.schema.solve.terms import ARRAY, TRUE, Reference, Term
-from gbnf.syntax.builder import Rules, repeated
+from gbnf.syntax.builder import Rules, joined, repeated
 from gbnf.syntax.traversal import map_children
 from gbnf.syntax.tree import EMPTY, AnyOrder, Choice, Distinct, Literal, Node, Ref, Repeat, Tree, choice
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gbnf.json.pointers import JsonPath
+from gbnf.support.graphs import reached
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +76,8 @@ def subschemas(schema: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
 
 def walk(root: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
     """Each schema object once, with its path, in the document's order. The caller may edit it meanwhile."""
-    pending: list[tuple[JsonPath, Any]] = [((), root)]
-    seen = set()
-    while pending:
-        path, part = pending.pop()
-        if isinstance(part, dict) and id(part) not in seen:
-            seen.add(id(part))
-            yield path, part
-            pending += reversed([((*path, *steps), inner) for steps, inner in subschemas(part)])
+
+    def inside(found: tuple[JsonPath, Any]) -> list[tuple[JsonPath, Any]]:
+        return [((*found[0], *steps), part) for steps, part in subschemas(found[1]) if isinstance(part, dict)]
+
+    return reached([((), root)] if isinstance(root, dict) else [], inside, lambda found: id(found[1]))

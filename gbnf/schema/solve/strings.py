@@ -10,7 +10,7 @@ from gbnf import limits
 from gbnf.regular import charsets, dfa
 from gbnf.regular.dfa import Dfa, TooLarge
 from gbnf.regular.lengths import dfa_node
-from gbnf.regular.nodes import Spelling, joined
+from gbnf.regular.nodes import Spelling
 from gbnf.regular.regex import Regex
 from gbnf.schema.emit import json_text
 from gbnf.schema.emit.json_text import QUOTE, quoted, spelled
@@ -34,7 +34,7 @@ from gbnf.schema.solve.terms import (
     Term,
 )
 from gbnf.support.caches import derived_cache
-from gbnf.syntax.builder import repeated
+from gbnf.syntax.builder import joined, repeated
 from gbnf.syntax.tree import Automaton, Except, Literal, Node, Quoted, Repeat, choice
 
 TOO_MANY_STATES = f"it needs an automaton of more than {limits.AUTOMATON_STATES:,} states"

@@ -8,7 +8,7 @@ from gbnf.syntax.analysis import NEVER, Lengths, components, left_recursions, re
 from gbnf.syntax.builder import NOTHING
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.llama_cpp import limits as stock
-from gbnf.syntax.llama_cpp.lowering import ElementType, Lowered, Lowering, TooLarge
+from gbnf.syntax.llama_cpp.lowering import END, ElementType, Lowered, Lowering, TooLarge
 from gbnf.syntax.llama_cpp.portable import portable
 from gbnf.syntax.rewrite.runnable import runnable
 from gbnf.syntax.tree import Repeat, SpelledToken, Tokens, Tree
@@ -78,13 +78,9 @@ def objections(tree: WrittenTree, lengths: Lengths) -> Iterator[Diagnostic]:
 
 def _search_trouble(lowered: Lowered) -> str | None:
     """What goes wrong in llama.cpp's search for left recursion, which follows every rule's first items."""
-    empty: dict[int, bool] = {}
     leaders: dict[int, list[int]] = {}
     ends = ElementType.ALT, ElementType.END
-    for index, rule in enumerate(lowered.rules):
-        empty[index] = rule[0].type in ends or any(
-            a.type in ends and b.type in ends for a, b in pairwise(rule)
-        )
+    empty = [any(a.type in ends and b.type in ends for a, b in pairwise((END, *r))) for r in lowered.rules]
     for index, rule in enumerate(lowered.rules):
         leaders[index], leading = [], True
         for kind, value in rule:

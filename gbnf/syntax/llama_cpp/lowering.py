@@ -24,7 +24,7 @@ from gbnf.syntax.tree import (
     Tokens,
     Tree,
 )
-from gbnf.syntax.written import WrittenRange, definitions_of
+from gbnf.syntax.written import WrittenRange, WrittenTree
 
 
 class ElementType(IntEnum):
@@ -84,7 +84,8 @@ class Lowering:
         self._ids: dict[str, int] = {}
         self._rules: dict[int, tuple[Element, ...]] = {}
         self._elements = 0
-        for self._owner, body, _ in definitions_of(tree):
+        definitions = tree.definitions if isinstance(tree, WrittenTree) else tree.rules.items()
+        for self._owner, body, *_ in definitions:
             self._define(self._id(self._owner), body, 0)
         root = self._id(tree.root)
         rules = tuple(self._rules.get(index, (END,)) for index in range(len(self._ids)))

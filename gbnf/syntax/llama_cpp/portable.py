@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from gbnf.syntax.analysis import Lengths, components, reachable, walk
-from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, map_flat, repeated, then
+from gbnf.syntax.builder import Rules, either, is_empty, is_nothing, joined, map_flat, repeated, then
 from gbnf.syntax.llama_cpp import limits as stock
 from gbnf.syntax.llama_cpp.automata import automaton_rules
 from gbnf.syntax.llama_cpp.exceptions import WordRemover
@@ -28,7 +28,6 @@ from gbnf.syntax.tree import (
     Tokens,
     Tree,
     choice,
-    sequence,
 )
 
 _NO_CHARACTER = Chars(((0, LAST_CODE_POINT),), negated=True)
@@ -208,18 +207,8 @@ class _Grouper:
         if is_nothing(node):
             return _NO_CHARACTER
         options = node.options if isinstance(node, Choice) else (node,)
-        return choice(*[self._items(option, depth) for option in options])
-
-    def _items(self, node: Node, depth: int) -> Node:
-        items: list[Node] = []
-        for item in node.items if isinstance(node, Sequence) else (node,):
-            if isinstance(item, Literal) and items and isinstance(last := items[-1], Literal):
-                items[-1] = Literal(last.text + item.text)
-            else:
-                items.append(
-                    self._repeat(item, depth) if isinstance(item, Repeat) else self._atom(item, depth)
-                )
-        return sequence(*items)
+        rows = (option.items if isinstance(option, Sequence) else (option,) for option in options)
+        return choice(*[joined(*[self._item(item, depth) for item in row]) for row in rows])
 
     def _atom(self, node: Node, depth: int) -> Node:
         if isinstance(node, Tokens) and node in self._clashing:
@@ -230,7 +219,9 @@ class _Grouper:
             return self._rules.add(f"{self._owner}-part", self._alternatives(node, 0))
         return Group(self._alternatives(node, depth + 1))
 
-    def _repeat(self, node: Repeat, depth: int) -> Node:
+    def _item(self, node: Node, depth: int) -> Node:
+        if not isinstance(node, Repeat):
+            return self._atom(node, depth)
         item = self._atom(node.item, depth)
         count = max(node.low, node.high or 1)
         if _size(item) * count > stock.REPETITIONS:
