@@ -1,6 +1,5 @@
 """Turns `examples` into earlier exchanges, with each answer written as the grammar would have it."""
 
-import json
 import re
 from collections.abc import Iterable, Set
 from typing import Any
@@ -13,6 +12,7 @@ from gbnf.chat.quoting import with_source
 from gbnf.chat.reply import InvalidReply
 from gbnf.errors import GenerationError
 from gbnf.json.scanner import compacted
+from gbnf.json.values import to_json
 from gbnf.matching.expressions.text import matches
 from gbnf.matching.filters.source import Source
 from gbnf.schema.parts import ValueSchema
@@ -68,10 +68,7 @@ def _written(value: Any, schema: ValueSchema) -> str:
     """JSON with its keys in their declared order."""
     if isinstance(value, dict):
         keys = dict.fromkeys([*_declared(value.keys(), schema.parts), *value])
-        members = (
-            f"{json.dumps(key, ensure_ascii=False)}: {_written(value[key], schema.inside(key))}"
-            for key in keys
-        )
+        members = (f"{to_json(key)}: {_written(value[key], schema.inside(key))}" for key in keys)
         return "{" + ", ".join(members) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(_written(item, schema.inside(index)) for index, item in enumerate(value)) + "]"
@@ -80,7 +77,7 @@ def _written(value: Any, schema: ValueSchema) -> str:
         kinds = str([part.get("type") for part in schema.parts if not is_second_spelling(part)])
         if "number" in kinds and "string" not in kinds:
             return value
-    return json.dumps(value, ensure_ascii=False)
+    return to_json(value)
 
 
 def _declared(keys: Set[str], parts: list[dict[str, Any]]) -> list[str]:

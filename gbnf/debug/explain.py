@@ -74,7 +74,7 @@ def _expected(tree: Tree, chart: Chart) -> list[str]:
     stand_ins = tree.stand_ins if isinstance(tree, WrittenTree) else {}
     words: list[str] = []
     ignored: list[str] = []
-    for terminal, (rule, start) in chart.expected_by_rule():
+    for terminal, (rule, start) in chart.expected():
         is_named = start == chart.offset and rule.isupper() and rule in stand_ins
         (ignored if stand_ins.get(rule) == EMPTY else words).append(rule if is_named else str(terminal))
     return list(dict.fromkeys(words if words or chart.may_end else ignored))

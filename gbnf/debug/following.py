@@ -10,7 +10,7 @@ from gbnf.syntax.tree import SpelledToken, Tokens
 
 def allowed_characters(chart: Chart) -> str | None:
     """One GBNF class, or None if no character may follow."""
-    of_text = [each for each in chart.expected() if not isinstance(each.node, Tokens | SpelledToken)]
+    of_text = {each for each, _ in chart.expected() if not isinstance(each.node, Tokens | SpelledToken)}
     ranges = merged(pair for terminal in of_text for pair in terminal.ranges)
     return spelled(class_of(ranges)) if ranges else None
 

@@ -1,4 +1,4 @@
-"""JSON values: their text, and what it means for two to be the same, as `Distinct` requires."""
+"""JSON values: their text and kinds, and what it means for two to be the same, as `Distinct` requires."""
 
 import json
 from collections.abc import Hashable
@@ -7,6 +7,11 @@ from typing import Any
 
 def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def of_type(kind: type, value: Any) -> Any:
+    """The value if it is of that kind, and else an empty one."""
+    return value if isinstance(value, kind) else kind()
 
 
 def identity(value: Any) -> Hashable:

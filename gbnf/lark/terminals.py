@@ -9,7 +9,7 @@ import re
 from gbnf.errors import GrammarError
 from gbnf.regular import charsets
 from gbnf.regular.determinise import determinise
-from gbnf.regular.dfa import DEAD, Dfa, combine
+from gbnf.regular.dfa import Dfa, combine
 from gbnf.regular.dialects import parse_either_dialect
 from gbnf.regular.expression import (
     ANY,
@@ -157,15 +157,12 @@ def looks_beyond(pattern: str) -> bool:
     classes, _ = charsets.partition([*alone.classes, *inside.classes])
     samples = [ranges[0][0] for ranges in classes]
 
-    def step(dfa: Dfa, state: int, code: int) -> int:
-        return DEAD if state == DEAD or not dfa else dfa.rows[state][dfa.class_of(code)]
-
     # Runs both side by side, `inside` after any one character, and compares them before any last one.
-    pairs = list({(0 if alone else DEAD, step(inside, 0, code)) for code in samples})
+    pairs = list({(0, inside.step(0, code)) for code in samples})
     seen = set(pairs)
     for own, other in pairs:  # The list grows meanwhile.
         for code in samples:
-            pair = step(alone, own, code), step(inside, other, code)
+            pair = alone.step(own, code), inside.step(other, code)
             if (own in alone.accepting) != (pair[1] in inside.accepting):
                 return True
             if pair not in seen:

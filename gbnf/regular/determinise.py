@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from gbnf import limits
 from gbnf.regular import charsets
-from gbnf.regular.dfa import DEAD, Dfa, TooLarge, crawl
+from gbnf.regular.dfa import Dfa, TooLarge, crawl
 from gbnf.regular.expression import (
     ANY,
     ANYTHING,
@@ -40,7 +40,7 @@ _SETTLED: Thread = (_ANY_END, _NO_PROMISES)
 def determinise(expression: Expression) -> tuple[Dfa, int]:
     """The automaton of the texts that match in full, and the steps that it took. Raises TooLarge."""
     subsets = _Subsets(expression)
-    positions = tuple(0 if tracker else DEAD for tracker in subsets.trackers)
+    positions = (0,) * len(subsets.trackers)
     start: State = (subsets.closure(subsets.start, subsets.behind(positions)), positions)
     return crawl(subsets.classes, start, subsets.follow, lambda state: _accepts(state[0])), subsets.steps
 
@@ -193,10 +193,7 @@ class _Subsets:
         for number, able in readers.items():
             if positions:
                 code = self.classes[number][0][0]
-                after = tuple(
-                    DEAD if at == DEAD else tracker.rows[at][tracker.class_of(code)]
-                    for tracker, at in zip(self.trackers, positions, strict=True)
-                )
+                after = tuple(each.step(at, code) for each, at in zip(self.trackers, positions, strict=True))
                 behind = self.behind(after)  # type: ignore[assignment]
             if targets := self.joined([self.move(thread, number, behind) for thread in able]):
                 row[number] = (targets, after)

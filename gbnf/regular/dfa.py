@@ -41,12 +41,14 @@ class Dfa:
         starts, numbers = self._index
         return numbers[bisect_right(starts, code) - 1]
 
+    def step(self, state: int, code: int) -> int:
+        return DEAD if state == DEAD or not self.rows else self.rows[state][self.class_of(code)]
+
     def matches(self, text: str) -> bool:
-        state = 0 if self.rows else DEAD
+        state = 0
         for character in text:
-            if state == DEAD:
-                return False
-            state = self.rows[state][self.class_of(ord(character))]
+            if (state := self.step(state, ord(character))) == DEAD:
+                break
         return state in self.accepting
 
     @cached_property

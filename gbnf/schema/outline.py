@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from gbnf.json.values import to_json
+from gbnf.json.values import of_type, to_json
 from gbnf.schema.compiler import CompiledSchema
 from gbnf.schema.labels import listed_values, telling_names, types_of
 from gbnf.schema.parts import parts_of
@@ -75,10 +75,10 @@ class _Outliner:
         if (target := self._compiled.target(schema)) is not None:
             parts.append(self._reference(schema, target, level))
         for keyword, separator in (("anyOf", " | "), ("oneOf", " | "), ("allOf", " & ")):
-            options = _list(schema.get(keyword))
+            options = of_type(list, schema.get(keyword))
             written = (self._described(each, level) for each in options if not is_second_spelling(each))
             shown = [text for text in written if text != "any"]
-            are_labels = all("const" in _dict(option) for option in options)
+            are_labels = all("const" in of_type(dict, option) for option in options)
             parts.append(listing(shown, separator, self._room if are_labels else ANY_ROOM))
         parts += [self._described(schema[branch], level) for branch in ("then", "else") if branch in schema]
         parts = [part for part in parts if part not in ("", "any")]
@@ -105,7 +105,7 @@ class _Outliner:
         if kind == "null":
             return kind
         if kind == "array":
-            items = [*_list(schema.get("prefixItems")), *_list(schema.get("items"))]
+            items = [*of_type(list, schema.get("prefixItems")), *of_type(list, schema.get("items"))]
             written = [self._described(item, level) for item in items]
             if not items or isinstance(schema.get("items"), dict):
                 written += [self._described(schema.get("items"), level), "..."]
@@ -114,16 +114,16 @@ class _Outliner:
         return f"{kind} ({notes})" if notes else kind
 
     def _object(self, schema: dict[str, Any], level: int) -> str:
-        required = _list(schema.get("required"))
+        required = of_type(list, schema.get("required"))
         members = [
             f"{to_json(name)}{'' if name in required else '?'}: {self._described(value, level)}"
-            for name, value in _dict(schema.get("properties")).items()
+            for name, value in of_type(dict, schema.get("properties")).items()
             if value is not False
         ]
-        for pattern, value in _dict(schema.get("patternProperties")).items():
+        for pattern, value in of_type(dict, schema.get("patternProperties")).items():
             members.append(f"<key matching {pattern}>: {self._described(value, level)}")
-        if _dict(schema.get("additionalProperties")):
-            names = _dict(schema.get("propertyNames"))
+        if of_type(dict, schema.get("additionalProperties")):
+            names = of_type(dict, schema.get("propertyNames"))
             key = f"<key: {self.write({'type': 'string', **names}, level + 1)}>" if names else "<key>"
             members.append(f"{key}: {self._described(schema['additionalProperties'], level)}")
         return "{" + ", ".join(members) + "}" if members or "properties" in schema else "object"
@@ -144,11 +144,3 @@ def _notes(schema: dict[str, Any]) -> Iterator[str]:
             yield note.format(bound)
     if schema.get("default") is not None:
         yield f"default {to_json(schema['default'])}"
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _dict(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

@@ -124,7 +124,7 @@ class Lengths:
             check_cancelled()
             name = queue.popleft()
             queued.remove(name)
-            length = self._fresh(tree.rules[name])
+            length = self._measure(tree.rules[name])
             if length < self.rules[name]:
                 self.rules[name] = length
                 queue.extend(user for user in users[name] if user not in queued)
@@ -144,10 +144,8 @@ class Lengths:
     def nullable(self, node: Node) -> bool:
         return self.of(node) == 0
 
-    def _fresh(self, node: Node) -> int:
-        return self._measure(node, self._fresh)
-
-    def _measure(self, node: Node, of: Callable[[Node], int]) -> int:
+    def _measure(self, node: Node, of: Callable[[Node], int] | None = None) -> int:
+        of = of or self._measure  # Without remembering, while the rules' lengths still change.
         if isinstance(node, Literal):
             return NEVER if _SURROGATE.search(node.text) else len(node.text)
         if isinstance(node, Ref):

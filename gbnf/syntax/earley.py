@@ -122,10 +122,7 @@ class Chart:
     def accepted(self) -> bool:
         return self.may_end and self.offset == len(self._text)
 
-    def expected(self) -> list[Expected]:
-        return list(dict.fromkeys(terminal for terminal, _ in self._scanning))
-
-    def expected_by_rule(self) -> list[tuple[Expected, Frame]]:
+    def expected(self) -> list[tuple[Expected, Frame]]:
         """Each expected terminal, with the rule that it stands in."""
         return [
             (terminal, Frame(call.enter.rule or "", call.start)) for terminal, (_, call, _) in self._scanning

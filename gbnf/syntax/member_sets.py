@@ -81,8 +81,7 @@ class MemberSets:
 
     def plan(self, written: Written, lengths: Sequence[int]) -> tuple[int, Plan]:
         """The listed and the free members of the shortest way to a valid set."""
-        listed, free = _Costs(self, written, lengths).plan()
-        return listed | self.required & ~written.listed, free
+        return _Costs(self, written, lengths).plan(self.required & ~written.listed)
 
     def step(self, place: FreePlace, member: int) -> FreePlace | None:
         state, turns = place
@@ -147,8 +146,8 @@ class _Costs:
                     note(member, spent + self._lengths[member] + rest)
         return totals
 
-    def plan(self) -> tuple[int, Plan]:
-        listed = node = 0
+    def plan(self, listed: int) -> tuple[int, Plan]:
+        node = 0
         while node < len(self._ways):
             _, member, node = min(self._ways[node], key=lambda way: way[0] + self.to_end[way[2]])
             listed |= 0 if member is None else 1 << member

@@ -31,7 +31,7 @@ def test_the_parse_has_the_shape_that_the_author_wrote(grammar, expected):
 def test_the_furthest_position_with_what_was_expected_and_the_open_rules():
     chart = read('root ::= "[" item "]"\nitem ::= flag | [0-9]+\nflag ::= "true" | "trap"', "[trx]")
     assert chart.offset == 3
-    assert list(map(str, chart.expected())) == ['"ue" (of "true")', '"ap" (of "trap")']
+    assert [str(each) for each, _ in chart.expected()] == ['"ue" (of "true")', '"ap" (of "trap")']
     assert [frame.rule for frame in chart.stack()] == ["root", "item", "flag"]
 
 

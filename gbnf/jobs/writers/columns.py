@@ -11,6 +11,7 @@ from typing import Any
 from gbnf.grammar import constraint_of
 from gbnf.jobs.serializer import Serializer
 from gbnf.jobs.worker import Work
+from gbnf.json.values import of_type
 from gbnf.schema.labels import types_of
 from gbnf.support.graphs import objects_in
 
@@ -83,7 +84,7 @@ def _fields(schema: Any, target: _Target, *, extra_keys: bool) -> Field:
         objects = {id(part) for part in parts if "properties" in part}
         listed: dict[str, list[Any]] = {}
         for part in parts:
-            for key, inner in _of_type(dict, part.get("properties")).items():
+            for key, inner in of_type(dict, part.get("properties")).items():
                 listed.setdefault(key, []).append(inner)
         if not listed or objects & outer or count + len(listed) > _MAX_COLUMNS:
             within = objects_in(parts, lambda part: [*part.values(), target(part)])
@@ -107,9 +108,9 @@ def _parts(schemas: list[Any], target: _Target) -> list[dict[str, Any]]:
             parts[id(schema)] = {}
         elif isinstance(schema, dict) and id(schema) not in parts:
             parts[id(schema)] = schema
-            branches = [target(schema), *_of_type(dict, schema.get("dependentSchemas")).values()]
+            branches = [target(schema), *of_type(dict, schema.get("dependentSchemas")).values()]
             for keyword in _BRANCHES:
-                branches += _of_type(list, schema.get(keyword)) or [schema.get(keyword)]
+                branches += of_type(list, schema.get(keyword)) or [schema.get(keyword)]
             pending += reversed(branches)
     return list(parts.values())
 
@@ -119,11 +120,7 @@ def _may_hold_more(parts: list[dict[str, Any]], listed: set[str]) -> bool:
     types = {kind for part in parts for kind in types_of(part)}
     return not {"object"} <= types <= {"object", "null"} or any(
         any(part.get(keyword, False) is not False for keyword in _ADDING_KEYS)
-        or not listed.issuperset(_of_type(list, part.get("required")))
+        or not listed.issuperset(of_type(list, part.get("required")))
         or (types_of(part) != ["null"] and part.keys().isdisjoint(("properties", "$ref", *_BRANCHES)))
         for part in parts
     )
-
-
-def _of_type(kind: type, value: Any) -> Any:
-    return value if isinstance(value, kind) else kind()

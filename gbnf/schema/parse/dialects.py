@@ -78,6 +78,6 @@ def walk(root: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
     """Each schema object once, with its path, in the document's order. The caller may edit it meanwhile."""
 
     def inside(found: tuple[JsonPath, Any]) -> list[tuple[JsonPath, Any]]:
-        return [((*found[0], *steps), part) for steps, part in subschemas(found[1]) if isinstance(part, dict)]
+        return [((*found[0], *steps), part) for steps, part in subschemas(found[1])]
 
     return reached([((), root)] if isinstance(root, dict) else [], inside, lambda found: id(found[1]))

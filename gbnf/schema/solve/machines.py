@@ -15,6 +15,7 @@ from gbnf.schema.solve.logic import POSITIVE, Logic
 from gbnf.schema.solve.strings import Strings
 from gbnf.schema.solve.tags import Tags
 from gbnf.schema.solve.terms import FALSE, NUMBER, TRUE, AtLeast, Atom, Not, Term, conjuncts
+from gbnf.support.graphs import reached
 from gbnf.syntax.analysis import distances
 from gbnf.syntax.tree import Node
 
@@ -218,20 +219,16 @@ class Builder:
                     split.append(Case(part, outcomes | {test.atom: test.failed}, failed))
                 elif not is_empty(outside := logic.both(part, logic.negation(test.value))):
                     # Where failing the test can only do harm, a value may as well be taken to fail it.
-                    if logic.atoms(formula)[test.atom] == POSITIVE and self._has_gaps(outside, set()):
+                    if logic.atoms(formula)[test.atom] == POSITIVE and self._has_gaps(outside):
                         outside = part
                     split.append(Case(outside, outcomes | {test.atom: test.failed}, failed))
             found = split
         return found
 
-    def _has_gaps(self, term: Term, seen: set[Form]) -> bool:
-        form = self.solver.finished_form(term)
-        if form is None or form in seen:
-            return False
-        seen.add(form)
-        edges = (edge for machine in form.machines for state in machine.states for edge in state.edges)
-        return (
-            bool(form.gaps)
-            or any(machine.gaps for machine in form.machines)
-            or any(self._has_gaps(edge.value, seen) for edge in edges)
-        )
+    def _has_gaps(self, term: Term) -> bool:
+        def inside(form: Form | None) -> list[Form | None]:
+            states = (state for machine in (form.machines if form else ()) for state in machine.states)
+            return [self.solver.finished_form(edge.value) for state in states for edge in state.edges]
+
+        forms = filter(None, reached([self.solver.finished_form(term)], inside))
+        return any(form.gaps or any(machine.gaps for machine in form.machines) for form in forms)
