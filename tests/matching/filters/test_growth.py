@@ -1,5 +1,6 @@
 """Ten times the quotes or distinct members take about ten times the work."""
 
+import gc
 import json
 import random
 import sys
@@ -71,6 +72,7 @@ def calls_to_decode(schema, value, key_order):
         "Go", vocabulary, output=schema, source=" ".join(words(400)), key_order=key_order, show_schema=False
     )
     MATCHERS.caches.clear()
+    gc.collect()  # Or the finalizers of what earlier tests left would count as calls.
 
     def count(frame, event, argument):
         nonlocal calls
