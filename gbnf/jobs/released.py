@@ -1,4 +1,4 @@
-"""Recognizes the jobs that earlier releases began: version 0.1's have no scheme, and 0.2's have `v2-`.
+"""Recognizes the jobs that earlier releases began: release 1's have no scheme, and release 2's `v2-`.
 
 Their marks were made of rows, schemas and defaults as those releases had them.
 """
@@ -43,7 +43,7 @@ _SHIPPED = {
     "list": ("27b34b447d", "703baef48c"),
     "sql": ("ac55bdde26", "48e3f05ee3"),
 }
-# In version 0.1, these counted even at their defaults.
+# In release 1, these counted even at their defaults.
 _LAYOUT = {"whitespace": "spaced", "extra_keys": False}
 _OPTIONS = {
     "temperature": 0.0,
@@ -77,7 +77,7 @@ def identity(
     options = options_mark(work, surveyed.prompter, None if written.scheme else _OPTIONS)
     grammar, is_sure = (now.grammar, not _uses_shipped(work)) if written.scheme else _first_grammar_mark(work)
     mark = Mark()
-    for row in _rows_as_released(surveyed.rows):  # Version 0.1 could not read quotes as ordinary characters.
+    for row in _rows_as_released(surveyed.rows):  # Release 1 could not read quotes as ordinary characters.
         add_row(mark, Row(row.line) if row.has_stray_quote and not written.scheme else row)
     found = Identity(str(mark), grammar, now.model, options, scheme=written.scheme)
     if found == written or replace(found, grammar=written.grammar) != written:
@@ -143,7 +143,7 @@ def _cell_text(value: Any, number_format: str) -> str:
 
 @deep
 def _first_grammar_mark(work: Work) -> tuple[str, bool]:
-    """The mark, and whether it is surely the one that version 0.1 made.
+    """The mark, and whether it is surely the one that release 1 made.
 
     For a schema that refers to files, and for GBNF that llama.cpp cannot run as written, that mark was of
     compiled GBNF, which may come out differently now.
