@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, create_model
 
 import gbnf
 from tests.support.chats import family, saying
-from tests.support.scripted import scripted_model, writes
+from tests.support.scripted import preferring, scripted_model, writes
 from tests.support.templates import laid_out, model_writing, needs_templates, source_of
 
 ADULT = Annotated[int, Field(ge=21)]
@@ -101,14 +101,10 @@ def test_a_guessed_year_gives_way_to_the_short_one_of_the_text(vocab, said, is_s
     assert (field.confidence > 0.7) == is_sure
 
 
-def preferring(vocab, *replies):
-    """A model that likes each reply less than the one before it."""
-    scripts = [writes(vocab, reply) for reply in replies]
-    return scripted_model(vocab, lambda *read: np.max([s(*read) - n for n, s in enumerate(scripts)], axis=0))
-
-
 def test_a_list_that_the_model_opens_in_another_way_does_not_come_back_empty(vocab):
-    model = preferring(vocab, '{"x": ["Ada"], "y": 5}', '{"x": [], "y": 5}', '{"x": [{"Ada": 3}], "y": 5}')
+    model = preferring(
+        vocab, '{"x": ["Ada"], "y": 5}', '{"x": [], "y": 5}', '{"x": [{"Ada": 3}], "y": 5}', step=1
+    )
     output = record(list[dict[str, int]])
     assert model.generate("Ada has 3", output=output, on_mismatch="force").value.x == []
     assert streamed(model, "Ada has 3", output=output).value.x == [{"Ada": 3}]
@@ -117,7 +113,7 @@ def test_a_list_that_the_model_opens_in_another_way_does_not_come_back_empty(voc
 @pytest.mark.parametrize(("said", "value"), [("Go", "Paris"), ("Send a string", "string")])
 def test_a_bare_word_becomes_a_string_only_if_it_was_said(vocab, said, value):
     replies = ['{"x": string, "y": 5}', '{"x": "Paris", "y": 5}', '{"x": "string", "y": 5}']
-    assert streamed(preferring(vocab, *replies), said, output=record(str)).value.x == value
+    assert streamed(preferring(vocab, *replies, step=1), said, output=record(str)).value.x == value
 
 
 @pytest.mark.parametrize("can_rewind", [True, False])

@@ -11,15 +11,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 import gbnf
 from tests.support.chats import saying
-from tests.support.scripted import scripted_model, writes
-
-
-def preferring(vocab, *replies):
-    """A model that likes each reply a little less than the one before it."""
-    scripts = [writes(vocab, reply) for reply in replies]
-    return scripted_model(
-        vocab, lambda *read: np.max([s(*read) - 2 * n for n, s in enumerate(scripts)], axis=0)
-    )
+from tests.support.scripted import preferring, scripted_model, writes
 
 
 def refusing(*values):

@@ -212,3 +212,11 @@ def _tokenize(vocabulary, text):
         tokens += [controls[name]] if name else []
         text = text[start + len(name) :]
     return tokens
+
+
+def preferring(vocabulary, *replies, step=2):
+    """A model whose logits for each reply lie `step` below those for the one before it."""
+    scripts = [writes(vocabulary, reply) for reply in replies]
+    return scripted_model(
+        vocabulary, lambda *read: np.max([s(*read) - step * n for n, s in enumerate(scripts)], axis=0)
+    )
