@@ -1,5 +1,6 @@
 """Reads an input file as rows: JSON Lines, a table, or one prompt a line."""
 
+import codecs
 import json
 import re
 from collections import deque
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from gbnf.jobs.errors import JobError, failing_as
 from gbnf.jobs.outcome import Row
@@ -33,8 +34,8 @@ _NOT_TEXT = {
     b"PAR1\x15": "a Parquet file; add --format parquet",
     b"%PDF-": "a PDF; extract its text first",
 }
-_BAD_BYTE = re.compile("[\udc80-\udcff]")  # As "surrogateescape" keeps it.
-_DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc80-\udcff\ufeff]")
+_BAD_BYTE = re.compile("[\udc00-\udcff]")  # As `_keep_bad_bytes` writes it.
+_DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc00-\udcff\ufeff]")
 _LONE_NUL = re.compile("(?<!\0)\0(?![\0\n,;\t])")  # Not those with which fixed-width exports pad a cell.
 _SAMPLE_LINES = 20
 _QUALTRICS_ID = '{"ImportId":'
@@ -123,7 +124,7 @@ class Rows:
     def _lines(self) -> Iterator[tuple[int, str]]:
         with self.path.open("rb") as file:
             try:
-                text = open_text(file, self._encoding, errors="surrogateescape")
+                text = open_text(file, self._encoding, errors="gbnf-keep")
             except LookupError:
                 raise JobError(f"{self._encoding!r} is not the name of a text encoding; try cp1252") from None
             for number, line in enumerate(text, 1):
@@ -207,6 +208,14 @@ class Rows:
                     "this file, add --quoting none; if they enclose cells, add --quoting csv"
                 )
             yield record
+
+
+def _keep_bad_bytes(error: Any) -> tuple[str, int]:
+    """Like "surrogateescape", which refuses the bytes of broken UTF-16. Only their row is to fail."""
+    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
+
+
+codecs.register_error("gbnf-keep", _keep_bad_bytes)
 
 
 def _undecodable(text: str) -> str | None:

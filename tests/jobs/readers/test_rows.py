@@ -324,9 +324,11 @@ def test_unmarked_utf_16_that_starts_beyond_latin_1_is_not_misread(read):
     assert prompts(read(content, "in.txt", None, encoding="utf-16-le")) == [(1, "Привет, мир"), (2, "Пока")]
 
 
-def test_broken_utf_16_stops_the_job(read):
-    with pytest.raises(JobError, match=r"in.csv cannot be read as text .*utf-16"):
-        read(CLEAN.replace("Bob", "B\ud83db").encode("utf-16", "surrogatepass"))
+@pytest.mark.parametrize("end", [b"\x3d\xd8b\0", b"b"], ids=["half an emoji", "half a character"])
+def test_broken_utf_16_costs_one_row(read, end):
+    first, second = read("id,name,note\n1,Zoë,one\n2,Bob,".encode("utf-16") + end)
+    assert first.prompt == "Zoë: one"
+    assert "is not valid text" in second.problem
 
 
 def test_cells_may_be_padded_with_nul(read):
