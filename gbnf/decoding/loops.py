@@ -8,10 +8,9 @@ from gbnf.decoding.transcript import Transcript
 from gbnf.decoding.writer import Steps, Writer
 from gbnf.support.spans import Span
 
-# A loop has gone round so often, for so many tokens, with a round of at most so many tokens.
+# A loop has gone round so often, and for so many tokens.
 _ROUNDS = 4
 _TOKENS = 128
-_LONGEST_ROUND = 256
 # A number in the conversation may be how many rounds were asked for, if they take no more tokens than this.
 _LONGEST_ASKED_FOR = 2048
 _WORD = re.compile(r"\w+")
@@ -86,8 +85,9 @@ def may_be_looping(tokens: list[int]) -> bool:
 
 def _period(tokens: list[int], rounds: int, least: int) -> int:
     """The shortest period that the end repeats `rounds` times and for `least` tokens or more, or else 0."""
-    for period in range(1, min(_LONGEST_ROUND, len(tokens) // rounds) + 1) if len(tokens) >= least else ():
-        length = max(least, rounds * period)
-        if tokens[-1] == tokens[-1 - period] and tokens[period - length :] == tokens[-length:-period]:
-            return period
+    for period in range(1, len(tokens) // rounds + 1) if len(tokens) >= least else ():
+        if tokens[-1] == tokens[-1 - period]:
+            length = max(least, rounds * period)
+            if all(tokens[-back] == tokens[-back - period] for back in range(2, length - period + 1)):
+                return period
     return 0

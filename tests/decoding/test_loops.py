@@ -29,6 +29,14 @@ def test_a_list_of_copies_ends_after_the_first(vocab):
     assert (result.value, result.looped) == ([{"a": "x"}, {"a": "y"}, {"a": "z"}], True)
 
 
+def test_a_loop_is_found_however_long_its_round(vocab):
+    row = json.dumps({"a": " ".join(map(str, range(10_000, 10_100)))})
+    assert len(vocab.tokenize(row)) > 300
+    model = scripted_model(vocab, writes(vocab, " [" + f"{row}, " * 7), n_ctx=8192)
+    result = model.generate("Hi", output=ROWS)
+    assert (result.value, result.looped) == ([json.loads(row)], True)
+
+
 def test_a_stream_leaves_a_loop_and_takes_nothing_back(vocab):
     chunks = list(looping(vocab, ' [{"a": "x"}, ', '{"a": "y"}, ').stream("Hi", output=ROWS))
     result = chunks[-1].result
