@@ -11,7 +11,7 @@ from gbnf.matching.caches import Caches
 from gbnf.matching.expressions.compiler import Compiler, Program, QuoteFilter
 from gbnf.matching.expressions.core import LocalPool, Pool
 from gbnf.matching.tokens import TokenTable
-from gbnf.syntax.tree import Tree
+from gbnf.syntax.tree import Tree, hide
 
 if TYPE_CHECKING:
     from gbnf.matching.masks.scanner import Scanner
@@ -33,6 +33,7 @@ class MatcherFactory:
     def compile(
         self, tree: Tree, *, forbid_repeats: bool = False, quote_filter: QuoteFilter | None = None
     ) -> Program:
+        hide(*tree.rules.values())
         if quote_filter:
             return Compiler(tree, LocalPool(self._pool), forbid_repeats, quote_filter).run()
         program = Compiler(tree, self._pool, forbid_repeats).run()

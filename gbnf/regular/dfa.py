@@ -57,7 +57,7 @@ class Dfa:
         return [low for low, _ in pairs], [number for _, number in pairs]
 
     @cached_property
-    def edges(self) -> list[list[tuple[Ranges, int]]]:
+    def edges(self) -> list[tuple[tuple[Ranges, int], ...]]:
         """For each state, the characters that lead to each next state."""
         union = cache(lambda numbers: charsets.merged(r for n in numbers for r in self.classes[n]))
         result = []
@@ -66,7 +66,7 @@ class Dfa:
             for number, target in enumerate(row):
                 if target != DEAD:
                     by_target[target] = (*by_target.get(target, ()), number)
-            result.append([(union(numbers), target) for target, numbers in by_target.items()])
+            result.append(tuple([(union(numbers), target) for target, numbers in by_target.items()]))
         return result
 
     @cached_property

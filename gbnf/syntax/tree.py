@@ -6,6 +6,7 @@ several times slower to create.
 
 from __future__ import annotations
 
+import gc
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -115,9 +116,7 @@ class Automaton(Node):
     __hash__ = object.__hash__
 
     def __post_init__(self) -> None:
-        for row in self.edges:  # They would be most of what a full garbage collection goes through.
-            for part in (row, *row):
-                untrack(part)
+        hide(self)  # Caches keep many that are never compiled.
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -189,3 +188,12 @@ def sequence(*items: Node) -> Node:
 
 def choice(*options: Node) -> Node:
     return options[0] if len(options) == 1 else Choice(options)
+
+
+def hide(*nodes: Node) -> None:
+    """Takes whole nodes out of the garbage collector's sight. As they never change, they form no cycle."""
+    parts: list[object] = [*nodes]
+    while parts:
+        if gc.is_tracked(part := parts.pop()) and isinstance(part, (Node, tuple, frozenset)):
+            untrack(part)
+            parts += gc.get_referents(part)

@@ -18,6 +18,7 @@ from gbnf.constraints.constraint import MATCHERS
 from gbnf.grammar import constraint_of
 from gbnf.matching import caches
 from gbnf.matching.expressions import core
+from gbnf.syntax import tree as nodes
 from gbnf.vocabulary import tokenizer_of
 from tests.support.grammars import grammar_texts
 from tests.support.matching import allowed_pieces, feed, pick
@@ -346,6 +347,19 @@ def test_ten_thousand_optional_properties(spm):
     starts = {name[:size].encode() for name in names for size in (1, 2, 3)}
     assert allowed_pieces(matcher, spm) == starts & set(tokenizer_of(spm).table.pieces)
     assert feed(matcher, spm, f'{names[5]}": null, "{names[-1]}": null}}').is_complete
+
+
+def test_a_compiled_tree_is_out_of_the_collectors_sight_and_is_still_freed():
+    leaf = nodes.Literal("unseen")
+    holders = sys.getrefcount(leaf)
+    body = leaf
+    for _ in range(8):
+        body = nodes.Choice((nodes.Sequence((body, nodes.Literal("a"))), body))
+    MATCHERS.compile(nodes.Tree({"root": body}))
+    assert not any(map(gc.is_tracked, (body, body.options, leaf)))
+    del body
+    gc.collect()
+    assert sys.getrefcount(leaf) == holders
 
 
 def test_states_are_out_of_the_collectors_sight_and_are_still_freed(spm):

@@ -8,22 +8,10 @@ from typing import NamedTuple
 
 from gbnf import limits
 from gbnf.support.threads import check_cancelled
+from gbnf.syntax import tree as nodes
 from gbnf.syntax.diagnostics import Diagnostic, warning
 from gbnf.syntax.llama_cpp import limits as stock
-from gbnf.syntax.tree import (
-    AnyChar,
-    Chars,
-    Choice,
-    Group,
-    Literal,
-    Node,
-    Ref,
-    Repeat,
-    Sequence,
-    SpelledToken,
-    Tokens,
-    Tree,
-)
+from gbnf.syntax.tree import Node, Tree
 from gbnf.syntax.written import WrittenRange, WrittenTree
 
 
@@ -79,7 +67,7 @@ class Lowering:
 
     def __init__(self, tree: Tree) -> None:
         self.objections: list[Diagnostic] = []
-        self.unresolved: list[SpelledToken] = []
+        self.unresolved: list[nodes.SpelledToken] = []
         self._names = tree.rules
         self._ids: dict[str, int] = {}
         self._rules: dict[int, tuple[Element, ...]] = {}
@@ -112,8 +100,8 @@ class Lowering:
 
     def _define(self, rule: int, body: Node, depth: int) -> None:
         elements: list[Element] = []
-        for option in (body.options or (body,)) if isinstance(body, Choice) else (body,):
-            for item in option.items if isinstance(option, Sequence) else (option,):
+        for option in (body.options or (body,)) if isinstance(body, nodes.Choice) else (body,):
+            for item in option.items if isinstance(option, nodes.Sequence) else (option,):
                 elements += self._item(item, depth)[0]
             elements.append(ALT)
         elements[-1] = END
@@ -122,9 +110,9 @@ class Lowering:
 
     def _item(self, node: Node, depth: int) -> tuple[list[Element], int]:
         """The elements, and the number of rules that llama.cpp counts if they are repeated."""
-        if isinstance(node, Repeat):
+        if isinstance(node, nodes.Repeat):
             return self._repeat(node, depth)
-        if not isinstance(node, Group):
+        if not isinstance(node, nodes.Group):
             return self._terminal(node), 1
         if depth >= stock.DEPTH:
             message = f"llama.cpp refuses groups nested more than {stock.DEPTH} deep"
@@ -134,18 +122,18 @@ class Lowering:
         return [Element(ElementType.RULE_REF, rule)], len(self._ids) - rule
 
     def _terminal(self, node: Node) -> list[Element]:
-        if isinstance(node, Literal):
+        if isinstance(node, nodes.Literal):
             return list(map(_character, node.text))
-        if isinstance(node, Ref):
+        if isinstance(node, nodes.Ref):
             return [Element(ElementType.RULE_REF, self._id(node.name))]
-        if isinstance(node, AnyChar):
+        if isinstance(node, nodes.AnyChar):
             return [Element(ElementType.CHAR_ANY, 0)]
-        if isinstance(node, SpelledToken):
+        if isinstance(node, nodes.SpelledToken):
             self.unresolved.append(node)
             return [Element(_TOKEN_TYPES[node.negated], 0)]
-        if not isinstance(node, Chars | Tokens) or not node.ranges:
+        if not isinstance(node, nodes.Chars | nodes.Tokens) or not node.ranges:
             return self._object(node, "not-plain", f"GBNF has no spelling for this {type(node).__name__}")
-        first, negated, further, upper = _CHAR_TYPES if isinstance(node, Chars) else _TOKEN_TYPES
+        first, negated, further, upper = _CHAR_TYPES if isinstance(node, nodes.Chars) else _TOKEN_TYPES
         elements: list[Element] = []
         for member in node.ranges:
             elements.append(Element(further if elements else negated if node.negated else first, member[0]))
@@ -153,7 +141,7 @@ class Lowering:
                 elements.append(Element(upper, member[1]))
         return elements
 
-    def _repeat(self, node: Repeat, depth: int) -> tuple[list[Element], int]:
+    def _repeat(self, node: nodes.Repeat, depth: int) -> tuple[list[Element], int]:
         item, counted = self._item(node.item, depth)
         low, high, most = node.low, node.high, stock.REPETITIONS
         counted *= high or low or 1
