@@ -1,13 +1,14 @@
 """Ten times the quotes or distinct members take about ten times the work."""
 
-import gc
 import json
+import math
 import random
 import sys
 
 import pytest
 
 from gbnf.constraints.constraint import MATCHERS
+from gbnf.matching import caches
 from gbnf.vocabulary import tokenizer_of
 from tests.support.chats import family, request_of
 
@@ -65,6 +66,12 @@ CASES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def without_budget_checks(monkeypatch):
+    """A check weighs the caches of each vocabulary, and other tests keep hundreds of those."""
+    monkeypatch.setattr(caches, "_CHECK_EVERY_BYTES", math.inf)
+
+
 def calls_to_decode(schema, value, key_order):
     """The Python calls for what decoding asks of a guide at each token, and for one ending."""
     vocabulary, calls = family("plain"), 0
@@ -72,7 +79,6 @@ def calls_to_decode(schema, value, key_order):
         "Go", vocabulary, output=schema, source=" ".join(words(400)), key_order=key_order, show_schema=False
     )
     MATCHERS.caches.clear()
-    gc.collect()  # Or the finalizers of what earlier tests left would count as calls.
 
     def count(frame, event, argument):
         nonlocal calls
