@@ -331,6 +331,11 @@ def test_broken_utf_16_costs_one_row(read, end):
     assert "is not valid text" in second.problem
 
 
+def test_utf_8_that_is_named_utf_16_stops_the_job(read):
+    with pytest.raises(JobError, match=r"in.csv cannot be read as text .*BOM.*--encoding"):
+        read(CLEAN.encode(), encoding="utf-16")
+
+
 def test_cells_may_be_padded_with_nul(read):
     assert prompts(read('{"text": "a\0\0"}\n{"text": "b\0\0"}\n', "in.jsonl", None))[1] == (2, "b\0\0")
 
